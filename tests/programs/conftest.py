@@ -1,4 +1,8 @@
-"""Markers, and where the programs are: `from conftest import program`."""
+"""Markers, and where the programs are: `from conftest import program`.
+
+Each folder holds the tests of one feature, and helpers/ the modules that several share. Any module
+in any of them is imported by its bare name, so no two may have the same name.
+"""
 
 import functools
 import os
@@ -10,6 +14,7 @@ BUILD = Path(os.environ.get("ROCESW_BUILD", ROOT / "build")).resolve()
 SHARED = ROOT.parent / "shared"
 
 sys.path.append(str(ROOT / "tools/scripts"))
+sys.path.extend(sorted({str(module.parent) for module in ROOT.glob("tests/programs/*/*.py")}))
 
 
 def pytest_configure(config):

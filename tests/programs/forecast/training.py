@@ -18,8 +18,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from conftest import ROOT  # first, since it puts the helpers on the path
 import overheard
-from conftest import ROOT
 from hosts import Bed
 
 PYTHON = os.environ.get("ROCESW_TORCH_PYTHON") or "/usr/bin/python3"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, program
+from conftest import BUILD, ROOT, program
 from datagrams import key_file, loopback_switch, pending
 from generator import Generator
 from probe import eventually
@@ -24,7 +24,7 @@ def forecaster(tmp_path_factory):
     flags = subprocess.check_output(
         ["pkg-config", f"--define-variable=prefix={root}/usr/local", "--cflags", "--libs",
          description], text=True)
-    subprocess.run(["cc", "-Wall", "-Werror", Path(__file__).with_name("forecaster.c"),
+    subprocess.run(["cc", "-Wall", "-Werror", ROOT / "tests/programs/forecaster.c",
                     *shlex.split(flags), f"-Wl,-rpath,{description.parents[1]}", "-o",
                     root / "forecaster"], check=True)
     return root / "forecaster"
