@@ -9,29 +9,29 @@
 
 #include <rte_cycles.h>
 
-#include "control/commands.h"
-#include "control/dpdk_telemetry.h"
+#include "control/api/commands.h"
+#include "control/api/dpdk_telemetry.h"
+#include "control/config/reload.h"
 #include "control/ports.h"
-#include "control/qp_rates.h"
-#include "control/reload.h"
-#include "control/supervisor.h"
-#include "dataplane/own.h"
+#include "control/sd_notify.h"
+#include "control/show/qp_rates.h"
+#include "dataplane/cpu/cpu_tx.h"
 #include "dataplane/state.h"
 
 /* Links are polled faster while a peer is awaited, since memif connects in several steps. */
 #define DOWN_LINK_POLL (2 * TICKS_PER_MS)
-#define PLANNER_REST 4 /* times its work */
+#define PLANNER_HOLDOFF_FACTOR 4 /* times its work */
 #define UP_LINK_POLL (10 * TICKS_PER_MS)
 
-#define SETTLE_LIMIT (500 * TICKS_PER_MS)
-#define SETTLE_STEP_US 50
+#define WORKER_WAIT_TIMEOUT (500 * TICKS_PER_MS)
+#define WORKER_WAIT_STEP_US 50
 
 int daemon_check(const struct config *config, const struct notifier *log, struct error *error)
 {
-    struct port_facts facts[MAX_PORTS] = {0};
-    struct plan *plan = NULL;
+    struct port_device_info facts[MAX_PORTS] = {0};
+    struct buffer_profile *plan = NULL;
     struct fib *fib = NULL;
-    struct learnt expected = {0};
+    struct kernel_routes expected = {0};
 
     for (unsigned port = 0; port < config->port_count; port++)
         facts[port].ring_frames = (uint32_t)config->ports[port].ring_frames;
@@ -40,13 +40,13 @@ int daemon_check(const struct config *config, const struct notifier *log, struct
 
     int result = ports_check(config, error);
     if (!result)
-        result = listener_check(config, error);
+        result = forecast_socket_check(config, error);
     if (!result)
-        result = plan_make(config, facts, &plan, error);
+        result = buffer_profile_make(config, facts, &plan, error);
     if (!result)
         result = fib_build(config, &expected, NULL, 1, &fib, error);
     if (!result) {
-        plan_warn(plan, config, log);
+        buffer_profile_warn(plan, config, log);
         fib_warn(fib, config, log);
     }
     fib_free(fib);
@@ -54,12 +54,12 @@ int daemon_check(const struct config *config, const struct notifier *log, struct
     return result;
 }
 
-void daemon_settle(const struct daemon *daemon)
+void daemon_wait_for_workers(const struct daemon *daemon)
 {
-    tick_t limit = eal_now() + SETTLE_LIMIT;
+    tick_t limit = eal_now() + WORKER_WAIT_TIMEOUT;
 
     while (!sw_settled(daemon->sw) && eal_now() < limit)
-        usleep(SETTLE_STEP_US);
+        usleep(WORKER_WAIT_STEP_US);
 }
 
 /* Keeps control, and what it starts, off the workers' CPUs if there is any other. */
@@ -78,10 +78,10 @@ static void avoid_workers(const struct config *config)
 
 static void send_lldp(void *daemon, unsigned port, const uint8_t *frame, uint32_t length)
 {
-    own_send(((struct daemon *)daemon)->sw, port, 0, frame, length);
+    cpu_tx_send(((struct daemon *)daemon)->sw, port, 0, frame, length);
 }
 
-static void hear_link(void *daemon, const struct letter *letter)
+static void on_link_frame(void *daemon, const struct msg *letter)
 {
     lldp_receive(((struct daemon *)daemon)->lldp, letter->port, letter->bytes, letter->length,
                  eal_now());
@@ -106,22 +106,22 @@ static void read_wall_clock(struct daemon *daemon)
     uint64_t wall_ns =
         (uint64_t)wall.tv_sec * (TICKS_PER_S / TICKS_PER_NS) + (uint64_t)wall.tv_nsec;
     tick_t now = eal_now();
-    history_set_clock(daemon->history, now, wall_ns);
+    event_log_set_clock(daemon->event_log, now, wall_ns);
     daemon->inspect.sessions.epoch_ns = wall_ns - now / TICKS_PER_NS;
 }
 
 /* Returns when it is next due. */
-static tick_t keep_house(struct daemon *daemon, tick_t now)
+static tick_t run_periodic_jobs(struct daemon *daemon, tick_t now)
 {
     read_wall_clock(daemon);
     reload_poll(daemon, now);
 
     tick_t next = now + (ports_poll_links(daemon) ? UP_LINK_POLL : DOWN_LINK_POLL);
 
-    next = min_u64(next, watchdog_poll(&daemon->watchdog, now));
-    next = min_u64(next, lookout_poll(&daemon->lookout, now));
-    next = min_u64(next, advice_poll(&daemon->advice, now));
-    next = min_u64(next, trials_poll(&daemon->trials, daemon->sw, now));
+    next = min_u64(next, pfc_watchdog_poll(&daemon->watchdog, now));
+    next = min_u64(next, event_monitor_poll(&daemon->monitor, now));
+    next = min_u64(next, host_warnings_poll(&daemon->host_warnings, now));
+    next = min_u64(next, link_test_poll(&daemon->link_test, daemon->sw, now));
     next = min_u64(next, tuning_poll(&daemon->tuning, now));
     next = min_u64(next, inspect_poll(&daemon->inspect, now));
     next = min_u64(next, poll_lldp(daemon, now));
@@ -129,20 +129,21 @@ static tick_t keep_house(struct daemon *daemon, tick_t now)
 }
 
 /* The planner rests in proportion to its work, so that commands and datagrams are still served. */
-static tick_t plan(struct daemon *daemon)
+static tick_t poll_planner(struct daemon *daemon)
 {
     struct planner *planner = &daemon->planner;
-    tick_t began = eal_now(), rested_at = planner->rested_at;
+    tick_t began = eal_now(), holdoff_until = planner->holdoff_until;
 
     planner->spare_watermarks = tuning_is_running(&daemon->tuning, began);
 
     tick_t next = planner_poll(planner, began), ended = eal_now();
-    if (planner->rested_at != rested_at)
-        planner->rested_at = max_u64(planner->rested_at, ended + PLANNER_REST * (ended - began));
-    return max_u64(next, planner->rested_at);
+    if (planner->holdoff_until != holdoff_until)
+        planner->holdoff_until =
+            max_u64(planner->holdoff_until, ended + PLANNER_HOLDOFF_FACTOR * (ended - began));
+    return max_u64(next, planner->holdoff_until);
 }
 
-struct housekeeping {
+struct periodic_timer {
     struct daemon *daemon;
     struct event *timer;
     tick_t due;
@@ -150,55 +151,55 @@ struct housekeeping {
 
 static void on_timer(evutil_socket_t unused, short what, void *argument)
 {
-    struct housekeeping *housekeeping = argument;
+    struct periodic_timer *periodic = argument;
     tick_t now = eal_now();
 
     (void)unused;
     (void)what;
-    if (now >= housekeeping->due)
-        housekeeping->due = keep_house(housekeeping->daemon, now);
+    if (now >= periodic->due)
+        periodic->due = run_periodic_jobs(periodic->daemon, now);
 
-    tick_t next = min_u64(housekeeping->due, slow_path_poll(&housekeeping->daemon->slow, now));
-    next = min_u64(next, plan(housekeeping->daemon));
+    tick_t next = min_u64(periodic->due, slow_path_poll(&periodic->daemon->slow, now));
+    next = min_u64(next, poll_planner(periodic->daemon));
 
     tick_t wait = sub_floor(next, now); /* under a second */
-    evtimer_add(housekeeping->timer,
+    evtimer_add(periodic->timer,
                 &(struct timeval){.tv_usec = (long)div_round_up(wait, TICKS_PER_US)});
 }
 
-void daemon_plan(struct daemon *daemon)
+void daemon_wake_planner(struct daemon *daemon)
 {
-    if (eal_now() + UP_LINK_POLL >= daemon->planner.rested_at)
+    if (eal_now() + UP_LINK_POLL >= daemon->planner.holdoff_until)
         event_active(daemon->timer, EV_TIMEOUT, 0);
 }
 
 /* The planner counts what it has no room for. */
-static void hear_forecast(void *daemon, const struct forecast *forecast)
+static void on_forecast(void *daemon, const struct forecast *forecast)
 {
     struct error ignored;
 
     planner_take(&((struct daemon *)daemon)->planner, forecast, eal_now(), &ignored);
-    daemon_plan(daemon);
+    daemon_wake_planner(daemon);
 }
 
-static void hear_qp(void *daemon, const struct forecast_qp *qp)
+static void on_qp_announcement(void *daemon, const struct forecast_qp *qp)
 {
     struct error ignored;
 
     planner_take_qp(&((struct daemon *)daemon)->planner, qp, eal_now(), &ignored);
-    daemon_plan(daemon);
+    daemon_wake_planner(daemon);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *daemon)
 {
     (void)what;
     if (number == SIGHUP)
-        reload_soon(((struct daemon *)daemon)->reload);
+        reload_request(((struct daemon *)daemon)->reload);
     else
         event_base_loopbreak(((struct daemon *)daemon)->events);
 }
 
-static int start_talking(struct daemon *daemon, struct error *error)
+static int start_lldp_and_slow_path(struct daemon *daemon, struct error *error)
 {
     int result = lldp_create(daemon->sw->port_count, &(struct lldp_sender){send_lldp, daemon},
                              &daemon->log, &daemon->lldp, error);
@@ -206,24 +207,24 @@ static int start_talking(struct daemon *daemon, struct error *error)
     daemon->slow.sw = daemon->sw;
     daemon->slow.events = daemon->events;
     daemon->slow.log = &daemon->log;
-    daemon->slow.hear_link = hear_link;
+    daemon->slow.on_link_frame = on_link_frame;
     daemon->slow.context = daemon;
     return result ? result : slow_path_start(&daemon->slow, error);
 }
 
-static int start_history(struct daemon *daemon, struct error *error)
+static int start_event_log(struct daemon *daemon, struct error *error)
 {
-    int result = history_create(daemon->sw, &daemon->history, error);
+    int result = event_log_create(daemon->sw, &daemon->event_log, error);
 
     if (result)
         return result;
-    daemon->tuning.history = daemon->history;
+    daemon->tuning.event_log = daemon->event_log;
     read_wall_clock(daemon);
     daemon->inspect.sessions.ids_after = daemon->inspect.sessions.epoch_ns / 1000;
-    history_add(
-        daemon->history, (struct happening){eal_now(), EVENT_SWITCH, "started", NO_EVENT_PORT},
+    event_log_add(
+        daemon->event_log, (struct event_header){eal_now(), EVENT_SWITCH, "started", NO_EVENT_PORT},
         json_pack("{ss ss}", "name", sw_config(daemon->sw)->name, "version", ROCESW_VERSION));
-    return lookout_init(&daemon->lookout, &daemon->tuning.source, daemon->history, error);
+    return event_monitor_init(&daemon->monitor, &daemon->tuning.source, daemon->event_log, error);
 }
 
 static uint64_t device_drops(void *daemon, unsigned port)
@@ -234,11 +235,11 @@ static uint64_t device_drops(void *daemon, unsigned port)
 /* `*config` becomes null once the switch owns it. */
 static int start(struct daemon *daemon, struct config **config, struct error *error)
 {
-    struct port_facts facts[MAX_PORTS];
+    struct port_device_info facts[MAX_PORTS];
     struct sw_options options = {.io = pollers_io(&daemon->pollers),
                                  .facts = facts,
                                  .resident = true,
-                                 .talks = true,
+                                 .has_slow_path = true,
                                  .seed = rte_rdtsc()};
 
     /* The socket comes first, so that a second switch with this file touches no port. */
@@ -252,26 +253,26 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
         return result;
     *config = NULL;
     daemon->tuning.log = daemon->log;
-    daemon->tuning.source = (struct telemetry_source){
+    daemon->tuning.source = (struct sampler_source){
         daemon->sw, &daemon->watchdog, .device_drops = device_drops, .context = daemon};
     planner_init(&daemon->planner, daemon->sw);
     inspect_init(&daemon->inspect, daemon->sw);
 
-    result = watchdog_init(&daemon->watchdog, daemon->sw, &daemon->log, error);
+    result = pfc_watchdog_init(&daemon->watchdog, daemon->sw, &daemon->log, error);
     if (!result)
-        result = advice_init(&daemon->advice, daemon->sw, &daemon->log, error);
+        result = host_warnings_init(&daemon->host_warnings, daemon->sw, &daemon->log, error);
     if (!result)
         result = qp_rates_create(daemon->sw, &daemon->qp_rates, error);
     if (!result)
         result = ports_start(daemon, error);
     if (!result)
-        result = start_history(daemon, error);
+        result = start_event_log(daemon, error);
     if (!result)
-        result = start_talking(daemon, error);
+        result = start_lldp_and_slow_path(daemon, error);
     if (!result)
-        result =
-            listener_open(&daemon->slow, &(struct forecast_sink){hear_forecast, hear_qp, daemon},
-                          &daemon->listener, error);
+        result = forecast_socket_open(
+            &daemon->slow, &(struct forecast_sink){on_forecast, on_qp_announcement, daemon},
+            &daemon->listener, error);
     if (!result)
         result = dpdk_telemetry_open(daemon, error);
     if (!result)
@@ -279,46 +280,46 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
     if (result)
         return result;
     avoid_workers(sw_config(daemon->sw));
-    daemon_settle(daemon);
+    daemon_wait_for_workers(daemon);
     daemon->started_at = eal_now();
     notify(&daemon->log, "%s is ready at %s", sw_config(daemon->sw)->name,
            sw_config(daemon->sw)->socket);
-    supervisor_tell("READY=1", &daemon->log);
+    sd_notify_send("READY=1", &daemon->log);
     return 0;
 }
 
 /* Gives the workers a moment to send LLDP's last frames. */
-static void take_leave(struct daemon *daemon)
+static void send_lldp_shutdown(struct daemon *daemon)
 {
     const struct sw *sw = daemon->sw;
-    tick_t limit = eal_now() + SETTLE_LIMIT;
+    tick_t limit = eal_now() + WORKER_WAIT_TIMEOUT;
 
     lldp_withdraw(daemon->lldp, sw_config(sw));
     for (const struct worker *worker = sw->workers; worker < sw->workers + sw->worker_count;
          worker++)
-        while (!mailbox_is_read(worker->own) && eal_now() < limit)
-            usleep(SETTLE_STEP_US);
+        while (!msg_ring_is_empty(worker->cpu_tx) && eal_now() < limit)
+            usleep(WORKER_WAIT_STEP_US);
 }
 
 static void stop(struct daemon *daemon)
 {
     if (daemon->started_at) {
-        supervisor_tell("STOPPING=1", &daemon->log);
-        take_leave(daemon);
+        sd_notify_send("STOPPING=1", &daemon->log);
+        send_lldp_shutdown(daemon);
     }
     pollers_stop(&daemon->pollers);
     dpdk_telemetry_close(daemon);
     inspect_release(&daemon->inspect);
-    listener_close(daemon->listener);
+    forecast_socket_close(daemon->listener);
     slow_path_stop(&daemon->slow);
     lldp_free(daemon->lldp);
     planner_release(&daemon->planner);
     tuning_release(&daemon->tuning);
-    lookout_release(&daemon->lookout);
-    history_free(daemon->history);
+    event_monitor_release(&daemon->monitor);
+    event_log_free(daemon->event_log);
     qp_rates_free(daemon->qp_rates);
-    advice_release(&daemon->advice);
-    watchdog_release(&daemon->watchdog);
+    host_warnings_release(&daemon->host_warnings);
+    pfc_watchdog_release(&daemon->watchdog);
     sw_destroy(daemon->sw);
     ports_close(daemon);
     if (daemon->server) /* last, so that a start which follows finds the ports free */
@@ -329,11 +330,11 @@ static int serve(struct daemon *daemon, struct config **config, struct error *er
 {
     static const int caught[] = {SIGTERM, SIGINT, SIGHUP};
     struct event *signals[ARRAY_SIZE(caught)];
-    struct housekeeping housekeeping = {.daemon = daemon};
+    struct periodic_timer periodic = {.daemon = daemon};
     sigset_t hangup;
 
-    daemon->timer = housekeeping.timer = evtimer_new(daemon->events, on_timer, &housekeeping);
-    bool armed = housekeeping.timer && !evtimer_add(housekeeping.timer, &(struct timeval){0});
+    daemon->timer = periodic.timer = evtimer_new(daemon->events, on_timer, &periodic);
+    bool armed = periodic.timer && !evtimer_add(periodic.timer, &(struct timeval){0});
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
         signals[i] = evsignal_new(daemon->events, caught[i], on_signal, daemon);
         armed = armed && signals[i] && !evsignal_add(signals[i], NULL);
@@ -351,20 +352,20 @@ static int serve(struct daemon *daemon, struct config **config, struct error *er
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
         if (signals[i])
             event_free(signals[i]);
-    if (housekeeping.timer)
-        event_free(housekeeping.timer);
+    if (periodic.timer)
+        event_free(periodic.timer);
     return result;
 }
 
 static struct event_base *make_event_loop(void)
 {
-    struct event_config *wishes = event_config_new();
+    struct event_config *options = event_config_new();
     struct event_base *events = NULL;
 
-    if (wishes) {
-        event_config_set_flag(wishes, EVENT_BASE_FLAG_PRECISE_TIMER);
-        events = event_base_new_with_config(wishes);
-        event_config_free(wishes);
+    if (options) {
+        event_config_set_flag(options, EVENT_BASE_FLAG_PRECISE_TIMER);
+        events = event_base_new_with_config(options);
+        event_config_free(options);
     }
     return events;
 }

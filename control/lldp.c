@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "control/show.h"
+#include "control/show/show.h"
 
 /* The defaults of 802.1AB 9.2.5: msgTxInterval, msgTxHold times that, msgFastTx and txFastInit. */
 #define INTERVAL (30 * TICKS_PER_S)
@@ -10,16 +10,16 @@
 #define FAST_INTERVAL TICKS_PER_S
 #define FAST_FRAMES 4
 
-#define REVIEW_INTERVAL (250 * TICKS_PER_MS) /* which also bounds the rate of sending */
-#define ADOPTION_TIME (10 * TICKS_PER_S)     /* that a willing neighbour has to take our PFC */
-#define WARNING_GAP (10 * TICKS_PER_S)       /* on one port */
-#define USUAL_ROCE_DSCP 26
+#define POLL_INTERVAL (250 * TICKS_PER_MS) /* which also bounds the rate of sending */
+#define ADOPTION_TIME (10 * TICKS_PER_S)   /* that a willing neighbour has to take our PFC */
+#define WARNING_GAP (10 * TICKS_PER_S)     /* on one port */
+#define DEFAULT_ROCE_DSCP 26
 
 struct lldp_neighbor {
     struct lldp_message message;
     tick_t heard_at;
-    uint16_t judged; /* our lossless priorities and theirs, when last compared */
-    tick_t judged_since;
+    uint16_t compared_pfc; /* our lossless priorities and theirs, when last compared */
+    tick_t compared_since;
     bool warned;
 };
 
@@ -41,7 +41,7 @@ struct lldp_port {
 struct lldp {
     struct lldp_sender sender;
     struct notifier notifier;
-    tick_t review_at;
+    tick_t poll_at;
     unsigned port_count;
     struct lldp_port ports[];
 };
@@ -58,7 +58,7 @@ int lldp_create(unsigned port_count, const struct lldp_sender *sender,
     return 0;
 }
 
-static void forget(struct lldp_port *port, unsigned index)
+static void remove_neighbor(struct lldp_port *port, unsigned index)
 {
     free(port->neighbors[index]);
     port->neighbors[index] = port->neighbors[--port->neighbor_count];
@@ -74,7 +74,7 @@ void lldp_set_link(struct lldp *lldp, unsigned port, bool up, bool physical)
         return;
     state->advertised_bytes = 0;
     while (state->neighbor_count)
-        forget(state, state->neighbor_count - 1);
+        remove_neighbor(state, state->neighbor_count - 1);
 }
 
 void lldp_free(struct lldp *lldp)
@@ -111,13 +111,13 @@ static struct dcbx_ets ets_of(const struct port_config *port)
         ets.class_algorithm[priority] = given[priority].strict ? DCBX_STRICT : DCBX_ETS;
         weighted |= (uint8_t)(!given[priority].strict << priority);
     }
-    for (unsigned dealt = 0; weighted && dealt < 100; dealt++) {
-        uint64_t poorest = (uint64_t)__builtin_ctz(weighted);
+    for (unsigned assigned = 0; weighted && assigned < 100; assigned++) {
+        uint64_t lowest = (uint64_t)__builtin_ctz(weighted);
 
         FOR_EACH_BIT (other, weighted)
-            if (percent[other] * given[poorest].weight < percent[poorest] * given[other].weight)
-                poorest = other;
-        percent[poorest]++;
+            if (percent[other] * given[lowest].weight < percent[lowest] * given[other].weight)
+                lowest = other;
+        percent[lowest]++;
     }
     return ets;
 }
@@ -126,7 +126,7 @@ static void list_applications(const struct config *config, const struct port_con
                               struct lldp_message *message)
 {
     uint8_t lossless = message->pfc.enabled;
-    uint8_t roce = config->dscp_priority[USUAL_ROCE_DSCP];
+    uint8_t roce = config->dscp_priority[DEFAULT_ROCE_DSCP];
 
     if (lossless && !(lossless >> roce & 1))
         roce = (uint8_t)__builtin_ctz(lossless);
@@ -137,7 +137,7 @@ static void list_applications(const struct config *config, const struct port_con
             (struct dcbx_application){config->dscp_priority[dscp], DCBX_DSCP, dscp};
 }
 
-static uint32_t compose(const struct config *config, unsigned port, uint8_t *frame)
+static uint32_t build_lldpdu(const struct config *config, unsigned port, uint8_t *frame)
 {
     const struct port_config *given = &config->ports[port];
     const struct mac_address *chassis = &config->ports[0].l3.mac;
@@ -174,7 +174,8 @@ static bool same_sender(const struct lldp_message *a, const struct lldp_message 
 }
 
 /* Withdraws what was last advertised, unless `successor` replaces it under the same names. */
-static void retract(struct lldp *lldp, unsigned port, const uint8_t *successor, uint32_t length)
+static void send_shutdown(struct lldp *lldp, unsigned port, const uint8_t *successor,
+                          uint32_t length)
 {
     struct lldp_port *state = &lldp->ports[port];
     struct lldp_message old, new;
@@ -190,10 +191,10 @@ static void retract(struct lldp *lldp, unsigned port, const uint8_t *successor, 
 void lldp_withdraw(struct lldp *lldp, const struct config *config)
 {
     for (unsigned port = 0; port < config->port_count; port++)
-        retract(lldp, port, NULL, 0);
+        send_shutdown(lldp, port, NULL, 0);
 }
 
-static void hurry(struct lldp_port *state)
+static void start_fast_tx(struct lldp_port *state)
 {
     state->fast_frames = FAST_FRAMES;
     state->send_at = 0;
@@ -206,16 +207,16 @@ static void advertise(struct lldp *lldp, const struct config *config, unsigned p
     uint8_t frame[LLDP_FRAME_BYTES];
 
     if (!state->up || mode == LLDP_NO || (mode == LLDP_AUTO && !state->physical)) {
-        retract(lldp, port, NULL, 0);
+        send_shutdown(lldp, port, NULL, 0);
         return;
     }
 
-    uint32_t length = compose(config, port, frame);
+    uint32_t length = build_lldpdu(config, port, frame);
     if (length != state->advertised_bytes || memcmp(frame, state->advertised, length) != 0) {
-        retract(lldp, port, frame, length);
+        send_shutdown(lldp, port, frame, length);
         memcpy(state->advertised, frame, length);
         state->advertised_bytes = length;
-        hurry(state);
+        start_fast_tx(state);
     }
     if (now < state->send_at)
         return;
@@ -226,7 +227,7 @@ static void advertise(struct lldp *lldp, const struct config *config, unsigned p
 
 /* Listening */
 
-static bool admit(struct lldp_port *state)
+static bool add_neighbor(struct lldp_port *state)
 {
     struct lldp_neighbor *neighbor =
         state->neighbor_count < LLDP_MAX_NEIGHBORS ? calloc(1, sizeof(*neighbor)) : NULL;
@@ -234,7 +235,7 @@ static bool admit(struct lldp_port *state)
     if (!neighbor)
         return false;
     state->neighbors[state->neighbor_count++] = neighbor;
-    hurry(state);
+    start_fast_tx(state);
     return true;
 }
 
@@ -260,8 +261,8 @@ void lldp_receive(struct lldp *lldp, unsigned port, const uint8_t *frame, uint32
     bool known = index < state->neighbor_count;
     if (!message.ttl_s) {
         if (known)
-            forget(state, index);
-    } else if (known || admit(state)) {
+            remove_neighbor(state, index);
+    } else if (known || add_neighbor(state)) {
         state->neighbors[index]->message = message;
         state->neighbors[index]->heard_at = now;
     } else {
@@ -274,26 +275,26 @@ static tick_t expiry_of(const struct lldp_neighbor *neighbor)
     return neighbor->heard_at + neighbor->message.ttl_s * TICKS_PER_S;
 }
 
-struct shown {
+struct lldp_string {
     char text[4 * LLDP_TEXT_BYTES + 1];
 };
 
 /* A neighbour's bytes go into the log, so all but printable ASCII is written as \xNN. */
-static struct shown printable(const struct lldp_text *text)
+static struct lldp_string printable(const struct lldp_text *text)
 {
-    struct shown shown = {""};
+    struct lldp_string string = {""};
     size_t length = text->length, at = 0;
 
     while (length && !text->bytes[length - 1]) /* some agents send their terminator */
         length--;
     for (const uint8_t *byte = text->bytes; byte < text->bytes + length; byte++)
-        at += (size_t)snprintf(shown.text + at, sizeof(shown.text) - at,
+        at += (size_t)snprintf(string.text + at, sizeof(string.text) - at,
                                *byte >= ' ' && *byte <= '~' ? "%c" : "\\x%02x", *byte);
-    return shown;
+    return string;
 }
 
-static struct shown identifier_text(const struct lldp_text *identifier, uint8_t mac_subtype,
-                                    uint8_t address_subtype)
+static struct lldp_string identifier_text(const struct lldp_text *identifier, uint8_t mac_subtype,
+                                          uint8_t address_subtype)
 {
     struct mac_address mac;
     struct ip_address ip = {0};
@@ -312,30 +313,30 @@ static struct shown identifier_text(const struct lldp_text *identifier, uint8_t 
         return printable(identifier);
     }
 
-    struct shown shown;
-    memcpy(shown.text, address.text, sizeof(address.text));
-    return shown;
+    struct lldp_string string;
+    memcpy(string.text, address.text, sizeof(address.text));
+    return string;
 }
 
-static struct shown chassis_text(const struct lldp_message *message)
+static struct lldp_string chassis_text(const struct lldp_message *message)
 {
     return identifier_text(&message->chassis, LLDP_CHASSIS_MAC, LLDP_CHASSIS_ADDRESS);
 }
 
-static struct shown priorities_text(uint8_t priorities)
+static struct lldp_string priorities_text(uint8_t priorities)
 {
-    struct shown shown = {"none"};
+    struct lldp_string string = {"none"};
     size_t at = 0;
 
     FOR_EACH_BIT (priority, priorities)
-        at += (size_t)snprintf(shown.text + at, sizeof(shown.text) - at, "%s%u", at ? "," : "",
+        at += (size_t)snprintf(string.text + at, sizeof(string.text) - at, "%s%u", at ? "," : "",
                                (unsigned)priority);
-    return shown;
+    return string;
 }
 
 /* Warns once of each difference that lasts. */
-static void judge(struct lldp *lldp, const struct port_config *given, struct lldp_port *state,
-                  struct lldp_neighbor *neighbor, tick_t now)
+static void check_pfc_mismatch(struct lldp *lldp, const struct port_config *given,
+                               struct lldp_port *state, struct lldp_neighbor *neighbor, tick_t now)
 {
     const struct lldp_message *message = &neighbor->message;
     uint8_t ours = lossless_of(given);
@@ -343,13 +344,13 @@ static void judge(struct lldp *lldp, const struct port_config *given, struct lld
     uint16_t both = (uint16_t)(ours << 8 | theirs);
     bool may_adopt = message->pfc.willing && state->advertised_bytes;
 
-    if (both != neighbor->judged) {
-        neighbor->judged = both;
-        neighbor->judged_since = now;
+    if (both != neighbor->compared_pfc) {
+        neighbor->compared_pfc = both;
+        neighbor->compared_since = now;
         neighbor->warned = false;
     }
     if (ours == theirs || neighbor->warned || now < state->quiet_until ||
-        (may_adopt && now < neighbor->judged_since + ADOPTION_TIME))
+        (may_adopt && now < neighbor->compared_since + ADOPTION_TIME))
         return;
     neighbor->warned = true;
     state->quiet_until = now + WARNING_GAP;
@@ -364,21 +365,21 @@ static void judge(struct lldp *lldp, const struct port_config *given, struct lld
 
 tick_t lldp_poll(struct lldp *lldp, const struct config *config, tick_t now)
 {
-    if (now < lldp->review_at)
-        return lldp->review_at;
+    if (now < lldp->poll_at)
+        return lldp->poll_at;
     for (unsigned port = 0; port < lldp->port_count; port++) {
         struct lldp_port *state = &lldp->ports[port];
 
         advertise(lldp, config, port, now);
         for (unsigned index = state->neighbor_count; index--;) {
             if (now >= expiry_of(state->neighbors[index]))
-                forget(state, index);
+                remove_neighbor(state, index);
             else
-                judge(lldp, &config->ports[port], state, state->neighbors[index], now);
+                check_pfc_mismatch(lldp, &config->ports[port], state, state->neighbors[index], now);
         }
     }
-    lldp->review_at = now + REVIEW_INTERVAL;
-    return lldp->review_at;
+    lldp->poll_at = now + POLL_INTERVAL;
+    return lldp->poll_at;
 }
 
 /* Showing */
@@ -443,7 +444,7 @@ static void describe_neighbor(const struct lldp_neighbor *neighbor, uint8_t loss
     static const struct lldp_message nothing;
     const struct lldp_message *message = neighbor ? &neighbor->message : &nothing;
     const struct dcbx_pfc *pfc = &message->pfc;
-    struct shown port = identifier_text(&message->port, LLDP_PORT_MAC, LLDP_PORT_ADDRESS);
+    struct lldp_string port = identifier_text(&message->port, LLDP_PORT_MAC, LLDP_PORT_ADDRESS);
 
     put_text(row, "neighbor", message->name.length ? printable(&message->name).text : NULL);
     put_text(row, "chassis", neighbor ? chassis_text(message).text : NULL);

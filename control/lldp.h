@@ -9,7 +9,7 @@
 #include <jansson.h>
 
 #include "lib/config/config.h"
-#include "lib/lldp.h"
+#include "lib/net/lldp.h"
 
 #define LLDP_MAX_NEIGHBORS 8 /* of one port */
 

@@ -20,21 +20,21 @@ static const char usage[] =
     "  -V, --version\n"
     "  -h, --help\n";
 
-static void say(void *prefix, const char *text)
+static void log_line(void *prefix, const char *text)
 {
     fprintf(stderr, "roceswd: %s%s\n", (const char *)prefix, text);
 }
 
-static int wrong_usage(const char *cause)
+static int usage_error(const char *cause)
 {
     if (cause)
-        say("", cause);
+        log_line("", cause);
     fputs("Try `roceswd --help`.\n", stderr);
     return EXIT_USAGE;
 }
 
 /* A SIGHUP that comes during the start waits for its end, and one during the stop does nothing. */
-static void hold_hangups(void)
+static void block_sighup(void)
 {
     sigset_t hangup;
 
@@ -46,12 +46,12 @@ static void hold_hangups(void)
 
 static int run(const char *const *files, size_t count, bool check_only)
 {
-    const struct notifier log = {say, ""}, warnings = {say, "warning: "};
+    const struct notifier log = {log_line, ""}, warnings = {log_line, "warning: "};
     struct config *config = NULL;
     struct error error;
 
     if (!check_only)
-        hold_hangups();
+        block_sighup();
     if (config_load(files, count, policy_catalog(), &config, &error) ||
         daemon_check(config, &warnings, &error)) {
         fprintf(stderr, "%s\n", error.text); /* starts with FILE:LINE, as editors expect */
@@ -64,7 +64,7 @@ static int run(const char *const *files, size_t count, bool check_only)
     }
     signal(SIGPIPE, SIG_IGN); /* a log reader that has gone must not stop the switch */
     if (daemon_run(config, files, count, &log, &error)) {
-        say("", error.text);
+        log_line("", error.text);
         return EXIT_FAILED;
     }
     return 0;
@@ -85,7 +85,7 @@ int main(int argc, char **argv)
         switch (option) {
         case 'c':
             if (count == MAX_FILES)
-                return wrong_usage("at most 64 files may be given");
+                return usage_error("at most 64 files may be given");
             files[count++] = optarg;
             break;
         case 'k':
@@ -101,10 +101,10 @@ int main(int argc, char **argv)
             fputs(usage, stdout);
             return 0;
         default:
-            return wrong_usage(NULL);
+            return usage_error(NULL);
         }
     }
     if (optind < argc)
-        return wrong_usage("a configuration file needs --config before it");
-    return count ? run(files, count, check_only) : wrong_usage("--config FILE is needed");
+        return usage_error("a configuration file needs --config before it");
+    return count ? run(files, count, check_only) : usage_error("--config FILE is needed");
 }

@@ -1,23 +1,23 @@
 libevent = dependency('libevent_core')
 server = declare_dependency(
   dependencies: [ipc, libevent],
-  link_with: static_library('server', 'server.c', 'server_socket.c', dependencies: [ipc, libevent]))
+  link_with: static_library('server', 'api/server.c', 'api/server_socket.c', dependencies: [ipc, libevent]))
 
 # Control's logic, which is handed the time and so also runs on a virtual clock.
 control = declare_dependency(
   dependencies: [dataplane, ipc],
-  link_with: static_library('control', 'advice.c', 'causes.c', 'history.c', 'lookout.c', 'moves.c',
-                            'qp_rates.c', 'watchdog.c', dependencies: [ipc, dpdk]))
+  link_with: static_library('control', 'diag/host_warnings.c', 'diag/pfc_cause.c', 'events/log.c', 'events/monitor.c', 'events/qp_moves.c',
+                            'show/qp_rates.c', 'pfc_watchdog.c', dependencies: [ipc, dpdk]))
 
 planner = declare_dependency(
-  dependencies: [dataplane, foresight],
-  link_with: static_library('planner', 'atlas.c', 'audit.c', 'chart.c', 'orders.c', 'planner.c',
+  dependencies: [dataplane, forecast_plan],
+  link_with: static_library('planner', 'forecast/topology.c', 'forecast/accuracy.c', 'forecast/path_plan.c', 'forecast/compile.c', 'forecast/planner.c',
                             dependencies: [base, dpdk]))
 
 # A switch's side of tuning, which is handed the time too.
 tuning = declare_dependency(
   dependencies: [control, tune],
-  link_with: static_library('tuning', 'lease.c', 'site.c', 'telemetry.c', 'tuning.c',
+  link_with: static_library('tuning', 'tune/override.c', 'tune/target.c', 'tune/sampler.c', 'tune/commands.c',
                             dependencies: [tune, dpdk]))
 
 lldp = declare_dependency(
@@ -26,43 +26,43 @@ lldp = declare_dependency(
 
 # The copy of the kernel's tables, which is handed its messages.
 libmnl = dependency('libmnl')
-mirror = declare_dependency(
+kernel_cache = declare_dependency(
   dependencies: libmnl,
-  link_with: static_library('mirror', 'mirror.c', 'mirror_learnt.c', 'mirror_parse.c',
+  link_with: static_library('kernel_cache', 'kernel/cache.c', 'kernel/cache_export.c', 'kernel/cache_parse.c',
                             dependencies: [base, dpdk, libmnl]))
 
 subdir('inspect')
 
 roceswd = executable('roceswd',
-  'dpdk_telemetry.c',
-  'why.c',
-  'apply.c',
-  'commands.c',
+  'api/dpdk_telemetry.c',
+  'diag/why.c',
+  'config/apply.c',
+  'api/commands.c',
   'daemon.c',
-  'forecast_commands.c',
-  'found_qps.c',
-  'listener.c',
-  'loader.c',
+  'forecast/commands.c',
+  'show/qp_snapshot.c',
+  'forecast/socket.c',
+  'config/loader.c',
   'main.c',
-  'neighbors.c',
-  'netlink.c',
-  'netlink_requests.c',
-  'netns.c',
+  'kernel/neighbors.c',
+  'kernel/netlink.c',
+  'kernel/netlink_requests.c',
+  'kernel/netns.c',
   'ports.c',
-  'reload.c',
-  'show_forecasts.c',
-  'show_paths.c',
-  'show_ports.c',
-  'show_routing.c',
-  'show_switch.c',
-  'show_tables.c',
-  'show_top.c',
-  'slow_path.c',
-  'statics.c',
-  'supervisor.c',
-  'taps.c',
-  'taps_frames.c',
-  'trials.c',
-  dependencies: [control, host, lldp, mirror, planner, poller, schedule, server, threads,
+  'config/reload.c',
+  'show/forecasts.c',
+  'show/paths.c',
+  'show/ports.c',
+  'show/routing.c',
+  'show/switch.c',
+  'show/tables.c',
+  'show/top.c',
+  'kernel/slow_path.c',
+  'kernel/static_routes.c',
+  'sd_notify.c',
+  'kernel/taps.c',
+  'kernel/tap_io.c',
+  'diag/link_test.c',
+  dependencies: [control, host, lldp, kernel_cache, planner, poller, schedule, server, threads,
                  tuning, inspect],
   install: true)

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "dataplane/io/sysfile.h"
-#include "dataplane/own.h"
+#include "dataplane/cpu/cpu_tx.h"
+#include "dataplane/io/eal/sysfile.h"
 
 /* Room for live changes that need more frames, such as more headroom, as a share of the plan's. */
 #define SPARE_DIVISOR 4
@@ -19,18 +19,18 @@ static struct device_spec spec_of(const struct port_config *port)
         .rx_queues = (uint16_t)port->rx_queues,
         .xdp = port->driver == PORT_DRIVER_XDP,
         .kernel = port->kernel,
-        .pausing.sends_frames = port->pfc_send == PFC_SEND_FRAMES,
+        .flow_ctrl.sends_frames = port->pfc_send == PFC_SEND_FRAMES,
         /* A peer that gets our pauses through the tunnel sends its own the same way. */
-        .pausing.reads_frames =
+        .flow_ctrl.reads_frames =
             port->pfc_obey == PFC_OBEY_SOFTWARE && port->pfc_send != PFC_SEND_TUNNEL,
-        .pausing.backpressure = port->pfc_send == PFC_SEND_BACKPRESSURE,
-        .pausing.nic_obeys = port->pfc_obey == PFC_OBEY_NIC,
+        .flow_ctrl.backpressure = port->pfc_send == PFC_SEND_BACKPRESSURE,
+        .flow_ctrl.nic_obeys = port->pfc_obey == PFC_OBEY_NIC,
     };
 
     for (size_t word = 0; word < ARRAY_SIZE(port->trunk); word++)
         spec.tagged |= port->trunk[word] != 0;
     for (unsigned priority = 0; priority < PRIORITIES; priority++)
-        spec.pausing.lossless |= (uint8_t)(port->priorities[priority].lossless << priority);
+        spec.flow_ctrl.lossless |= (uint8_t)(port->priorities[priority].lossless << priority);
     return spec;
 }
 
@@ -66,20 +66,20 @@ static int open_devices(struct daemon *daemon, const struct config *config, stru
     if (result)
         return result;
     daemon->eal_started = true;
-    result = pollers_claim_notes(error);
+    result = pollers_register_meta(error);
     for (unsigned port = 0; !result && port < config->port_count; port++)
         result = device_open(&specs[port], &daemon->log, &daemon->pollers.devices[port], error);
     return result;
 }
 
-int ports_open(struct daemon *daemon, const struct config *config, struct port_facts *facts,
+int ports_open(struct daemon *daemon, const struct config *config, struct port_device_info *facts,
                uint64_t *descriptors, struct error *error)
 {
     /* Outside the buffer: each worker's burst with its copies, PFC frames, and our own. */
     uint64_t outside = (uint64_t)config->worker_count * (2 * BURST + config->port_count) +
-                       (uint64_t)OWN_RESERVE_FRAMES * config->port_count;
+                       (uint64_t)CPU_TX_RESERVE_FRAMES * config->port_count;
     uint64_t data_room = 0;
-    struct plan *plan;
+    struct buffer_profile *plan;
 
     int result = open_devices(daemon, config, error);
     if (result)
@@ -87,18 +87,18 @@ int ports_open(struct daemon *daemon, const struct config *config, struct port_f
     for (unsigned port = 0; port < config->port_count; port++) {
         const struct device_info *info = device_info(daemon->pollers.devices[port]);
 
-        facts[port] = (struct port_facts){info->link_bps, info->ring_frames};
+        facts[port] = (struct port_device_info){info->link_bps, info->ring_frames};
         outside += info->held_frames + (config->ports[port].rx_queues - 1) * info->ring_frames;
         data_room = max_u64(data_room, info->data_room);
     }
-    result = plan_make(config, facts, &plan, error);
+    result = buffer_profile_make(config, facts, &plan, error);
     if (result)
         return result;
     *descriptors = plan->descriptors + plan->descriptors / SPARE_DIVISOR;
     free(plan);
 
-    result = eal_pool_create((uint32_t)(*descriptors + outside), (uint32_t)data_room,
-                             config->worker_count, &daemon->pollers.pool, error);
+    result = eal_mempool_create((uint32_t)(*descriptors + outside), (uint32_t)data_room,
+                                config->worker_count, &daemon->pollers.pool, error);
     if (result) {
         error_prefix(error, "[switch] stall, [buffer] size and the ports' speed, ring and mtu "
                             "ask for too much");
@@ -112,11 +112,11 @@ int ports_open(struct daemon *daemon, const struct config *config, struct port_f
 }
 
 /* A ring that overflows loses frames before PFC can do anything, so say how long it lasts. */
-static void tell_ring_cover(const struct daemon *daemon, unsigned port)
+static void log_ring_capacity(const struct daemon *daemon, unsigned port)
 {
     const struct port_config *given = &sw_config(daemon->sw)->ports[port];
     const struct device_info *info = device_info(daemon->pollers.devices[port]);
-    pace_t pace = daemon->sw->tables->plan->ports[port].wire_pace;
+    pace_t pace = daemon->sw->tables->profile->ports[port].wire_pace;
     tick_t shortest = info->ring_frames * pace_ticks(pace, wire_bytes(0));
     tick_t longest =
         info->ring_frames * pace_ticks(pace, wire_bytes(mtu_frame_bytes((uint32_t)given->mtu)));
@@ -137,7 +137,7 @@ static void tell_ring_cover(const struct daemon *daemon, unsigned port)
                given->name, info->driver);
 }
 
-static void tell_placement(const struct daemon *daemon, unsigned port)
+static void check_numa_placement(const struct daemon *daemon, unsigned port)
 {
     const struct config *config = sw_config(daemon->sw);
     const char *name = config->ports[port].name;
@@ -172,8 +172,8 @@ int ports_start(struct daemon *daemon, struct error *error)
             result = sw_set_link(daemon->sw, port, device_poll_link(device), error);
         if (result)
             return result;
-        tell_ring_cover(daemon, port);
-        tell_placement(daemon, port);
+        log_ring_capacity(daemon, port);
+        check_numa_placement(daemon, port);
     }
     return 0;
 }
@@ -184,17 +184,17 @@ void ports_close(struct daemon *daemon)
         if (daemon->pollers.devices[port])
             device_close(daemon->pollers.devices[port]);
     if (daemon->pollers.pool)
-        eal_pool_free(daemon->pollers.pool);
+        eal_mempool_free(daemon->pollers.pool);
     if (daemon->eal_started)
         eal_stop();
 }
 
 /* Headroom was planned before the peer came, and a memif peer chooses the rings. */
-static void tell_link(const struct daemon *daemon, unsigned port, bool up)
+static void log_link_change(const struct daemon *daemon, unsigned port, bool up)
 {
     const struct device_info *info = device_info(daemon->pollers.devices[port]);
     const char *name = sw_config(daemon->sw)->ports[port].name;
-    uint64_t planned_bps = daemon->sw->tables->plan->ports[port].wire_bps;
+    uint64_t planned_bps = daemon->sw->tables->profile->ports[port].wire_bps;
 
     notify(&daemon->log, "port %s is %s", name, up ? "up" : "down");
     if (up && info->ring_frames > daemon->sw->facts[port].ring_frames)
@@ -221,22 +221,22 @@ bool ports_poll_links(struct daemon *daemon)
         all_up &= up;
         /* If the switch cannot be told now, the next poll tries again. */
         if (up != sw->links[port] && !sw_set_link(sw, port, up, &error))
-            tell_link(daemon, port, up);
+            log_link_change(daemon, port, up);
     }
     return all_up;
 }
 
-struct device_losses ports_device_counters(const struct daemon *daemon, unsigned port)
+struct device_stats ports_device_counters(const struct daemon *daemon, unsigned port)
 {
-    struct device_losses now, since_clear = {0};
+    struct device_stats now, since_clear = {0};
 
-    device_losses(daemon->pollers.devices[port], &now);
-    device_losses_add_since(&since_clear, &now, &daemon->losses_at_clear[port]);
+    device_stats(daemon->pollers.devices[port], &now);
+    device_stats_add_since(&since_clear, &now, &daemon->losses_at_clear[port]);
     return since_clear;
 }
 
 /* A NIC may count a frame that software counts too, so the larger figure is the whole. */
-static void join_pauses(struct port_totals *totals, const struct device_losses *nic)
+static void merge_nic_pauses(struct port_stats *totals, const struct device_stats *nic)
 {
     totals->in.pauses = max_u64(totals->in.pauses, nic->rx.link);
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
@@ -249,13 +249,13 @@ static void join_pauses(struct port_totals *totals, const struct device_losses *
     }
 }
 
-struct port_totals ports_totals(const struct daemon *daemon, unsigned port)
+struct port_stats ports_totals(const struct daemon *daemon, unsigned port)
 {
-    struct device_losses losses = ports_device_counters(daemon, port);
-    struct port_totals totals = totals_of_port(daemon->sw, port);
+    struct device_stats losses = ports_device_counters(daemon, port);
+    struct port_stats totals = port_stats_read(daemon->sw, port);
     uint64_t *drops = totals.drops;
 
-    join_pauses(&totals, &losses);
+    merge_nic_pauses(&totals, &losses);
     drops[DROP_DEVICE_RX_FULL] = losses.rx_missed;
     drops[DROP_DEVICE_RX_ERROR] = losses.rx_errors;
     drops[DROP_DEVICE_TX_ERROR] = losses.tx_errors;
@@ -267,14 +267,14 @@ struct port_totals ports_totals(const struct daemon *daemon, unsigned port)
     return totals;
 }
 
-struct frame_totals ports_frame_totals(const struct daemon *daemon)
+struct frame_stats ports_frame_totals(const struct daemon *daemon)
 {
-    struct frame_totals totals = totals_of_holdings(daemon->sw);
+    struct frame_stats totals = frame_stats_begin(daemon->sw);
 
     for (unsigned port = 0; port < daemon->sw->port_count; port++) {
-        struct port_totals part = ports_totals(daemon, port);
+        struct port_stats part = ports_totals(daemon, port);
 
-        totals_add_port(&totals, &part);
+        frame_stats_add_port(&totals, &part);
     }
     return totals;
 }
@@ -282,5 +282,5 @@ struct frame_totals ports_frame_totals(const struct daemon *daemon)
 void ports_clear_losses(struct daemon *daemon)
 {
     for (unsigned port = 0; port < daemon->sw->port_count; port++)
-        device_losses(daemon->pollers.devices[port], &daemon->losses_at_clear[port]);
+        device_stats(daemon->pollers.devices[port], &daemon->losses_at_clear[port]);
 }

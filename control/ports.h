@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/daemon.h"
-#include "dataplane/totals.h"
+#include "dataplane/stats/stats.h"
 
 /* Checks what the ports say of their devices, without opening any. */
 int ports_check(const struct config *config, struct error *error);
@@ -11,7 +11,7 @@ int ports_check(const struct config *config, struct error *error);
  * Starts the EAL, opens each port's device, and makes the memory that the configuration needs on
  * them. Gives what was learnt of them, and how many frames the buffer may hold.
  */
-int ports_open(struct daemon *daemon, const struct config *config, struct port_facts *facts,
+int ports_open(struct daemon *daemon, const struct config *config, struct port_device_info *facts,
                uint64_t *descriptors, struct error *error);
 int ports_start(struct daemon *daemon, struct error *error);
 
@@ -26,9 +26,9 @@ bool ports_poll_links(struct daemon *daemon);
  * and one on the way out as dropped and not sent, so that frames still balance. The pauses that
  * a NIC handled by itself are counted with the switch's.
  */
-struct port_totals ports_totals(const struct daemon *daemon, unsigned port);
-struct frame_totals ports_frame_totals(const struct daemon *daemon);
+struct port_stats ports_totals(const struct daemon *daemon, unsigned port);
+struct frame_stats ports_frame_totals(const struct daemon *daemon);
 
 /* What the device alone has counted since the last clear. */
-struct device_losses ports_device_counters(const struct daemon *daemon, unsigned port);
+struct device_stats ports_device_counters(const struct daemon *daemon, unsigned port);
 void ports_clear_losses(struct daemon *daemon);

@@ -26,9 +26,8 @@ const struct drop_label drop_labels[DROP_REASONS] = {
     [DROP_LINK_DOWN] = {"link_down", "the link is down or the port disabled"},
     [DROP_HOLD_LIMIT] = {"hold_limit", "too many frames already wait for their next hop's MAC"},
     [DROP_CONTROL_LIMIT] = {"control_limit", "for the switch itself, and over its class's rate"},
-    [DROP_OWN_LIMIT] = {"own_limit", "from the switch itself, and the port's reserve was full"},
-    [DROP_STRAY_SIGNAL] = {"stray_signal",
-                           "a probe, marker or echo on a port that is not `fabric`"},
+    [DROP_CPU_TX_LIMIT] = {"own_limit", "from the switch itself, and the port's reserve was full"},
+    [DROP_STRAY_OAM] = {"stray_signal", "a probe, marker or echo on a port that is not `fabric`"},
     [DROP_INJECTED] = {"injected", "dropped by `fault drop`"},
     [DROP_DEVICE_RX_FULL] = {"device_rx_full", "the device's receive ring was full"},
     [DROP_DEVICE_RX_ERROR] = {"device_rx_error", "the device could not receive it"},
@@ -40,7 +39,7 @@ void counters_clear(void *counters, size_t bytes)
     uint64_t *words = counters;
 
     for (size_t i = 0; i < bytes / sizeof(*words); i++)
-        POST(words[i], 0);
+        WRITE_ONCE(words[i], 0);
 }
 
 void counters_add(void *total, const void *counters, size_t bytes)
@@ -49,5 +48,5 @@ void counters_add(void *total, const void *counters, size_t bytes)
     const uint64_t *words = counters;
 
     for (size_t i = 0; i < bytes / sizeof(*words); i++)
-        sums[i] += PEEK(words[i]);
+        sums[i] += READ_ONCE(words[i]);
 }

@@ -4,16 +4,16 @@
  */
 #pragma once
 
+#include "lib/net/wire.h"
 #include "lib/util.h"
-#include "lib/wire.h"
 
-#define PEEK(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
-#define POST(word, value) __atomic_store_n(&(word), (value), __ATOMIC_RELAXED)
-#define BUMP(word, amount) POST(word, (word) + (amount))
-#define RAISE(peak, value)                                                                         \
+#define READ_ONCE(word) __atomic_load_n(&(word), __ATOMIC_RELAXED)
+#define WRITE_ONCE(word, value) __atomic_store_n(&(word), (value), __ATOMIC_RELAXED)
+#define STAT_ADD(word, amount) WRITE_ONCE(word, (word) + (amount))
+#define STAT_MAX(peak, value)                                                                      \
     do {                                                                                           \
         if (UNLIKELY((value) > (peak)))                                                            \
-            POST(peak, value);                                                                     \
+            WRITE_ONCE(peak, value);                                                               \
     } while (0)
 
 enum drop_reason {
@@ -41,8 +41,8 @@ enum drop_reason {
     DROP_LINK_DOWN,
     DROP_HOLD_LIMIT,
     DROP_CONTROL_LIMIT,
-    DROP_OWN_LIMIT,
-    DROP_STRAY_SIGNAL,
+    DROP_CPU_TX_LIMIT,
+    DROP_STRAY_OAM,
     DROP_INJECTED,
     /* The device's own losses, which the daemon adds. */
     DROP_DEVICE_RX_FULL,
@@ -60,13 +60,20 @@ extern const struct drop_label drop_labels[DROP_REASONS];
 
 /* Frames are charged to their priority's group, or, if flooded, to one more. */
 #define FLOOD_GROUP PRIORITIES
-#define OWN_GROUP (PRIORITIES + 1)    /* the reserve of own.h, which is outside the plan */
-#define SIGNAL_GROUP (PRIORITIES + 2) /* the reserve of paths/signal.h */
+#define CPU_TX_GROUP (PRIORITIES + 1) /* the reserve of own.h, which is outside the plan */
+#define OAM_GROUP (PRIORITIES + 2)    /* the reserve of paths/signal.h */
 #define GROUPS (PRIORITIES + 3)
+
+/* What a priority group holds of one resource. */
+struct occupancy {
+    uint32_t reserved;
+    uint32_t shared;
+    uint32_t headroom;
+};
 
 /* The structs below hold only uint64_t, so that they can be cleared and summed word by word. */
 
-struct group_counters {
+struct pg_counters {
     uint64_t frames; /* offered to the buffer, admitted or not */
     uint64_t dropped;
     /* Each QP's first frame after any change is a sample, if it carries data. */
@@ -80,11 +87,11 @@ struct ingress_counters {
     uint64_t consumed; /* MAC control, link-local, or addressed to the switch */
     uint64_t flooded;
     uint64_t copies;   /* made for flooding */
-    uint64_t own;      /* made by control, to leave by this port */
+    uint64_t cpu_tx;   /* made by control, to leave by this port */
     uint64_t pauses;   /* 802.3x frames, which are ignored */
-    uint64_t signals;  /* hellos, probes and pings that were answered */
+    uint64_t oam_msgs; /* hellos, probes and pings that were answered */
     uint64_t unlearnt; /* frames whose source found no room in the MAC table */
-    struct group_counters groups[GROUPS];
+    struct pg_counters groups[GROUPS];
     uint64_t drops[DROP_REASONS];
 };
 
@@ -113,11 +120,11 @@ struct worker_counters {
     uint64_t forced_moves;
     uint64_t moves; /* in order */
     uint64_t moves_given_up;
-    uint64_t planned;   /* QPs that started on the path of a forecast's plan */
-    uint64_t strayings; /* and times that one left it */
-    uint64_t incasts;   /* times that a queue took the watermarks of a forecast incast */
-    uint64_t signals_sent;
-    uint64_t signal_bytes;
+    uint64_t planned;    /* QPs that started on the path of a forecast's plan */
+    uint64_t deviations; /* and times that one left it */
+    uint64_t incasts;    /* times that a queue took the watermarks of a forecast incast */
+    uint64_t oam_sent;
+    uint64_t oam_bytes;
     uint64_t notifications; /* CNPs, and ACKs with BECN */
 };
 

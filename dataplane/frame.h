@@ -10,7 +10,7 @@
 
 #include <rte_mbuf_core.h>
 
-#include "lib/headers.h"
+#include "lib/net/headers.h"
 
 /* The most frames in one call, in either direction. A burst's frames fit a 32-bit mask. */
 #define BURST 32
@@ -25,14 +25,14 @@
 /* The `group` of a PFC frame or a signal that ends here, which are charged to nobody. */
 #define CONTROL_GROUP 0xff
 
-struct __attribute__((may_alias)) frame_notes {
+struct __attribute__((may_alias)) frame_meta {
     struct rte_mbuf *next; /* in its queue */
     uint16_t egress;
     uint16_t cells;
     uint16_t vlan; /* while it is bridged */
     bool routed;
     bool lossless;
-    bool judged; /* the marking policy has seen it, and the device then refused it */
+    bool ecn_checked; /* the marking policy has seen it, and the device then refused it */
     /* Who was charged for it. */
     uint8_t reader;
     uint8_t ingress;
@@ -43,12 +43,12 @@ struct __attribute__((may_alias)) frame_notes {
 };
 
 /* The end of dynfield1, which the daemon registers with DPDK. Drivers need the start. */
-#define FRAME_NOTES_OFFSET (sizeof(struct rte_mbuf) - sizeof(struct frame_notes))
-_Static_assert(FRAME_NOTES_OFFSET >= offsetof(struct rte_mbuf, dynfield1), "the notes must fit");
+#define FRAME_META_OFFSET (sizeof(struct rte_mbuf) - sizeof(struct frame_meta))
+_Static_assert(FRAME_META_OFFSET >= offsetof(struct rte_mbuf, dynfield1), "the notes must fit");
 
-static inline struct frame_notes *notes_of(struct rte_mbuf *frame)
+static inline struct frame_meta *meta_of(struct rte_mbuf *frame)
 {
-    return (struct frame_notes *)((char *)frame + FRAME_NOTES_OFFSET);
+    return (struct frame_meta *)((char *)frame + FRAME_META_OFFSET);
 }
 
 /* The frame's entry in the QP table, or null. It takes the place of the RSS hash. */

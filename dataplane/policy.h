@@ -7,9 +7,9 @@
  */
 #pragma once
 
-#include "dataplane/fib.h"
 #include "dataplane/frame.h"
-#include "dataplane/plan.h"
+#include "dataplane/l3/fib.h"
+#include "dataplane/qos/buffer_profile.h"
 #include "lib/random.h"
 
 struct far_leaf;

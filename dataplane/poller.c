@@ -16,11 +16,11 @@ static unsigned transmit(void *context, unsigned worker, unsigned port, struct r
                          unsigned count)
 {
     const struct pollers *pollers = context;
-    const struct frame_notes *notes = notes_of(frames[0]);
+    const struct frame_meta *meta = meta_of(frames[0]);
 
     (void)worker;
-    return device_transmit_by_priority(
-        pollers->devices[port], notes->group == CONTROL_GROUP ? DEVICE_CONTROL : notes->priority,
+    return device_tx_burst_by_priority(
+        pollers->devices[port], meta->group == CONTROL_GROUP ? DEVICE_CONTROL : meta->priority,
         frames, (uint16_t)count);
 }
 
@@ -52,32 +52,33 @@ struct sw_io pollers_io(struct pollers *pollers)
     return (struct sw_io){pollers, transmit, allocate, copy, release};
 }
 
-int pollers_claim_notes(struct error *error)
+int pollers_register_meta(struct error *error)
 {
-    static const struct rte_mbuf_dynfield notes = {
+    static const struct rte_mbuf_dynfield meta = {
         .name = "rocesw_notes",
-        .size = sizeof(struct frame_notes),
-        .align = _Alignof(struct frame_notes),
+        .size = sizeof(struct frame_meta),
+        .align = _Alignof(struct frame_meta),
     };
 
-    if (rte_mbuf_dynfield_register_offset(&notes, FRAME_NOTES_OFFSET) < 0)
+    if (rte_mbuf_dynfield_register_offset(&meta, FRAME_META_OFFSET) < 0)
         return error_set(error, rte_errno, "a driver has taken the mbufs' dynamic fields: %s",
                          rte_strerror(rte_errno));
     return 0;
 }
 
-struct input {
+struct rx_source {
     struct device *device;
     unsigned port;
     uint16_t queue;
 };
 
-static void run_round(struct worker *worker, const struct input *inputs, unsigned count, tick_t now)
+static void run_round(struct worker *worker, const struct rx_source *inputs, unsigned count,
+                      tick_t now)
 {
     struct rte_mbuf *frames[BURST];
     unsigned unsent = 0;
 
-    for (const struct input *input = inputs; input < inputs + count; input++) {
+    for (const struct rx_source *input = inputs; input < inputs + count; input++) {
         if (unsent >= FRAMES_BETWEEN_POLLS) {
             now = eal_now();
             worker_poll(worker, now);
@@ -88,7 +89,7 @@ static void run_round(struct worker *worker, const struct input *inputs, unsigne
         if (worker_room(worker, input->port) < BURST)
             continue;
 
-        unsigned received = device_receive(input->device, input->queue, frames, BURST);
+        unsigned received = device_rx_burst(input->device, input->queue, frames, BURST);
         if (received)
             worker_receive(worker, input->port, frames, received, now);
         unsent += received;
@@ -100,15 +101,15 @@ static void note_gap(struct poller *poller, const struct tables *tables, tick_t 
 {
     if (UNLIKELY(poller->clears != tables->clears)) {
         poller->clears = tables->clears;
-        POST(poller->busy, 0);
-        POST(poller->longest_gap, 0);
-        POST(poller->stalls, 0);
+        WRITE_ONCE(poller->busy, 0);
+        WRITE_ONCE(poller->longest_gap, 0);
+        WRITE_ONCE(poller->stalls, 0);
     }
     if (busy)
-        BUMP(poller->busy, gap);
-    RAISE(poller->longest_gap, gap);
+        STAT_ADD(poller->busy, gap);
+    STAT_MAX(poller->longest_gap, gap);
     if (UNLIKELY(gap > tables->config->stall))
-        BUMP(poller->stalls, 1);
+        STAT_ADD(poller->stalls, 1);
 }
 
 static void run(void *argument)
@@ -116,7 +117,7 @@ static void run(void *argument)
     struct poller *poller = argument;
     const struct pollers *all = poller->all;
     struct worker *worker = sw_worker(all->sw, poller->index);
-    struct input inputs[MAX_PORTS];
+    struct rx_source inputs[MAX_PORTS];
     unsigned count = 0;
     tick_t now = eal_now(), worked_at = now;
 
@@ -125,10 +126,10 @@ static void run(void *argument)
         int queue = sw_rx_queue(worker->tables->config, poller->index, port);
 
         if (queue >= 0)
-            inputs[count++] = (struct input){all->devices[port], port, (uint16_t)queue};
+            inputs[count++] = (struct rx_source){all->devices[port], port, (uint16_t)queue};
     }
 
-    while (!PEEK(all->stopping)) {
+    while (!READ_ONCE(all->stopping)) {
         uint64_t before = worker->progress;
         tick_t started = now;
 
@@ -138,7 +139,7 @@ static void run(void *argument)
         if (busy)
             worked_at = now;
         else if (worker->tables->config->idle == IDLE_SLEEP)
-            eal_nap(now - worked_at < SHORT_NAPS_FOR ? SHORT_NAP : LONG_NAP);
+            eal_sleep(now - worked_at < SHORT_NAPS_FOR ? SHORT_NAP : LONG_NAP);
         now = max_u64(now, eal_now()); /* an unpinned thread may move to a CPU that lags */
         note_gap(poller, worker->tables, now - started, busy);
     }
@@ -168,7 +169,7 @@ int pollers_start(struct pollers *pollers, struct sw *sw, struct error *error)
 
 void pollers_stop(struct pollers *pollers)
 {
-    POST(pollers->stopping, true);
+    WRITE_ONCE(pollers->stopping, true);
     for (struct poller *poller = pollers->each; poller < pollers->each + MAX_WORKERS; poller++) {
         if (poller->started)
             pthread_join(poller->thread, NULL);

@@ -1,7 +1,7 @@
 /* The worker loop on the real clock: it joins a switch to DPDK devices, one thread a worker. */
 #pragma once
 
-#include "dataplane/io/eal.h"
+#include "dataplane/io/eal/eal.h"
 #include "dataplane/switch.h"
 
 struct poller {
@@ -26,7 +26,7 @@ struct pollers {
 
 /* Keeps drivers from the part of each mbuf that holds the switch's notes. Call it before any opens.
  */
-int pollers_claim_notes(struct error *error);
+int pollers_register_meta(struct error *error);
 
 /* For sw_create. `devices` and `pool` must be set before the workers start. */
 struct sw_io pollers_io(struct pollers *pollers);

@@ -4,34 +4,27 @@
  */
 #pragma once
 
-#include "dataplane/hold.h"
-#include "dataplane/macs.h"
+#include "dataplane/cpu/punt.h"
+#include "dataplane/l2/fdb.h"
+#include "dataplane/l3/neigh_queue.h"
 #include "dataplane/portset.h"
-#include "dataplane/punt.h"
-#include "dataplane/qps.h"
+#include "dataplane/qp/qp_table.h"
 #include "dataplane/switch.h"
 #include "dataplane/tables.h"
 #include "lib/histogram.h"
 
-/* What a group holds of one resource. */
-struct holding {
-    uint32_t reserved;
-    uint32_t shared;
-    uint32_t headroom;
-};
-
-struct group {
-    struct holding held[RESOURCES];
+struct priority_group {
+    struct occupancy held[RESOURCES];
     uint32_t chip_headroom_cells; /* of its headroom, what is past software's part */
     uint32_t shared_peak_cells;
     uint32_t headroom_peak_cells;
 };
 
 /* One receive queue of a port. Written by the worker that reads it. */
-struct lane {
+struct rxq {
     _Alignas(CACHE_LINE) uint8_t pausing; /* priorities for which it wants the peer stopped */
     struct ingress_counters counters;
-    struct group groups[GROUPS];
+    struct priority_group groups[GROUPS];
 };
 
 /* Frames linked through their notes. */
@@ -82,7 +75,7 @@ struct pool_use {
 typedef uint64_t charge_t;
 
 /* What one worker has sent of another's lane, in running totals. */
-struct credits {
+struct released_charges {
     _Alignas(CACHE_LINE) charge_t groups[GROUPS];
 };
 
@@ -94,10 +87,10 @@ struct handoff {
     _Alignas(CACHE_LINE) unsigned staged;
     uint64_t sent; /* data frames */
     struct rte_mbuf *stage[BURST];
-    struct credits *collected; /* by port */
+    struct released_charges *collected; /* by port */
     uint64_t collected_returns;
     /* Written by the receiver. */
-    _Alignas(CACHE_LINE) struct credits *returned; /* by port */
+    _Alignas(CACHE_LINE) struct released_charges *returned; /* by port */
     uint64_t returns;
     uint64_t taken;
 };
@@ -107,23 +100,23 @@ struct worker {
     const struct tables *tables;
     unsigned index;
     unsigned port_count;
-    bool watched;            /* its tables have instruments */
+    bool instrumented;       /* its tables have instruments */
     uint32_t faulted_frames; /* wait in faults */
     tick_t now;
     uint64_t progress;
     struct random random;
-    struct lane **lanes;      /* by port; null where it does not read */
+    struct rxq **rxqs;        /* by port; null where it does not read */
     struct handoff *handoffs; /* to each worker; null if it is alone */
-    struct qps qps;
-    struct punts *punts; /* these three are null unless the switch talks */
-    struct mailbox *own;
-    struct holds *holds;
+    struct qp_table qps;
+    struct punt_rings *punts; /* these three are null unless the switch talks */
+    struct msg_ring *cpu_tx;
+    struct neigh_queues *neigh_queues;
     struct paths *paths;
     uint32_t qp_generation; /* QPs that have another are routed afresh */
-    unsigned signal_port;   /* its first lane, which is charged for its signals */
+    unsigned oam_port;      /* its first lane, which is charged for its signals */
     tick_t fences_at;
     tick_t probes_at;
-    tick_t questions_at;
+    tick_t queries_at;
 
     uint32_t others_shared[RESOURCES];
     uint32_t others_headroom_cells;
@@ -160,13 +153,13 @@ struct sw {
     struct port *ports;
     uint8_t *owners; /* by port */
     struct worker *workers;
-    struct macs macs;
+    struct fdb fdb;
 
-    struct learnt *learnt; /* or null */
-    struct port_facts *facts;
+    struct kernel_routes *kernel; /* or null */
+    struct port_device_info *facts;
     bool *links;
     void **policy_states; /* in the catalog's order; null until the policy is first chosen */
-    tick_t macs_aged_at;
+    tick_t fdb_aged_at;
 };
 
 static inline charge_t charge_of(uint32_t cells, uint32_t descriptors)
@@ -192,8 +185,8 @@ static inline void worker_drop(const struct worker *worker, unsigned port, struc
 {
     const struct sw_io *io = &worker->sw->options.io;
 
-    if (UNLIKELY(worker->watched))
-        watched_end(worker, port, frame, reason);
+    if (UNLIKELY(worker->instrumented))
+        instruments_frame_end(worker, port, frame, reason);
     io->free(io->context, frame);
 }
 
@@ -208,8 +201,8 @@ static inline unsigned worker_transmit(struct worker *worker, unsigned port,
 {
     const struct sw_io *io = &worker->sw->options.io;
 
-    if (UNLIKELY(worker->watched))
-        return watched_transmit(worker, port, frames, count);
+    if (UNLIKELY(worker->instrumented))
+        return instruments_transmit(worker, port, frames, count);
     return io->transmit(io->context, worker->index, port, frames, count);
 }
 

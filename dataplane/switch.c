@@ -35,7 +35,7 @@ static bool allocate(struct sw *sw, const struct config *config)
     sw->links = calloc(sw->port_count, sizeof(*sw->links));
     sw->policy_states = calloc(policy_catalog()->count, sizeof(void *));
     if (!sw->ports || !sw->workers || !sw->owners || !sw->facts || !sw->links ||
-        !sw->policy_states || !macs_init(&sw->macs, sw->options.resident))
+        !sw->policy_states || !fdb_init(&sw->fdb, sw->options.resident))
         return false;
 
     for (unsigned port = 0; port < sw->port_count; port++) {
@@ -82,7 +82,7 @@ void sw_destroy(struct sw *sw)
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             for (struct rte_mbuf *frame = sw->ports[port].queues[priority].head, *next; frame;
                  frame = next) {
-                next = notes_of(frame)->next;
+                next = meta_of(frame)->next;
                 sw->options.io.free(sw->options.io.context, frame);
             }
         }
@@ -92,7 +92,7 @@ void sw_destroy(struct sw *sw)
     for (size_t n = 0; sw->policy_states && n < policy_catalog()->count; n++)
         free(sw->policy_states[n]);
     tables_release(sw);
-    macs_release(&sw->macs);
+    fdb_release(&sw->fdb);
     free(sw->policy_states);
     free(sw->links);
     free(sw->facts);
@@ -114,12 +114,12 @@ struct worker *sw_worker(const struct sw *sw, unsigned index)
 
 tick_t sw_maintain(struct sw *sw, tick_t now)
 {
-    tick_t step = sw_config(sw)->bridge.ageing / MAC_AGEING_STEPS;
+    tick_t step = sw_config(sw)->bridge.ageing / FDB_AGEING_STEPS;
 
     tables_reclaim(sw);
-    if (now >= sw->macs_aged_at + step) {
-        macs_age(&sw->macs);
-        sw->macs_aged_at = now;
+    if (now >= sw->fdb_aged_at + step) {
+        fdb_age(&sw->fdb);
+        sw->fdb_aged_at = now;
     }
-    return sw->macs_aged_at + step;
+    return sw->fdb_aged_at + step;
 }

@@ -9,10 +9,10 @@
 #pragma once
 
 #include "dataplane/frame.h"
-#include "dataplane/plan.h"
+#include "dataplane/qos/buffer_profile.h"
 
-struct itinerary;
-struct learnt;
+struct forecast_table;
+struct kernel_routes;
 struct sw;
 struct worker;
 
@@ -34,11 +34,12 @@ struct sw_io {
 
 struct sw_options {
     struct sw_io io;
-    const struct port_facts *facts; /* one for each port, or null */
+    const struct port_device_info *facts; /* one for each port, or null */
     uint64_t seed;
     uint64_t descriptors; /* the frame memory that there is for the buffer; 0 if unlimited */
     bool resident;        /* make the tables' memory at once rather than as it is used */
-    bool talks;           /* control takes and sends frames (punt.h, own.h), and may sw_learn */
+    bool has_slow_path;   /* control takes and sends frames (punt.h, own.h), and may
+                             sw_set_kernel_routes */
 };
 
 /* On success the switch owns `config`. Its links start up. */
@@ -57,12 +58,13 @@ int sw_rx_queue(const struct config *config, unsigned worker, unsigned port);
 /*
  * Changes, which each worker takes up at its next call. They fail only with nothing changed.
  * sw_apply takes a configuration from a live config_change, and owns it on success;
- * sw_learn likewise owns `learnt`, which replaces all that was learnt before, and
- * sw_set_itinerary its own, which may be null.
+ * sw_set_kernel_routes likewise owns `learnt`, which replaces all that was learnt before, and
+ * sw_set_forecast_table its own, which may be null.
  */
 int sw_apply(struct sw *sw, struct config *config, struct error *error);
-int sw_learn(struct sw *sw, struct learnt *learnt, struct error *error);
-int sw_set_itinerary(struct sw *sw, struct itinerary *itinerary, struct error *error);
+int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct error *error);
+int sw_set_forecast_table(struct sw *sw, struct forecast_table *forecast_table,
+                          struct error *error);
 int sw_set_link(struct sw *sw, unsigned port, bool up, struct error *error);
 int sw_set_storms(struct sw *sw, unsigned port, uint8_t drop, uint8_t forward, struct error *error);
 int sw_force_pause(struct sw *sw, unsigned port, uint8_t priorities, struct error *error);

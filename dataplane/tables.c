@@ -5,14 +5,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "dataplane/forecast/table.h"
 #include "dataplane/inspect/faults.h"
-#include "dataplane/paths/itinerary.h"
 #include "dataplane/state.h"
 
-static void setup_free(struct setup *setup)
+static void setup_free(struct config_tables *setup)
 {
     config_free(setup->config);
-    free(setup->plan);
+    free(setup->profile);
     free(setup);
 }
 
@@ -25,8 +25,8 @@ static void free_from(struct tables *tables)
             setup_free(tables->setup);
         if (--tables->fib->users == 0)
             fib_free(tables->fib);
-        if (tables->itinerary && --tables->itinerary->users == 0)
-            free(tables->itinerary);
+        if (tables->forecast_table && --tables->forecast_table->users == 0)
+            free(tables->forecast_table);
         instruments_release(&tables->instruments);
         free(tables);
         tables = older;
@@ -63,8 +63,8 @@ void tables_release(struct sw *sw)
 {
     free_from(sw->tables);
     sw->tables = NULL;
-    learnt_free(sw->learnt);
-    sw->learnt = NULL;
+    kernel_routes_free(sw->kernel);
+    sw->kernel = NULL;
 }
 
 static size_t tables_bytes(const struct sw *sw)
@@ -120,8 +120,8 @@ static void publish(struct sw *sw, struct tables *tables)
     instruments_hold(&tables->instruments);
     tables->setup->users++;
     tables->fib->users++;
-    if (tables->itinerary)
-        tables->itinerary->users++;
+    if (tables->forecast_table)
+        tables->forecast_table->users++;
     __atomic_store_n(&sw->tables, tables, __ATOMIC_RELEASE);
     tables_reclaim(sw);
 }
@@ -147,36 +147,36 @@ static bool give_policy_state(struct sw *sw, struct tables *tables, enum policy_
     return true;
 }
 
-static int fill_setup(struct sw *sw, struct tables *tables, struct setup *setup,
+static int fill_setup(struct sw *sw, struct tables *tables, struct config_tables *setup,
                       const struct config *config, struct error *error)
 {
-    int result = plan_make(config, sw->facts, &setup->plan, error);
+    int result = buffer_profile_make(config, sw->facts, &setup->profile, error);
 
     if (result)
         return result;
-    if (sw->options.descriptors && setup->plan->descriptors > sw->options.descriptors)
+    if (sw->options.descriptors && setup->profile->descriptors > sw->options.descriptors)
         return error_set(error, EINVAL,
                          "that needs memory for %" PRIu64
                          " frames and the switch started with %" PRIu64
                          "; put it in the file and restart",
-                         setup->plan->descriptors, sw->options.descriptors);
+                         setup->profile->descriptors, sw->options.descriptors);
     for (unsigned i = 0; i < config->vlan_count; i++)
         if (config->vlans[i].l3.address_count)
             setup->vlan_router[config->vlans[i].id] = (uint16_t)(i + 1);
 
     tables->setup = setup;
     tables->config = config;
-    tables->plan = setup->plan;
+    tables->profile = setup->profile;
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         if (!give_policy_state(sw, tables, kind))
             return error_no_memory(error);
-    return fib_build(config, sw->learnt, tables->fib, tables->generation, &tables->fib, error);
+    return fib_build(config, sw->kernel, tables->fib, tables->generation, &tables->fib, error);
 }
 
 int sw_apply(struct sw *sw, struct config *config, struct error *error)
 {
     struct tables *tables = sw->tables ? draft(sw) : first_draft(sw);
-    struct setup *setup = calloc(1, sizeof(*setup));
+    struct config_tables *setup = calloc(1, sizeof(*setup));
     int result = tables && setup ? fill_setup(sw, tables, setup, config, error) : -ENOMEM;
 
     if (result) {
@@ -190,9 +190,9 @@ int sw_apply(struct sw *sw, struct config *config, struct error *error)
     return 0;
 }
 
-int sw_learn(struct sw *sw, struct learnt *learnt, struct error *error)
+int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct error *error)
 {
-    if (!sw->options.talks)
+    if (!sw->options.has_slow_path)
         return error_set(error, EINVAL, "this switch has no slow path");
 
     struct tables *tables = draft(sw);
@@ -200,24 +200,24 @@ int sw_learn(struct sw *sw, struct learnt *learnt, struct error *error)
         return error_no_memory(error);
 
     int result =
-        fib_build(tables->config, learnt, tables->fib, tables->generation, &tables->fib, error);
+        fib_build(tables->config, kernel, tables->fib, tables->generation, &tables->fib, error);
     if (result) {
         free(tables);
         return result;
     }
-    learnt_free(sw->learnt);
-    sw->learnt = learnt;
+    kernel_routes_free(sw->kernel);
+    sw->kernel = kernel;
     publish(sw, tables);
     return 0;
 }
 
-int sw_set_itinerary(struct sw *sw, struct itinerary *itinerary, struct error *error)
+int sw_set_forecast_table(struct sw *sw, struct forecast_table *forecast_table, struct error *error)
 {
     struct tables *tables = draft(sw);
 
     if (!tables)
         return error_no_memory(error);
-    tables->itinerary = itinerary;
+    tables->forecast_table = forecast_table;
     publish(sw, tables);
     return 0;
 }

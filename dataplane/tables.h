@@ -5,15 +5,15 @@
  */
 #pragma once
 
-#include "dataplane/fib.h"
 #include "dataplane/inspect/instruments.h"
+#include "dataplane/l3/fib.h"
 #include "dataplane/policy.h"
 
 /* What follows from one configuration. Tables that differ only in links or routes share it. */
-struct setup {
+struct config_tables {
     unsigned users;
     struct config *config;
-    struct plan *plan;
+    struct buffer_profile *profile;
     uint16_t vlan_router[VLAN_IDS]; /* 1 + its place in config->vlans, or 0 */
 };
 
@@ -30,10 +30,13 @@ struct tables {
     uint32_t generation; /* from 1 */
     uint32_t clears;     /* from 1; a worker clears its counters when this changes */
     const struct config *config;
-    const struct plan *plan;
+    union {
+        const struct buffer_profile *profile;
+        const struct buffer_profile *plan; /* the name by which released policies know it */
+    };
     struct fib *fib;
-    struct itinerary *itinerary; /* or null */
-    struct setup *setup;
+    struct forecast_table *forecast_table; /* or null */
+    struct config_tables *setup;
     void *policy_states[POLICY_KINDS]; /* the first worker's; the others follow by the stride */
     size_t policy_strides[POLICY_KINDS];
     struct tables *older;             /* control's list of those not yet freed */

@@ -2,17 +2,17 @@
 
 #include <stdlib.h>
 
-#include "dataplane/egress.h"
-#include "dataplane/handoff.h"
-#include "dataplane/inspect/black_box.h"
+#include "dataplane/cpu/cpu_tx.h"
 #include "dataplane/inspect/faults.h"
-#include "dataplane/own.h"
+#include "dataplane/inspect/recorder.h"
 #include "dataplane/pages.h"
 #include "dataplane/paths/paths.h"
-#include "dataplane/pfc.h"
-#include "dataplane/queue.h"
-#include "dataplane/totals.h"
-#include "dataplane/tracking.h"
+#include "dataplane/qos/egress.h"
+#include "dataplane/qos/handoff.h"
+#include "dataplane/qos/pfc.h"
+#include "dataplane/qos/queue.h"
+#include "dataplane/qp/qp_track.h"
+#include "dataplane/stats/stats.h"
 
 int sw_rx_queue(const struct config *config, unsigned worker, unsigned port)
 {
@@ -27,9 +27,9 @@ static bool make_slow_path(struct worker *worker)
     bool resident = worker->sw->options.resident;
 
     worker->punts = pages_map(sizeof(*worker->punts), resident);
-    worker->own = pages_map(sizeof(*worker->own), resident);
-    worker->holds = pages_map(sizeof(*worker->holds), resident);
-    return worker->punts && worker->own && worker->holds;
+    worker->cpu_tx = pages_map(sizeof(*worker->cpu_tx), resident);
+    worker->neigh_queues = pages_map(sizeof(*worker->neigh_queues), resident);
+    return worker->punts && worker->cpu_tx && worker->neigh_queues;
 }
 
 bool worker_init(struct worker *worker, struct sw *sw, const struct config *config, unsigned index)
@@ -38,29 +38,29 @@ bool worker_init(struct worker *worker, struct sw *sw, const struct config *conf
     worker->index = index;
     worker->port_count = sw->port_count;
     worker->random.state = mix64(sw->options.seed + index * GOLDEN_RATIO_64);
-    worker->sweep_at = worker->fences_at = worker->probes_at = worker->questions_at = TICK_NEVER;
+    worker->sweep_at = worker->fences_at = worker->probes_at = worker->queries_at = TICK_NEVER;
     worker->paths = pages_map(sizeof(*worker->paths), sw->options.resident);
-    worker->lanes = calloc(sw->port_count, sizeof(struct lane *));
+    worker->rxqs = calloc(sw->port_count, sizeof(struct rxq *));
     worker->wake_at = calloc(sw->port_count, sizeof(*worker->wake_at));
-    if (!worker->paths || !worker->lanes || !worker->wake_at)
+    if (!worker->paths || !worker->rxqs || !worker->wake_at)
         return false;
     for (unsigned port = 0; port < sw->port_count; port++) {
         int queue = sw_rx_queue(config, index, port);
 
         if (queue < 0)
             continue;
-        worker->lanes[port] = aligned_alloc(CACHE_LINE, sizeof(struct lane));
-        if (!worker->lanes[port])
+        worker->rxqs[port] = aligned_alloc(CACHE_LINE, sizeof(struct rxq));
+        if (!worker->rxqs[port])
             return false;
-        memset(worker->lanes[port], 0, sizeof(struct lane));
-        if (!worker->lanes[worker->signal_port])
-            worker->signal_port = port;
+        memset(worker->rxqs[port], 0, sizeof(struct rxq));
+        if (!worker->rxqs[worker->oam_port])
+            worker->oam_port = port;
         if (queue == 0 && config->ports[port].rx_queues > 1)
             portset_add(&worker->spread, port);
     }
-    return qps_init(&worker->qps, (uint32_t)config->qps.capacity, sw->options.resident) &&
+    return qp_table_init(&worker->qps, (uint32_t)config->qps.capacity, sw->options.resident) &&
            (sw->worker_count == 1 || handoff_init(worker)) &&
-           (!sw->options.talks || make_slow_path(worker));
+           (!sw->options.has_slow_path || make_slow_path(worker));
 }
 
 void worker_release(struct worker *worker)
@@ -69,17 +69,17 @@ void worker_release(struct worker *worker)
         return;
     faults_release(worker);
     handoff_release(worker);
-    hold_release(worker);
+    neigh_queue_release(worker);
     if (worker->paths)
         fences_release(worker);
     pages_unmap(worker->paths, sizeof(*worker->paths));
     pages_unmap(worker->punts, sizeof(*worker->punts));
-    pages_unmap(worker->own, sizeof(*worker->own));
-    pages_unmap(worker->holds, sizeof(*worker->holds));
-    qps_release(&worker->qps);
-    for (unsigned port = 0; worker->lanes && port < worker->port_count; port++)
-        free(worker->lanes[port]);
-    free(worker->lanes);
+    pages_unmap(worker->cpu_tx, sizeof(*worker->cpu_tx));
+    pages_unmap(worker->neigh_queues, sizeof(*worker->neigh_queues));
+    qp_table_release(&worker->qps);
+    for (unsigned port = 0; worker->rxqs && port < worker->port_count; port++)
+        free(worker->rxqs[port]);
+    free(worker->rxqs);
     free(worker->wake_at);
 }
 
@@ -92,20 +92,20 @@ static void clear_port(struct port *port, tick_t now)
         struct pause_timer *timers[] = {&port->obeyed[priority], &port->imposed[priority]};
         double zero = 0;
 
-        POST(port->counters.queues[priority].peak_bytes, queue->bytes);
-        POST(queue->changed_at, now);
+        WRITE_ONCE(port->counters.queues[priority].peak_bytes, queue->bytes);
+        WRITE_ONCE(queue->changed_at, now);
         __atomic_store(&queue->byte_ticks, &zero, __ATOMIC_RELAXED);
         for (size_t i = 0; i < ARRAY_SIZE(timers); i++)
-            POST(timers[i]->total, sub_floor(timers[i]->until, now));
+            WRITE_ONCE(timers[i]->total, sub_floor(timers[i]->until, now));
     }
 }
 
-static void clear_lane(struct lane *lane)
+static void clear_rxq(struct rxq *rxq)
 {
-    counters_clear(&lane->counters, sizeof(lane->counters));
-    for (struct group *group = lane->groups; group < lane->groups + GROUPS; group++) {
-        POST(group->shared_peak_cells, group->held[CELLS].shared);
-        POST(group->headroom_peak_cells, group->held[CELLS].headroom);
+    counters_clear(&rxq->counters, sizeof(rxq->counters));
+    for (struct priority_group *group = rxq->groups; group < rxq->groups + GROUPS; group++) {
+        WRITE_ONCE(group->shared_peak_cells, group->held[CELLS].shared);
+        WRITE_ONCE(group->headroom_peak_cells, group->held[CELLS].headroom);
     }
 }
 
@@ -113,19 +113,19 @@ static void clear_counters(struct worker *worker)
 {
     struct sw *sw = worker->sw;
 
-    POST(worker->carried, worker_unaccounted(worker));
+    WRITE_ONCE(worker->carried, worker_unaccounted(worker));
     for (unsigned port = 0; port < sw->port_count; port++) {
-        if (worker->lanes[port])
-            clear_lane(worker->lanes[port]);
+        if (worker->rxqs[port])
+            clear_rxq(worker->rxqs[port]);
         if (sw->owners[port] == worker->index)
             clear_port(&sw->ports[port], worker->now);
     }
     counters_clear(&worker->counters, sizeof(worker->counters));
     faults_clear_counters(worker);
     for (int r = 0; r < RESOURCES; r++)
-        POST(worker->shared_peak[r], 0);
-    POST(worker->headroom_peak_cells, 0);
-    POST(worker->cleared_at, worker->now);
+        WRITE_ONCE(worker->shared_peak[r], 0);
+    WRITE_ONCE(worker->headroom_peak_cells, 0);
+    WRITE_ONCE(worker->cleared_at, worker->now);
 }
 
 void worker_adopt(struct worker *worker, const struct tables *tables)
@@ -133,7 +133,7 @@ void worker_adopt(struct worker *worker, const struct tables *tables)
     const struct tables *old = worker->tables;
 
     worker->tables = tables;
-    worker->watched = instruments_any(&tables->instruments);
+    worker->instrumented = instruments_any(&tables->instruments);
     if (old)
         faults_retire(worker, &old->instruments);
     if (!old || old->clears != tables->clears)
@@ -145,17 +145,17 @@ void worker_adopt(struct worker *worker, const struct tables *tables)
             continue;
         if (old && old->ports[port].up &&
             (!status->up || status->up_generation != old->ports[port].up_generation))
-            pfc_forget(worker, port);
+            pfc_link_down(worker, port);
         if (old && status->up && status->up_generation != old->ports[port].up_generation)
-            pfc_start_over(worker, port);
+            pfc_link_up(worker, port);
         worker_wake(worker, port);
     }
     worker->freed = true;
     paths_review_all(worker);
-    if (tables->itinerary)
-        worker->questions_at = 0;
-    if (worker->holds)
-        worker->holds->due = 0;
+    if (tables->forecast_table)
+        worker->queries_at = 0;
+    if (worker->neigh_queues)
+        worker->neigh_queues->due = 0;
     if (worker->qps.live && old && old->config->qps.ageing != tables->config->qps.ageing)
         worker->sweep_at = 0;
     worker->progress++;
@@ -166,7 +166,7 @@ unsigned worker_room(struct worker *worker, unsigned port)
 {
     /* A worker has no tables before its first poll. */
     if (worker->tables &&
-        UNLIKELY(worker->lanes[port]->pausing | worker->tables->ports[port].forced_pause) &&
+        UNLIKELY(worker->rxqs[port]->pausing | worker->tables->ports[port].forced_pause) &&
         pfc_stops_reading(worker, port))
         return 0;
     return worker->handoffs ? handoff_room(worker) : BURST;
@@ -189,31 +189,31 @@ static ALWAYS_INLINE tick_t serve_ports(struct worker *worker)
 
 static ALWAYS_INLINE tick_t serve_slow_path(struct worker *worker)
 {
-    const struct holds *holds = worker->holds;
+    const struct neigh_queues *neigh_queues = worker->neigh_queues;
 
-    if (!holds)
+    if (!neigh_queues)
         return TICK_NEVER;
-    if (UNLIKELY(mailbox_peek(worker->own)))
-        own_take(worker);
-    if (UNLIKELY(holds->count && holds->due <= worker->now))
-        hold_serve(worker);
-    return holds->count ? holds->due : TICK_NEVER;
+    if (UNLIKELY(msg_ring_peek(worker->cpu_tx)))
+        cpu_tx_poll(worker);
+    if (UNLIKELY(neigh_queues->count && neigh_queues->due <= worker->now))
+        neigh_queue_serve(worker);
+    return neigh_queues->count ? neigh_queues->due : TICK_NEVER;
 }
 
 static ALWAYS_INLINE tick_t qps_due(const struct worker *worker)
 {
-    return min_u64(min_u64(worker->sweep_at, worker->questions_at),
+    return min_u64(min_u64(worker->sweep_at, worker->queries_at),
                    min_u64(worker->probes_at, worker->fences_at));
 }
 
 static void serve_qps(struct worker *worker)
 {
     if (worker->sweep_at <= worker->now)
-        track_sweep(worker);
-    if (worker->questions_at <= worker->now)
-        survey_ask(worker);
+        qp_track_sweep(worker);
+    if (worker->queries_at <= worker->now)
+        topology_query_send(worker);
     if (worker->probes_at <= worker->now)
-        leaves_probe(worker);
+        far_leaves_probe(worker);
     if (worker->fences_at <= worker->now)
         fences_serve(worker);
 }
@@ -231,9 +231,9 @@ tick_t worker_poll(struct worker *worker, tick_t now)
     tick_t slow = serve_slow_path(worker);
     if (UNLIKELY(qps_due(worker) <= now))
         serve_qps(worker);
-    if (UNLIKELY(worker->watched)) {
+    if (UNLIKELY(worker->instrumented)) {
         slow = min_u64(slow, faults_serve(worker));
-        slow = min_u64(slow, black_box_poll(worker));
+        slow = min_u64(slow, flight_recorder_poll(worker));
     }
 
     tick_t next = serve_ports(worker);

@@ -1,7 +1,7 @@
 /* A worker's life, and what it does at the start of each call. */
 #pragma once
 
-#include "dataplane/buffer.h"
+#include "dataplane/qos/buffer.h"
 
 /* On failure, still call worker_release. */
 bool worker_init(struct worker *worker, struct sw *sw, const struct config *config, unsigned index);

@@ -3,10 +3,10 @@ base = declare_dependency(
   include_directories: root,
   dependencies: libm,
   link_with: static_library('base',
-    'address.c',
+    'net/address.c',
     'error.c',
-    'lldp.c',
-    'pause.c',
+    'net/lldp.c',
+    'net/pfc.c',
     'units.c',
     include_directories: root))
 
@@ -29,8 +29,8 @@ config = declare_dependency(
     'config/schema.c',
     'config/setting.c',
     'config/switch.c',
-    'config/text.c',
-    'config/text_file.c',
+    'text.c',
+    'text_file.c',
     'config/visit.c',
     dependencies: [base, iniparser]))
 
@@ -38,7 +38,7 @@ config = declare_dependency(
 libdeflate = dependency('libdeflate')
 icrc = declare_dependency(
   dependencies: [base, libdeflate],
-  link_with: static_library('icrc', 'icrc.c', dependencies: [base, libdeflate]))
+  link_with: static_library('icrc', 'net/icrc.c', dependencies: [base, libdeflate]))
 
 subdir('host')
 
@@ -47,22 +47,22 @@ jansson = dependency('jansson')
 ipc = declare_dependency(
   dependencies: [config, jansson],
   link_with: static_library('ipc',
-    'commands.c',
-    'events.c',
-    'inspect.c',
-    'ipc.c',
-    'ipc_client.c',
-    'ipc_reply.c',
+    'api/commands.c',
+    'api/events.c',
+    'api/inspect.c',
+    'api/ipc.c',
+    'api/ipc_client.c',
+    'api/ipc_reply.c',
     dependencies: [config, jansson]))
 
 subdir('forecast')
 
 # What a switch keeps of forecasts, and the plans that it makes from them.
-foresight = declare_dependency(
+forecast_plan = declare_dependency(
   dependencies: base,
-  link_with: static_library('foresight',
+  link_with: static_library('forecast_plan',
     'forecast/colouring.c',
-    'forecast/connections.c',
+    'forecast/announced_qps.c',
     'forecast/patterns.c',
     'forecast/timeline.c',
     'forecast/trust.c',

@@ -22,12 +22,12 @@ struct number {
     char unit[24]; /* what follows the number, without blanks around it */
 };
 
-struct unit {
+struct unit_suffix {
     const char *name;
     uint64_t size;
 };
 
-static const struct unit byte_units[] = {
+static const struct unit_suffix byte_units[] = {
     {"B", 1},         {"KB", KILO},     {"KiB", 1 << 10},
     {"MB", MEGA},     {"MiB", 1 << 20}, {"GB", GIGA},
     {"GiB", 1 << 30}, {"TB", TERA},     {"TiB", UINT64_C(1) << 40},
@@ -35,16 +35,16 @@ static const struct unit byte_units[] = {
     {NULL, 0},
 };
 
-static const struct unit speed_units[] = {
+static const struct unit_suffix speed_units[] = {
     {"bps", 1}, {"K", KILO}, {"M", MEGA}, {"G", GIGA}, {"T", TERA}, {NULL, 0},
 };
 
-static const struct unit time_units[] = {
+static const struct unit_suffix time_units[] = {
     {"ns", TICKS_PER_NS}, {"us", TICKS_PER_US}, {"ms", TICKS_PER_MS}, {"s", TICKS_PER_S}, {NULL, 0},
 };
 
 /* Read but never written. The micro sign and the Greek letter look alike. */
-static const struct unit other_time_units[] = {
+static const struct unit_suffix other_time_units[] = {
     {"\u00b5s", TICKS_PER_US}, {"\u03bcs", TICKS_PER_US}, {"nsec", TICKS_PER_NS},
     {"usec", TICKS_PER_US},    {"msec", TICKS_PER_MS},    {"sec", TICKS_PER_S},
     {"min", 60 * TICKS_PER_S}, {"h", 3600 * TICKS_PER_S}, {NULL, 0},
@@ -150,7 +150,7 @@ static int scale(const char *text, const struct number *number, uint64_t size, u
     return 0;
 }
 
-static uint64_t unit_size(const struct unit *units, const char *name)
+static uint64_t unit_size(const struct unit_suffix *units, const char *name)
 {
     while (units->name && strcasecmp(units->name, name) != 0)
         units++;
@@ -320,10 +320,10 @@ struct unit_text count_text(uint64_t count)
 
 struct unit_text bytes_text(uint64_t bytes)
 {
-    const struct unit *best = byte_units;
+    const struct unit_suffix *best = byte_units;
     struct unit_text out;
 
-    for (const struct unit *unit = byte_units; bytes && unit->name; unit++) {
+    for (const struct unit_suffix *unit = byte_units; bytes && unit->name; unit++) {
         if (unit->size > best->size && bytes % unit->size == 0)
             best = unit;
     }
@@ -332,13 +332,13 @@ struct unit_text bytes_text(uint64_t bytes)
 }
 
 /* Uses the largest of the rising `units` that holds the value in two decimals. */
-static struct unit_text decimal_text(uint64_t value, const struct unit *units)
+static struct unit_text decimal_text(uint64_t value, const struct unit_suffix *units)
 {
-    const struct unit *best = units;
+    const struct unit_suffix *best = units;
     char decimals[8] = "";
     struct unit_text out;
 
-    for (const struct unit *unit = units; unit->name; unit++) {
+    for (const struct unit_suffix *unit = units; unit->name; unit++) {
         if (unit->size <= value && value % unit->size * 100 % unit->size == 0)
             best = unit;
     }

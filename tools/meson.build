@@ -2,7 +2,7 @@
 smartcols = dependency('smartcols', include_type: 'system')
 tables = declare_dependency(
   dependencies: [base, jansson],
-  link_with: static_library('tables', 'cli/cell.c', 'cli/table.c',
+  link_with: static_library('tables', 'common/cell.c', 'common/table.c',
     dependencies: [base, jansson, smartcols]))
 
 subdir('lab/report')

@@ -3,27 +3,28 @@
 #include <sodium.h>
 #include <strings.h>
 
+#include "control/api/rows.h"
 #include "control/inspect/keys.h"
 #include "control/inspect/pcapng.h"
 #include "control/inspect/sessions.h"
-#include "control/rows.h"
-#include "lib/config/text.h"
+#include "dataplane/state.h"
+#include "lib/text.h"
 
-#define PIECE_BYTES (48 * 1024)
-#define PIECES 8 /* in one reply, which other clients wait for */
-#define PIECE_ROOM (PIECE_BYTES + LETTER_MAX_BYTES + (MAX_PORTS + 2) * PCAPNG_MAX_OVERHEAD_BYTES)
+#define CHUNK_BYTES (48 * 1024)
+#define CHUNKS_PER_REPLY 8 /* in one reply, which other clients wait for */
+#define CHUNK_CAPACITY (CHUNK_BYTES + MSG_MAX_BYTES + (MAX_PORTS + 2) * PCAPNG_MAX_OVERHEAD_BYTES)
 
-struct capture {
-    struct session session;
-    uint64_t packets, most;
+struct capture_session {
+    struct inspect_session session;
+    uint64_t packets, max_packets;
     bool has_begun;
-    uint8_t piece[PIECE_ROOM];
-    char encoded[sodium_base64_ENCODED_LEN(PIECE_ROOM, sodium_base64_VARIANT_ORIGINAL)];
+    uint8_t chunk[CHUNK_CAPACITY];
+    char encoded[sodium_base64_ENCODED_LEN(CHUNK_CAPACITY, sodium_base64_VARIANT_ORIGINAL)];
 };
 
 static int take_reason(void *context, const char *name, struct error *error)
 {
-    struct nearest nearest = {.word = name};
+    struct nearest_word nearest = {.word = name};
     uint64_t *kinds = context;
 
     if (!strcasecmp(name, "any") || !strcasecmp(name, "all")) {
@@ -49,11 +50,11 @@ static uint64_t directions_of(const struct capture_keys *keys)
     bool both =
         keys->direction == CAPTURE_BOTH || (keys->direction == CAPTURE_AUTO && !keys->drops);
 
-    return (uint64_t)(both || keys->direction == CAPTURE_IN) << SNIFFED_IN |
-           (uint64_t)(both || keys->direction == CAPTURE_OUT) << SNIFFED_OUT;
+    return (uint64_t)(both || keys->direction == CAPTURE_IN) << CAPTURED_IN |
+           (uint64_t)(both || keys->direction == CAPTURE_OUT) << CAPTURED_OUT;
 }
 
-static int begin(struct session *session, const struct command_call *call, tick_t now,
+static int begin(struct inspect_session *session, const struct command_call *call, tick_t now,
                  struct error *error)
 {
     struct capture_keys keys = {0};
@@ -61,33 +62,36 @@ static int begin(struct session *session, const struct command_call *call, tick_
     if (command_keys(call, &keys, error))
         return -EINVAL;
 
-    struct sniffer_spec spec = {.kinds = directions_of(&keys),
-                                .snap_bytes = (uint32_t)keys.snap_bytes,
-                                .buffer_bytes = keys.buffer_bytes};
-    int result = keys.drops ? list_read("drops", keys.drops, take_reason, &spec.kinds, error) : 0;
+    struct capture_tap_spec spec = {.kinds = directions_of(&keys),
+                                    .snap_bytes = (uint32_t)keys.snap_bytes,
+                                    .buffer_bytes = keys.buffer_bytes};
+    int result =
+        keys.drops ? keys_parse_list("drops", keys.drops, take_reason, &spec.kinds, error) : 0;
     if (!result)
-        result = filter_read(sw_config(session->sw), &keys.filter, &spec.filter, error);
+        result = keys_parse_filter(sw_config(session->sw), &keys.filter, &spec.filter, error);
     if (result)
         return result;
 
-    struct sniffer *sniffer = sniffer_new(session->sw, &spec);
+    struct capture_tap *sniffer = capture_tap_new(session->sw, &spec);
     if (!sniffer)
         return error_no_memory(error);
     session->instrument = &sniffer->instrument;
-    session->ends_at = end_of(now, keys.duration);
-    ((struct capture *)session)->most = keys.count == SETTING_NONE ? UINT64_MAX : keys.count;
+    session->ends_at = keys_end_time(now, keys.duration);
+    ((struct capture_session *)session)->max_packets =
+        keys.count == SETTING_NONE ? UINT64_MAX : keys.count;
     return 0;
 }
 
-static bool is_full(struct session *session)
+static bool is_full(struct inspect_session *session)
 {
-    const struct capture *capture = (struct capture *)session;
+    const struct capture_session *capture = (struct capture_session *)session;
 
-    return capture->packets == capture->most;
+    return capture->packets == capture->max_packets;
 }
 
 /* Every port is an interface, so that their numbers are the switch's. */
-static uint8_t *write_head(uint8_t *to, const struct config *config, const struct sniffer *sniffer)
+static uint8_t *write_head(uint8_t *to, const struct config *config,
+                           const struct capture_tap *sniffer)
 {
     to = pcapng_section(to, "rocesw " ROCESW_VERSION);
     for (unsigned port = 0; port < config->port_count; port++)
@@ -95,7 +99,8 @@ static uint8_t *write_head(uint8_t *to, const struct config *config, const struc
     return to;
 }
 
-static uint8_t *write_copy(uint8_t *to, const struct session *session, const struct sniffed *copy)
+static uint8_t *write_copy(uint8_t *to, const struct inspect_session *session,
+                           const struct captured_frame *copy)
 {
     struct pcapng_packet packet = {.interface = copy->port,
                                    .wall_ns = session_wall_ns(session, copy->at),
@@ -108,52 +113,53 @@ static uint8_t *write_copy(uint8_t *to, const struct session *session, const str
         snprintf(comment, sizeof(comment), "dropped: %s", drop_labels[copy->kind].name);
         packet.comment = comment;
     } else {
-        packet.direction = copy->kind == SNIFFED_IN ? PCAPNG_INBOUND : PCAPNG_OUTBOUND;
+        packet.direction = copy->kind == CAPTURED_IN ? PCAPNG_INBOUND : PCAPNG_OUTBOUND;
     }
     return pcapng_packet(to, &packet);
 }
 
-/* Returns its length, which is short of PIECE_BYTES only if there is no more for now. */
-static size_t fill_piece(struct capture *capture, struct sniffer *sniffer)
+/* Returns its length, which is short of CHUNK_BYTES only if there is no more for now. */
+static size_t fill_chunk(struct capture_session *capture, struct capture_tap *sniffer)
 {
-    uint8_t *end = capture->piece;
-    struct sniffed copy;
+    uint8_t *end = capture->chunk;
+    struct captured_frame copy;
 
     if (!capture->has_begun)
         end = write_head(end, sw_config(capture->session.sw), sniffer);
     capture->has_begun = true;
-    while (end < capture->piece + PIECE_BYTES && !is_full(&capture->session) &&
-           sniffer_peek(sniffer, &copy)) {
+    while (end < capture->chunk + CHUNK_BYTES && !is_full(&capture->session) &&
+           capture_tap_peek(sniffer, &copy)) {
         end = write_copy(end, &capture->session, &copy);
-        sniffer_discard(sniffer, &copy);
+        capture_tap_consume(sniffer, &copy);
         capture->packets++;
     }
-    return (size_t)(end - capture->piece);
+    return (size_t)(end - capture->chunk);
 }
 
-static enum progress collect(struct session *session, bool is_still, json_t *result)
+static enum collect_progress collect(struct inspect_session *session, bool is_quiescent,
+                                     json_t *result)
 {
-    struct capture *capture = (struct capture *)session;
-    struct sniffer *sniffer = (struct sniffer *)session->instrument;
-    json_t *pieces = json_array();
+    struct capture_session *capture = (struct capture_session *)session;
+    struct capture_tap *sniffer = (struct capture_tap *)session->instrument;
+    json_t *chunks = json_array();
     bool has_more = true;
 
-    for (unsigned n = 0; has_more && n < PIECES; n++) {
-        size_t length = fill_piece(capture, sniffer);
+    for (unsigned n = 0; has_more && n < CHUNKS_PER_REPLY; n++) {
+        size_t length = fill_chunk(capture, sniffer);
 
-        sodium_bin2base64(capture->encoded, sizeof(capture->encoded), capture->piece, length,
+        sodium_bin2base64(capture->encoded, sizeof(capture->encoded), capture->chunk, length,
                           sodium_base64_VARIANT_ORIGINAL);
         if (length)
-            json_array_append_new(pieces, json_string_nocheck(capture->encoded));
-        has_more = length >= PIECE_BYTES;
+            json_array_append_new(chunks, json_string_nocheck(capture->encoded));
+        has_more = length >= CHUNK_BYTES;
     }
-    put(result, "pcapng", pieces);
+    put(result, "pcapng", chunks);
     put_count(result, "packets", capture->packets);
-    put_count(result, "missed_packets", sniffer_missed(sniffer));
+    put_count(result, "missed_packets", capture_tap_missed(sniffer));
     if (has_more)
         return PROGRESS_MORE;
-    return is_still || is_full(session) ? PROGRESS_DONE : PROGRESS_WAITING;
+    return is_quiescent || is_full(session) ? PROGRESS_DONE : PROGRESS_WAITING;
 }
 
-const struct session_kind capture_kind = {sizeof(struct capture), INSTRUMENT_SNIFFER, begin,
-                                          is_full, collect};
+const struct inspect_session_ops capture_session_ops = {
+    sizeof(struct capture_session), INSTRUMENT_CAPTURE_TAP, begin, is_full, collect};

@@ -7,13 +7,14 @@ void inspect_init(struct inspect *inspect, struct sw *sw)
 
 void inspect_release(struct inspect *inspect)
 {
-    injected_release(&inspect->injected);
+    injected_faults_release(&inspect->injected);
     sessions_release(&inspect->sessions);
 }
 
 tick_t inspect_poll(struct inspect *inspect, tick_t now)
 {
-    return min_u64(injected_poll(&inspect->injected, now), sessions_poll(&inspect->sessions, now));
+    return min_u64(injected_faults_poll(&inspect->injected, now),
+                   sessions_poll(&inspect->sessions, now));
 }
 
 bool inspect_handles(enum command_id id)
@@ -21,24 +22,24 @@ bool inspect_handles(enum command_id id)
     return id == COMMAND_SHOW_FAULTS || (id >= COMMAND_CAPTURE && id <= COMMAND_FAULT_REMOVE);
 }
 
-static int carry_out(struct inspect *inspect, const struct command_call *call, tick_t now,
-                     json_t *result, struct error *error)
+static int dispatch(struct inspect *inspect, const struct command_call *call, tick_t now,
+                    json_t *result, struct error *error)
 {
     switch (call->id) {
     case COMMAND_SHOW_FAULTS:
-        return injected_show(&inspect->injected, now, result, error);
+        return injected_faults_show(&inspect->injected, now, result, error);
     case COMMAND_CAPTURE:
-        return sessions_begin(&inspect->sessions, &capture_kind, call, now, result, error);
+        return sessions_begin(&inspect->sessions, &capture_session_ops, call, now, result, error);
     case COMMAND_TRACE:
-        return sessions_begin(&inspect->sessions, &trace_kind, call, now, result, error);
+        return sessions_begin(&inspect->sessions, &trace_session_ops, call, now, result, error);
     case COMMAND_RECORD:
-        return sessions_begin(&inspect->sessions, &record_kind, call, now, result, error);
+        return sessions_begin(&inspect->sessions, &record_session_ops, call, now, result, error);
     case COMMAND_COLLECT:
         return sessions_collect(&inspect->sessions, call, now, result, error);
     case COMMAND_FAULT_REMOVE:
-        return injected_remove(&inspect->injected, call, error);
+        return injected_faults_remove(&inspect->injected, call, error);
     default:
-        return injected_add(&inspect->injected, call, now, result, error);
+        return injected_faults_add(&inspect->injected, call, now, result, error);
     }
 }
 
@@ -49,7 +50,7 @@ int inspect_command(struct inspect *inspect, const struct command_call *call, ti
 
     inspect_poll(inspect, now);
 
-    int status = made ? carry_out(inspect, call, now, made, error) : error_no_memory(error);
+    int status = made ? dispatch(inspect, call, now, made, error) : error_no_memory(error);
     if (status)
         json_decref(made);
     else

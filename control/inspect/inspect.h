@@ -1,12 +1,12 @@
 /* The commands that attach instruments to a switch. For the control thread. */
 #pragma once
 
-#include "control/inspect/injected.h"
+#include "control/inspect/faults.h"
 #include "control/inspect/sessions.h"
 
 struct inspect {
-    struct injected injected;
-    struct sessions sessions;
+    struct injected_faults injected;
+    struct inspect_sessions sessions;
 };
 
 void inspect_init(struct inspect *inspect, struct sw *sw);

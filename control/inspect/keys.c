@@ -2,13 +2,13 @@
 
 #include <errno.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define BLANKS " \t"
 
-int list_read(const char *key, const char *list,
-              int (*take)(void *context, const char *item, struct error *error), void *context,
-              struct error *error)
+int keys_parse_list(const char *key, const char *list,
+                    int (*take)(void *context, const char *item, struct error *error),
+                    void *context, struct error *error)
 {
     bool has_more;
     int result;
@@ -48,19 +48,19 @@ static int take_port(void *context, const char *name, struct error *error)
     return result;
 }
 
-int ports_read(const struct config *config, const char *key, const char *list,
-               struct portset *ports, struct error *error)
+int keys_parse_ports(const struct config *config, const char *key, const char *list,
+                     struct portset *ports, struct error *error)
 {
     *ports = (struct portset){0};
     if (list)
-        return list_read(key, list, take_port, &(struct port_reader){config, ports}, error);
+        return keys_parse_list(key, list, take_port, &(struct port_reader){config, ports}, error);
     for (unsigned port = 0; port < config->port_count; port++)
         portset_add(ports, port);
     return 0;
 }
 
-int filter_read(const struct config *config, const struct filter_keys *keys,
-                struct frame_filter *filter, struct error *error)
+int keys_parse_filter(const struct config *config, const struct filter_keys *keys,
+                      struct frame_filter *filter, struct error *error)
 {
     *filter = (struct frame_filter){.choice = keys->choice};
     if (keys->text && !keys->bpf)
@@ -68,6 +68,6 @@ int filter_read(const struct config *config, const struct filter_keys *keys,
             error, EINVAL,
             "the switch compiles no filter: `rocesw` does that itself, and sends bpf=");
 
-    int result = ports_read(config, "port", keys->ports, &filter->ports, error);
+    int result = keys_parse_ports(config, "port", keys->ports, &filter->ports, error);
     return result || !keys->bpf ? result : frame_filter_load(filter, keys->bpf, error);
 }

@@ -1,24 +1,24 @@
 /* From the text of an instrument's keys to what the dataplane takes. Failures are -EINVAL. */
 #pragma once
 
-#include "dataplane/inspect/choice.h"
-#include "lib/commands.h"
+#include "dataplane/inspect/filter.h"
+#include "lib/api/commands.h"
 
 /* Hands `take` each item of a list with commas between. Errors begin with `key`. */
-int list_read(const char *key, const char *list,
-              int (*take)(void *context, const char *item, struct error *error), void *context,
-              struct error *error);
+int keys_parse_list(const char *key, const char *list,
+                    int (*take)(void *context, const char *item, struct error *error),
+                    void *context, struct error *error);
 
 /* A null `list` gives every port. */
-int ports_read(const struct config *config, const char *key, const char *list,
-               struct portset *ports, struct error *error);
+int keys_parse_ports(const struct config *config, const char *key, const char *list,
+                     struct portset *ports, struct error *error);
 
 /* On success the caller owns the filter's program. */
-int filter_read(const struct config *config, const struct filter_keys *keys,
-                struct frame_filter *filter, struct error *error);
+int keys_parse_filter(const struct config *config, const struct filter_keys *keys,
+                      struct frame_filter *filter, struct error *error);
 
 /* When something that begins now and lasts `duration`, which may be unlimited, ends. */
-static inline tick_t end_of(tick_t now, tick_t duration)
+static inline tick_t keys_end_time(tick_t now, tick_t duration)
 {
     return duration == SETTING_NONE ? TICK_NEVER : now + duration;
 }

@@ -5,42 +5,43 @@
 #include <errno.h>
 #include <math.h>
 
+#include "control/api/rows.h"
 #include "control/inspect/keys.h"
 #include "control/inspect/sessions.h"
-#include "control/rows.h"
-#include "dataplane/inspect/black_box.h"
+#include "dataplane/inspect/recorder.h"
+#include "dataplane/state.h"
 #include "lib/config/pins.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
-#define ROWS_A_REPLY 2048
+#define ROWS_PER_REPLY 2048
 
 /* A worker's samples, one after another. */
-struct playback {
+struct sample_cursor {
     uint64_t cursor;
-    const uint64_t *is, *next; /* `next` is null at the end */
+    const uint64_t *current, *next; /* `next` is null at the end */
 };
 
-struct record {
-    struct session session;
-    struct black_box_spec spec;
-    struct ini_name qp_names[BLACK_BOX_QPS];
+struct record_session {
+    struct inspect_session session;
+    struct flight_recorder_spec spec;
+    struct ini_name qp_names[FLIGHT_RECORDER_QPS];
     unsigned series; /* two for each of the switch's ports, then the QPs */
-    bool is_playing;
-    struct playback playbacks[MAX_WORKERS];
+    bool is_exporting;
+    struct sample_cursor playbacks[MAX_WORKERS];
     tick_t origin, end, longest_gap;
     uint64_t samples;
 };
 
 static int take_qp(void *context, const char *item, struct error *error)
 {
-    struct record *record = context;
-    struct frame_choice choice = frame_filter_any().choice;
+    struct record_session *record = context;
+    struct frame_match choice = frame_filter_any().choice;
     struct pin pin = {0};
     uint64_t qp;
 
-    if (record->spec.qp_count == BLACK_BOX_QPS)
-        return error_set(error, EINVAL, "at most %d can be recorded", BLACK_BOX_QPS);
+    if (record->spec.qp_count == FLIGHT_RECORDER_QPS)
+        return error_set(error, EINVAL, "at most %d can be recorded", FLIGHT_RECORDER_QPS);
     if (!count_parse(item, &qp, error) && qp <= BTH_24_BITS)
         pin.qp = (uint32_t)qp;
     else if (pin_parse(item, &pin, error))
@@ -64,21 +65,21 @@ static unsigned lowest_lossless(const struct sw *sw, const struct portset *ports
     unsigned lossless = 0;
 
     FOR_EACH_PORT (port, ports, sw->port_count)
-        lossless |= sw->tables->plan->ports[port].lossless;
+        lossless |= sw->tables->profile->ports[port].lossless;
     return lossless ? (unsigned)__builtin_ctz(lossless) : 0;
 }
 
-static int begin(struct session *session, const struct command_call *call, tick_t now,
+static int begin(struct inspect_session *session, const struct command_call *call, tick_t now,
                  struct error *error)
 {
-    struct record *record = (struct record *)session;
-    struct black_box_spec *spec = &record->spec;
+    struct record_session *record = (struct record_session *)session;
+    struct flight_recorder_spec *spec = &record->spec;
     struct record_keys keys = {0};
-    struct black_box *box;
+    struct flight_recorder *box;
 
     if (command_keys(call, &keys, error) ||
-        ports_read(sw_config(session->sw), "port", keys.ports, &spec->ports, error) ||
-        (keys.qps && list_read("qps", keys.qps, take_qp, record, error)))
+        keys_parse_ports(sw_config(session->sw), "port", keys.ports, &spec->ports, error) ||
+        (keys.qps && keys_parse_list("qps", keys.qps, take_qp, record, error)))
         return -EINVAL;
     spec->priority = keys.priority == SETTING_AUTO ? lowest_lossless(session->sw, &spec->ports)
                                                    : (unsigned)keys.priority;
@@ -88,154 +89,161 @@ static int begin(struct session *session, const struct command_call *call, tick_
     spec->before = keys.before;
     spec->after = keys.after;
 
-    int result = black_box_new(session->sw, spec, &box, error);
+    int result = flight_recorder_new(session->sw, spec, &box, error);
     if (result)
         return result;
     session->instrument = &box->instrument;
-    session->ends_at = end_of(now, keys.wait);
+    session->ends_at = keys_end_time(now, keys.wait);
     return 0;
 }
 
-static const struct black_box *box_of(const struct record *record)
+static const struct flight_recorder *recorder_of(const struct record_session *record)
 {
-    return (const struct black_box *)record->session.instrument;
+    return (const struct flight_recorder *)record->session.instrument;
 }
 
-static bool has_triggered(const struct record *record)
+static bool has_triggered(const struct record_session *record)
 {
-    return PEEK(box_of(record)->triggered_at) != TICK_NEVER;
+    return READ_ONCE(recorder_of(record)->triggered_at) != TICK_NEVER;
 }
 
-static bool is_full(struct session *session)
+static bool is_full(struct inspect_session *session)
 {
-    const struct record *record = (struct record *)session;
+    const struct record_session *record = (struct record_session *)session;
 
     if (has_triggered(record))
         session->ends_at = TICK_NEVER; /* that was only for the wait */
-    return black_box_is_done(box_of(record));
+    return flight_recorder_is_done(recorder_of(record));
 }
 
-static void advance(struct record *record, unsigned worker)
+static void advance(struct record_session *record, unsigned worker)
 {
-    struct playback *playback = &record->playbacks[worker];
+    struct sample_cursor *playback = &record->playbacks[worker];
 
-    playback->is = playback->next;
-    playback->next = black_box_sample(box_of(record), worker, &playback->cursor);
+    playback->current = playback->next;
+    playback->next = flight_recorder_sample(recorder_of(record), worker, &playback->cursor);
 }
 
-/* Leaves each worker at its first sample. One that took none has a null `is`. */
-static void rewind_all(struct record *record)
+/* Leaves each worker at its first sample. One that took none has a null `current`. */
+static void rewind_all(struct record_session *record)
 {
-    for (unsigned worker = 0; worker < box_of(record)->worker_count; worker++) {
-        record->playbacks[worker] = (struct playback){0};
+    for (unsigned worker = 0; worker < recorder_of(record)->worker_count; worker++) {
+        record->playbacks[worker] = (struct sample_cursor){0};
         advance(record, worker);
         advance(record, worker);
     }
 }
 
-static void survey(struct record *record)
+static void measure_time_range(struct record_session *record)
 {
-    record->origin = box_of(record)->triggered_at;
+    record->origin = recorder_of(record)->triggered_at;
     rewind_all(record);
-    for (unsigned worker = 0; worker < box_of(record)->worker_count; worker++) {
-        const struct playback *playback = &record->playbacks[worker];
+    for (unsigned worker = 0; worker < recorder_of(record)->worker_count; worker++) {
+        const struct sample_cursor *playback = &record->playbacks[worker];
 
         for (; playback->next; advance(record, worker)) {
-            record->origin = min_u64(record->origin, *playback->is);
+            record->origin = min_u64(record->origin, *playback->current);
             record->end = max_u64(record->end, *playback->next);
-            record->longest_gap = max_u64(record->longest_gap, *playback->next - *playback->is);
+            record->longest_gap =
+                max_u64(record->longest_gap, *playback->next - *playback->current);
             record->samples++;
         }
     }
     rewind_all(record);
 }
 
-static json_int_t ns_of(const struct record *record, tick_t at)
+static json_int_t ns_of(const struct record_session *record, tick_t at)
 {
     return (json_int_t)(sub_floor(at, record->origin) / TICKS_PER_NS);
 }
 
 /* A count that `clear` has reset meanwhile has grown by all that it holds. */
-static json_int_t growth(const uint64_t *was, const uint64_t *is, unsigned reading)
+static json_int_t counter_delta(const uint64_t *previous, const uint64_t *current, unsigned reading)
 {
-    return (json_int_t)(is[reading] >= was[reading] ? is[reading] - was[reading] : is[reading]);
+    return (json_int_t)(current[reading] >= previous[reading] ? current[reading] - previous[reading]
+                                                              : current[reading]);
 }
 
-static size_t port_offset(const struct record *record, unsigned port)
+static size_t port_offset(const struct record_session *record, unsigned port)
 {
     const struct sw *sw = record->session.sw;
     size_t offset = 1;
 
-    FOR_EACH_PORT (each, &box_of(record)->reels[sw->owners[port]].ports, sw->port_count)
+    FOR_EACH_PORT (each, &recorder_of(record)->rings[sw->owners[port]].ports, sw->port_count)
         offset += each < port ? PORT_READINGS : 0;
     return offset;
 }
 
 /* start_ns, end_ns, queue_bytes, peak_queue_bytes, paused_ns, wire_bytes, pauses, marks, drops */
-static json_t *link_row(const struct record *record, const struct playback *playback, size_t offset,
-                        bool leaves)
+static json_t *link_row(const struct record_session *record, const struct sample_cursor *playback,
+                        size_t offset, bool is_egress)
 {
-    const uint64_t *was = playback->is + offset, *is = playback->next + offset;
-    json_int_t start = ns_of(record, *playback->is), end = ns_of(record, *playback->next);
-    double ns = (double)max_u64(*playback->next - *playback->is, 1) / TICKS_PER_NS;
-    json_int_t mean = llround((double)growth(was, is, READING_QUEUE_AREA) / ns);
-    uint64_t peak =
-        max_u64((uint64_t)mean, max_u64(was[READING_QUEUE_BYTES], is[READING_QUEUE_BYTES]));
+    const uint64_t *previous = playback->current + offset, *current = playback->next + offset;
+    json_int_t start = ns_of(record, *playback->current), end = ns_of(record, *playback->next);
+    double ns = (double)max_u64(*playback->next - *playback->current, 1) / TICKS_PER_NS;
+    json_int_t mean = llround((double)counter_delta(previous, current, READING_QUEUE_AREA) / ns);
+    uint64_t peak = max_u64((uint64_t)mean,
+                            max_u64(previous[READING_QUEUE_BYTES], current[READING_QUEUE_BYTES]));
 
-    if (leaves)
+    if (is_egress)
         return json_pack("[IIIIIIIII]", start, end, mean, (json_int_t)peak,
-                         growth(was, is, READING_OBEYED_NS), growth(was, is, READING_TX_BYTES),
-                         growth(was, is, READING_XOFF_RECEIVED), growth(was, is, READING_MARKS),
-                         growth(was, is, READING_QUEUE_DROPS));
-    return json_pack("[IIiiIIIiI]", start, end, 0, 0, growth(was, is, READING_IMPOSED_NS),
-                     growth(was, is, READING_RX_BYTES), growth(was, is, READING_XOFF_SENT), 0,
-                     growth(was, is, READING_INGRESS_DROPS));
+                         counter_delta(previous, current, READING_OBEYED_NS),
+                         counter_delta(previous, current, READING_TX_BYTES),
+                         counter_delta(previous, current, READING_XOFF_RECEIVED),
+                         counter_delta(previous, current, READING_MARKS),
+                         counter_delta(previous, current, READING_QUEUE_DROPS));
+    return json_pack("[IIiiIIIiI]", start, end, 0, 0,
+                     counter_delta(previous, current, READING_IMPOSED_NS),
+                     counter_delta(previous, current, READING_RX_BYTES),
+                     counter_delta(previous, current, READING_XOFF_SENT), 0,
+                     counter_delta(previous, current, READING_INGRESS_DROPS));
 }
 
 /* Adds rows to `series`, and says whether that was the last of them. */
-static bool play_link(struct record *record, json_t *series, json_t *rows)
+static bool export_link(struct record_session *record, json_t *series, json_t *rows)
 {
     const struct sw *sw = record->session.sw;
     const struct config *config = sw_config(sw);
     unsigned port = record->series / 2, worker = sw->owners[port];
-    const struct playback *playback = &record->playbacks[worker];
-    const struct port_plan *plan = &sw->tables->plan->ports[port];
-    bool leaves = record->series % 2 == 0;
+    const struct sample_cursor *playback = &record->playbacks[worker];
+    const struct port_profile *plan = &sw->tables->profile->ports[port];
+    bool is_egress = record->series % 2 == 0;
     size_t offset = port_offset(record, port);
     struct ini_name name = {""};
 
-    APPEND(&name, "%s>%s", leaves ? config->name : config->ports[port].name,
-           leaves ? config->ports[port].name : config->name);
+    APPEND(&name, "%s>%s", is_egress ? config->name : config->ports[port].name,
+           is_egress ? config->ports[port].name : config->name);
     put_text(series, "link", name.text);
-    put_optional(series, "speed_bps", leaves ? plan->speed_bps : plan->wire_bps);
-    for (unsigned n = 0; n < ROWS_A_REPLY && playback->next; n++, advance(record, worker))
-        json_array_append_new(rows, link_row(record, playback, offset, leaves));
+    put_optional(series, "speed_bps", is_egress ? plan->speed_bps : plan->wire_bps);
+    for (unsigned n = 0; n < ROWS_PER_REPLY && playback->next; n++, advance(record, worker))
+        json_array_append_new(rows, link_row(record, playback, offset, is_egress));
     return !playback->next;
 }
 
 /* Takes each worker up to `until`, and adds what the QP has done by then to `sums`. */
-static void sum_qp(struct record *record, unsigned qp, tick_t until, json_int_t *sums)
+static void sum_qp(struct record_session *record, unsigned qp, tick_t until, json_int_t *sums)
 {
-    for (unsigned worker = 0; worker < box_of(record)->worker_count; worker++) {
-        const struct playback *playback = &record->playbacks[worker];
-        size_t offset = box_of(record)->reels[worker].sample_words -
+    for (unsigned worker = 0; worker < recorder_of(record)->worker_count; worker++) {
+        const struct sample_cursor *playback = &record->playbacks[worker];
+        size_t offset = recorder_of(record)->rings[worker].sample_words -
                         (size_t)(record->spec.qp_count - qp) * QP_READINGS;
 
         for (; playback->next && *playback->next <= until; advance(record, worker))
             for (unsigned reading = 0; reading < QP_READINGS; reading++)
-                sums[reading] += growth(playback->is + offset, playback->next + offset, reading);
+                sums[reading] +=
+                    counter_delta(playback->current + offset, playback->next + offset, reading);
     }
 }
 
 /* start_ns, end_ns, rx_bytes, tx_bytes, marked_packets; at the first worker's times. */
-static bool play_qp(struct record *record, json_t *series, json_t *rows)
+static bool export_qp(struct record_session *record, json_t *series, json_t *rows)
 {
     unsigned qp = record->series - 2 * record->session.sw->port_count;
-    const struct playback *first = &record->playbacks[0];
+    const struct sample_cursor *first = &record->playbacks[0];
 
     put_text(series, "qp", record->qp_names[qp].text);
-    for (unsigned n = 0; n < ROWS_A_REPLY && first->next; n++) {
-        tick_t start = *first->is, end = *first->next;
+    for (unsigned n = 0; n < ROWS_PER_REPLY && first->next; n++) {
+        tick_t start = *first->current, end = *first->next;
         json_int_t sums[QP_READINGS] = {0};
 
         sum_qp(record, qp, end, sums);
@@ -248,10 +256,10 @@ static bool play_qp(struct record *record, json_t *series, json_t *rows)
     return !first->next;
 }
 
-static json_t *summary_of(const struct record *record)
+static json_t *summary_of(const struct record_session *record)
 {
     json_t *summary = json_object();
-    tick_t triggered_at = box_of(record)->triggered_at;
+    tick_t triggered_at = recorder_of(record)->triggered_at;
 
     put_text(summary, "switch", sw_config(record->session.sw)->name);
     put_count(summary, "priority", record->spec.priority);
@@ -264,17 +272,18 @@ static json_t *summary_of(const struct record *record)
     return summary;
 }
 
-static enum progress collect(struct session *session, bool is_still, json_t *result)
+static enum collect_progress collect(struct inspect_session *session, bool is_quiescent,
+                                     json_t *result)
 {
-    struct record *record = (struct record *)session;
+    struct record_session *record = (struct record_session *)session;
     unsigned links = 2 * session->sw->port_count;
 
     put_flag(result, "triggered", has_triggered(record));
-    if (!is_still || !has_triggered(record))
-        return is_still ? PROGRESS_DONE : PROGRESS_WAITING;
-    if (!record->is_playing)
-        survey(record);
-    record->is_playing = true;
+    if (!is_quiescent || !has_triggered(record))
+        return is_quiescent ? PROGRESS_DONE : PROGRESS_WAITING;
+    if (!record->is_exporting)
+        measure_time_range(record);
+    record->is_exporting = true;
     while (record->series < links && !portset_has(&record->spec.ports, record->series / 2))
         record->series++;
     if (record->series == links + record->spec.qp_count) {
@@ -283,7 +292,7 @@ static enum progress collect(struct session *session, bool is_still, json_t *res
     }
 
     json_t *series = json_object(), *rows = json_array();
-    if ((record->series < links ? play_link : play_qp)(record, series, rows)) {
+    if ((record->series < links ? export_link : export_qp)(record, series, rows)) {
         record->series++;
         rewind_all(record);
     }
@@ -292,5 +301,5 @@ static enum progress collect(struct session *session, bool is_still, json_t *res
     return PROGRESS_MORE;
 }
 
-const struct session_kind record_kind = {sizeof(struct record), INSTRUMENT_BLACK_BOX, begin,
-                                         is_full, collect};
+const struct inspect_session_ops record_session_ops = {
+    sizeof(struct record_session), INSTRUMENT_FLIGHT_RECORDER, begin, is_full, collect};

@@ -5,13 +5,15 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "control/rows.h"
+#include "control/api/rows.h"
+#include "dataplane/state.h"
 #include "lib/units.h"
 
 #define FOR_EACH_SLOT(slot, sessions)                                                              \
-    for (struct session **slot = (sessions)->each; slot < (sessions)->each + SESSIONS; (slot)++)
+    for (struct inspect_session **slot = (sessions)->each; slot < (sessions)->each + MAX_SESSIONS; \
+         (slot)++)
 
-static int stop(struct session *session, struct error *error)
+static int stop(struct inspect_session *session, struct error *error)
 {
     int result = session->attached ? sw_detach(session->sw, session->instrument, error) : 0;
 
@@ -19,29 +21,29 @@ static int stop(struct session *session, struct error *error)
     return result;
 }
 
-static void discard(struct session *session)
+static void free_session(struct inspect_session *session)
 {
     if (session)
         instrument_release(session->instrument);
     free(session);
 }
 
-static int forget(struct session **slot, struct error *error)
+static int remove_session(struct inspect_session **slot, struct error *error)
 {
     int result = stop(*slot, error);
 
     if (!result) {
-        discard(*slot);
+        free_session(*slot);
         *slot = NULL;
     }
     return result;
 }
 
 /* A free slot, or that of the session which has to yield, or null. */
-static struct session **find_room(struct sessions *sessions, const struct session_kind *kind,
-                                  tick_t now)
+static struct inspect_session **find_slot(struct inspect_sessions *sessions,
+                                          const struct inspect_session_ops *kind, tick_t now)
 {
-    struct session **empty = NULL, **quietest = NULL;
+    struct inspect_session **empty = NULL, **idlest = NULL;
     unsigned count = 0;
 
     FOR_EACH_SLOT (slot, sessions) {
@@ -49,36 +51,36 @@ static struct session **find_room(struct sessions *sessions, const struct sessio
             empty = slot;
         } else if ((*slot)->kind == kind) {
             count++;
-            if (!quietest || (*slot)->heard_at < (*quietest)->heard_at)
-                quietest = slot;
+            if (!idlest || (*slot)->collected_at < (*idlest)->collected_at)
+                idlest = slot;
         }
     }
     if (count < instrument_limits[kind->instrument].most)
         return empty;
-    return quietest && now >= (*quietest)->heard_at + SESSION_YIELDS_AFTER ? quietest : NULL;
+    return idlest && now >= (*idlest)->collected_at + SESSION_EVICT_TIMEOUT ? idlest : NULL;
 }
 
-int sessions_begin(struct sessions *sessions, const struct session_kind *kind,
+int sessions_begin(struct inspect_sessions *sessions, const struct inspect_session_ops *kind,
                    const struct command_call *call, tick_t now, json_t *result, struct error *error)
 {
-    struct session **slot = find_room(sessions, kind, now);
+    struct inspect_session **slot = find_slot(sessions, kind, now);
 
     if (!slot)
         return error_set(error, EBUSY, "%s", instrument_limits[kind->instrument].refusal);
 
-    struct session *session = calloc(1, kind->bytes);
+    struct inspect_session *session = calloc(1, kind->bytes);
     if (!session)
         return error_no_memory(error);
-    *session = (struct session){
-        .kind = kind, .sw = sessions->sw, .heard_at = now, .epoch_ns = sessions->epoch_ns};
+    *session = (struct inspect_session){
+        .kind = kind, .sw = sessions->sw, .collected_at = now, .epoch_ns = sessions->epoch_ns};
 
     int status = kind->begin(session, call, now, error);
     if (!status && *slot)
-        status = forget(slot, error);
+        status = remove_session(slot, error);
     if (!status)
         status = sw_attach(sessions->sw, session->instrument, error);
     if (status) {
-        discard(session);
+        free_session(session);
         return status;
     }
     session->attached = true;
@@ -88,8 +90,8 @@ int sessions_begin(struct sessions *sessions, const struct session_kind *kind,
     return 0;
 }
 
-static int find(struct sessions *sessions, const char *word, struct session ***found,
-                struct error *error)
+static int find(struct inspect_sessions *sessions, const char *word,
+                struct inspect_session ***found, struct error *error)
 {
     uint64_t id;
 
@@ -107,43 +109,43 @@ static int find(struct sessions *sessions, const char *word, struct session ***f
                      id);
 }
 
-int sessions_collect(struct sessions *sessions, const struct command_call *call, tick_t now,
+int sessions_collect(struct inspect_sessions *sessions, const struct command_call *call, tick_t now,
                      json_t *result, struct error *error)
 {
     const char *word = call->argument_count > 1 ? call->arguments[1] : NULL;
     bool forgets = word && !strcasecmp(word, "forget");
-    struct session **slot = NULL;
+    struct inspect_session **slot = NULL;
 
     if (word && !forgets && strcasecmp(word, "stop") != 0)
         return error_set(error, EINVAL, "'%.60s' is neither stop nor forget", word);
 
     int status = find(sessions, call->arguments[0], &slot, error);
     if (!status && word)
-        status = forgets ? forget(slot, error) : stop(*slot, error);
+        status = forgets ? remove_session(slot, error) : stop(*slot, error);
     if (status || forgets)
         return status;
 
-    struct session *session = *slot;
-    enum progress progress =
+    struct inspect_session *session = *slot;
+    enum collect_progress progress =
         session->kind->collect(session, !session->attached && sw_settled(session->sw), result);
-    session->heard_at = now;
+    session->collected_at = now;
     put_flag(result, "more", progress == PROGRESS_MORE);
     put_flag(result, "done", progress == PROGRESS_DONE);
-    return progress == PROGRESS_DONE ? forget(slot, error) : 0;
+    return progress == PROGRESS_DONE ? remove_session(slot, error) : 0;
 }
 
-tick_t sessions_poll(struct sessions *sessions, tick_t now)
+tick_t sessions_poll(struct inspect_sessions *sessions, tick_t now)
 {
     tick_t next = TICK_NEVER;
     struct error ignored; /* it is tried again */
 
     FOR_EACH_SLOT (slot, sessions) {
-        struct session *session = *slot;
+        struct inspect_session *session = *slot;
 
         if (!session)
             continue;
-        if (now >= session->heard_at + SESSION_ENDS_AFTER)
-            forget(slot, &ignored);
+        if (now >= session->collected_at + SESSION_IDLE_TIMEOUT)
+            remove_session(slot, &ignored);
         else if (session->attached && (session->kind->is_full(session) || now >= session->ends_at))
             stop(session, &ignored);
         else if (session->attached)
@@ -152,10 +154,10 @@ tick_t sessions_poll(struct sessions *sessions, tick_t now)
     return next;
 }
 
-void sessions_release(struct sessions *sessions)
+void sessions_release(struct inspect_sessions *sessions)
 {
     FOR_EACH_SLOT (slot, sessions) {
-        discard(*slot);
+        free_session(*slot);
         *slot = NULL;
     }
 }

@@ -1,19 +1,20 @@
 /* `trace`: a tracer's stories, in the order in which their frames came. */
 #include <errno.h>
 
+#include "control/api/rows.h"
 #include "control/inspect/keys.h"
-#include "control/inspect/narrative.h"
 #include "control/inspect/sessions.h"
-#include "control/rows.h"
+#include "control/inspect/trace_text.h"
+#include "dataplane/state.h"
 
-#define STORIES_A_REPLY 128
+#define RECORDS_PER_REPLY 128
 
-struct trace {
-    struct session session;
-    uint32_t ended, told; /* the first so many */
+struct trace_session {
+    struct inspect_session session;
+    uint32_t ended, reported; /* the first so many */
 };
 
-static int begin(struct session *session, const struct command_call *call, tick_t now,
+static int begin(struct inspect_session *session, const struct command_call *call, tick_t now,
                  struct error *error)
 {
     struct trace_keys keys = {0};
@@ -21,7 +22,7 @@ static int begin(struct session *session, const struct command_call *call, tick_
     int result = command_keys(call, &keys, error);
 
     if (!result)
-        result = filter_read(sw_config(session->sw), &keys.filter, &filter, error);
+        result = keys_parse_filter(sw_config(session->sw), &keys.filter, &filter, error);
     if (result)
         return result;
 
@@ -29,21 +30,22 @@ static int begin(struct session *session, const struct command_call *call, tick_
     if (!tracer)
         return error_no_memory(error);
     session->instrument = &tracer->instrument;
-    session->ends_at = end_of(now, keys.duration);
+    session->ends_at = keys_end_time(now, keys.duration);
     return 0;
 }
 
-static bool is_full(struct session *session)
+static bool is_full(struct inspect_session *session)
 {
-    struct trace *trace = (struct trace *)session;
+    struct trace_session *trace = (struct trace_session *)session;
     const struct tracer *tracer = (struct tracer *)session->instrument;
 
-    while (trace->ended < tracer->capacity && story_has_ended(&tracer->stories[trace->ended]))
+    while (trace->ended < tracer->capacity &&
+           trace_record_has_ended(&tracer->records[trace->ended]))
         trace->ended++;
     return trace->ended == tracer->capacity;
 }
 
-static json_t *address_of(const struct story *story, bool source)
+static json_t *address_of(const struct trace_record *story, bool source)
 {
     if (!story->headers.ip_version)
         return json_null();
@@ -57,7 +59,7 @@ static json_t *number_if(bool known, uint64_t number)
     return known ? json_integer((json_int_t)number) : json_null();
 }
 
-static void put_headers(json_t *row, const struct story *story)
+static void put_headers(json_t *row, const struct trace_record *story)
 {
     const struct headers *headers = &story->headers;
     bool roce = headers->roce;
@@ -70,14 +72,15 @@ static void put_headers(json_t *row, const struct story *story)
     put(row, "psn", number_if(roce, roce ? bth_field(story->bytes, headers, BTH_PSN_WORD) : 0));
 }
 
-static void put_story(json_t *row, const struct session *session, const struct story *story)
+static void put_trace_record(json_t *row, const struct inspect_session *session,
+                             const struct trace_record *story)
 {
-    static const char *const ends[] = {[STORY_OPEN] = "waiting",
-                                       [STORY_SENT] = "sent",
-                                       [STORY_DROPPED] = "dropped",
-                                       [STORY_CONSUMED] = "consumed"};
+    static const char *const ends[] = {[TRACE_OPEN] = "waiting",
+                                       [TRACE_SENT] = "sent",
+                                       [TRACE_DROPPED] = "dropped",
+                                       [TRACE_CONSUMED] = "consumed"};
     const struct config *config = sw_config(session->sw);
-    bool sent = story->end == STORY_SENT;
+    bool sent = story->end == TRACE_SENT;
 
     put_count(row, "time_ns", session_wall_ns(session, story->received_at));
     put_text(row, "ingress", config->ports[story->ingress].name);
@@ -87,27 +90,28 @@ static void put_story(json_t *row, const struct session *session, const struct s
     put_text(row, "port", sent ? config->ports[story->exit.port].name : NULL);
     put_flag(row, "marked", sent && (story->exit.marked || story->faults >> FAULT_MARK & 1));
     put_text(row, "reason",
-             story->end == STORY_DROPPED ? drop_labels[story->exit.reason].name : NULL);
-    put(row, "steps", narrative_of(config, story));
+             story->end == TRACE_DROPPED ? drop_labels[story->exit.reason].name : NULL);
+    put(row, "steps", trace_text_steps(config, story));
 }
 
-static enum progress collect(struct session *session, bool is_still, json_t *result)
+static enum collect_progress collect(struct inspect_session *session, bool is_quiescent,
+                                     json_t *result)
 {
-    struct trace *trace = (struct trace *)session;
+    struct trace_session *trace = (struct trace_session *)session;
     const struct tracer *tracer = (struct tracer *)session->instrument;
-    bool is_over = is_full(session) || is_still;
-    uint32_t ready = is_still ? tracer_begun(tracer) : trace->ended;
+    bool is_over = is_full(session) || is_quiescent;
+    uint32_t ready = is_quiescent ? tracer_begun(tracer) : trace->ended;
     json_t *rows = json_array();
 
-    for (unsigned n = 0; n < STORIES_A_REPLY && trace->told < ready; n++) {
+    for (unsigned n = 0; n < RECORDS_PER_REPLY && trace->reported < ready; n++) {
         json_t *row = add_row(rows);
 
-        put_count(row, "frame", trace->told + 1);
-        put_story(row, session, &tracer->stories[trace->told++]);
+        put_count(row, "frame", trace->reported + 1);
+        put_trace_record(row, session, &tracer->records[trace->reported++]);
     }
     put(result, "frames", rows);
-    return trace->told < ready ? PROGRESS_MORE : is_over ? PROGRESS_DONE : PROGRESS_WAITING;
+    return trace->reported < ready ? PROGRESS_MORE : is_over ? PROGRESS_DONE : PROGRESS_WAITING;
 }
 
-const struct session_kind trace_kind = {sizeof(struct trace), INSTRUMENT_TRACER, begin, is_full,
-                                        collect};
+const struct inspect_session_ops trace_session_ops = {sizeof(struct trace_session),
+                                                      INSTRUMENT_TRACER, begin, is_full, collect};

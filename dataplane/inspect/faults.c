@@ -1,10 +1,10 @@
 #include "dataplane/inspect/faults.h"
 
-#include "dataplane/ecn.h"
-#include "dataplane/inspect/tracer.h"
+#include "dataplane/inspect/trace.h"
 #include "dataplane/pages.h"
-#include "dataplane/paths/signal.h"
-#include "dataplane/queue.h"
+#include "dataplane/paths/oam.h"
+#include "dataplane/qos/ecn.h"
+#include "dataplane/qos/queue.h"
 
 #define FRAMES_PER_POLL 256 /* more than a worker reads between two polls */
 
@@ -27,7 +27,7 @@ struct fault_spec fault_spec_of(enum fault_action action)
 
 static size_t fault_bytes(unsigned workers)
 {
-    return sizeof(struct fault) + workers * sizeof(struct fault_lane);
+    return sizeof(struct fault) + workers * sizeof(struct fault_worker);
 }
 
 static void destroy(struct instrument *instrument)
@@ -43,7 +43,7 @@ struct fault *fault_new(const struct sw *sw, const struct fault_spec *spec)
         return NULL;
     *fault = (struct fault){{INSTRUMENT_FAULT, 1, destroy}, *spec, sw->worker_count, 0};
     for (unsigned worker = 0; worker < sw->worker_count; worker++)
-        fault->lanes[worker].random.state = mix64(spec->seed + worker * GOLDEN_RATIO_64);
+        fault->workers[worker].random.state = mix64(spec->seed + worker * GOLDEN_RATIO_64);
     return fault;
 }
 
@@ -52,7 +52,7 @@ struct fault_counters fault_totals(const struct fault *fault)
     struct fault_counters totals = {0};
 
     for (unsigned worker = 0; worker < fault->worker_count; worker++)
-        counters_add(&totals, &fault->lanes[worker].counters, sizeof(totals));
+        counters_add(&totals, &fault->workers[worker].counters, sizeof(totals));
     return totals;
 }
 
@@ -61,13 +61,13 @@ uint64_t fault_waiting(const struct fault *fault)
     uint64_t waiting = 0;
 
     for (unsigned worker = 0; worker < fault->worker_count; worker++)
-        waiting += PEEK(fault->lanes[worker].waiting);
+        waiting += READ_ONCE(fault->workers[worker].waiting);
     return waiting;
 }
 
 static bool has_had_its_count(const struct fault *fault)
 {
-    return fault->spec.count && PEEK(fault->spent) >= fault->spec.count;
+    return fault->spec.count && READ_ONCE(fault->spent) >= fault->spec.count;
 }
 
 bool fault_is_spent(const struct fault *fault)
@@ -107,7 +107,7 @@ void faults_count_storm(const struct worker *worker, unsigned port)
 
     for (unsigned n = 0; n < fault_count(instruments); n++)
         if (storm_at(nth_fault(instruments, n), port))
-            BUMP(nth_fault(instruments, n)->lanes[worker->index].counters.hit, 1);
+            STAT_ADD(nth_fault(instruments, n)->workers[worker->index].counters.hit, 1);
 }
 
 void faults_clear_counters(const struct worker *worker)
@@ -115,77 +115,77 @@ void faults_clear_counters(const struct worker *worker)
     const struct instruments *instruments = &worker->tables->instruments;
 
     for (unsigned n = 0; n < fault_count(instruments); n++)
-        counters_clear(&nth_fault(instruments, n)->lanes[worker->index].counters,
+        counters_clear(&nth_fault(instruments, n)->workers[worker->index].counters,
                        sizeof(struct fault_counters));
 }
 
 /* A frame before one fault. */
-struct meeting {
+struct fault_check {
     struct worker *worker;
     struct fault *fault;
-    struct fault_lane *lane;
+    struct fault_worker *state;
     struct rte_mbuf *frame;
     const struct headers *headers;
 };
 
-static bool is_marker(const struct meeting *meeting)
+static bool is_marker(const struct fault_check *check)
 {
-    return meeting->headers->roce && may_be_signal(frame_data(meeting->frame), meeting->headers);
+    return check->headers->roce && may_be_oam(frame_data(check->frame), check->headers);
 }
 
 /* Whether it is of the traffic that the fault is about, whatever its PSN. */
-static bool is_of_traffic(const struct meeting *meeting)
+static bool is_of_traffic(const struct fault_check *check)
 {
-    const struct fault_spec *spec = &meeting->fault->spec;
-    const struct frame_notes *notes = notes_of(meeting->frame);
-    struct frame_choice choice = spec->choice;
+    const struct fault_spec *spec = &check->fault->spec;
+    const struct frame_meta *meta = meta_of(check->frame);
+    struct frame_match choice = spec->choice;
 
     choice.psn = (struct number_range){0, UINT32_MAX};
-    if (is_marker(meeting) && spec->action == FAULT_DELAY && choice.kind != FRAMES_ALL)
+    if (is_marker(check) && spec->action == FAULT_DELAY && choice.kind != FRAMES_ALL)
         choice.kind = FRAMES_ROCE; /* it vouches for the frames before it, so must not pass them */
-    return spec->action != FAULT_STORM && portset_has(&spec->ports, notes->egress) &&
-           spec->priorities >> notes->priority & 1 &&
+    return spec->action != FAULT_STORM && portset_has(&spec->ports, meta->egress) &&
+           spec->priorities >> meta->priority & 1 &&
            (spec->from_any ||
-            (notes->group < OWN_GROUP && portset_has(&spec->from, notes->ingress))) &&
-           choice_takes(&choice, frame_data(meeting->frame), meeting->headers);
+            (meta->group < CPU_TX_GROUP && portset_has(&spec->from, meta->ingress))) &&
+           filter_match_headers(&choice, frame_data(check->frame), check->headers);
 }
 
-static bool can_hit(const struct meeting *meeting)
+static bool can_hit(const struct fault_check *check)
 {
-    switch (meeting->fault->spec.action) {
+    switch (check->fault->spec.action) {
     case FAULT_MARK:
-        return ecn_capable(meeting->frame) && ecn_bits(meeting->frame) != ECN_CE;
+        return ecn_capable(check->frame) && ecn_bits(check->frame) != ECN_CE;
     case FAULT_REORDER:
-        return meeting->lane->waiting < REORDER_FRAMES;
+        return check->state->waiting < REORDER_FRAMES;
     default:
         return true;
     }
 }
 
-static bool hits(const struct meeting *meeting)
+static bool hits(const struct fault_check *check)
 {
-    struct fault *fault = meeting->fault;
+    struct fault *fault = check->fault;
     const struct fault_spec *spec = &fault->spec;
-    struct fault_lane *lane = meeting->lane;
+    struct fault_worker *state = check->state;
 
-    if (has_had_its_count(fault) || (is_marker(meeting) && spec->choice.kind != FRAMES_ALL) ||
-        !choice_takes(&spec->choice, frame_data(meeting->frame), meeting->headers))
+    if (has_had_its_count(fault) || (is_marker(check) && spec->choice.kind != FRAMES_ALL) ||
+        !filter_match_headers(&spec->choice, frame_data(check->frame), check->headers))
         return false;
-    BUMP(lane->counters.matched, 1);
-    if (++lane->turn % spec->every || random_unit(&lane->random) >= spec->probability ||
-        !can_hit(meeting) ||
+    STAT_ADD(state->counters.matched, 1);
+    if (++state->turn % spec->every || random_unit(&state->random) >= spec->probability ||
+        !can_hit(check) ||
         (spec->count && __atomic_fetch_add(&fault->spent, 1, __ATOMIC_RELAXED) >= spec->count))
         return false;
-    BUMP(lane->counters.hit, 1);
-    trace_fault(meeting->worker, meeting->frame, spec->action);
+    STAT_ADD(state->counters.hit, 1);
+    trace_fault(check->worker, check->frame, spec->action);
     return true;
 }
 
 /* One bit behind the headers that routers and the receiver's QP go by, so that the ICRC tells. */
-static void corrupt(const struct meeting *meeting)
+static void corrupt(const struct fault_check *check)
 {
-    const struct headers *headers = meeting->headers;
-    uint64_t end = meeting->frame->data_len, first = headers->l3;
+    const struct headers *headers = check->headers;
+    uint64_t end = check->frame->data_len, first = headers->l3;
 
     if (headers->ip_version) {
         end = min_u64(end, (uint64_t)headers->l3 + headers->ip_bytes);
@@ -194,57 +194,57 @@ static void corrupt(const struct meeting *meeting)
     }
     first = min_u64(first, end - 1);
 
-    uint64_t bit = random_below(&meeting->lane->random, (end - first) * 8);
-    frame_data(meeting->frame)[first + bit / 8] ^= (uint8_t)(1U << bit % 8);
+    uint64_t bit = random_below(&check->state->random, (end - first) * 8);
+    frame_data(check->frame)[first + bit / 8] ^= (uint8_t)(1U << bit % 8);
 }
 
-static void count_waiting(struct worker *worker, struct fault_lane *lane, int change)
+static void count_waiting(struct worker *worker, struct fault_worker *state, int change)
 {
-    BUMP(lane->waiting, (uint32_t)change);
-    BUMP(worker->faulted_frames, (uint32_t)change);
+    STAT_ADD(state->waiting, (uint32_t)change);
+    STAT_ADD(worker->faulted_frames, (uint32_t)change);
 }
 
 /* A delayed frame keeps its time in the field for transmit offloads, which is otherwise 0. */
-static void delay(const struct meeting *meeting, tick_t time)
+static void delay(const struct fault_check *check, tick_t time)
 {
-    struct fault_lane *lane = meeting->lane;
-    struct rte_mbuf *frame = meeting->frame;
+    struct fault_worker *state = check->state;
+    struct rte_mbuf *frame = check->frame;
 
-    frame->tx_offload = meeting->worker->now + time;
-    notes_of(frame)->next = NULL;
-    *(lane->head ? &notes_of(lane->tail)->next : &lane->head) = frame;
-    lane->tail = frame;
-    count_waiting(meeting->worker, lane, 1);
+    frame->tx_offload = check->worker->now + time;
+    meta_of(frame)->next = NULL;
+    *(state->head ? &meta_of(state->tail)->next : &state->head) = frame;
+    state->tail = frame;
+    count_waiting(check->worker, state, 1);
 }
 
-static struct qp_key flow_of(const struct meeting *meeting)
+static struct qp_key flow_of(const struct fault_check *check)
 {
-    const struct headers *headers = meeting->headers;
-    const uint8_t *data = frame_data(meeting->frame);
+    const struct headers *headers = check->headers;
+    const uint8_t *data = frame_data(check->frame);
 
     return (struct qp_key){
         headers->ip_version ? address_pair(data + headers->l3, headers->ip_version) : load64(data),
         qp_key_rest(headers->roce ? bth_field(data, headers, BTH_QP_WORD) : 0,
-                    notes_of(meeting->frame)->priority, headers->ip_version, 0)};
+                    meta_of(check->frame)->priority, headers->ip_version, 0)};
 }
 
-static void hold_back(const struct meeting *meeting)
+static void hold_back(const struct fault_check *check)
 {
-    const struct fault_spec *spec = &meeting->fault->spec;
+    const struct fault_spec *spec = &check->fault->spec;
 
-    meeting->lane->stragglers[meeting->lane->waiting] = (struct straggler){
-        meeting->frame, flow_of(meeting), spec->distance, meeting->worker->now + spec->time};
-    count_waiting(meeting->worker, meeting->lane, 1);
+    check->state->reordered[check->state->waiting] = (struct reordered_frame){
+        check->frame, flow_of(check), spec->distance, check->worker->now + spec->time};
+    count_waiting(check->worker, check->state, 1);
 }
 
 /* Returns whether a frame has now been passed as often as it was to be. */
-static bool overtake(const struct meeting *meeting)
+static bool overtake(const struct fault_check *check)
 {
-    const struct qp_key flow = flow_of(meeting);
+    const struct qp_key flow = flow_of(check);
     bool any = false;
 
-    for (unsigned i = 0; i < meeting->lane->waiting && !is_marker(meeting); i++) {
-        struct straggler *each = &meeting->lane->stragglers[i];
+    for (unsigned i = 0; i < check->state->waiting && !is_marker(check); i++) {
+        struct reordered_frame *each = &check->state->reordered[i];
 
         if (!memcmp(&each->flow, &flow, sizeof(flow)) && each->passes_left &&
             !--each->passes_left) {
@@ -256,30 +256,30 @@ static bool overtake(const struct meeting *meeting)
 }
 
 /* False if the fault has taken the frame. */
-static bool meet(const struct meeting *meeting, bool *frees_others)
+static bool meet(const struct fault_check *check, bool *frees_others)
 {
-    const struct fault_spec *spec = &meeting->fault->spec;
+    const struct fault_spec *spec = &check->fault->spec;
 
-    if (!is_of_traffic(meeting))
+    if (!is_of_traffic(check))
         return true;
 
-    bool hit = hits(meeting);
-    if (spec->action == FAULT_DELAY && (hit || meeting->lane->head)) {
-        delay(meeting, hit ? spec->time : 0); /* a delay keeps order, so the rest wait behind */
+    bool hit = hits(check);
+    if (spec->action == FAULT_DELAY && (hit || check->state->head)) {
+        delay(check, hit ? spec->time : 0); /* a delay keeps order, so the rest wait behind */
         return false;
     }
     if (!hit) {
-        *frees_others |= spec->action == FAULT_REORDER && overtake(meeting);
+        *frees_others |= spec->action == FAULT_REORDER && overtake(check);
         return true;
     }
     if (spec->action == FAULT_DROP)
-        queue_drop(meeting->worker, meeting->frame, DROP_INJECTED);
+        queue_drop(check->worker, check->frame, DROP_INJECTED);
     else if (spec->action == FAULT_REORDER)
-        hold_back(meeting);
+        hold_back(check);
     else if (spec->action == FAULT_MARK)
-        ecn_force(meeting->frame);
+        ecn_force(check->frame);
     else
-        corrupt(meeting);
+        corrupt(check);
     return spec->action == FAULT_MARK || spec->action == FAULT_CORRUPT;
 }
 
@@ -293,7 +293,8 @@ static bool pass_from(struct worker *worker, const struct instruments *instrumen
         const struct headers headers = frame_headers(frame);
         struct fault *fault = nth_fault(instruments, n);
 
-        if (!meet(&(struct meeting){worker, fault, &fault->lanes[worker->index], frame, &headers},
+        if (!meet(&(struct fault_check){worker, fault, &fault->workers[worker->index], frame,
+                                        &headers},
                   &frees_others))
             return frees_others;
     }
@@ -303,31 +304,31 @@ static bool pass_from(struct worker *worker, const struct instruments *instrumen
 }
 
 /* The first frame that is due by then, or null; `next` is lowered to when another is. */
-static struct rte_mbuf *take_due(struct worker *worker, struct fault_lane *lane, tick_t by,
+static struct rte_mbuf *take_due(struct worker *worker, struct fault_worker *state, tick_t by,
                                  tick_t *next)
 {
-    struct rte_mbuf *frame = lane->head;
+    struct rte_mbuf *frame = state->head;
 
     if (frame && frame->tx_offload > by) {
         *next = min_u64(*next, frame->tx_offload);
         return NULL;
     }
     if (frame) {
-        lane->head = notes_of(frame)->next;
+        state->head = meta_of(frame)->next;
         frame->tx_offload = 0;
     }
-    for (unsigned i = 0; !frame && i < lane->waiting; i++) {
-        struct straggler *each = &lane->stragglers[i];
+    for (unsigned i = 0; !frame && i < state->waiting; i++) {
+        struct reordered_frame *each = &state->reordered[i];
 
         if (each->due > by) {
             *next = min_u64(*next, each->due);
             continue;
         }
         frame = each->frame;
-        memmove(each, each + 1, (lane->waiting - i - 1) * sizeof(*each));
+        memmove(each, each + 1, (state->waiting - i - 1) * sizeof(*each));
     }
     if (frame)
-        count_waiting(worker, lane, -1);
+        count_waiting(worker, state, -1);
     return frame;
 }
 
@@ -339,9 +340,9 @@ tick_t faults_serve(struct worker *worker)
     tick_t next = TICK_NEVER;
 
     for (unsigned n = 0; worker->faulted_frames && n < fault_count(instruments); n++) {
-        struct fault_lane *lane = &nth_fault(instruments, n)->lanes[worker->index];
+        struct fault_worker *state = &nth_fault(instruments, n)->workers[worker->index];
 
-        for (struct rte_mbuf *frame; (frame = take_due(worker, lane, worker->now, &next));) {
+        for (struct rte_mbuf *frame; (frame = take_due(worker, state, worker->now, &next));) {
             pass_from(worker, instruments, n + 1, frame);
             worker->progress++;
             if (!--budget)
@@ -372,7 +373,7 @@ void faults_retire(struct worker *worker, const struct instruments *old)
         for (unsigned earlier = 0; earlier < n; earlier++)
             passed += instruments_have(instruments, &nth_fault(old, earlier)->instrument);
         for (struct rte_mbuf *frame;
-             (frame = take_due(worker, &fault->lanes[worker->index], TICK_NEVER, &unused));)
+             (frame = take_due(worker, &fault->workers[worker->index], TICK_NEVER, &unused));)
             pass_from(worker, instruments, passed, frame);
     }
 }
@@ -382,9 +383,10 @@ void faults_release(struct worker *worker)
     tick_t unused = 0;
 
     for (unsigned n = 0; worker->faulted_frames; n++) {
-        struct fault_lane *lane = &nth_fault(&worker->tables->instruments, n)->lanes[worker->index];
+        struct fault_worker *state =
+            &nth_fault(&worker->tables->instruments, n)->workers[worker->index];
 
-        for (struct rte_mbuf *frame; (frame = take_due(worker, lane, TICK_NEVER, &unused));)
+        for (struct rte_mbuf *frame; (frame = take_due(worker, state, TICK_NEVER, &unused));)
             worker_free(worker, frame);
     }
 }

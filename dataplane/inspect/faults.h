@@ -4,8 +4,10 @@
  */
 #pragma once
 
-#include "dataplane/inspect/choice.h"
-#include "dataplane/state.h"
+#include "dataplane/inspect/filter.h"
+#include "dataplane/inspect/instruments.h"
+#include "dataplane/qp/qp_table.h"
+#include "lib/random.h"
 
 #define REORDER_FRAMES 64 /* that one fault holds back at once, on each worker */
 
@@ -14,7 +16,7 @@ struct fault_spec {
     struct portset ports, from;
     bool from_any; /* so that the switch's own frames are meant too */
     uint8_t priorities;
-    struct frame_choice choice;
+    struct frame_match choice;
     double probability;
     uint64_t seed;
     uint64_t every;
@@ -32,19 +34,19 @@ struct fault {
     struct fault_spec spec;
     unsigned worker_count;
     uint64_t spent; /* of spec.count, by any worker */
-    struct fault_lane {
+    struct fault_worker {
         _Alignas(CACHE_LINE) struct fault_counters counters;
         uint64_t turn;
         struct random random;
         uint32_t waiting;
         struct rte_mbuf *head, *tail; /* those that are delayed */
-        struct straggler {
+        struct reordered_frame {
             struct rte_mbuf *frame;
             struct qp_key flow;
             uint64_t passes_left;
             tick_t due;
-        } stragglers[REORDER_FRAMES];
-    } lanes[]; /* by worker */
+        } reordered[REORDER_FRAMES];
+    } workers[]; /* by worker */
 };
 
 /* For control. Every RoCE frame at every port is hit, until the caller narrows that. */

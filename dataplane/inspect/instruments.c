@@ -2,14 +2,15 @@
 
 #include <errno.h>
 
-#include "dataplane/inspect/black_box.h"
-#include "dataplane/inspect/sniffer.h"
-#include "dataplane/inspect/tracer.h"
+#include "dataplane/inspect/capture.h"
+#include "dataplane/inspect/recorder.h"
+#include "dataplane/inspect/trace.h"
+#include "dataplane/state.h"
 
 const struct instrument_limit instrument_limits[INSTRUMENT_KINDS] = {
-    [INSTRUMENT_SNIFFER] = {MAX_SNIFFERS, "4 captures are running, which is the most"},
+    [INSTRUMENT_CAPTURE_TAP] = {MAX_CAPTURE_TAPS, "4 captures are running, which is the most"},
     [INSTRUMENT_TRACER] = {1, "another trace is running"},
-    [INSTRUMENT_BLACK_BOX] = {1, "another recording is running"},
+    [INSTRUMENT_FLIGHT_RECORDER] = {1, "another recording is running"},
     [INSTRUMENT_FAULT] = {MAX_FAULTS, "16 faults are active, which is the most"},
 };
 
@@ -63,38 +64,38 @@ bool instruments_have(const struct instruments *instruments, const struct instru
     return false;
 }
 
-uint32_t watched_receive(struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
-                         unsigned count)
+uint32_t instruments_receive(struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
+                             unsigned count)
 {
-    sniff_received(worker, port, frames, count);
-    black_box_received(worker, frames, count);
+    capture_received(worker, port, frames, count);
+    flight_recorder_received(worker, frames, count);
     return trace_received(worker, port, frames, count);
 }
 
 /* A frame that has been sent is gone, and only then is it known which were: so look first. */
-unsigned watched_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
-                          unsigned count)
+unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
+                              unsigned count)
 {
     const struct sw_io *io = &worker->sw->options.io;
-    struct sniff_drafts drafts;
-    struct trace_drafts stories;
-    struct black_box_drafts tallies;
+    struct capture_drafts drafts;
+    struct trace_drafts records;
+    struct flight_recorder_drafts tallies;
 
-    sniff_sending(worker, port, frames, count, &drafts);
-    trace_sending(worker, frames, count, &stories);
-    black_box_sending(worker, frames, count, &tallies);
+    capture_sending(worker, port, frames, count, &drafts);
+    trace_sending(worker, frames, count, &records);
+    flight_recorder_sending(worker, frames, count, &tallies);
 
     unsigned sent = io->transmit(io->context, worker->index, port, frames, count);
-    sniff_sent(worker, &drafts, sent);
-    trace_sent(worker, &stories, sent);
-    black_box_sent(worker, &tallies, sent);
+    capture_sent(worker, &drafts, sent);
+    trace_sent(worker, &records, sent);
+    flight_recorder_sent(worker, &tallies, sent);
     return sent;
 }
 
-void watched_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
-                 enum drop_reason reason)
+void instruments_frame_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
+                           enum drop_reason reason)
 {
     if (reason != DROP_REASONS)
-        sniff_dropped(worker, port, frame, reason);
+        capture_dropped(worker, port, frame, reason);
     trace_end(worker, port, frame, reason);
 }

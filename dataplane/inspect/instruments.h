@@ -1,7 +1,7 @@
 /*
  * What an operator may attach to a running switch for a while: sniffers, a tracer, a black box and
  * faults. Control makes one and publishes it with the tables; it is freed with its last holder.
- * While there is none, a worker's whole cost is a test of `watched` for each burst.
+ * While there is none, a worker's whole cost is a test of `instrumented` for each burst.
  */
 #pragma once
 
@@ -10,16 +10,16 @@
 #include "lib/error.h"
 #include "lib/tick.h"
 
-#define MAX_SNIFFERS 4
+#define MAX_CAPTURE_TAPS 4
 #define MAX_FAULTS 16
 
 struct sw;
 struct worker;
 
 enum instrument_kind {
-    INSTRUMENT_SNIFFER,
+    INSTRUMENT_CAPTURE_TAP,
     INSTRUMENT_TRACER,
-    INSTRUMENT_BLACK_BOX,
+    INSTRUMENT_FLIGHT_RECORDER,
     INSTRUMENT_FAULT,
     INSTRUMENT_KINDS,
 };
@@ -62,16 +62,16 @@ int instruments_add(struct instruments *instruments, struct instrument *instrume
 void instruments_remove(struct instruments *instruments, const struct instrument *instrument);
 bool instruments_have(const struct instruments *instruments, const struct instrument *instrument);
 
-/* For a worker that is `watched`. */
+/* For a worker that is `instrumented`. */
 
 /* Sends frames as the driver's `transmit` does. */
-unsigned watched_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
-                          unsigned count);
+unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
+                              unsigned count);
 
 /* Before a frame is freed: for a reason, or with DROP_REASONS because it ends here. */
-void watched_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
-                 enum drop_reason reason);
+void instruments_frame_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
+                           enum drop_reason reason);
 
 /* Shows the instruments a burst as it came. Returns a bit for each frame that is now traced. */
-uint32_t watched_receive(struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
-                         unsigned count);
+uint32_t instruments_receive(struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
+                             unsigned count);

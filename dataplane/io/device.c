@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "dataplane/io/driver.h"
-#include "dataplane/io/eal_state.h"
-#include "dataplane/io/management.h"
-#include "dataplane/io/xdp_socket.h"
+#include "dataplane/io/eal/eal_state.h"
+#include "dataplane/io/xdp/xdp_passthrough.h"
+#include "dataplane/io/xdp/xdp_socket.h"
 
 #define MIN_MTU 68
 #define MAX_MTU 9216
@@ -48,24 +48,24 @@ static int parse_device(struct devargs *devargs, const char *text, struct error 
     return devargs_parse(devargs, vdev, error);
 }
 
-static const struct driver *driver_for(const struct devargs *devargs)
+static const struct device_driver *driver_for(const struct devargs *devargs)
 {
     if (devargs_is(devargs, "af_packet"))
-        return &packet_driver;
+        return &af_packet_driver;
     if (devargs_is(devargs, "af_xdp"))
         return &xdp_driver;
     if (devargs_is(devargs, "memif"))
         return &memif_driver;
-    return virtual_serves(devargs) ? &virtual_driver : &nic_driver;
+    return vdev_is_supported(devargs) ? &vdev_driver : &nic_driver;
 }
 
 /* Chooses the driver. For a Linux interface, `devargs->name` is the interface. */
 static int resolve(const struct device_spec *spec, struct devargs *devargs,
-                   const struct driver **driver, struct error *error)
+                   const struct device_driver **driver, struct error *error)
 {
     char interface[DEVARGS_BYTES];
 
-    *driver = spec->xdp ? &xdp_driver : &packet_driver;
+    *driver = spec->xdp ? &xdp_driver : &af_packet_driver;
     if (spec->interface)
         return name_interface(devargs, spec->interface, error);
     if (!spec->device)
@@ -75,7 +75,7 @@ static int resolve(const struct device_spec *spec, struct devargs *devargs,
     if (status < 0)
         return status;
     *driver = driver_for(devargs);
-    if (*driver != &packet_driver && *driver != &xdp_driver)
+    if (*driver != &af_packet_driver && *driver != &xdp_driver)
         return 0;
     if (!devargs_get(devargs, "iface", 0, interface))
         return error_set(error, EINVAL, "%s needs iface=INTERFACE", devargs->name);
@@ -84,9 +84,9 @@ static int resolve(const struct device_spec *spec, struct devargs *devargs,
 
 int device_check(const struct device_spec *spec, const char **key, struct error *error)
 {
-    const struct driver *driver = NULL;
+    const struct device_driver *driver = NULL;
     struct devargs devargs = {0};
-    struct management management;
+    struct xdp_passthrough passthrough;
 
     *key = spec->interface ? "interface" : "device";
     if (resolve(spec, &devargs, &driver, error) < 0)
@@ -94,7 +94,7 @@ int device_check(const struct device_spec *spec, const char **key, struct error 
 
     bool xdp = driver == &xdp_driver;
     *key = "pfc_obey";
-    if (spec->pausing.nic_obeys && driver != &nic_driver)
+    if (spec->flow_ctrl.nic_obeys && driver != &nic_driver)
         return error_set(error, EINVAL,
                          "pfc_obey = nic needs a NIC that is given as a device; use software");
     *key = "driver";
@@ -110,7 +110,7 @@ int device_check(const struct device_spec *spec, const char **key, struct error 
     *key = "kernel";
     if (spec->kernel && !xdp)
         return error_set(error, EINVAL, "kernel needs an interface with driver = xdp");
-    return management_parse(&management, spec->kernel, error);
+    return xdp_passthrough_parse(&passthrough, spec->kernel, error);
 }
 
 static int check(const struct device_spec *spec, const char *identity, struct error *error)
@@ -133,7 +133,7 @@ static int open_device(const struct device_spec *spec, const struct notifier *no
                        struct device **result, struct error *error)
 {
     struct devargs devargs = {0};
-    const struct driver *driver;
+    const struct device_driver *driver;
     int status = resolve(spec, &devargs, &driver, error);
 
     if (status < 0 || (status = check(spec, devargs.name, error)) < 0)
@@ -201,14 +201,14 @@ bool device_poll_link(struct device *device)
     return device->ops.poll_link(device);
 }
 
-void device_losses(struct device *device, struct device_losses *losses)
+void device_stats(struct device *device, struct device_stats *stats)
 {
-    *losses = (struct device_losses){.tx_errors = atomic_load(&device->tx_errors)};
-    device->ops.losses(device, losses);
+    *stats = (struct device_stats){.tx_errors = atomic_load(&device->tx_errors)};
+    device->ops.stats(device, stats);
 }
 
-void device_losses_add_since(struct device_losses *total, const struct device_losses *now,
-                             const struct device_losses *before)
+void device_stats_add_since(struct device_stats *total, const struct device_stats *now,
+                            const struct device_stats *before)
 {
     for (size_t i = 0; i < sizeof(*total) / sizeof(uint64_t); i++)
         ((uint64_t *)total)[i] +=
@@ -245,18 +245,18 @@ void device_close(struct device *device)
     free(device);
 }
 
-uint16_t device_receive(struct device *device, uint16_t queue, struct rte_mbuf **frames,
-                        uint16_t count)
+uint16_t device_rx_burst(struct device *device, uint16_t queue, struct rte_mbuf **frames,
+                         uint16_t count)
 {
     return device->ops.receive(device, queue, frames, count);
 }
 
-uint16_t device_transmit(struct device *device, struct rte_mbuf **frames, uint16_t count)
+uint16_t device_tx_burst(struct device *device, struct rte_mbuf **frames, uint16_t count)
 {
     return device->ops.transmit(device, frames, count);
 }
 
-uint16_t device_transmit_by_priority(struct device *device, unsigned priority,
+uint16_t device_tx_burst_by_priority(struct device *device, unsigned priority,
                                      struct rte_mbuf **frames, uint16_t count)
 {
     if (device->ops.transmit_by_priority)

@@ -1,6 +1,6 @@
 /*
  * DPDK devices, with the traps of their drivers handled. For roceswd and rocesw-gen.
- * One control thread makes every call but device_receive and device_transmit; each receive queue,
+ * One control thread makes every call but device_rx_burst and device_tx_burst; each receive queue,
  * and the transmit side, is polled by one thread that eal_thread_start made.
  */
 #pragma once
@@ -11,13 +11,13 @@
 #include <rte_mbuf.h>
 
 #include "lib/error.h"
-#include "lib/wire.h"
+#include "lib/net/wire.h"
 
 #define DEVICE_MAX_QUEUES 64
 #define DEVICE_CONTROL PRIORITIES /* in place of a priority, for a PFC frame */
 
 /* What a port asks of a NIC's flow control. With nothing, the NIC only passes frames on. */
-struct device_pausing {
+struct device_flow_ctrl {
     uint8_t lossless;  /* a mask of priorities */
     bool sends_frames; /* software sends frames of EtherType 0x8808 */
     bool reads_frames; /* and obeys those that come */
@@ -35,7 +35,7 @@ struct device_spec {
     bool xdp;           /* `interface` is read through AF_XDP */
     const char *kernel; /* with that, the management traffic that is left to Linux, or null */
     bool tagged;        /* VLAN tags are expected */
-    struct device_pausing pausing;
+    struct device_flow_ctrl flow_ctrl;
 };
 
 struct device_info {
@@ -49,22 +49,22 @@ struct device_info {
     int node;             /* a NIC's NUMA node, or -1 */
 };
 
-struct device_pauses {
+struct device_pause_stats {
     uint64_t xoff[PRIORITIES], xon[PRIORITIES];
     uint64_t link; /* 802.3x frames */
 };
 
 /* Frames that the device itself lost since it was opened, and the pauses that a NIC counted. */
-struct device_losses {
+struct device_stats {
     uint64_t rx_missed; /* its receive ring was full */
     uint64_t rx_errors;
-    uint64_t tx_errors; /* taken by device_transmit, and then not sent */
-    struct device_pauses rx, tx;
+    uint64_t tx_errors; /* taken by device_tx_burst, and then not sent */
+    struct device_pause_stats rx, tx;
 };
 
 /* Adds to each counter of `total` what it has grown by from `before` to `now`. */
-void device_losses_add_since(struct device_losses *total, const struct device_losses *now,
-                             const struct device_losses *before);
+void device_stats_add_since(struct device_stats *total, const struct device_stats *now,
+                            const struct device_stats *before);
 
 struct device;
 
@@ -87,7 +87,7 @@ int device_start(struct device *device, struct rte_mempool *pool, struct error *
  * reconnect only inside it. When a link comes up, `link_bps` and `ring_frames` may change.
  */
 bool device_poll_link(struct device *device);
-void device_losses(struct device *device, struct device_losses *losses);
+void device_stats(struct device *device, struct device_stats *stats);
 
 /* Stops the device and undoes what was done to its interface. Nobody may be polling it. */
 void device_close(struct device *device);
@@ -96,10 +96,10 @@ void device_close(struct device *device);
  * Neither blocks. A received frame that is over the MTU may come as a chain of buffers. Frames that
  * are not taken stay the caller's, unchanged; one that can never be sent is taken and counted.
  */
-uint16_t device_receive(struct device *device, uint16_t queue, struct rte_mbuf **frames,
-                        uint16_t count);
-uint16_t device_transmit(struct device *device, struct rte_mbuf **frames, uint16_t count);
+uint16_t device_rx_burst(struct device *device, uint16_t queue, struct rte_mbuf **frames,
+                         uint16_t count);
+uint16_t device_tx_burst(struct device *device, struct rte_mbuf **frames, uint16_t count);
 
-/* As device_transmit, on the queue of a priority or of DEVICE_CONTROL, if the device has such. */
-uint16_t device_transmit_by_priority(struct device *device, unsigned priority,
+/* As device_tx_burst, on the queue of a priority or of DEVICE_CONTROL, if the device has such. */
+uint16_t device_tx_burst_by_priority(struct device *device, unsigned priority,
                                      struct rte_mbuf **frames, uint16_t count);

@@ -14,8 +14,8 @@ struct device_ops {
     uint16_t (*transmit)(struct device *, struct rte_mbuf **, uint16_t count);
     int (*start)(struct device *, struct rte_mempool *, struct error *);
     bool (*poll_link)(struct device *);
-    void (*losses)(struct device *, struct device_losses *); /* adds its own */
-    void (*close)(struct device *);                          /* also after a failed open */
+    void (*stats)(struct device *, struct device_stats *); /* adds its own */
+    void (*close)(struct device *);                        /* also after a failed open */
     /* Null unless it has a queue for each. */
     uint16_t (*transmit_by_priority)(struct device *, unsigned priority, struct rte_mbuf **,
                                      uint16_t count);
@@ -34,16 +34,17 @@ struct device {
     _Atomic uint64_t tx_errors;
 };
 
-struct driver {
+struct device_driver {
     size_t device_bytes;
     /* Sets `ops` first, then corrects `info`, which starts as what was asked for. */
     int (*open)(struct device *, struct devargs *, struct error *);
 };
 
-extern const struct driver memif_driver, nic_driver, packet_driver, virtual_driver, xdp_driver;
+extern const struct device_driver memif_driver, nic_driver, af_packet_driver, vdev_driver,
+    xdp_driver;
 
-/* Whether virtual_driver is the one for this device. */
-bool virtual_serves(const struct devargs *devargs);
+/* Whether vdev_driver is the one for this device. */
+bool vdev_is_supported(const struct devargs *devargs);
 
 /* The NUMA node that most open NICs are on, or -1. */
 int devices_node(void);
@@ -52,23 +53,24 @@ int devices_node(void);
 void device_notify(const struct device *device, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Adds to a counter that has one writer. */
-static inline void count_one(_Atomic uint64_t *counter)
+static inline void device_stat_inc(_Atomic uint64_t *counter)
 {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
                           memory_order_relaxed);
 }
 
 /* Where one of a port's receive queues is among the device's own, which are dealt out in turn. */
-struct turn {
+struct ring_cursor {
     _Alignas(CACHE_LINE) uint32_t at;
 };
 
 /* Goes on where the last call stopped, so that one busy queue starves no other. */
-static inline uint32_t next_turn(struct turn *turn, uint32_t first, uint32_t step, uint32_t count)
+static inline uint32_t ring_cursor_next(struct ring_cursor *cursor, uint32_t first, uint32_t step,
+                                        uint32_t count)
 {
-    uint32_t at = turn->at < first || turn->at >= count ? first : turn->at;
+    uint32_t at = cursor->at < first || cursor->at >= count ? first : cursor->at;
 
-    turn->at = at + step;
+    cursor->at = at + step;
     return at;
 }
 
@@ -76,5 +78,5 @@ static inline uint32_t next_turn(struct turn *turn, uint32_t first, uint32_t ste
 static inline void device_discard(struct device *device, struct rte_mbuf *frame)
 {
     rte_pktmbuf_free(frame);
-    count_one(&device->tx_errors);
+    device_stat_inc(&device->tx_errors);
 }

@@ -10,8 +10,8 @@
 #include <rte_bus_vdev.h>
 #include <rte_dev.h>
 
-#include "dataplane/io/eal.h"
-#include "dataplane/io/eal_log.h"
+#include "dataplane/io/eal/eal.h"
+#include "dataplane/io/eal/eal_log.h"
 
 #define NIC_LINK_POLL_TICKS (100 * TICKS_PER_MS) /* asking can be a slow call into firmware */
 #define NIC_BUFFER_STEP_BYTES 1024               /* NICs round a buffer's size down to this */
@@ -241,18 +241,18 @@ static bool ethdev_poll_link(struct device *device)
     return ethdev->link_up;
 }
 
-static void ethdev_losses(struct device *device, struct device_losses *losses)
+static void ethdev_stats(struct device *device, struct device_stats *stats)
 {
     const struct ethdev *ethdev = (struct ethdev *)device;
-    struct rte_eth_stats stats;
+    struct rte_eth_stats eth_stats;
 
-    if (rte_eth_stats_get(ethdev->port, &stats) < 0)
+    if (rte_eth_stats_get(ethdev->port, &eth_stats) < 0)
         return;
-    losses->rx_missed += stats.imissed;
-    losses->rx_errors += stats.ierrors;
+    stats->rx_missed += eth_stats.imissed;
+    stats->rx_errors += eth_stats.ierrors;
     /* Virtual drivers count here the frames that they did not take, which are not lost. */
     if (ethdev->hardware)
-        losses->tx_errors += stats.oerrors;
+        stats->tx_errors += eth_stats.oerrors;
 }
 
 static void ethdev_close(struct device *device)
@@ -283,7 +283,7 @@ const struct device_ops ethdev_ops = {
     .transmit = ethdev_transmit,
     .start = ethdev_start,
     .poll_link = ethdev_poll_link,
-    .losses = ethdev_losses,
+    .stats = ethdev_stats,
     .close = ethdev_close,
 };
 

@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "dataplane/io/eal.h"
+#include "dataplane/io/eal/eal.h"
 
 static bool membarrier(int command)
 {
@@ -20,15 +20,15 @@ static void fence_all_threads(void)
         return;
     /* A sandbox may forbid the call. Stores leave a CPU in far less time than this. */
     for (tick_t end = eal_now() + 10 * TICKS_PER_MS; eal_now() < end;)
-        eal_nap(TICKS_PER_MS);
+        eal_sleep(TICKS_PER_MS);
 }
 
-void gates_shut(struct gate *gates, size_t count)
+void gate_close_all(struct gate *gates, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         atomic_store(&gates[i].open, false);
     fence_all_threads();
     for (size_t i = 0; i < count; i++)
         while (atomic_load(&gates[i].occupied))
-            eal_nap(20 * TICKS_PER_US);
+            eal_sleep(20 * TICKS_PER_US);
 }

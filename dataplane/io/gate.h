@@ -24,7 +24,7 @@ static inline void gate_leave(struct gate *gate)
 static inline bool gate_enter(struct gate *gate)
 {
     atomic_store_explicit(&gate->occupied, true, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst); /* gates_shut makes this a real fence */
+    atomic_signal_fence(memory_order_seq_cst); /* gate_close_all makes this a real fence */
     if (LIKELY(atomic_load_explicit(&gate->open, memory_order_acquire)))
         return true;
     gate_leave(gate);
@@ -37,4 +37,4 @@ static inline void gate_open(struct gate *gate)
 }
 
 /* Returns once no poller is inside any of them. */
-void gates_shut(struct gate *gates, size_t count);
+void gate_close_all(struct gate *gates, size_t count);

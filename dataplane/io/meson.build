@@ -15,53 +15,53 @@ compile_bpf = [find_program('clang'), '-target', 'bpf', '-O2', '-g', '-Wall', '-
 embed_bpf = [cc.cmd_array(), '-DOBJECT="@INPUT1@"', '-c', '@INPUT0@', '-o', '@OUTPUT@']
 
 xdp_filter = custom_target(
-  input: 'xdp_filter.bpf.c', output: 'xdp_filter.bpf.elf', depend_files: 'xdp_filter.h',
+  input: 'xdp/xdp_filter.bpf.c', output: 'xdp_filter.bpf.elf', depend_files: 'xdp/xdp_filter.h',
   command: compile_bpf)
 xdp_object = custom_target(
-  input: ['xdp_object.S', xdp_filter], output: 'xdp_object.o',
+  input: ['xdp/xdp_object.S', xdp_filter], output: 'xdp_object.o',
   command: embed_bpf)
 
 # Questions to Linux, which need no DPDK, so that the CLI can ask them too.
-inquiry_uses = [base, threads, dependency('libmnl')]
-inquiry = declare_dependency(
-  dependencies: inquiry_uses,
-  link_with: static_library('inquiry', 'ethtool.c', 'link.c', 'sysfile.c', 'veth.c',
-                            dependencies: inquiry_uses))
+linux_queries_uses = [base, threads, dependency('libmnl')]
+linux_queries = declare_dependency(
+  dependencies: linux_queries_uses,
+  link_with: static_library('linux_queries', 'netdev/ethtool.c', 'netdev/link.c', 'eal/sysfile.c', 'netdev/veth.c',
+                            dependencies: linux_queries_uses))
 
 # pkg-config lists none of DPDK's drivers, and a bus counts as one.
 vdev_bus = cc.find_library('rte_bus_vdev', dirs: dpdk.get_variable('libdir'))
 
-io_uses = [inquiry, dpdk, vdev_bus, dependency('libpcap'), dependency('dl'),
+io_uses = [linux_queries, dpdk, vdev_bus, dependency('libpcap'), dependency('dl'),
            libbpf, dependency('libxdp', include_type: 'system')]
 
 io = declare_dependency(
   dependencies: io_uses,
   link_args: io_exports,
   link_with: static_library('io',
-    'clock.c',
+    'eal/clock.c',
     'devargs.c',
     'device.c',
-    'eal.c',
-    'eal_arguments.c',
-    'eal_log.c',
+    'eal/eal.c',
+    'eal/eal_arguments.c',
+    'eal/eal_log.c',
     'ethdev.c',
     'gate.c',
-    'hardware.c',
-    'interface.c',
-    'management.c',
-    'memif.c',
-    'memif_channel.c',
-    'memory.c',
-    'nic.c',
-    'nic_counters.c',
-    'nic_flow.c',
-    'nic_profile.c',
-    'packet.c',
-    'peer.c',
-    'pool.c',
-    'virtual.c',
-    'xdp.c',
-    'xdp_program.c',
-    'xdp_socket.c',
+    'eal/hardware.c',
+    'netdev/interface.c',
+    'xdp/xdp_passthrough.c',
+    'memif/memif.c',
+    'memif/memif_channel.c',
+    'eal/memory.c',
+    'nic/nic.c',
+    'nic/nic_counters.c',
+    'nic/nic_flow.c',
+    'nic/nic_profile.c',
+    'netdev/af_packet.c',
+    'memif/peer.c',
+    'eal/mempool.c',
+    'vdev.c',
+    'xdp/xdp.c',
+    'xdp/xdp_program.c',
+    'xdp/xdp_socket.c',
     xdp_object,
     dependencies: io_uses))

@@ -1,7 +1,7 @@
-#include "dataplane/buffer.h"
-#include "dataplane/handoff.h"
+#include "dataplane/l3/route.h"
 #include "dataplane/paths/paths.h"
-#include "dataplane/route.h"
+#include "dataplane/qos/buffer.h"
+#include "dataplane/qos/handoff.h"
 
 #define MARKERS_PER_MOVE 3
 #define FRAMES_PER_POLL 256 /* more than a worker reads between two polls */
@@ -9,8 +9,8 @@
 #define RING_RETRY TICKS_PER_US
 
 /* A QP's way as it now is. Each part may be null. */
-struct way {
-    struct envelope envelope;
+struct qp_route {
+    struct flow_hdr flow_hdr;
     const struct route *route;
     const struct hop *hop;
     struct far_leaf *leaf;
@@ -18,16 +18,16 @@ struct way {
     bool dead;
 };
 
-static struct way way_of(struct worker *worker, const struct qp *qp)
+static struct qp_route way_of(struct worker *worker, const struct qp *qp)
 {
-    struct way way = {.envelope = qp_envelope(qp)};
-    const struct ip_address *to = &way.envelope.destination;
+    struct qp_route way = {.flow_hdr = qp_flow_hdr(qp)};
+    const struct ip_address *to = &way.flow_hdr.destination;
 
     way.route = fib_lookup(worker->tables->fib, to->version, to->bytes);
     way.hop = way.route ? route_live_member(worker->tables, way.route, qp->hop_id) : NULL;
     if (way.hop) {
         way.leaf =
-            leaves_find(worker, way.route, &way.envelope, qp->path.in_transit, &way.hopeless);
+            far_leaves_find(worker, way.route, &way.flow_hdr, qp->path.in_transit, &way.hopeless);
 
         const struct far_path *path = leaf_path(way.leaf, qp->hop_id);
         way.dead = path && path->dead;
@@ -35,16 +35,16 @@ static struct way way_of(struct worker *worker, const struct qp *qp)
     return way;
 }
 
-static void send_marker(struct worker *worker, const struct qp *qp, const struct way *way)
+static void send_marker(struct worker *worker, const struct qp *qp, const struct qp_route *way)
 {
-    signal_send(worker, way->hop, &way->envelope,
-                &(struct signal){.kind = SIGNAL_MARKER,
-                                 .retrace = qp->path.in_transit,
-                                 .worker = (uint8_t)worker->index,
-                                 .origin = worker->sw->identity,
-                                 .subject = (uint32_t)(qp - worker->qps.entries),
-                                 .number = qp->path.marker,
-                                 .sent_at = worker->now});
+    oam_send(worker, way->hop, &way->flow_hdr,
+             &(struct oam_msg){.kind = OAM_MARKER,
+                               .retrace = qp->path.in_transit,
+                               .worker = (uint8_t)worker->index,
+                               .origin = worker->sw->identity,
+                               .subject = (uint32_t)(qp - worker->qps.entries),
+                               .number = qp->path.marker,
+                               .sent_at = worker->now});
 }
 
 /* An echo counts only if no frame of its QP has left since the number was given out. */
@@ -73,7 +73,7 @@ static bool shut(struct worker *worker, struct qp *qp, uint32_t to_hop_id, enum 
         unsigned slot = (unsigned)__builtin_ctzll(~fences->used);
         fences->used |= UINT64_C(1) << slot;
         fences->each[slot].head = NULL;
-        POST(qp->path.fence, (uint8_t)(slot + 1));
+        WRITE_ONCE(qp->path.fence, (uint8_t)(slot + 1));
     }
 
     /* The marker goes at the next poll, behind any of the QP's frames that are in this burst. */
@@ -123,10 +123,10 @@ void fence_admit(struct arrival *arrival, struct rte_mbuf *frame)
 
     if (!buffer_admit(arrival->worker, arrival->port, &frame, 1))
         return;
-    notes_of(frame)->next = NULL;
-    *(fence->head ? &notes_of(fence->tail)->next : &fence->head) = frame;
+    meta_of(frame)->next = NULL;
+    *(fence->head ? &meta_of(fence->tail)->next : &fence->head) = frame;
     fence->tail = frame;
-    BUMP(fences->frames, 1);
+    STAT_ADD(fences->frames, 1);
     if (fence->open) {
         fence->owed++;
         arrival->worker->fences_at = 0;
@@ -145,12 +145,12 @@ static void open_fence(struct worker *worker, struct fence *fence)
 
 static void give_up(struct worker *worker, struct fence *fence)
 {
-    BUMP(worker->counters.moves_given_up, 1);
+    STAT_ADD(worker->counters.moves_given_up, 1);
     fence->qp->path.failures += fence->qp->path.failures < UINT8_MAX;
     open_fence(worker, fence);
 }
 
-void fence_hear(struct worker *worker, const struct signal *echo)
+void fence_rx_echo(struct worker *worker, const struct oam_msg *echo)
 {
     if (echo->subject >= worker->qps.touched)
         return;
@@ -172,7 +172,7 @@ void fence_hear(struct worker *worker, const struct signal *echo)
     worker->fences_at = 0;
 }
 
-static void finish_move(struct worker *worker, struct fence *fence, const struct way *way)
+static void finish_move(struct worker *worker, struct fence *fence, const struct qp_route *way)
 {
     const struct hop *to = route_live_member(worker->tables, way->route, fence->to_hop_id);
     struct qp *qp = fence->qp;
@@ -182,8 +182,8 @@ static void finish_move(struct worker *worker, struct fence *fence, const struct
         return;
     }
     if (fence->unsent)
-        POST(qp->hop_id, 0);
-    BUMP(worker->counters.moves, qp->hop_id && qp->hop_id != to->id);
+        WRITE_ONCE(qp->hop_id, 0);
+    STAT_ADD(worker->counters.moves, qp->hop_id && qp->hop_id != to->id);
     qp->path.failures = 0;
     qp_take_path(qp, to, fence->reason);
     open_fence(worker, fence);
@@ -194,11 +194,11 @@ static void finish_move(struct worker *worker, struct fence *fence, const struct
  * that the operator wants gets more time whenever it has failed.
  */
 static tick_t marker_timeout(const struct worker *worker, const struct fence *fence,
-                             const struct way *way)
+                             const struct qp_route *way)
 {
     const struct far_path *path = leaf_path(way->leaf, way->hop->id);
     tick_t expected = way->leaf->round_trip +
-                      uplink_delay(worker, way->hop->port, way->envelope.priority) +
+                      uplink_delay(worker, way->hop->port, way->flow_hdr.priority) +
                       (path ? path->delay : 0) + worker->tables->config->stall;
 
     return 2 * expected << (fence->reason == PATH_CONGESTED ? 0
@@ -207,7 +207,7 @@ static tick_t marker_timeout(const struct worker *worker, const struct fence *fe
 
 static void await_echo(struct worker *worker, struct fence *fence)
 {
-    struct way way = way_of(worker, fence->qp);
+    struct qp_route way = way_of(worker, fence->qp);
 
     if (!way.hop || way.dead) {
         /* Nothing more will come out of that path. The first frame to go finds another. */
@@ -229,23 +229,23 @@ static struct rte_mbuf *take_first(struct fences *fences, struct fence *fence)
 {
     struct rte_mbuf *frame = fence->head;
 
-    fence->head = notes_of(frame)->next;
-    POST(fences->frames, fences->frames - 1);
+    fence->head = meta_of(frame)->next;
+    WRITE_ONCE(fences->frames, fences->frames - 1);
     return frame;
 }
 
 static bool route_unfenced(struct arrival *arrival, struct rte_mbuf *frame)
 {
     struct worker *worker = arrival->worker;
-    const struct frame_notes *notes = notes_of(frame);
+    const struct frame_meta *meta = meta_of(frame);
     struct qp *qp = frame_qp(frame);
     struct fence *fence = &worker->paths->fences.each[qp->path.fence - 1];
 
     /* Its silence, and so its ageing, starts only now. */
-    POST(qp->last_seen, worker->now);
-    qp->fading = qp->path.flushed = false;
-    if (fence->way_out && fence->generation == worker->qp_generation && --qp->credit)
-        return route_via(arrival, frame, frame_data(frame), notes->l3, notes->ip_version,
+    WRITE_ONCE(qp->last_seen, worker->now);
+    qp->expiring = qp->path.flushed = false;
+    if (fence->way_out && fence->generation == worker->qp_generation && --qp->review_in)
+        return route_via(arrival, frame, frame_data(frame), meta->l3, meta->ip_version,
                          fence->way_out);
 
     arrival->unfenced = true;
@@ -258,8 +258,8 @@ static bool route_unfenced(struct arrival *arrival, struct rte_mbuf *frame)
         fib_lookup(worker->tables->fib, destination.version, destination.bytes);
     arrival->placement_count = 0;
     fence->way_out =
-        notes->egress == EGRESS_HELD ? NULL : route_live_member(worker->tables, route, qp->hop_id);
-    fence->leaf = leaves_peek(&worker->paths->leaves, &destination);
+        meta->egress == EGRESS_HELD ? NULL : route_live_member(worker->tables, route, qp->hop_id);
+    fence->leaf = far_leaves_lookup(&worker->paths->leaves, &destination);
     fence->generation = worker->qp_generation;
     return true;
 }
@@ -274,7 +274,7 @@ static uint64_t idle_room(const struct worker *worker, const struct fence *fence
         return UINT64_MAX;
 
     const struct far_path *far = leaf_path(fence->leaf, qp->hop_id);
-    uint64_t queued = PEEK(worker->sw->ports[port].queues[priority].bytes) +
+    uint64_t queued = READ_ONCE(worker->sw->ports[port].queues[priority].bytes) +
                       (far ? bytes_in(far->delay, far->last_link_bps) : 0);
     return sub_floor(worker->tables->config->ports[port].priorities[priority].ecn.min_bytes /
                          ROOM_DIVISOR,
@@ -300,11 +300,11 @@ static void let_frames_go(struct worker *worker, struct fence *fence, unsigned *
             return;
         }
         fence->due = min_u64(fence->due, now) +
-                     pace_ticks(tables->plan->ports[notes_of(fence->head)->ingress].wire_pace,
+                     pace_ticks(tables->profile->ports[meta_of(fence->head)->ingress].wire_pace,
                                 2 * (uint64_t)bytes);
         room = sub_floor(room, bytes);
         fence->owed -= fence->owed > 0;
-        hold_let_go(worker, take_first(&worker->paths->fences, fence), route_unfenced);
+        neigh_queue_let_go(worker, take_first(&worker->paths->fences, fence), route_unfenced);
     }
 }
 
@@ -312,7 +312,7 @@ void fences_serve(struct worker *worker)
 {
     struct fences *fences = &worker->paths->fences;
     unsigned budget = FRAMES_PER_POLL;
-    tick_t due = worker->paths->bookings.used ? bookings_serve(worker) : TICK_NEVER;
+    tick_t due = worker->paths->reservations.used ? reservations_serve(worker) : TICK_NEVER;
 
     FOR_EACH_BIT (slot, fences->used) {
         struct fence *fence = &fences->each[slot];
@@ -322,7 +322,7 @@ void fences_serve(struct worker *worker)
         if (!fence->open)
             await_echo(worker, fence);
         if (fence->open && !fence->head) {
-            POST(fence->qp->path.fence, 0);
+            WRITE_ONCE(fence->qp->path.fence, 0);
             fences->used &= ~(UINT64_C(1) << slot);
         } else {
             due = min_u64(due, fence->due);
@@ -346,9 +346,9 @@ static bool may_repeat(const struct worker *worker, struct far_leaf *leaf)
     return true;
 }
 
-bool fence_farewell(struct worker *worker, struct qp *qp)
+bool qp_may_expire(struct worker *worker, struct qp *qp)
 {
-    if (qp->path.fence || qp->path.booking)
+    if (qp->path.fence || qp->path.reservation)
         return false;
 
     /* A switch that has never sought a path does not start for this. */
@@ -363,7 +363,7 @@ bool fence_farewell(struct worker *worker, struct qp *qp)
      * They may also be held up or lost, so where it had a choice it then sends its own.
      */
     if (qp->path.in_transit) {
-        if (worker->lanes[qp->path.ingress]->pausing >> qp_key_priority(qp->key) & 1)
+        if (worker->rxqs[qp->path.ingress]->pausing >> qp_key_priority(qp->key) & 1)
             qp->path.moved_at = worker->now;
         if (worker->now - max_u64(qp->last_seen, qp->path.moved_at) <
             2 * worker->tables->config->qps.ageing)
@@ -372,10 +372,10 @@ bool fence_farewell(struct worker *worker, struct qp *qp)
             return true;
     }
 
-    struct way way = way_of(worker, qp);
+    struct qp_route way = way_of(worker, qp);
     if (!way.hop || way.hop->vlan || way.dead || way.hopeless)
         return true;
-    if (way.leaf && !uplink_is_paused(worker, way.hop->port, way.envelope.priority) &&
+    if (way.leaf && !uplink_is_paused(worker, way.hop->port, way.flow_hdr.priority) &&
         (!qp->path.marker || may_repeat(worker, way.leaf))) {
         if (!qp->path.marker)
             new_marker_number(worker, qp);

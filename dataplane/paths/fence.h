@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "dataplane/paths/leaves.h"
-#include "dataplane/qps.h"
+#include "dataplane/paths/far_leaf.h"
+#include "dataplane/qp/qp_table.h"
 
 #define MAX_FENCES 64 /* at once, on one worker */
 
@@ -51,13 +51,13 @@ void fence_resolve(struct worker *worker, struct qp *qp, const struct hop *to);
 /* Charges and keeps a frame that routing left EGRESS_FENCED, or drops it. */
 void fence_admit(struct arrival *arrival, struct rte_mbuf *frame);
 
-void fence_hear(struct worker *worker, const struct signal *echo);
+void fence_rx_echo(struct worker *worker, const struct oam_msg *echo);
 
 /* Serves bookings, sends markers, gives up, lets frames go, and sets `fences_at`. */
 void fences_serve(struct worker *worker);
 
 /* Whether a silent QP may be forgotten. If that is in doubt, a marker goes to find out. */
-bool fence_farewell(struct worker *worker, struct qp *qp);
+bool qp_may_expire(struct worker *worker, struct qp *qp);
 
 /* Frees the frames of a worker that has stopped. */
 void fences_release(struct worker *worker);

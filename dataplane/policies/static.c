@@ -21,7 +21,7 @@ static struct share share(const struct policy_call *call, const struct claimant 
     const struct static_settings *own = call->settings;
 
     (void)claimant;
-    return (struct share){.base_cells = own->limit_bytes / call->tables->plan->cell_bytes};
+    return (struct share){.base_cells = own->limit_bytes / call->tables->profile->cell_bytes};
 }
 
 static const struct policy fixed = {

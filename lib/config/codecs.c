@@ -7,7 +7,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define SEPARATORS ", \t"
 
@@ -82,7 +82,7 @@ static bool is_none(const char *text)
     return strcasecmp(text, "none") == 0;
 }
 
-struct range {
+struct list_range {
     unsigned long first;
     unsigned long last;
 };
@@ -100,7 +100,7 @@ static bool scan_number(const char **at, unsigned long *number)
 }
 
 /* Reads N or N-M from a list. Returns 1, 0 at the end, or a negative errno. */
-static int range_next(const char **at, struct range allowed, struct range *range,
+static int range_next(const char **at, struct list_range allowed, struct list_range *range,
                       struct error *error)
 {
     const char *start = *at + strspn(*at, SEPARATORS);
@@ -128,7 +128,7 @@ static int range_next(const char **at, struct range allowed, struct range *range
     return 1;
 }
 
-static void append_range(struct setting_text *out, struct range range)
+static void append_range(struct setting_text *out, struct list_range range)
 {
     struct ini_name item = {""};
 
@@ -138,9 +138,10 @@ static void append_range(struct setting_text *out, struct range range)
     append_item(out, item.text);
 }
 
-static int parse_bits(const char *text, struct range allowed, uint64_t *bits, struct error *error)
+static int parse_bits(const char *text, struct list_range allowed, uint64_t *bits,
+                      struct error *error)
 {
-    struct range range = {0};
+    struct list_range range = {0};
     int result;
 
     memset(bits, 0, (allowed.last / 64 + 1) * sizeof(*bits));
@@ -159,7 +160,7 @@ static void format_bits(const uint64_t *bits, unsigned count, struct setting_tex
         if (bit < count && bits[bit / 64] >> bit % 64 & 1)
             continue;
         if (first < bit)
-            append_range(out, (struct range){first, bit - 1});
+            append_range(out, (struct list_range){first, bit - 1});
         first = bit + 1;
     }
     if (!out->text[0])
@@ -168,17 +169,17 @@ static void format_bits(const uint64_t *bits, unsigned count, struct setting_tex
 
 static int parse_trunk(const char *text, void *value, struct error *error)
 {
-    return parse_bits(text, (struct range){1, VLAN_IDS - 2}, value, error);
+    return parse_bits(text, (struct list_range){1, VLAN_IDS - 2}, value, error);
 }
 
 static int parse_dscp(const char *text, void *value, struct error *error)
 {
-    return parse_bits(text, (struct range){0, DSCP_VALUES - 1}, value, error);
+    return parse_bits(text, (struct list_range){0, DSCP_VALUES - 1}, value, error);
 }
 
 static int parse_pcp(const char *text, void *value, struct error *error)
 {
-    return parse_bits(text, (struct range){0, PRIORITIES - 1}, value, error);
+    return parse_bits(text, (struct list_range){0, PRIORITIES - 1}, value, error);
 }
 
 static void format_trunk(const void *value, struct setting_text *out)
@@ -199,7 +200,7 @@ const struct setting_codec pcp_codec = {"list, 0 to 7", true, parse_pcp, format_
 static int parse_cores(const char *text, void *value, struct error *error)
 {
     struct config *config = value;
-    struct range range = {0};
+    struct list_range range = {0};
     int result;
 
     memset(config->worker_cpus, 0, sizeof(config->worker_cpus));
@@ -208,7 +209,7 @@ static int parse_cores(const char *text, void *value, struct error *error)
         config->worker_cpus[config->worker_count++] = -1;
         return 0;
     }
-    while ((result = range_next(&text, (struct range){0, MAX_CPU}, &range, error)) > 0) {
+    while ((result = range_next(&text, (struct list_range){0, MAX_CPU}, &range, error)) > 0) {
         for (unsigned long cpu = range.first; cpu <= range.last; cpu++) {
             if (config->worker_count == MAX_WORKERS)
                 return error_set(error, EINVAL, "there are more than %d workers", MAX_WORKERS);
@@ -230,7 +231,7 @@ static void format_cores(const void *value, struct setting_text *out)
     for (unsigned i = 0, first = 0; i < config->worker_count; i++) {
         if (i + 1 < config->worker_count && cpus[i + 1] == cpus[i] + 1)
             continue;
-        append_range(out, (struct range){(unsigned)cpus[first], (unsigned)cpus[i]});
+        append_range(out, (struct list_range){(unsigned)cpus[first], (unsigned)cpus[i]});
         first = i + 1;
     }
 }

@@ -7,7 +7,7 @@
 
 #include "lib/config/schema.h"
 #include "lib/config/store.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 static int resolve(struct store *store, const struct store *base, struct error *error)
 {
@@ -251,8 +251,8 @@ void config_free(struct config *config)
     free(store->vlans);
     free(store->pins);
     free(store->connected);
-    table_release(store->routes);
-    table_release(store->neighbors);
+    shared_table_release(store->routes);
+    shared_table_release(store->neighbors);
     ini_free(&store->ini);
     free(store);
 }

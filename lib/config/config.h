@@ -7,10 +7,10 @@
 
 #include <stdio.h>
 
-#include "lib/address.h"
 #include "lib/config/setting.h"
+#include "lib/net/address.h"
+#include "lib/net/wire.h"
 #include "lib/tick.h"
-#include "lib/wire.h"
 
 #define MAX_PORTS 256
 #define MAX_WORKERS 32

@@ -9,7 +9,7 @@
 #include <strings.h>
 
 #include "lib/config/ini_layer.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define FIRST_INDEX_SIZE 8
 

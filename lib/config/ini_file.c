@@ -16,14 +16,14 @@
 #include <unistd.h>
 
 #include "lib/config/ini_layer.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define BATCH_LINES 64
 #define BATCH_SECTION "batch"
 /* With the longest key, this stays within iniparser's line of 1022 characters. */
 #define MAX_PARSED_VALUE_BYTES 700
 
-struct line {
+struct ini_line {
     uint32_t number;
     const char *section; /* for a header; the rest is for an assignment */
     const char *key;
@@ -32,10 +32,10 @@ struct line {
     bool maybe_cut;
 };
 
-struct reader {
+struct ini_reader {
     struct ini_layer *layer;
     FILE *scratch; /* iniparser 4.1 reads only from a path */
-    struct line lines[BATCH_LINES];
+    struct ini_line lines[BATCH_LINES];
     size_t count;
 };
 
@@ -44,7 +44,7 @@ static bool only_comment(const char *text)
     return strchr(";#", *text_skip_blanks(text)) != NULL;
 }
 
-static int check_header(char *text, struct line *line, struct error *error)
+static int check_header(char *text, struct ini_line *line, struct error *error)
 {
     char *end = strchr(text, ']');
 
@@ -58,7 +58,7 @@ static int check_header(char *text, struct line *line, struct error *error)
     return 0;
 }
 
-static int check_quoted(char *text, struct line *line, struct error *error)
+static int check_quoted(char *text, struct ini_line *line, struct error *error)
 {
     char *end = strchr(text + 1, *text);
 
@@ -73,7 +73,7 @@ static int check_quoted(char *text, struct line *line, struct error *error)
     return 0;
 }
 
-static int check_plain(char *text, struct line *line, struct error *error)
+static int check_plain(char *text, struct ini_line *line, struct error *error)
 {
     char *end = text + strcspn(text, ";#");
 
@@ -89,7 +89,7 @@ static int check_plain(char *text, struct line *line, struct error *error)
 }
 
 /* Leaves `line` with neither section nor key if there is only a comment. */
-static int check_line(char *text, size_t length, struct line *line, struct error *error)
+static int check_line(char *text, size_t length, struct ini_line *line, struct error *error)
 {
     if (text_check_printable(text, length, error))
         return -EINVAL;
@@ -118,13 +118,13 @@ static int check_line(char *text, size_t length, struct line *line, struct error
  * Some values go around iniparser: long ones, which it cannot hold; those with a backslash, which
  * its versions read differently; and a quoted pair of quotes, which it would empty.
  */
-static bool suits_iniparser(const struct line *line)
+static bool suits_iniparser(const struct ini_line *line)
 {
     return strlen(line->value) <= MAX_PARSED_VALUE_BYTES && !strchr(line->value, '\\') &&
            !(line->quote && strpbrk(line->value, "\"'"));
 }
 
-static dictionary *parse_batch(const struct reader *reader)
+static dictionary *parse_batch(const struct ini_reader *reader)
 {
     FILE *scratch = reader->scratch;
     char path[32];
@@ -132,7 +132,7 @@ static dictionary *parse_batch(const struct reader *reader)
     rewind(scratch);
     fputs("[" BATCH_SECTION "]\n", scratch);
     for (size_t i = 0; i < reader->count; i++) {
-        const struct line *line = &reader->lines[i];
+        const struct ini_line *line = &reader->lines[i];
         const char quote[] = {line->quote, '\0'};
 
         if (line->key && suits_iniparser(line))
@@ -146,8 +146,8 @@ static dictionary *parse_batch(const struct reader *reader)
     return iniparser_load(path);
 }
 
-static int store_line(struct ini_layer *layer, const struct line *line, const dictionary *parsed,
-                      const char *parsed_key, struct error *error)
+static int store_line(struct ini_layer *layer, const struct ini_line *line,
+                      const dictionary *parsed, const char *parsed_key, struct error *error)
 {
     const char *value = iniparser_getstring(parsed, parsed_key, "");
 
@@ -159,7 +159,7 @@ static int store_line(struct ini_layer *layer, const struct line *line, const di
     return result == -EINVAL ? ini_locate(layer->ini, layer->place, error) : result;
 }
 
-static int store_batch(struct reader *reader, struct error *error)
+static int store_batch(struct ini_reader *reader, struct error *error)
 {
     const char *keys[BATCH_LINES];
     int result = 0;
@@ -180,14 +180,14 @@ static int store_batch(struct reader *reader, struct error *error)
     return result;
 }
 
-static int read_lines(struct reader *reader, struct text *text, struct error *error)
+static int read_lines(struct ini_reader *reader, struct text *text, struct error *error)
 {
     char *text_end = text->bytes + text->length;
     uint32_t number = 0;
     int result = 0;
 
     for (char *at = text->bytes, *end; at < text_end && !result; at = end + 1) {
-        struct line line = {.number = ++number};
+        struct ini_line line = {.number = ++number};
 
         end = memchr(at, '\n', (size_t)(text_end - at));
         end = end ? end : text_end;
@@ -209,8 +209,8 @@ static int read_lines(struct reader *reader, struct text *text, struct error *er
 static int read_text(struct ini_layer *layer, struct text *text, struct error *error)
 {
     int descriptor = memfd_create("ini", MFD_CLOEXEC);
-    struct reader reader = {.layer = layer,
-                            .scratch = descriptor < 0 ? NULL : fdopen(descriptor, "w")};
+    struct ini_reader reader = {.layer = layer,
+                                .scratch = descriptor < 0 ? NULL : fdopen(descriptor, "w")};
 
     if (!reader.scratch) {
         int code = errno;

@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "lib/config/ini_layer.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 static int join_words(const struct ini_source *source, struct text *text, struct error *error)
 {

@@ -6,7 +6,7 @@
 #include "lib/config/codecs.h"
 #include "lib/config/pins.h"
 #include "lib/config/schema.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 /* Copies the next word and moves past it. False at the end. */
@@ -61,7 +61,7 @@ static int unknown_section(const char *text, struct error *error)
 {
     struct ini_name first_words[SECTION_KINDS];
     struct ini_name first;
-    struct nearest nearest = {.word = first.text};
+    struct nearest_word nearest = {.word = first.text};
     const char *joint = "";
 
     error_set(error, EINVAL, "unknown section [%.80s]", text);

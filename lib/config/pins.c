@@ -6,7 +6,7 @@
 
 #include "lib/config/codecs.h"
 #include "lib/config/store.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 static int parse_qp(const char *text, uint32_t *qp, struct error *error)
 {

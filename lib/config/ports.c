@@ -7,8 +7,8 @@
 
 #include "lib/config/schema.h"
 #include "lib/config/store.h"
-#include "lib/config/text.h"
 #include "lib/random.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 #define MAC_MULTICAST 0x01
@@ -143,7 +143,7 @@ static int resolve_port(const struct store *store, const struct ini_section *sec
 
 int store_no_such_port(const struct store *store, const char *name, struct error *error)
 {
-    struct nearest nearest = {.word = name};
+    struct nearest_word nearest = {.word = name};
 
     error_set(error, EINVAL, "there is no [port %s]", name);
     for (unsigned i = 0; i < store->config.port_count; i++)

@@ -27,8 +27,8 @@ static void add_connected(struct store *store, const struct interface_config *l3
         if (ip_is_link_local(&l3->addresses[i].address))
             continue; /* every link has that subnet */
         store->connected[store->connected_count++] =
-            (struct connected){subnet_of(&l3->addresses[i]), l3->addresses[i].address,
-                               store_entry(store, section, "address")};
+            (struct connected_subnet){subnet_of(&l3->addresses[i]), l3->addresses[i].address,
+                                      store_entry(store, section, "address")};
     }
 }
 
@@ -57,10 +57,10 @@ static int list_connected(struct store *store, struct error *error)
 /* Subnets nest or are apart, so in sorted order all that overlap one come right after it. */
 static int check_overlaps(const struct store *store, struct error *error)
 {
-    const struct connected *outer = store->connected;
+    const struct connected_subnet *outer = store->connected;
 
     for (size_t i = 1; i < store->connected_count; i++) {
-        const struct connected *inner = &store->connected[i];
+        const struct connected_subnet *inner = &store->connected[i];
 
         if (!prefix_contains(&outer->subnet, &inner->subnet.address))
             outer = inner;
@@ -74,8 +74,8 @@ static int check_overlaps(const struct store *store, struct error *error)
 }
 
 /* Returns 0, with a table of `count` items of `item_bytes`, and `extra_bytes` after them. */
-static int table_new(struct table **table, size_t count, size_t item_bytes, size_t extra_bytes,
-                     struct error *error)
+static int table_new(struct shared_table **table, size_t count, size_t item_bytes,
+                     size_t extra_bytes, struct error *error)
 {
     *table = calloc(1, sizeof(**table) + count * item_bytes + extra_bytes);
     if (!*table)
@@ -84,13 +84,13 @@ static int table_new(struct table **table, size_t count, size_t item_bytes, size
     return 0;
 }
 
-static struct table *table_hold(struct table *table)
+static struct shared_table *table_hold(struct shared_table *table)
 {
     atomic_fetch_add(&table->holders, 1);
     return table;
 }
 
-void table_release(struct table *table)
+void shared_table_release(struct shared_table *table)
 {
     if (table && atomic_fetch_sub(&table->holders, 1) == 1)
         free(table);
@@ -191,7 +191,7 @@ struct own_address {
 static int check_route(const struct store *store, const struct own_address *own,
                        const struct route_config *route, struct error *error)
 {
-    const struct connected *connected =
+    const struct connected_subnet *connected =
         bsearch(&route->prefix, store->connected, store->connected_count, sizeof(*connected),
                 compare_subnets);
 
@@ -231,7 +231,7 @@ static int check_routes(const struct store *store, struct error *error)
 static int check_neighbors(const struct store *store, struct error *error)
 {
     for (size_t i = 0; i < store->connected_count; i++) {
-        const struct connected *own = &store->connected[i];
+        const struct connected_subnet *own = &store->connected[i];
         const struct ini_entry *entry =
             store_entry(store, "neighbors", ip_text(&own->address).text);
 

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 /* The types that are numbers: each is either whole or real. */
@@ -48,7 +48,7 @@ const struct setting *setting_find(const struct setting *settings, const char *k
 int setting_unknown(const struct setting *settings, const char *section, const char *key,
                     struct error *error)
 {
-    struct nearest nearest = {.word = key};
+    struct nearest_word nearest = {.word = key};
 
     error_set(error, EINVAL, "unknown key '%.60s'", key);
     if (section)

@@ -11,14 +11,14 @@ struct priority_section {
 };
 
 /* An interface's address. */
-struct connected {
+struct connected_subnet {
     struct ip_prefix subnet;
     struct ip_address address;
     const struct ini_entry *entry;
 };
 
 /* The routes or the neighbours, shared among configurations until their section changes. */
-struct table {
+struct shared_table {
     atomic_uint holders;
     size_t count;
     max_align_t items[];
@@ -35,10 +35,10 @@ struct store {
     struct priority_section priorities[PRIORITIES];
     struct port_config *ports;
     struct vlan_config *vlans;
-    struct connected *connected; /* sorted by subnet */
+    struct connected_subnet *connected; /* sorted by subnet */
     size_t connected_count;
-    struct table *routes;
-    struct table *neighbors;
+    struct shared_table *routes;
+    struct shared_table *neighbors;
     struct pin *pins;
 };
 
@@ -69,4 +69,4 @@ int resolve_port_priorities(const struct store *store, struct port_config *port,
 /* Fails with "there is no [port NAME]", and a near name. */
 int store_no_such_port(const struct store *store, const char *name, struct error *error);
 
-void table_release(struct table *table);
+void shared_table_release(struct shared_table *table);

@@ -6,10 +6,10 @@
 #include "lib/config/pins.h"
 #include "lib/config/schema.h"
 #include "lib/config/store.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 /* One section that has settings, whether or not any source wrote it. */
-struct stop {
+struct walk_section {
     const char *name;
     const struct setting *settings;
     const void *values;
@@ -17,10 +17,10 @@ struct stop {
     const void *earlier;   /* the section's values in `walk.earlier` */
 };
 
-struct walk {
+struct config_walk {
     const struct store *store;
     const struct store *earlier; /* to compare with; it has the same ports. Or null */
-    void (*at_stop)(const struct walk *walk, const struct stop *stop);
+    void (*at_stop)(const struct config_walk *walk, const struct walk_section *stop);
     void (*visit_value)(void *context, const char *section, const char *key, const char *value,
                         bool is_default);
     void (*visit_key)(void *context, const char *section, const struct setting *setting);
@@ -28,15 +28,15 @@ struct walk {
     void *context;
 };
 
-static void stop_at(const struct walk *walk, enum section_kind kind, const char *name,
+static void stop_at(const struct config_walk *walk, enum section_kind kind, const char *name,
                     unsigned number, const void *values, const void *earlier)
 {
     struct ini_name section = section_text(kind, name, number);
     bool overrides = kind == SECTION_PORT_PRIORITY;
 
-    walk->at_stop(walk,
-                  &(struct stop){section.text, section_schemas[kind].settings, values,
-                                 overrides ? &walk->store->priorities[number] : NULL, earlier});
+    walk->at_stop(walk, &(struct walk_section){section.text, section_schemas[kind].settings, values,
+                                               overrides ? &walk->store->priorities[number] : NULL,
+                                               earlier});
 }
 
 static const struct vlan_config *find_vlan(const struct store *store, unsigned id)
@@ -49,7 +49,7 @@ static const struct vlan_config *find_vlan(const struct store *store, unsigned i
 }
 
 /* Only a VLAN can be missing from one of the two. Its values are then null. */
-static void walk_sections(const struct walk *walk)
+static void walk_sections(const struct config_walk *walk)
 {
     const struct store *store = walk->store;
     const struct store *earlier = walk->earlier ? walk->earlier : store;
@@ -60,9 +60,9 @@ static void walk_sections(const struct walk *walk)
         const struct policy_schema *policy = store->catalog->policies[i];
         struct ini_name section = section_text(SECTION_POLICY, policy->name, 0);
 
-        walk->at_stop(walk,
-                      &(struct stop){section.text, policy->settings, store->policy_settings[i],
-                                     NULL, earlier->policy_settings[i]});
+        walk->at_stop(walk, &(struct walk_section){section.text, policy->settings,
+                                                   store->policy_settings[i], NULL,
+                                                   earlier->policy_settings[i]});
     }
     for (unsigned i = 0; i < PRIORITIES; i++)
         stop_at(walk, SECTION_PRIORITY, NULL, i, &store->priorities[i], &earlier->priorities[i]);
@@ -92,7 +92,7 @@ static bool is_auto(const struct setting *setting, const struct ini_entry *entry
 }
 
 /* Null if it has none. A priority keeps `auto` unresolved, and a port may inherit another value. */
-static const char *value_in_force(const struct stop *stop, const struct setting *setting,
+static const char *value_in_force(const struct walk_section *stop, const struct setting *setting,
                                   const struct ini_entry *entry, const void *values,
                                   struct setting_text *room)
 {
@@ -104,7 +104,7 @@ static const char *value_in_force(const struct stop *stop, const struct setting 
     return !stop->inherited && is_auto(setting, entry) ? "auto" : room->text;
 }
 
-static void visit_values(const struct walk *walk, const struct stop *stop)
+static void visit_values(const struct config_walk *walk, const struct walk_section *stop)
 {
     const struct ini_section *section = ini_section(&walk->store->ini, stop->name);
     struct setting_text room;
@@ -124,7 +124,7 @@ static void visit_values(const struct walk *walk, const struct stop *stop)
     }
 }
 
-static void visit_tables(const struct walk *walk)
+static void visit_tables(const struct config_walk *walk)
 {
     const struct config *config = &walk->store->config;
     struct setting_text hops;
@@ -156,14 +156,14 @@ void config_visit(const struct config *config,
                                 const char *value, bool is_default),
                   void *context)
 {
-    struct walk walk = {store_of(config), .at_stop = visit_values, .visit_value = visit,
-                        .context = context};
+    struct config_walk walk = {store_of(config), .at_stop = visit_values, .visit_value = visit,
+                               .context = context};
 
     walk_sections(&walk);
     visit_tables(&walk);
 }
 
-static void compare_values(const struct walk *walk, const struct stop *stop)
+static void compare_values(const struct config_walk *walk, const struct walk_section *stop)
 {
     const struct ini_section *section = ini_section(&walk->store->ini, stop->name);
     const struct ini_section *earlier = ini_section(&walk->earlier->ini, stop->name);
@@ -225,7 +225,7 @@ static const struct ini_entry *find_next(const struct ini_section *section, cons
 }
 
 /* Routes, neighbours or pins. The schema has given each key one spelling. */
-static void compare_table(const struct walk *walk, const char *name)
+static void compare_table(const struct config_walk *walk, const char *name)
 {
     const struct ini_section *section = ini_section(&walk->store->ini, name);
     const struct ini_section *earlier = ini_section(&walk->earlier->ini, name);
@@ -251,8 +251,8 @@ void config_compare(const struct config *before, const struct config *after,
                     void (*visit)(void *context, const struct config_difference *difference),
                     void *context)
 {
-    struct walk walk = {store_of(after), store_of(before), compare_values,
-                        .visit_difference = visit, .context = context};
+    struct config_walk walk = {store_of(after), store_of(before), compare_values,
+                               .visit_difference = visit, .context = context};
 
     walk_sections(&walk);
     for (enum section_kind kind = SECTION_ROUTES; kind <= SECTION_PINS; kind++)
@@ -342,7 +342,7 @@ void config_write(const struct config *config, FILE *out)
     }
 }
 
-static void visit_live_keys(const struct walk *walk, const struct stop *stop)
+static void visit_live_keys(const struct config_walk *walk, const struct walk_section *stop)
 {
     for (const struct setting *setting = stop->settings; setting && setting->key; setting++) {
         if (setting->flags & SETTING_LIVE)
@@ -355,6 +355,6 @@ void config_visit_live_keys(const struct config *config,
                                           const struct setting *setting),
                             void *context)
 {
-    walk_sections(&(struct walk){store_of(config), .at_stop = visit_live_keys, .visit_key = visit,
-                                 .context = context});
+    walk_sections(&(struct config_walk){store_of(config), .at_stop = visit_live_keys,
+                                        .visit_key = visit, .context = context});
 }

@@ -93,13 +93,13 @@ void rocesw_client_close(struct rocesw_client *client)
 }
 
 /* Datagrams being filled and sent, and the first failure among them. */
-struct batch {
+struct client_batch {
     struct rocesw_client *client;
     struct datagram datagram;
     int result;
 };
 
-static int flush(struct batch *batch)
+static int flush(struct client_batch *batch)
 {
     struct rocesw_client *client = batch->client;
     pid_t process = getpid();
@@ -176,7 +176,7 @@ int rocesw_announce(struct rocesw_client *client, const char *job,
                     const struct rocesw_transfer *transfers, size_t count)
 {
     struct forecast forecast = {.kind = FORECAST_TRANSFER};
-    struct batch batch = {.client = client};
+    struct client_batch batch = {.client = client};
     struct error error;
 
     if (!client || !count)
@@ -196,7 +196,7 @@ int rocesw_announce(struct rocesw_client *client, const char *job,
 
 static int withdraw(struct rocesw_client *client, const char *job, struct forecast *forecast)
 {
-    struct batch batch = {.client = client};
+    struct client_batch batch = {.client = client};
     struct error error;
 
     if (!client)
@@ -235,7 +235,7 @@ static bool read_qp(const struct rocesw_qp *qps, size_t index, struct forecast_q
 
 int rocesw_announce_qps(struct rocesw_client *client, const struct rocesw_qp *qps, size_t count)
 {
-    struct batch batch = {.client = client};
+    struct client_batch batch = {.client = client};
     struct forecast_qp qp;
 
     if (!client)

@@ -24,7 +24,7 @@ struct end {
     uint32_t cell; /* one job's part of one side */
 };
 
-struct board {
+struct colouring_state {
     const struct colouring_problem *problem;
     uint8_t *planes;
     struct end (*ends)[2];
@@ -36,28 +36,28 @@ struct board {
     struct random random;
 };
 
-static uint64_t capacity(const struct board *board, uint32_t side, unsigned plane)
+static uint64_t capacity(const struct colouring_state *state, uint32_t side, unsigned plane)
 {
-    return board->problem->mbps[side / 2 * board->problem->plane_count + plane];
+    return state->problem->mbps[side / 2 * state->problem->plane_count + plane];
 }
 
-static uint64_t *load_at(const struct board *board, uint32_t side, unsigned plane)
+static uint64_t *load_at(const struct colouring_state *state, uint32_t side, unsigned plane)
 {
-    return &board->loads[side * board->problem->plane_count + plane];
+    return &state->loads[side * state->problem->plane_count + plane];
 }
 
-static bool is_overloaded(const struct board *board, uint32_t edge, unsigned end)
+static bool is_overloaded(const struct colouring_state *state, uint32_t edge, unsigned end)
 {
-    uint32_t side = board->ends[edge][end].side;
-    unsigned plane = board->planes[edge];
+    uint32_t side = state->ends[edge][end].side;
+    unsigned plane = state->planes[edge];
 
-    return plane != NO_PLANE && *load_at(board, side, plane) > capacity(board, side, plane);
+    return plane != NO_PLANE && *load_at(state, side, plane) > capacity(state, side, plane);
 }
 
-static bool may_take(const struct board *board, uint32_t edge, unsigned plane)
+static bool may_take(const struct colouring_state *state, uint32_t edge, unsigned plane)
 {
-    return capacity(board, board->ends[edge][0].side, plane) &&
-           capacity(board, board->ends[edge][1].side, plane);
+    return capacity(state, state->ends[edge][0].side, plane) &&
+           capacity(state, state->ends[edge][1].side, plane);
 }
 
 /* It grows faster than the overload, so that what cannot fit is spread evenly. */
@@ -71,48 +71,48 @@ static int64_t penalty(uint64_t load, uint64_t mbps)
 }
 
 /* Adds an edge to its plane's links, or with a `sign` of -1 takes it off. */
-static void weigh(struct board *board, uint32_t edge, int64_t sign)
+static void weigh(struct colouring_state *state, uint32_t edge, int64_t sign)
 {
-    const uint32_t *rates = board->problem->edges[edge].mbps;
-    unsigned plane = board->planes[edge];
+    const uint32_t *rates = state->problem->edges[edge].mbps;
+    unsigned plane = state->planes[edge];
 
-    for (const struct end *end = board->ends[edge]; end < board->ends[edge] + 2; end++) {
-        uint64_t *shares = board->shares[end->cell * board->problem->plane_count + plane];
-        uint64_t *load = load_at(board, end->side, plane), mbps = capacity(board, end->side, plane);
+    for (const struct end *end = state->ends[edge]; end < state->ends[edge] + 2; end++) {
+        uint64_t *shares = state->shares[end->cell * state->problem->plane_count + plane];
+        uint64_t *load = load_at(state, end->side, plane), mbps = capacity(state, end->side, plane);
         uint64_t before = 0, after = 0;
 
         for (unsigned pattern = 0; pattern < MAX_PATTERNS; pattern++) {
             before = max_u64(before, shares[pattern]);
             if (rates[pattern]) {
-                board->cost -= penalty(shares[pattern], mbps);
+                state->cost -= penalty(shares[pattern], mbps);
                 shares[pattern] += (uint64_t)(sign * rates[pattern]);
-                board->cost += penalty(shares[pattern], mbps);
+                state->cost += penalty(shares[pattern], mbps);
             }
             after = max_u64(after, shares[pattern]);
         }
-        board->cost -= penalty(*load, mbps);
+        state->cost -= penalty(*load, mbps);
         *load += after - before;
-        board->cost += penalty(*load, mbps);
+        state->cost += penalty(*load, mbps);
     }
 }
 
-static void move(struct board *board, uint32_t edge, unsigned plane)
+static void move(struct colouring_state *state, uint32_t edge, unsigned plane)
 {
-    if (board->planes[edge] != NO_PLANE)
-        weigh(board, edge, -1);
-    board->planes[edge] = (uint8_t)plane;
+    if (state->planes[edge] != NO_PLANE)
+        weigh(state, edge, -1);
+    state->planes[edge] = (uint8_t)plane;
     if (plane != NO_PLANE)
-        weigh(board, edge, 1);
-    board->steps++;
+        weigh(state, edge, 1);
+    state->steps++;
 }
 
-static uint64_t fill_of(const struct board *board, uint32_t edge, unsigned plane)
+static uint64_t fill_of(const struct colouring_state *state, uint32_t edge, unsigned plane)
 {
     uint64_t fill = 0;
 
-    for (const struct end *end = board->ends[edge]; end < board->ends[edge] + 2; end++) {
+    for (const struct end *end = state->ends[edge]; end < state->ends[edge] + 2; end++) {
         uint64_t share =
-            min_u64(*load_at(board, end->side, plane) * FULL / capacity(board, end->side, plane),
+            min_u64(*load_at(state, end->side, plane) * FULL / capacity(state, end->side, plane),
                     MOST_OVERLOAD);
 
         fill += share * share;
@@ -121,31 +121,31 @@ static uint64_t fill_of(const struct board *board, uint32_t edge, unsigned plane
 }
 
 /* Where it costs least, and among equals where it adds least to how full the links are. */
-static void place(struct board *board, uint32_t edge)
+static void place(struct colouring_state *state, uint32_t edge)
 {
     unsigned best = NO_PLANE;
     int64_t best_cost = INT64_MAX;
     uint64_t best_fill = 0;
 
-    for (unsigned plane = 0; plane < board->problem->plane_count; plane++) {
-        if (!may_take(board, edge, plane))
+    for (unsigned plane = 0; plane < state->problem->plane_count; plane++) {
+        if (!may_take(state, edge, plane))
             continue;
 
-        uint64_t before = fill_of(board, edge, plane);
-        move(board, edge, plane);
+        uint64_t before = fill_of(state, edge, plane);
+        move(state, edge, plane);
 
-        uint64_t fill = fill_of(board, edge, plane) - before;
-        if (board->cost < best_cost || (board->cost == best_cost && fill < best_fill)) {
+        uint64_t fill = fill_of(state, edge, plane) - before;
+        if (state->cost < best_cost || (state->cost == best_cost && fill < best_fill)) {
             best = plane;
-            best_cost = board->cost;
+            best_cost = state->cost;
             best_fill = fill;
         }
-        move(board, edge, NO_PLANE);
+        move(state, edge, NO_PLANE);
     }
-    move(board, edge, best);
+    move(state, edge, best);
 }
 
-static uint64_t peak_of(const struct edge *edge)
+static uint64_t peak_of(const struct colouring_edge *edge)
 {
     uint64_t peak = 0;
 
@@ -155,15 +155,15 @@ static uint64_t peak_of(const struct edge *edge)
 }
 
 /* The fastest first, by powers of two. */
-static void place_all(struct board *board)
+static void place_all(struct colouring_state *state)
 {
     for (int bits = 31; bits >= 0; bits--)
-        for (uint32_t edge = 0; edge < board->problem->edge_count; edge++)
-            if (peak_of(&board->problem->edges[edge]) >> bits == 1)
-                place(board, edge);
+        for (uint32_t edge = 0; edge < state->problem->edge_count; edge++)
+            if (peak_of(&state->problem->edges[edge]) >> bits == 1)
+                place(state, edge);
 }
 
-static bool coincide(const struct edge *a, const struct edge *b)
+static bool coincide(const struct colouring_edge *a, const struct colouring_edge *b)
 {
     for (unsigned pattern = 0; pattern < MAX_PATTERNS; pattern++)
         if (a->mbps[pattern] && b->mbps[pattern])
@@ -172,132 +172,132 @@ static bool coincide(const struct edge *a, const struct edge *b)
 }
 
 /* An edge that `edge` collides with at that end, and that could go to `plane`; or itself. */
-static uint32_t rival_of(struct board *board, uint32_t edge, unsigned end, unsigned plane)
+static uint32_t rival_of(struct colouring_state *state, uint32_t edge, unsigned end, unsigned plane)
 {
-    const struct edge *edges = board->problem->edges;
-    uint32_t side = board->ends[edge][end].side, first = board->firsts[side];
-    uint32_t count = board->firsts[side + 1] - first;
-    uint32_t at = (uint32_t)random_below(&board->random, count);
+    const struct colouring_edge *edges = state->problem->edges;
+    uint32_t side = state->ends[edge][end].side, first = state->firsts[side];
+    uint32_t count = state->firsts[side + 1] - first;
+    uint32_t at = (uint32_t)random_below(&state->random, count);
 
     for (uint32_t left = count; left; left--, at = at + 1 < count ? at + 1 : 0) {
-        uint32_t other = board->at_side[first + at];
+        uint32_t other = state->at_side[first + at];
 
-        board->steps += left % 32 == 0;
-        if (other != edge && board->planes[other] == board->planes[edge] &&
-            coincide(&edges[edge], &edges[other]) && may_take(board, other, plane))
+        state->steps += left % 32 == 0;
+        if (other != edge && state->planes[other] == state->planes[edge] &&
+            coincide(&edges[edge], &edges[other]) && may_take(state, other, plane))
             return other;
     }
     return edge;
 }
 
 /* Keeps as much of the chain as leaves the least cost, if that is within `slack` of the start's. */
-static void try_chain(struct board *board, uint32_t edge, unsigned plane, int64_t slack)
+static void try_chain(struct colouring_state *state, uint32_t edge, unsigned plane, int64_t slack)
 {
-    const unsigned planes[2] = {plane, board->planes[edge]};
+    const unsigned planes[2] = {plane, state->planes[edge]};
     uint32_t chain[LONGEST_CHAIN];
-    int64_t best = board->cost + slack;
-    unsigned length = 0, kept = 0, end = (unsigned)random_below(&board->random, 2);
+    int64_t best = state->cost + slack;
+    unsigned length = 0, kept = 0, end = (unsigned)random_below(&state->random, 2);
 
     do {
-        move(board, edge, planes[length % 2]);
+        move(state, edge, planes[length % 2]);
         chain[length++] = edge;
-        if (board->cost <= best) {
-            best = board->cost;
+        if (state->cost <= best) {
+            best = state->cost;
             kept = length;
         }
-        end ^= length > 1 || !is_overloaded(board, edge, end);
-        if (is_overloaded(board, edge, end))
-            edge = rival_of(board, edge, end, planes[length % 2]);
+        end ^= length > 1 || !is_overloaded(state, edge, end);
+        if (is_overloaded(state, edge, end))
+            edge = rival_of(state, edge, end, planes[length % 2]);
     } while (edge != chain[length - 1] && edge != chain[0] && length < LONGEST_CHAIN);
     for (; length > kept; length--)
-        move(board, chain[length - 1], planes[length % 2]);
+        move(state, chain[length - 1], planes[length % 2]);
 }
 
 /* Leaves the best that it met in `best`, and returns its cost. */
-static int64_t improve(struct board *board, uint8_t *best)
+static int64_t improve(struct colouring_state *state, uint8_t *best)
 {
-    const struct colouring_problem *problem = board->problem;
+    const struct colouring_problem *problem = state->problem;
     uint64_t patience = PATIENCE_PER_EDGE * problem->edge_count;
-    uint64_t gained_at = board->steps;
-    int64_t least = board->cost;
+    uint64_t gained_at = state->steps;
+    int64_t least = state->cost;
 
-    memcpy(best, board->planes, problem->edge_count);
-    while (least && board->steps < min_u64(gained_at + patience, MOST_STEPS)) {
-        uint32_t edge = (uint32_t)random_below(&board->random, problem->edge_count);
-        unsigned plane = (unsigned)random_below(&board->random, problem->plane_count);
-        unsigned rarity = (unsigned)__builtin_ctzll(random_u64(&board->random) | 1U << 16);
+    memcpy(best, state->planes, problem->edge_count);
+    while (least && state->steps < min_u64(gained_at + patience, MOST_STEPS)) {
+        uint32_t edge = (uint32_t)random_below(&state->random, problem->edge_count);
+        unsigned plane = (unsigned)random_below(&state->random, problem->plane_count);
+        unsigned rarity = (unsigned)__builtin_ctzll(random_u64(&state->random) | 1U << 16);
 
-        board->steps++;
+        state->steps++;
         /* Edges that do not collide move too, now and then, and so make room. */
-        if (plane == board->planes[edge] || !may_take(board, edge, plane) ||
-            board->planes[edge] == NO_PLANE ||
-            (!is_overloaded(board, edge, 0) && !is_overloaded(board, edge, 1) &&
-             random_below(&board->random, 8)))
+        if (plane == state->planes[edge] || !may_take(state, edge, plane) ||
+            state->planes[edge] == NO_PLANE ||
+            (!is_overloaded(state, edge, 0) && !is_overloaded(state, edge, 1) &&
+             random_below(&state->random, 8)))
             continue;
-        try_chain(board, edge, plane, (int64_t)rarity * FULL / 32);
-        if (board->cost < least) {
-            least = board->cost;
-            gained_at = board->steps;
-            memcpy(best, board->planes, problem->edge_count);
+        try_chain(state, edge, plane, (int64_t)rarity * FULL / 32);
+        if (state->cost < least) {
+            least = state->cost;
+            gained_at = state->steps;
+            memcpy(best, state->planes, problem->edge_count);
         }
     }
     return least;
 }
 
 /* Fills in `ends`, `firsts` and `at_side`, and returns the number of cells. */
-static uint32_t index_edges(struct board *board)
+static uint32_t index_edges(struct colouring_state *state)
 {
-    const struct colouring_problem *problem = board->problem;
-    const struct edge *edges = problem->edges;
-    uint32_t *cursors = board->firsts + 1, cells = 0;
+    const struct colouring_problem *problem = state->problem;
+    const struct colouring_edge *edges = problem->edges;
+    uint32_t *cursors = state->firsts + 1, cells = 0;
 
     for (size_t n = 0; n < 2 * problem->edge_count; n++)
         cursors[2 * (size_t)edges[n / 2].leaves[n % 2] + n % 2 + 1]++;
     for (size_t side = 0; side < 2 * problem->leaf_count; side++)
         cursors[side + 1] += cursors[side];
     for (size_t n = 0; n < 2 * problem->edge_count; n++)
-        board->at_side[cursors[2 * (size_t)edges[n / 2].leaves[n % 2] + n % 2]++] = (uint32_t)n / 2;
+        state->at_side[cursors[2 * (size_t)edges[n / 2].leaves[n % 2] + n % 2]++] = (uint32_t)n / 2;
     for (uint32_t side = 0; side < 2 * problem->leaf_count; side++) {
-        for (uint32_t at = board->firsts[side]; at < board->firsts[side + 1]; at++) {
-            uint32_t edge = board->at_side[at];
+        for (uint32_t at = state->firsts[side]; at < state->firsts[side + 1]; at++) {
+            uint32_t edge = state->at_side[at];
 
             cells +=
-                at == board->firsts[side] || edges[board->at_side[at - 1]].job != edges[edge].job;
-            board->ends[edge][side % 2] = (struct end){side, cells - 1};
+                at == state->firsts[side] || edges[state->at_side[at - 1]].job != edges[edge].job;
+            state->ends[edge][side % 2] = (struct end){side, cells - 1};
         }
     }
     return cells;
 }
 
-bool colour_edges(const struct colouring_problem *problem, uint8_t *planes,
-                  struct colouring_outcome *outcome)
+bool colouring_solve(const struct colouring_problem *problem, uint8_t *planes,
+                     struct colouring_outcome *outcome)
 {
     size_t edges = problem->edge_count + 1, sides = 2 * problem->leaf_count;
-    struct board board = {
+    struct colouring_state state = {
         .problem = problem,
         .planes = malloc(edges),
-        .ends = calloc(edges, sizeof(*board.ends)),
-        .firsts = calloc(sides + 2, sizeof(*board.firsts)),
-        .at_side = calloc(2 * edges, sizeof(*board.at_side)),
-        .loads = calloc(sides * problem->plane_count + 1, sizeof(*board.loads)),
+        .ends = calloc(edges, sizeof(*state.ends)),
+        .firsts = calloc(sides + 2, sizeof(*state.firsts)),
+        .at_side = calloc(2 * edges, sizeof(*state.at_side)),
+        .loads = calloc(sides * problem->plane_count + 1, sizeof(*state.loads)),
     };
 
-    if (board.planes && board.ends && board.firsts && board.at_side && board.loads)
-        board.shares =
-            calloc(index_edges(&board) * problem->plane_count + 1, sizeof(*board.shares));
+    if (state.planes && state.ends && state.firsts && state.at_side && state.loads)
+        state.shares =
+            calloc(index_edges(&state) * problem->plane_count + 1, sizeof(*state.shares));
 
-    bool done = board.shares;
+    bool done = state.shares;
     if (done) {
-        memset(board.planes, NO_PLANE, edges);
-        place_all(&board);
-        outcome->overload = (uint64_t)improve(&board, planes);
-        outcome->steps = board.steps;
+        memset(state.planes, NO_PLANE, edges);
+        place_all(&state);
+        outcome->overload = (uint64_t)improve(&state, planes);
+        outcome->steps = state.steps;
     }
-    free(board.planes);
-    free(board.ends);
-    free(board.firsts);
-    free(board.at_side);
-    free(board.loads);
-    free(board.shares);
+    free(state.planes);
+    free(state.ends);
+    free(state.firsts);
+    free(state.at_side);
+    free(state.loads);
+    free(state.shares);
     return done;
 }

@@ -15,14 +15,14 @@
 #define NO_PLANE 0xff
 
 /* A job sends one of its patterns at a time, and any may coincide with any of another job's. */
-struct edge {
+struct colouring_edge {
     uint32_t job; /* a job's edges lie together */
     uint32_t leaves[2];
     uint32_t mbps[MAX_PATTERNS];
 };
 
 struct colouring_problem {
-    const struct edge *edges;
+    const struct colouring_edge *edges;
     size_t edge_count;
     const uint32_t *mbps; /* between each leaf and each plane, either way, by leaf; 0 for no link */
     size_t leaf_count;
@@ -35,5 +35,5 @@ struct colouring_outcome {
 };
 
 /* Gives each edge a plane, or NO_PLANE if its leaves share none. False if memory ran out. */
-bool colour_edges(const struct colouring_problem *problem, uint8_t *planes,
-                  struct colouring_outcome *outcome);
+bool colouring_solve(const struct colouring_problem *problem, uint8_t *planes,
+                     struct colouring_outcome *outcome);

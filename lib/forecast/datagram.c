@@ -4,7 +4,7 @@
 
 #include <sodium.h>
 
-#include "lib/wire.h"
+#include "lib/net/wire.h"
 
 #define VERSION 1
 #define TAG_BYTES 16
@@ -189,23 +189,23 @@ size_t datagram_seal(struct datagram *datagram, const struct datagram_header *he
     return length + TAG_BYTES;
 }
 
-enum verdict datagram_open(const uint8_t *bytes, size_t length, const struct datagram_key *key,
-                           struct datagram_header *header)
+enum datagram_verdict datagram_open(const uint8_t *bytes, size_t length,
+                                    const struct datagram_key *key, struct datagram_header *header)
 {
     uint8_t tag[TAG_BYTES];
 
     if (length <= HEADER_VERSION || memcmp(bytes, magic, sizeof(magic)))
-        return VERDICT_MALFORMED;
+        return DATAGRAM_MALFORMED;
     if (bytes[HEADER_VERSION] != VERSION)
-        return VERDICT_OTHER_VERSION;
+        return DATAGRAM_OTHER_VERSION;
     if (length < HEADER_BYTES + TAG_BYTES || length > DATAGRAM_MAX_BYTES)
-        return VERDICT_MALFORMED;
+        return DATAGRAM_MALFORMED;
     make_tag(bytes, length - TAG_BYTES, key, tag);
     if (crypto_verify_16(tag, bytes + length - TAG_BYTES))
-        return VERDICT_FORGED;
+        return DATAGRAM_FORGED;
     *header = (struct datagram_header){get64(bytes + HEADER_SENDER), get64(bytes + HEADER_SEQUENCE),
                                        get64(bytes + HEADER_CLOCK)};
-    return VERDICT_ACCEPTED;
+    return DATAGRAM_ACCEPTED;
 }
 
 static bool read_forecast(const uint8_t *record, const char *job, const struct forecast_sink *sink)

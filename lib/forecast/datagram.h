@@ -47,21 +47,21 @@ size_t datagram_seal(struct datagram *datagram, const struct datagram_header *he
                      const struct datagram_key *key);
 
 /* What becomes of a datagram. */
-enum verdict {
-    VERDICT_ACCEPTED,
-    VERDICT_MALFORMED,
-    VERDICT_OTHER_VERSION,
-    VERDICT_FORGED,
-    VERDICT_STALE,
-    VERDICT_EARLY,
-    VERDICT_REPLAYED,
-    VERDICT_LIMITED,
-    VERDICTS,
+enum datagram_verdict {
+    DATAGRAM_ACCEPTED,
+    DATAGRAM_MALFORMED,
+    DATAGRAM_OTHER_VERSION,
+    DATAGRAM_FORGED,
+    DATAGRAM_STALE,
+    DATAGRAM_EARLY,
+    DATAGRAM_REPLAYED,
+    DATAGRAM_LIMITED,
+    DATAGRAM_VERDICTS,
 };
 
 /* Checks the frame of a datagram and its tag, but not its records. */
-enum verdict datagram_open(const uint8_t *bytes, size_t length, const struct datagram_key *key,
-                           struct datagram_header *header);
+enum datagram_verdict datagram_open(const uint8_t *bytes, size_t length,
+                                    const struct datagram_key *key, struct datagram_header *header);
 
 struct forecast_sink {
     void (*forecast)(void *context, const struct forecast *forecast);

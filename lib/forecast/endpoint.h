@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "lib/address.h"
+#include "lib/net/address.h"
 
 union endpoint {
     struct sockaddr any;

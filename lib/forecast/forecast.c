@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "lib/wire.h"
+#include "lib/net/wire.h"
 
 static int check_job(const char *job, struct error *error)
 {

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "lib/address.h"
+#include "lib/net/address.h"
 #include "lib/tick.h"
 
 #define FORECAST_JOB_BYTES 32 /* of a name, with its final zero */

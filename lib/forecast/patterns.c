@@ -12,14 +12,14 @@
 #define ALIKE_BYTES 3    /* a factor */
 #define SILENT_PERIODS 4 /* after which a job has ended */
 
-struct member {
+struct pattern_member {
     uint64_t key;
-    struct expected *transfer;
+    struct timeline_transfer *transfer;
 };
 
 /* Transfers that start together; or, merged from such bursts, a pattern. */
-struct group {
-    struct member *members; /* by key, each once */
+struct transfer_set {
+    struct pattern_member *members; /* by key, each once */
     size_t count;
     uint32_t fan; /* the highest */
     tick_t start, over_at;
@@ -27,16 +27,16 @@ struct group {
     uint64_t digest;
 };
 
-struct search {
-    struct member *members, *scratch;
+struct pattern_search {
+    struct pattern_member *members, *scratch;
     size_t member_count;
-    struct group *bursts;
+    struct transfer_set *bursts;
     size_t burst_count;
-    struct group patterns[MAX_PATTERNS];
+    struct transfer_set patterns[MAX_PATTERNS];
     size_t pattern_count;
 };
 
-uint64_t stream_key(const struct expected *transfer)
+uint64_t stream_key(const struct timeline_transfer *transfer)
 {
     return mix64(transfer->pair->key + transfer->qp) + transfer->job->key;
 }
@@ -46,29 +46,30 @@ uint32_t pair_mbps(const struct host_pair *pair, uint32_t fan)
     return fan ? (uint32_t)min_u64(pair->ends[0]->mbps, pair->ends[1]->mbps) / fan : 0;
 }
 
-tick_t transfer_time(const struct expected *transfer)
+tick_t transfer_time(const struct timeline_transfer *transfer)
 {
     uint32_t mbps = pair_mbps(transfer->pair, transfer_fan(transfer));
-    uint64_t us = mbps ? transfer->promise.bytes * 8 / mbps : 0;
+    uint64_t us = mbps ? transfer->prediction.bytes * 8 / mbps : 0;
 
-    return max_u64(transfer->promise.duration,
+    return max_u64(transfer->prediction.duration,
                    min_u64(us, FORECAST_MAX_TIME / TICKS_PER_US) * TICKS_PER_US);
 }
 
 static int by_key(const void *a, const void *b)
 {
-    return compare_u64(((const struct member *)a)->key, ((const struct member *)b)->key);
+    return compare_u64(((const struct pattern_member *)a)->key,
+                       ((const struct pattern_member *)b)->key);
 }
 
 static int by_start(const void *left, const void *right)
 {
-    const struct member *a = left, *b = right;
-    int order = compare_u64(a->transfer->promise.start, b->transfer->promise.start);
+    const struct pattern_member *a = left, *b = right;
+    int order = compare_u64(a->transfer->prediction.start, b->transfer->prediction.start);
 
     return order ? order : by_key(a, b);
 }
 
-static uint32_t fan_of(const struct member *member)
+static uint32_t fan_of(const struct pattern_member *member)
 {
     struct known_host *const *ends = member->transfer->pair->ends;
 
@@ -76,7 +77,7 @@ static uint32_t fan_of(const struct member *member)
 }
 
 /* Leaves the hosts' counts for fan_of, and returns the highest. */
-static uint32_t count_fans(const struct member *members, size_t count)
+static uint32_t count_fans(const struct pattern_member *members, size_t count)
 {
     uint64_t most = 0;
 
@@ -87,32 +88,36 @@ static uint32_t count_fans(const struct member *members, size_t count)
     return (uint32_t)most;
 }
 
-static void gather(struct search *search, struct expected_list *list, tick_t now, tick_t *next)
+static void gather(struct pattern_search *search, struct transfer_list *list, tick_t now,
+                   tick_t *next)
 {
-    struct expected *each;
+    struct timeline_transfer *each;
 
     TAILQ_FOREACH (each, list, in_job) {
         each->fans[0] = each->fans[1] = 0;
-        if (!each->pair || each->promise.bytes < LEAST_BYTES || each->confidence < LEAST_CONFIDENCE)
+        if (!each->pair || each->prediction.bytes < LEAST_BYTES ||
+            each->confidence < LEAST_CONFIDENCE)
             continue;
-        if (each->promise.start > now + HORIZON)
-            *next = min_u64(*next, each->promise.start - HORIZON);
+        if (each->prediction.start > now + HORIZON)
+            *next = min_u64(*next, each->prediction.start - HORIZON);
         else
-            search->members[search->member_count++] = (struct member){stream_key(each), each};
+            search->members[search->member_count++] =
+                (struct pattern_member){stream_key(each), each};
     }
 }
 
-static void make_burst(struct search *search, struct member *members, size_t count)
+static void make_burst(struct pattern_search *search, struct pattern_member *members, size_t count)
 {
-    struct group *burst = &search->bursts[search->burst_count++];
+    struct transfer_set *burst = &search->bursts[search->burst_count++];
 
-    *burst = (struct group){.members = members, .start = members->transfer->promise.start};
+    *burst =
+        (struct transfer_set){.members = members, .start = members->transfer->prediction.start};
     qsort(members, count, sizeof(*members), by_key);
     for (size_t i = 0; i < count; i++) {
-        const struct promise *promise = &members[i].transfer->promise;
-        struct member member = members[i];
+        const struct prediction *prediction = &members[i].transfer->prediction;
+        struct pattern_member member = members[i];
 
-        burst->over_at = max_u64(burst->over_at, promise->start + 2 * promise->duration);
+        burst->over_at = max_u64(burst->over_at, prediction->start + 2 * prediction->duration);
         if (burst->count && members[burst->count - 1].key == member.key)
             continue;
         members[i] = members[burst->count];
@@ -120,30 +125,31 @@ static void make_burst(struct search *search, struct member *members, size_t cou
     }
     burst->fan = count_fans(members, burst->count);
     for (size_t i = 0; i < 2 * count; i++) {
-        struct expected *transfer = members[i / 2].transfer;
+        struct timeline_transfer *transfer = members[i / 2].transfer;
 
         transfer->fans[i % 2] = transfer->pair->ends[i % 2]->fans[i % 2];
     }
 }
 
 /* A burst takes in what starts before its first transfer is half done. */
-static void find_bursts(struct search *search)
+static void find_bursts(struct pattern_search *search)
 {
-    struct member *members = search->members;
+    struct pattern_member *members = search->members;
 
     qsort(members, search->member_count, sizeof(*members), by_start);
     for (size_t first = 0, end = 0; first < search->member_count; first = end) {
-        const struct promise *promise = &members[first].transfer->promise;
+        const struct prediction *prediction = &members[first].transfer->prediction;
 
-        while (end < search->member_count &&
-               members[end].transfer->promise.start <= promise->start + promise->duration / 2)
+        while (end < search->member_count && members[end].transfer->prediction.start <=
+                                                 prediction->start + prediction->duration / 2)
             end++;
         make_burst(search, members + first, end - first);
     }
 }
 
 /* Returns how many there are. */
-static size_t unite(const struct group *a, const struct group *b, struct member *both)
+static size_t unite(const struct transfer_set *a, const struct transfer_set *b,
+                    struct pattern_member *both)
 {
     size_t count = 0;
 
@@ -157,9 +163,10 @@ static size_t unite(const struct group *a, const struct group *b, struct member 
     return count;
 }
 
-static bool set_members(struct group *pattern, const struct member *members, size_t count)
+static bool set_members(struct transfer_set *pattern, const struct pattern_member *members,
+                        size_t count)
 {
-    struct member *copy = reallocarray(pattern->members, count + 1, sizeof(*copy));
+    struct pattern_member *copy = reallocarray(pattern->members, count + 1, sizeof(*copy));
 
     if (!copy)
         return false;
@@ -174,9 +181,9 @@ static bool set_members(struct group *pattern, const struct member *members, siz
  * A burst joins a pattern if hosts could send both at once at about the speed of either. Then parts
  * of one collective find each other, however they were timed. One that is over must be a repeat.
  */
-static bool absorb(struct search *search, const struct group *burst)
+static bool absorb(struct pattern_search *search, const struct transfer_set *burst)
 {
-    struct group *pattern = search->patterns;
+    struct transfer_set *pattern = search->patterns;
 
     for (; pattern < search->patterns + search->pattern_count; pattern++) {
         size_t count = unite(pattern, burst, search->scratch);
@@ -193,14 +200,14 @@ static bool absorb(struct search *search, const struct group *burst)
     if (search->pattern_count >= (burst->coming ? COMING_PATTERNS : MAX_PATTERNS))
         return true;
     search->pattern_count++;
-    *pattern = (struct group){.fan = burst->fan, .coming = burst->coming};
+    *pattern = (struct transfer_set){.fan = burst->fan, .coming = burst->coming};
     return set_members(pattern, burst->members, burst->count);
 }
 
 /* The soonest to come have the first claim on the room, and then the latest that are over. */
-static bool find_patterns(struct search *search, tick_t now, tick_t *next)
+static bool find_patterns(struct pattern_search *search, tick_t now, tick_t *next)
 {
-    struct group *bursts = search->bursts;
+    struct transfer_set *bursts = search->bursts;
     tick_t period = 0, over_at = 0;
 
     for (size_t i = 0; i < search->burst_count; i++) {
@@ -224,25 +231,26 @@ static bool find_patterns(struct search *search, tick_t now, tick_t *next)
 }
 
 /* Whether `whole` has all of its streams, with about as many bytes. */
-static bool is_part_of(const struct group *part, const struct group *whole)
+static bool is_part_of(const struct transfer_set *part, const struct transfer_set *whole)
 {
     double own = 0, theirs = 0;
 
-    for (const struct member *each = part->members; each < part->members + part->count; each++) {
-        const struct member *same =
+    for (const struct pattern_member *each = part->members; each < part->members + part->count;
+         each++) {
+        const struct pattern_member *same =
             bsearch(each, whole->members, whole->count, sizeof(*each), by_key);
 
         if (!same)
             return false;
-        own += (double)each->transfer->promise.bytes;
-        theirs += (double)same->transfer->promise.bytes;
+        own += (double)each->transfer->prediction.bytes;
+        theirs += (double)same->transfer->prediction.bytes;
     }
     return own <= ALIKE_BYTES * theirs && theirs <= ALIKE_BYTES * own;
 }
 
 /* One that came once is of no account when it is over, or if it is a stray part of a regular one.
  */
-static bool counts(const struct search *search, const struct group *pattern)
+static bool counts(const struct pattern_search *search, const struct transfer_set *pattern)
 {
     for (size_t i = 0; !pattern->recurs && i < search->pattern_count; i++)
         if (search->patterns[i].recurs && is_part_of(pattern, &search->patterns[i]))
@@ -252,16 +260,17 @@ static bool counts(const struct search *search, const struct group *pattern)
 
 static int by_digest(const void *a, const void *b)
 {
-    return compare_u64(((const struct group *)b)->digest, ((const struct group *)a)->digest);
+    return compare_u64(((const struct transfer_set *)b)->digest,
+                       ((const struct transfer_set *)a)->digest);
 }
 
 /* Puts those that count first, in an order that does not depend on the time. Returns how many. */
-static size_t rank_patterns(struct search *search)
+static size_t rank_patterns(struct pattern_search *search)
 {
     size_t count = 0;
 
     for (size_t n = 0; n < search->pattern_count; n++) {
-        struct group *pattern = &search->patterns[n];
+        struct transfer_set *pattern = &search->patterns[n];
 
         if (!counts(search, pattern))
             continue;
@@ -273,10 +282,11 @@ static size_t rank_patterns(struct search *search)
     return count;
 }
 
-static bool add_streams(struct search *search, struct job_record *job, struct streams *streams)
+static bool add_streams(struct pattern_search *search, struct job_record *job,
+                        struct forecast_streams *streams)
 {
     size_t pattern_count = rank_patterns(search);
-    struct group all = {.members = search->members};
+    struct transfer_set all = {.members = search->members};
 
     for (size_t n = 0; n < pattern_count; n++) {
         all.count = unite(&all, &search->patterns[n], search->scratch);
@@ -284,7 +294,7 @@ static bool add_streams(struct search *search, struct job_record *job, struct st
             all.members[i] = search->scratch[i];
     }
 
-    struct stream *each =
+    struct forecast_stream *each =
         reallocarray(streams->each, streams->count + all.count + 1, sizeof(*each));
     if (!each)
         return false;
@@ -292,33 +302,35 @@ static bool add_streams(struct search *search, struct job_record *job, struct st
     each += streams->count;
     streams->count += all.count;
     for (size_t i = 0; i < all.count; i++) {
-        const struct expected *transfer = all.members[i].transfer;
+        const struct timeline_transfer *transfer = all.members[i].transfer;
 
-        each[i] = (struct stream){job, transfer->pair, all.members[i].key, .qp = transfer->qp};
+        each[i] =
+            (struct forecast_stream){job, transfer->pair, all.members[i].key, .qp = transfer->qp};
     }
     for (size_t n = 0; n < pattern_count; n++) {
-        const struct group *pattern = &search->patterns[n];
+        const struct transfer_set *pattern = &search->patterns[n];
 
         count_fans(pattern->members, pattern->count);
         for (size_t i = 0, at = 0; i < all.count && at < pattern->count; i++) {
-            const struct member *member = &pattern->members[at];
+            const struct pattern_member *member = &pattern->members[at];
 
             if (each[i].key != member->key)
                 continue;
             each[i].fans[n] = fan_of(member);
-            each[i].lasting |= pattern->recurs || member->transfer->promise.bytes >= LONG_BYTES;
+            each[i].lasting |= pattern->recurs || member->transfer->prediction.bytes >= LONG_BYTES;
             at++;
         }
     }
     return true;
 }
 
-bool patterns_find(struct job_record *job, tick_t now, struct streams *streams, tick_t *next)
+bool patterns_find(struct job_record *job, tick_t now, struct forecast_streams *streams,
+                   tick_t *next)
 {
     size_t most = (size_t)job->open_count + job->past_count + 1;
-    struct search search = {.members = calloc(most, sizeof(struct member)),
-                            .scratch = calloc(most, sizeof(struct member)),
-                            .bursts = calloc(most, sizeof(struct group))};
+    struct pattern_search search = {.members = calloc(most, sizeof(struct pattern_member)),
+                                    .scratch = calloc(most, sizeof(struct pattern_member)),
+                                    .bursts = calloc(most, sizeof(struct transfer_set))};
     bool done = search.members && search.scratch && search.bursts;
 
     if (done) {

@@ -12,7 +12,7 @@
 #include "lib/forecast/timeline.h"
 
 /* The transfers of one job from one host to another, or on one QP if they name it. */
-struct stream {
+struct forecast_stream {
     struct job_record *job;
     struct host_pair *pair;
     uint64_t key;
@@ -22,8 +22,8 @@ struct stream {
 };
 
 /* Starts zeroed. Free `each`. */
-struct streams {
-    struct stream *each;
+struct forecast_streams {
+    struct forecast_stream *each;
     size_t count;
 };
 
@@ -31,11 +31,12 @@ struct streams {
  * Appends the job's streams, by key, and sets the `fans` of its transfers. Lowers `*next` to when
  * the answer could change with no new forecast. False if memory ran out.
  */
-bool patterns_find(struct job_record *job, tick_t now, struct streams *streams, tick_t *next);
+bool patterns_find(struct job_record *job, tick_t now, struct forecast_streams *streams,
+                   tick_t *next);
 
-uint64_t stream_key(const struct expected *transfer);
+uint64_t stream_key(const struct timeline_transfer *transfer);
 
-static inline uint32_t transfer_fan(const struct expected *transfer)
+static inline uint32_t transfer_fan(const struct timeline_transfer *transfer)
 {
     return transfer->fans[transfer->fans[0] < transfer->fans[1]];
 }
@@ -44,4 +45,4 @@ static inline uint32_t transfer_fan(const struct expected *transfer)
 uint32_t pair_mbps(const struct host_pair *pair, uint32_t fan);
 
 /* Its duration, or the time that its hosts' links need if that is longer. */
-tick_t transfer_time(const struct expected *transfer);
+tick_t transfer_time(const struct timeline_transfer *transfer);

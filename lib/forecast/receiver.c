@@ -4,17 +4,17 @@
 #define BURST (500 * TICKS_PER_MS) /* of the rate may come at once */
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
-const char *verdict_name(enum verdict verdict)
+const char *datagram_verdict_name(enum datagram_verdict verdict)
 {
-    static const char *const names[VERDICTS] = {
-        [VERDICT_ACCEPTED] = "accepted",
-        [VERDICT_MALFORMED] = "malformed",
-        [VERDICT_OTHER_VERSION] = "other_version",
-        [VERDICT_FORGED] = "forged",
-        [VERDICT_STALE] = "stale",
-        [VERDICT_EARLY] = "early",
-        [VERDICT_REPLAYED] = "replayed",
-        [VERDICT_LIMITED] = "limited",
+    static const char *const names[DATAGRAM_VERDICTS] = {
+        [DATAGRAM_ACCEPTED] = "accepted",
+        [DATAGRAM_MALFORMED] = "malformed",
+        [DATAGRAM_OTHER_VERSION] = "other_version",
+        [DATAGRAM_FORGED] = "forged",
+        [DATAGRAM_STALE] = "stale",
+        [DATAGRAM_EARLY] = "early",
+        [DATAGRAM_REPLAYED] = "replayed",
+        [DATAGRAM_LIMITED] = "limited",
     };
 
     return names[verdict];
@@ -28,13 +28,15 @@ void receiver_start(struct receiver *receiver, uint64_t clock_ns, uint64_t skew_
 }
 
 /* Null for a sender that is unknown, and whose datagram is too old to tell from a replay. */
-static struct sender *find_sender(struct receiver *receiver, const struct datagram_header *header)
+static struct replay_window *find_sender(struct receiver *receiver,
+                                         const struct datagram_header *header)
 {
     struct sender_bucket *bucket =
         &receiver->buckets[header->sender * GOLDEN_RATIO >> (64 - RECEIVER_BUCKET_BITS)];
-    struct sender *quietest = bucket->senders;
+    struct replay_window *quietest = bucket->senders;
 
-    for (struct sender *one = bucket->senders; one < bucket->senders + RECEIVER_WAYS; one++) {
+    for (struct replay_window *one = bucket->senders; one < bucket->senders + RECEIVER_WAYS;
+         one++) {
         if (one->seen && one->id == header->sender)
             return header->clock_ns > one->floor_ns ? one : NULL;
         if (one->newest_ns < quietest->newest_ns)
@@ -45,12 +47,12 @@ static struct sender *find_sender(struct receiver *receiver, const struct datagr
 
     uint64_t floor_ns = bucket->floor_ns;
     bucket->floor_ns = max_u64(floor_ns, quietest->newest_ns);
-    *quietest = (struct sender){.id = header->sender, .floor_ns = floor_ns};
+    *quietest = (struct replay_window){.id = header->sender, .floor_ns = floor_ns};
     return quietest;
 }
 
 /* False if the sequence number has been seen, or is too far behind to tell. */
-static bool remember(struct sender *sender, const struct datagram_header *header)
+static bool remember(struct replay_window *sender, const struct datagram_header *header)
 {
     if (header->sequence > sender->sequence) {
         uint64_t ahead = header->sequence - sender->sequence;
@@ -78,38 +80,38 @@ static bool pay(struct receiver *receiver, const struct record_counts *counts, t
     return true;
 }
 
-static enum verdict judge(struct receiver *receiver, const uint8_t *bytes, size_t length,
-                          uint64_t clock_ns, tick_t now)
+static enum datagram_verdict judge(struct receiver *receiver, const uint8_t *bytes, size_t length,
+                                   uint64_t clock_ns, tick_t now)
 {
     struct datagram_header header;
     struct record_counts counts = {0};
-    enum verdict verdict = datagram_open(bytes, length, &receiver->key, &header);
+    enum datagram_verdict verdict = datagram_open(bytes, length, &receiver->key, &header);
 
-    if (verdict != VERDICT_ACCEPTED)
+    if (verdict != DATAGRAM_ACCEPTED)
         return verdict;
     if (!datagram_read(bytes, length, NULL, &counts))
-        return VERDICT_MALFORMED;
+        return DATAGRAM_MALFORMED;
     if (sub_floor(header.clock_ns, clock_ns) > receiver->skew_ns)
-        return VERDICT_EARLY;
+        return DATAGRAM_EARLY;
     if (sub_floor(clock_ns, header.clock_ns) > receiver->max_age_ns)
-        return VERDICT_STALE;
+        return DATAGRAM_STALE;
 
-    struct sender *sender = find_sender(receiver, &header);
+    struct replay_window *sender = find_sender(receiver, &header);
     if (!sender)
-        return VERDICT_STALE;
+        return DATAGRAM_STALE;
     if (!remember(sender, &header))
-        return VERDICT_REPLAYED;
+        return DATAGRAM_REPLAYED;
     /* Last, so that what anyone can send without the key uses none of the rate. */
-    return pay(receiver, &counts, now) ? VERDICT_ACCEPTED : VERDICT_LIMITED;
+    return pay(receiver, &counts, now) ? DATAGRAM_ACCEPTED : DATAGRAM_LIMITED;
 }
 
-enum verdict receiver_take(struct receiver *receiver, const uint8_t *bytes, size_t length,
-                           uint64_t clock_ns, tick_t now)
+enum datagram_verdict receiver_process(struct receiver *receiver, const uint8_t *bytes,
+                                       size_t length, uint64_t clock_ns, tick_t now)
 {
-    enum verdict verdict = judge(receiver, bytes, length, clock_ns, now);
+    enum datagram_verdict verdict = judge(receiver, bytes, length, clock_ns, now);
 
     receiver->counters.datagrams[verdict]++;
-    if (verdict == VERDICT_ACCEPTED)
+    if (verdict == DATAGRAM_ACCEPTED)
         datagram_read(bytes, length, &receiver->sink, &receiver->counters.records);
     return verdict;
 }

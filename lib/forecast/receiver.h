@@ -9,7 +9,7 @@
 #define RECEIVER_BUCKET_BITS 10
 #define RECEIVER_WAYS 8
 
-struct sender {
+struct replay_window {
     uint64_t id;
     uint64_t sequence;  /* the highest taken */
     uint64_t seen;      /* bit n stands for `sequence` - n; 0 if the entry is free */
@@ -23,11 +23,11 @@ struct sender {
  */
 struct sender_bucket {
     uint64_t floor_ns;
-    struct sender senders[RECEIVER_WAYS];
+    struct replay_window senders[RECEIVER_WAYS];
 };
 
 struct receiver_counters {
-    uint64_t datagrams[VERDICTS];
+    uint64_t datagrams[DATAGRAM_VERDICTS];
     struct record_counts records; /* of those accepted */
 };
 
@@ -51,7 +51,7 @@ struct receiver {
 void receiver_start(struct receiver *receiver, uint64_t clock_ns, uint64_t skew_ns);
 
 /* Hands the sink all of the datagram's records, or none. `clock_ns` is datagram_clock_ns. */
-enum verdict receiver_take(struct receiver *receiver, const uint8_t *bytes, size_t length,
-                           uint64_t clock_ns, tick_t now);
+enum datagram_verdict receiver_process(struct receiver *receiver, const uint8_t *bytes,
+                                       size_t length, uint64_t clock_ns, tick_t now);
 
-const char *verdict_name(enum verdict verdict);
+const char *datagram_verdict_name(enum datagram_verdict verdict);

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "lib/config/setting.h"
-#include "lib/config/text.h"
 #include "lib/forecast/forecast.h"
+#include "lib/text.h"
 
 #define SCHEDULE_MAX_BYTES (768 << 10) /* so that one fits in a request to a switch */
 #define SCHEDULE_NO_ID UINT64_MAX      /* the id of a transfer that was given none */

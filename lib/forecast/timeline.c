@@ -11,7 +11,7 @@
 
 static int compare_transfers(const void *left, const void *right)
 {
-    const struct expected *a = left, *b = right;
+    const struct timeline_transfer *a = left, *b = right;
 
     return a->job != b->job ? strcmp(a->job->name, b->job->name) : compare_u64(a->id, b->id);
 }
@@ -105,8 +105,9 @@ static void drop_pair(struct timeline *timeline, struct host_pair *pair)
 {
     if (!pair || --pair->users)
         return;
-    if (pair->tally)
-        timeline->tallies_used[(pair->tally - 1) / 64] ^= UINT64_C(1) << (pair->tally - 1) % 64;
+    if (pair->counter)
+        timeline->counters_used[(pair->counter - 1) / 64] ^= UINT64_C(1)
+                                                             << (pair->counter - 1) % 64;
     tdelete(pair, &timeline->pair_tree, compare_pairs);
     TAILQ_REMOVE(&timeline->pairs, pair, link);
     drop_host(timeline, pair->ends[0]);
@@ -114,23 +115,23 @@ static void drop_pair(struct timeline *timeline, struct host_pair *pair)
     free(pair);
 }
 
-bool timeline_give_tally(struct timeline *timeline, struct host_pair *pair)
+bool timeline_assign_counter(struct timeline *timeline, struct host_pair *pair)
 {
-    for (uint32_t word = 0; word < ARRAY_SIZE(timeline->tallies_used); word++) {
-        FOR_EACH_BIT (bit, ~timeline->tallies_used[word]) {
-            timeline->tallies_used[word] |= UINT64_C(1) << bit;
-            pair->tally = word * 64 + (uint32_t)bit + 1;
+    for (uint32_t word = 0; word < ARRAY_SIZE(timeline->counters_used); word++) {
+        FOR_EACH_BIT (bit, ~timeline->counters_used[word]) {
+            timeline->counters_used[word] |= UINT64_C(1) << bit;
+            pair->counter = word * 64 + (uint32_t)bit + 1;
             return true;
         }
     }
     return false;
 }
 
-static void unlist(struct timeline *timeline, struct expected *transfer)
+static void unlist(struct timeline *timeline, struct timeline_transfer *transfer)
 {
     struct job_record *job = transfer->job;
 
-    if (transfer->state == EXPECTED_OPEN) {
+    if (transfer->state == TRANSFER_OPEN) {
         TAILQ_REMOVE(&job->open, transfer, in_job);
         job->open_count--;
         timeline->open_count--;
@@ -142,7 +143,7 @@ static void unlist(struct timeline *timeline, struct expected *transfer)
     timeline->past_count--;
 }
 
-static void erase(struct timeline *timeline, struct expected *transfer)
+static void erase(struct timeline *timeline, struct timeline_transfer *transfer)
 {
     unlist(timeline, transfer);
     tdelete(transfer, &timeline->transfer_tree, compare_transfers);
@@ -150,12 +151,13 @@ static void erase(struct timeline *timeline, struct expected *transfer)
     free(transfer);
 }
 
-static void enlist(struct timeline *timeline, struct expected *transfer, enum expected_state state)
+static void enlist(struct timeline *timeline, struct timeline_transfer *transfer,
+                   enum transfer_state state)
 {
     struct job_record *job = transfer->job;
 
     transfer->state = state;
-    if (state == EXPECTED_OPEN) {
+    if (state == TRANSFER_OPEN) {
         TAILQ_INSERT_TAIL(&job->open, transfer, in_job);
         job->open_count++;
         job->most_open = (uint32_t)max_u64(job->most_open, job->open_count);
@@ -169,15 +171,15 @@ static void enlist(struct timeline *timeline, struct expected *transfer, enum ex
         erase(timeline, TAILQ_FIRST(&job->past));
 }
 
-void timeline_close(struct timeline *timeline, struct expected *transfer)
+void timeline_close(struct timeline *timeline, struct timeline_transfer *transfer)
 {
     unlist(timeline, transfer);
-    enlist(timeline, transfer, EXPECTED_OVER);
+    enlist(timeline, transfer, TRANSFER_CLOSED);
 }
 
-static void empty_list(struct timeline *timeline, struct expected_list *list)
+static void empty_list(struct timeline *timeline, struct transfer_list *list)
 {
-    for (struct expected *each = TAILQ_FIRST(list), *next; each; each = next) {
+    for (struct timeline_transfer *each = TAILQ_FIRST(list), *next; each; each = next) {
         next = TAILQ_NEXT(each, in_job);
         erase(timeline, each);
     }
@@ -193,7 +195,7 @@ static void remove_job(struct timeline *timeline, uint32_t place)
     memmove(at, at + 1, (--timeline->job_count - place) * sizeof(*at));
 }
 
-void timeline_forget(struct timeline *timeline, tick_t before)
+void timeline_expire(struct timeline *timeline, tick_t before)
 {
     for (uint32_t i = timeline->job_count; i-- > 0;)
         if (!timeline->jobs[i]->open_count && timeline->jobs[i]->heard_at < before)
@@ -273,23 +275,25 @@ static int add_job(struct timeline *timeline, const char *name, struct job_recor
     return 0;
 }
 
-static struct expected *find_transfer(const struct timeline *timeline, struct job_record *job,
-                                      uint64_t id)
+static struct timeline_transfer *find_transfer(const struct timeline *timeline,
+                                               struct job_record *job, uint64_t id)
 {
-    struct expected **found = job ? tfind(&(struct expected){.job = job, .id = id},
-                                          &timeline->transfer_tree, compare_transfers)
-                                  : NULL;
+    struct timeline_transfer **found =
+        job ? tfind(&(struct timeline_transfer){.job = job, .id = id}, &timeline->transfer_tree,
+                    compare_transfers)
+            : NULL;
 
     return found ? *found : NULL;
 }
 
-static struct promise promise_of(const struct forecast *forecast, tick_t now, uint64_t usual_bps)
+static struct prediction prediction_of(const struct forecast *forecast, tick_t now,
+                                       uint64_t usual_bps)
 {
     unsigned __int128 ticks = (unsigned __int128)forecast->bytes * 8 * TICKS_PER_S / usual_bps + 1;
 
-    return (struct promise){
+    return (struct prediction){
         .bytes = forecast->bytes,
-        .told_at = now,
+        .announced_at = now,
         .start = forecast->start < 0 ? sub_floor(now, (tick_t)-forecast->start)
                                      : now + (tick_t)forecast->start,
         .duration = forecast->duration          ? forecast->duration
@@ -299,8 +303,8 @@ static struct promise promise_of(const struct forecast *forecast, tick_t now, ui
 }
 
 /* The transfer is in the tree and in no list. Null if memory ran out. */
-static struct expected *take_out(struct timeline *timeline, struct job_record *job, uint64_t id,
-                                 struct expected *known)
+static struct timeline_transfer *take_out(struct timeline *timeline, struct job_record *job,
+                                          uint64_t id, struct timeline_transfer *known)
 {
     if (known) {
         unlist(timeline, known);
@@ -308,17 +312,17 @@ static struct expected *take_out(struct timeline *timeline, struct job_record *j
     }
     if (timeline->open_count + timeline->past_count == TIMELINE_TRANSFERS)
         erase(timeline, TAILQ_FIRST(&timeline->past));
-    return find_or_add(&timeline->transfer_tree, &(struct expected){.job = job, .id = id},
+    return find_or_add(&timeline->transfer_tree, &(struct timeline_transfer){.job = job, .id = id},
                        sizeof(*known), compare_transfers);
 }
 
-static int store(struct timeline *timeline, struct job_record *job, struct expected *known,
-                 const struct forecast *forecast, struct promise promise, struct error *error)
+static int store(struct timeline *timeline, struct job_record *job, struct timeline_transfer *known,
+                 const struct forecast *forecast, struct prediction prediction, struct error *error)
 {
     bool announces = forecast->kind == FORECAST_TRANSFER;
-    bool was_open = known && known->state == EXPECTED_OPEN;
+    bool was_open = known && known->state == TRANSFER_OPEN;
     struct host_pair *pair = announces ? hold_pair(timeline, forecast) : NULL;
-    struct expected *transfer =
+    struct timeline_transfer *transfer =
         pair || !announces ? take_out(timeline, job, forecast->id, known) : NULL;
 
     if (!transfer) {
@@ -326,25 +330,25 @@ static int store(struct timeline *timeline, struct job_record *job, struct expec
         return error_no_memory(error);
     }
     if (was_open)
-        promise.told_at = transfer->promise.told_at;
+        prediction.announced_at = transfer->prediction.announced_at;
     drop_pair(timeline, transfer->pair);
-    *transfer = (struct expected){.job = job,
-                                  .id = forecast->id,
-                                  .pair = pair,
-                                  .promise = promise,
-                                  .revision = forecast->revision,
-                                  .qp = forecast->qp,
-                                  .priority = forecast->priority,
-                                  .confidence = forecast->confidence};
+    *transfer = (struct timeline_transfer){.job = job,
+                                           .id = forecast->id,
+                                           .pair = pair,
+                                           .prediction = prediction,
+                                           .revision = forecast->revision,
+                                           .qp = forecast->qp,
+                                           .priority = forecast->priority,
+                                           .confidence = forecast->confidence};
     job->announced += announces && !was_open;
     job->revised += announces && was_open;
     job->withdrawn += !announces && was_open;
-    enlist(timeline, transfer, announces ? EXPECTED_OPEN : EXPECTED_WITHDRAWN);
+    enlist(timeline, transfer, announces ? TRANSFER_OPEN : TRANSFER_WITHDRAWN);
     return 0;
 }
 
-int timeline_take(struct timeline *timeline, const struct forecast *forecast, tick_t now,
-                  uint64_t usual_bps, struct error *error)
+int timeline_apply(struct timeline *timeline, const struct forecast *forecast, tick_t now,
+                   uint64_t usual_bps, struct error *error)
 {
     struct job_record *job = find_job(timeline, forecast->job);
 
@@ -357,12 +361,12 @@ int timeline_take(struct timeline *timeline, const struct forecast *forecast, ti
         return 0;
     }
 
-    struct expected *known = find_transfer(timeline, job, forecast->id);
-    struct promise promise = promise_of(forecast, now, usual_bps);
+    struct timeline_transfer *known = find_transfer(timeline, job, forecast->id);
+    struct prediction prediction = prediction_of(forecast, now, usual_bps);
     if (known && forecast->revision < known->revision)
         return 0;
     /* The id of one that is over may be used again, but a last word on it changes nothing. */
-    if (known && known->state == EXPECTED_OVER &&
+    if (known && known->state == TRANSFER_CLOSED &&
         (forecast->kind == FORECAST_WITHDRAW || forecast->start < 0))
         return 0;
     if (!known && timeline->open_count == TIMELINE_TRANSFERS)
@@ -372,11 +376,11 @@ int timeline_take(struct timeline *timeline, const struct forecast *forecast, ti
     if (result)
         return result;
     job->heard_at = now;
-    return store(timeline, job, known, forecast, promise, error);
+    return store(timeline, job, known, forecast, prediction, error);
 }
 
-int timeline_admits(const struct timeline *timeline, const struct forecast *forecasts, size_t count,
-                    struct error *error)
+int timeline_check_room(const struct timeline *timeline, const struct forecast *forecasts,
+                        size_t count, struct error *error)
 {
     const char *names[TIMELINE_JOBS]; /* of jobs that have nothing open yet */
     size_t name_count = 0, busy_jobs = 0, open = timeline->open_count;
@@ -385,10 +389,10 @@ int timeline_admits(const struct timeline *timeline, const struct forecast *fore
         busy_jobs += timeline->jobs[i]->open_count > 0;
     for (const struct forecast *each = forecasts; each < forecasts + count; each++) {
         struct job_record *job = find_job(timeline, each->job);
-        const struct expected *known = find_transfer(timeline, job, each->id);
+        const struct timeline_transfer *known = find_transfer(timeline, job, each->id);
         size_t n = 0;
 
-        if (each->kind != FORECAST_TRANSFER || (known && known->state == EXPECTED_OPEN))
+        if (each->kind != FORECAST_TRANSFER || (known && known->state == TRANSFER_OPEN))
             continue;
         if (++open > TIMELINE_TRANSFERS)
             return too_many_transfers(error);

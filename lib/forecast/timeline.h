@@ -33,43 +33,43 @@ struct host_pair {
     TAILQ_ENTRY(host_pair) link;
     uint32_t users;
 
-    uint32_t tally; /* 1 + its place among the tallies, or 0 */
-    struct ledger ledger;
+    uint32_t counter; /* 1 + its place among the counters, or 0 */
+    struct accounted_traffic accounted;
     tick_t gap;   /* a silence that parts two of its bursts */
     bool awaited; /* a transfer has a claim to what comes */
 };
 
-enum expected_state {
-    EXPECTED_OPEN,
-    EXPECTED_OVER,
-    EXPECTED_WITHDRAWN, /* kept, so that an older revision that comes late does not bring it back */
+enum transfer_state {
+    TRANSFER_OPEN,
+    TRANSFER_CLOSED,
+    TRANSFER_WITHDRAWN, /* kept, so that an older revision that comes late does not bring it back */
 };
 
-struct expected {
+struct timeline_transfer {
     struct job_record *job;
     uint64_t id;
     struct host_pair *pair; /* null once withdrawn */
-    TAILQ_ENTRY(expected) in_job;
-    TAILQ_ENTRY(expected) in_past;
-    struct promise promise;
+    TAILQ_ENTRY(timeline_transfer) in_job;
+    TAILQ_ENTRY(timeline_transfer) in_past;
+    struct prediction prediction;
     uint32_t revision;
     uint32_t qp;
     uint32_t fans[2]; /* how many leave its source with it, and reach its destination; or 0 */
     uint8_t priority;
     uint8_t confidence;
-    uint8_t state; /* enum expected_state */
+    uint8_t state; /* enum transfer_state */
 };
 
-TAILQ_HEAD(expected_list, expected);
+TAILQ_HEAD(transfer_list, timeline_transfer);
 
 struct job_record {
     char name[FORECAST_JOB_BYTES];
     uint64_t key;
-    struct expected_list open, past;
+    struct transfer_list open, past;
     uint32_t open_count, past_count, most_open;
     tick_t heard_at;
     uint64_t announced, revised, withdrawn;
-    struct standing_record record;
+    struct trust_stats record;
 };
 
 struct timeline {
@@ -77,11 +77,11 @@ struct timeline {
     uint32_t job_count;
     uint32_t open_count, past_count;
     uint32_t host_count;
-    struct expected_list past; /* the oldest first */
+    struct transfer_list past; /* the oldest first */
     TAILQ_HEAD(, known_host) hosts;
     TAILQ_HEAD(, host_pair) pairs;
     void *transfer_tree, *pair_tree, *host_tree;
-    uint64_t tallies_used[MAX_TALLIES / 64];
+    uint64_t counters_used[MAX_PAIR_COUNTERS / 64];
 };
 
 /* It may not be moved afterwards. */
@@ -92,23 +92,23 @@ void timeline_release(struct timeline *timeline);
  * A transfer that gives no duration is taken to go at `usual_bps`. An outdated revision is ignored.
  * Fails with -ENOSPC or -ENOMEM.
  */
-int timeline_take(struct timeline *timeline, const struct forecast *forecast, tick_t now,
-                  uint64_t usual_bps, struct error *error);
+int timeline_apply(struct timeline *timeline, const struct forecast *forecast, tick_t now,
+                   uint64_t usual_bps, struct error *error);
 
 /* Fails with -ENOSPC unless there is room for all of these. */
-int timeline_admits(const struct timeline *timeline, const struct forecast *forecasts, size_t count,
-                    struct error *error);
+int timeline_check_room(const struct timeline *timeline, const struct forecast *forecasts,
+                        size_t count, struct error *error);
 
 /* An open transfer is over. This may free any transfer that is not open, itself included. */
-void timeline_close(struct timeline *timeline, struct expected *transfer);
+void timeline_close(struct timeline *timeline, struct timeline_transfer *transfer);
 
 /* Forgets jobs that have nothing to come and were last heard before this. */
-void timeline_forget(struct timeline *timeline, tick_t before);
+void timeline_expire(struct timeline *timeline, tick_t before);
 
 /* Null unless a transfer names it. */
 struct known_host *timeline_host(const struct timeline *timeline, const struct ip_address *address);
 
-/* Gives a pair a tally, which it keeps for life. False if none is free. */
-bool timeline_give_tally(struct timeline *timeline, struct host_pair *pair);
+/* Gives a pair a counter, which it keeps for life. False if none is free. */
+bool timeline_assign_counter(struct timeline *timeline, struct host_pair *pair);
 
 uint64_t address_key(const struct ip_address *address);

@@ -5,53 +5,55 @@
 
 #include "lib/tick.h"
 
-#define MAX_TALLIES 4096 /* host pairs whose traffic can be counted */
-#define TALLY_BURSTS 4
+#define MAX_PAIR_COUNTERS 4096 /* host pairs whose traffic can be counted */
+#define PAIR_COUNTER_BURSTS 4
 #define TRUST_TO_FOLLOW 0.4 /* below this, a job's forecasts change nothing on this switch */
 
-struct promise {
+struct prediction {
     uint64_t bytes;
-    tick_t told_at; /* first */
+    tick_t announced_at; /* first */
     tick_t start;
     tick_t duration; /* never 0 */
 };
 
 /* What has passed from one host to another. */
-struct tally {
+struct pair_counter {
     uint64_t bytes; /* of payload */
     tick_t last_at;
-    tick_t began_at[TALLY_BURSTS]; /* the latest bursts, in any order; 0 for none */
+    tick_t began_at[PAIR_COUNTER_BURSTS]; /* the latest bursts, in any order; 0 for none */
 };
 
-/* How much of a pair's tally has been set against forecasts. */
-struct ledger {
+/* How much of a pair's counter has been set against forecasts. */
+struct accounted_traffic {
     uint64_t bytes;
     tick_t began_at;
 };
 
 /* Starts zeroed, and so trusted. */
-struct standing_record {
+struct trust_stats {
     uint64_t judged, missed, timed;
-    uint64_t forecast_bytes, came_bytes;
+    uint64_t forecast_bytes, observed_bytes;
     double error_ticks, lead_ticks; /* summed over the `timed` */
-    double doubt;
+    double distrust;
 };
 
 /*
- * When to judge a transfer, given its pair's tally as it is now. One that is late or slow is waited
- * for, within limits.
+ * When to judge a transfer, given its pair's counter as it is now. One that is late or slow is
+ * waited for, within limits.
  */
-tick_t trust_due(const struct promise *promise, const struct ledger *ledger,
-                 const struct tally *tally);
+tick_t trust_score_time(const struct prediction *prediction,
+                        const struct accounted_traffic *accounted,
+                        const struct pair_counter *counter);
 
 /*
  * Judges a pair's transfers in the order of their starts. With `is_followed`, the pair's next has
  * begun too, and so has a claim to any bytes beyond this one's.
  */
-void trust_judge(struct standing_record *record, const struct promise *promise,
-                 struct ledger *ledger, const struct tally *tally, bool is_followed);
+void trust_score_transfer(struct trust_stats *record, const struct prediction *prediction,
+                          struct accounted_traffic *accounted, const struct pair_counter *counter,
+                          bool is_followed);
 
-static inline double trust_of(const struct standing_record *record)
+static inline double trust_of(const struct trust_stats *record)
 {
-    return 1 - record->doubt;
+    return 1 - record->distrust;
 }

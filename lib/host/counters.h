@@ -1,8 +1,8 @@
 /* What a host and its QPs count. The lists give each counter its field and its name in reports. */
 #pragma once
 
+#include "lib/net/wire.h"
 #include "lib/tick.h"
-#include "lib/wire.h"
 
 /*
  * A receiver cannot tell a lost frame from a late one, so there is no counter of loss: once

@@ -58,8 +58,8 @@ struct discovery_neighbor *discovery_find(const struct discovery *discovery,
     return NULL;
 }
 
-int discovery_ask(struct discovery *discovery, const struct ip_address *address,
-                  struct error *error)
+int discovery_request(struct discovery *discovery, const struct ip_address *address,
+                      struct error *error)
 {
     struct discovery_neighbor wanted = {.address = *address};
 
@@ -72,7 +72,7 @@ int discovery_ask(struct discovery *discovery, const struct ip_address *address,
         discovery->neighbors = grown;
         grown[discovery->neighbor_count++] = wanted;
     }
-    queue_job(discovery, DISCOVERY_ASK, &wanted);
+    queue_job(discovery, DISCOVERY_REQUEST, &wanted);
     return 0;
 }
 
@@ -103,7 +103,7 @@ static enum discovery_result receive_arp(struct discovery *discovery, const stru
     learn(discovery, &sender);
     if (load_be16(arp + ARP_OPERATION) == ARP_REQUEST && spec->address.version == 4 &&
         !memcmp(arp + ARP_TARGET_IP, spec->address.bytes, 4))
-        queue_job(discovery, DISCOVERY_ANSWER, &sender);
+        queue_job(discovery, DISCOVERY_REPLY, &sender);
     return DISCOVERY_TAKEN;
 }
 
@@ -156,7 +156,7 @@ static enum discovery_result receive_nd(struct discovery *discovery, const struc
         /* Someone who is checking that our address is free has none to be answered at. */
         bool has_address = memcmp(sender.address.bytes, unspecified, sizeof(unspecified)) != 0;
 
-        queue_job(discovery, has_address ? DISCOVERY_ANSWER : DISCOVERY_ANNOUNCE, &sender);
+        queue_job(discovery, has_address ? DISCOVERY_REPLY : DISCOVERY_ANNOUNCE, &sender);
     }
     return DISCOVERY_TAKEN;
 }
@@ -179,7 +179,7 @@ static uint32_t write_arp(const struct discovery_job *job, const struct host_spe
                           uint8_t *frame)
 {
     static const struct mac_address broadcast = {{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
-    bool answers = job->kind == DISCOVERY_ANSWER;
+    bool answers = job->kind == DISCOVERY_REPLY;
     const struct ip_address *target =
         job->kind == DISCOVERY_ANNOUNCE ? &spec->address : &job->neighbor.address;
     uint8_t *arp = frame + roce_write_ethernet(frame, spec,
@@ -201,9 +201,9 @@ static struct discovery_neighbor nd_destination(const struct discovery_job *job)
     struct discovery_neighbor group = {.address = {6, {0xff, 0x02, [15] = 1}},
                                        .mac = {{0x33, 0x33}}};
 
-    if (job->kind == DISCOVERY_ANSWER)
+    if (job->kind == DISCOVERY_REPLY)
         return job->neighbor;
-    if (job->kind == DISCOVERY_ASK) {
+    if (job->kind == DISCOVERY_REQUEST) {
         group.address.bytes[11] = 1;
         group.address.bytes[12] = 0xff;
         memcpy(group.address.bytes + 13, job->neighbor.address.bytes + 13, 3);
@@ -215,7 +215,7 @@ static struct discovery_neighbor nd_destination(const struct discovery_job *job)
 static uint32_t write_nd(const struct discovery_job *job, const struct host_spec *spec,
                          uint8_t *frame)
 {
-    bool asks = job->kind == DISCOVERY_ASK;
+    bool asks = job->kind == DISCOVERY_REQUEST;
     struct discovery_neighbor to = nd_destination(job);
     uint8_t *ip = frame + roce_write_ethernet(frame, spec, &to.mac, TYPE_IPV6);
     uint8_t *nd = ip + IPV6_BYTES;
@@ -226,7 +226,7 @@ static uint32_t write_nd(const struct discovery_job *job, const struct host_spec
     store_be16(ip + IPV6_LENGTH, bytes);
     nd[0] = asks ? ND_SOLICITATION : ND_ADVERTISEMENT;
     if (!asks)
-        nd[ND_FLAGS] = ND_OVERRIDE | (job->kind == DISCOVERY_ANSWER ? ND_SOLICITED : 0);
+        nd[ND_FLAGS] = ND_OVERRIDE | (job->kind == DISCOVERY_REPLY ? ND_SOLICITED : 0);
     memcpy(nd + ND_TARGET, target->bytes, sizeof(target->bytes));
     nd[ND_OPTIONS] = asks ? ND_OPTION_SOURCE_MAC : ND_OPTION_TARGET_MAC;
     nd[ND_OPTIONS + 1] = 1;

@@ -1,16 +1,16 @@
 /* A host's ARP (RFC 826) and neighbour discovery (RFC 4861). */
 #pragma once
 
-#include "lib/headers.h"
 #include "lib/host/host.h"
+#include "lib/net/headers.h"
 
 /* Frames that can wait to be sent. Beyond that they are left out, since askers ask again. */
 #define DISCOVERY_BACKLOG 64
 
 enum discovery_kind {
     DISCOVERY_ANNOUNCE,
-    DISCOVERY_ASK,
-    DISCOVERY_ANSWER,
+    DISCOVERY_REQUEST,
+    DISCOVERY_REPLY,
 };
 
 struct discovery_neighbor {
@@ -40,8 +40,8 @@ enum discovery_result {
 
 void discovery_release(struct discovery *discovery);
 void discovery_announce(struct discovery *discovery);
-int discovery_ask(struct discovery *discovery, const struct ip_address *address,
-                  struct error *error);
+int discovery_request(struct discovery *discovery, const struct ip_address *address,
+                      struct error *error);
 struct discovery_neighbor *discovery_find(const struct discovery *discovery,
                                           const struct ip_address *address);
 

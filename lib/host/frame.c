@@ -1,6 +1,6 @@
 #include "lib/host/frame.h"
 
-#include "lib/icrc.h"
+#include "lib/net/icrc.h"
 
 #define HOP_LIMIT 64
 #define IPV4_DONT_FRAGMENT 0x4000
@@ -112,7 +112,7 @@ void roce_finish(const struct roce_template *template, uint8_t *frame, uint32_t 
     icrc_write(frame, &headers);
 }
 
-uint32_t roce_stamp_cnp(const struct roce_template *template, uint8_t dscp, uint8_t priority,
+uint32_t roce_write_cnp(const struct roce_template *template, uint8_t dscp, uint8_t priority,
                         uint16_t identification, uint8_t *frame)
 {
     struct roce_fields fields = {
@@ -123,7 +123,7 @@ uint32_t roce_stamp_cnp(const struct roce_template *template, uint8_t dscp, uint
         .priority = priority,
         .becn = true,
     };
-    uint32_t length = roce_stamp(template, &fields, frame);
+    uint32_t length = roce_write_headers(template, &fields, frame);
 
     store_be16(frame + template->l4, 0);
     return length;

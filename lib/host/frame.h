@@ -1,8 +1,8 @@
 /* RoCEv2 frames, stamped from a template that holds all that is constant in a connection. */
 #pragma once
 
-#include "lib/headers.h"
 #include "lib/host/host.h"
+#include "lib/net/headers.h"
 
 #define OPCODE_SEND_FIRST 0x00
 #define OPCODE_SEND_MIDDLE 0x01
@@ -86,8 +86,9 @@ static inline uint8_t roce_pass(const uint8_t *frame, const struct headers *head
 }
 
 /* Writes HOST_HEADER_BYTES, with zeros after the BTH, and returns the whole frame's length. */
-static ALWAYS_INLINE uint32_t roce_stamp(const struct roce_template *template,
-                                         const struct roce_fields *fields, uint8_t *restrict frame)
+static ALWAYS_INLINE uint32_t roce_write_headers(const struct roce_template *template,
+                                                 const struct roce_fields *fields,
+                                                 uint8_t *restrict frame)
 {
     uint8_t *ip = frame + template->l3;
     uint8_t *udp = frame + template->l4;
@@ -123,5 +124,5 @@ static ALWAYS_INLINE uint32_t roce_stamp(const struct roce_template *template,
 }
 
 /* Stamps a CNP as a ConnectX-4 Lx makes it, down to the UDP source port of 0. */
-uint32_t roce_stamp_cnp(const struct roce_template *template, uint8_t dscp, uint8_t priority,
+uint32_t roce_write_cnp(const struct roce_template *template, uint8_t dscp, uint8_t priority,
                         uint16_t identification, uint8_t *frame);

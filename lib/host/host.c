@@ -58,13 +58,13 @@ int host_create(const struct host_spec *spec, struct host **host, struct error *
     made->timer_at = TICK_NEVER;
     TAILQ_INIT(&made->cnps);
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-        TAILQ_INIT(&made->lanes[priority].acks);
-        TAILQ_INIT(&made->lanes[priority].timers);
+        TAILQ_INIT(&made->txqs[priority].acks);
+        TAILQ_INIT(&made->txqs[priority].timers);
     }
     made->slots = calloc(FIRST_SLOTS, sizeof(struct host_qp *));
     made->slot_mask = FIRST_SLOTS - 1;
     result = made->slots
-                 ? host_gate_init(&made->gate, made->spec.wire_bps, spec->nic.pfc_delay, error)
+                 ? host_pfc_init(&made->pfc, made->spec.wire_bps, spec->nic.pfc_delay, error)
                  : error_no_memory(error);
     if (result)
         host_free(made);
@@ -80,9 +80,9 @@ void host_free(struct host *host)
     for (uint32_t slot = 0; host->slots && slot <= host->slot_mask; slot++)
         host_qp_close(host->slots[slot]);
     for (unsigned priority = 0; priority < PRIORITIES; priority++)
-        free(host->lanes[priority].turns);
+        free(host->txqs[priority].heap);
     discovery_release(&host->discovery);
-    host_gate_release(&host->gate);
+    host_pfc_release(&host->pfc);
     free(host->slots);
     free(host);
 }
@@ -103,15 +103,15 @@ void host_read_counters(const struct host *host, tick_t now, struct host_counter
 {
     *counters = host->counters;
     for (unsigned priority = 0; priority < PRIORITIES; priority++)
-        counters->priorities[priority].paused = host_gate_paused_ticks(&host->gate, priority, now);
+        counters->priorities[priority].paused = host_pfc_paused_ticks(&host->pfc, priority, now);
 }
 
 uint8_t host_paused(const struct host *host, tick_t now)
 {
     uint8_t paused = 0;
 
-    FOR_EACH_BIT (priority, host->gate.paused)
-        paused |= (uint8_t)((host->gate.until[priority] > now) << priority);
+    FOR_EACH_BIT (priority, host->pfc.paused)
+        paused |= (uint8_t)((host->pfc.until[priority] > now) << priority);
     return paused;
 }
 
@@ -136,12 +136,12 @@ void host_announce(struct host *host)
     discovery_announce(&host->discovery);
 }
 
-int host_ask(struct host *host, const struct ip_address *address, struct error *error)
+int host_resolve(struct host *host, const struct ip_address *address, struct error *error)
 {
     if (address->version != host->spec.address.version)
         return error_set(error, EAFNOSUPPORT, "%s cannot ask for %s: their IP versions differ",
                          ip_text(&host->spec.address).text, ip_text(address).text);
-    return discovery_ask(&host->discovery, address, error);
+    return discovery_request(&host->discovery, address, error);
 }
 
 const struct mac_address *host_neighbor(const struct host *host, const struct ip_address *address)

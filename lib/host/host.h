@@ -8,10 +8,10 @@
  */
 #pragma once
 
-#include "lib/address.h"
 #include "lib/host/counters.h"
 #include "lib/host/dcqcn.h"
 #include "lib/host/settings.h"
+#include "lib/net/address.h"
 
 #define HOST_HEADER_BYTES 96 /* holds the headers of any frame, and all of ARP and ND */
 #define HOST_MIN_BPS UINT64_C(100000)
@@ -83,7 +83,7 @@ tick_t host_deadline(const struct host *host);
 void host_prefetch(const struct host *host, const uint8_t *frame);
 
 /* Keeps `ticks` that have just passed, in which the caller could not run, out of ack_timeout. */
-void host_excuse(struct host *host, tick_t ticks);
+void host_discount_stall(struct host *host, tick_t ticks);
 
 void host_read_counters(const struct host *host, tick_t now, struct host_counters *counters);
 
@@ -94,7 +94,7 @@ uint8_t host_paused(const struct host *host, tick_t now);
 void host_announce(struct host *host);
 
 /* Queues one request for a neighbour's MAC. Call it again if host_neighbor stays null. */
-int host_ask(struct host *host, const struct ip_address *address, struct error *error);
+int host_resolve(struct host *host, const struct ip_address *address, struct error *error);
 const struct mac_address *host_neighbor(const struct host *host, const struct ip_address *address);
 
 /* One end of a connection. */

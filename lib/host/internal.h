@@ -5,16 +5,16 @@
 
 #include "lib/host/discovery.h"
 #include "lib/host/frame.h"
-#include "lib/host/gate.h"
+#include "lib/host/pfc.h"
 
-#define NO_TURN UINT32_MAX
+#define NOT_IN_HEAP UINT32_MAX
 
 #define QP_COUNT(qp, counter, amount)                                                              \
     ((qp)->counters.counter += (amount), (qp)->host->counters.qps.counter += (amount))
 
 /* A posted message and its repeats. */
-struct request {
-    STAILQ_ENTRY(request) link;
+struct work_request {
+    STAILQ_ENTRY(work_request) link;
     uint64_t start; /* of the first copy that is not complete */
     uint64_t end;
     uint64_t cookie;
@@ -30,12 +30,12 @@ struct requester {
     uint64_t sent;  /* all before it has been sent at least once */
     uint64_t end;   /* of what is posted */
     uint64_t asked; /* just past the last frame of this pass that asked for an ACK */
-    STAILQ_HEAD(, request) requests;
-    struct request *current; /* holds `next`; null when that is past them all */
-    uint32_t frame_index;    /* of `next` in its message */
-    uint32_t turn;           /* the index in its lane's heap, or NO_TURN */
-    tick_t ready_at;         /* when its rate allows another frame */
-    tick_t timer_due;        /* on its lane's clock, which stops for pauses and stalls */
+    STAILQ_HEAD(, work_request) requests;
+    struct work_request *current; /* holds `next`; null when that is past them all */
+    uint32_t frame_index;         /* of `next` in its message */
+    uint32_t heap_index;          /* the index in its txq's heap, or NOT_IN_HEAP */
+    tick_t ready_at;              /* when its rate allows another frame */
+    tick_t timer_due;             /* on its txq's clock, which stops for pauses and stalls */
     TAILQ_ENTRY(host_qp) timer_link;
     uint16_t pass;
     uint8_t timeouts; /* since the last progress */
@@ -52,10 +52,10 @@ struct responder {
     uint32_t latest_psn;    /* with latest_pass: of the frames received, the one sent last */
     uint8_t latest_pass;
     bool gap_reported;
-    bool owes_ack;
+    bool ack_pending;
     bool ack_is_nak;
     bool ack_has_becn;
-    bool owes_cnp;
+    bool cnp_pending;
     tick_t may_notify_at;
     TAILQ_ENTRY(host_qp) ack_link;
     TAILQ_ENTRY(host_qp) cnp_link;
@@ -80,32 +80,32 @@ struct host_qp {
 
 TAILQ_HEAD(host_qp_list, host_qp);
 
-struct turn {
+struct arbiter_entry {
     tick_t at;
     struct host_qp *qp;
 };
 
 /* One priority's work. */
-struct lane {
-    struct turn *turns; /* QPs with data to send: a heap, earliest first */
-    uint32_t turn_count;
-    uint32_t turn_capacity; /* at least qp_count, so that taking a turn cannot fail */
+struct host_txq {
+    struct arbiter_entry *heap; /* QPs with data to send: a heap, earliest first */
+    uint32_t heap_count;
+    uint32_t heap_capacity; /* at least qp_count, so that taking a turn cannot fail */
     uint32_t qp_count;
     struct host_qp_list acks;
     struct host_qp_list timers; /* every timeout is as long, so the oldest is due first */
 };
 
 struct host {
-    /* A bit for each lane that has any. */
-    uint8_t lanes_with_turns;
-    uint8_t lanes_with_acks;
-    uint8_t lanes_with_timers;
+    /* A bit for each txq that has any. */
+    uint8_t txqs_with_data;
+    uint8_t txqs_with_acks;
+    uint8_t txqs_with_timers;
     uint8_t cnp_priority;
     uint16_t cnp_identification;
     pace_t pace;
     tick_t line_free_at;
     tick_t timer_at; /* no later than the first timeout */
-    tick_t excused;
+    tick_t stalled;
     struct host_qp_list cnps;
 
     struct host_qp **slots; /* by the low bits of the number; never more than half full */
@@ -115,8 +115,8 @@ struct host {
 
     struct host_spec spec;
     struct host_counters counters;
-    struct host_gate gate;
-    struct lane lanes[PRIORITIES];
+    struct host_pfc pfc;
+    struct host_txq txqs[PRIORITIES];
     uint8_t dscp_priority[DSCP_VALUES];
     struct discovery discovery;
 };
@@ -128,16 +128,16 @@ static inline struct host_qp *host_find_qp(const struct host *host, uint32_t num
     return qp && qp->number == number ? qp : NULL;
 }
 
-/* turns.c: whose turn it is to send. */
-int turns_reserve(struct lane *lane, struct error *error);
-void turns_join(struct host_qp *qp);
-void turns_leave(struct host_qp *qp);
-void turns_postpone(struct host_qp *qp); /* after its ready_at has grown */
+/* arbiter.c: whose turn it is to send. */
+int arbiter_reserve(struct host_txq *txq, struct error *error);
+void arbiter_add(struct host_qp *qp);
+void arbiter_remove(struct host_qp *qp);
+void arbiter_postpone(struct host_qp *qp); /* after its ready_at has grown */
 
 /* timers.c: ACK timeouts. */
 void ack_timer_restart(struct host_qp *qp, tick_t now);
 void ack_timer_stop(struct host_qp *qp);
-void ack_timers_review(struct host *host); /* after a lane's clock has stopped or started */
+void ack_timers_update(struct host *host); /* after a txq's clock has stopped or started */
 void ack_timers_run(struct host *host, tick_t now);
 
 /* requester.c. The frame is taken to start at `start`, which is `now` unless catching up. */

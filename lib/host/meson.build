@@ -5,7 +5,7 @@ host = declare_dependency(
     'dcqcn.c',
     'discovery.c',
     'frame.c',
-    'gate.c',
+    'pfc.c',
     'host.c',
     'qp.c',
     'receive.c',
@@ -14,5 +14,5 @@ host = declare_dependency(
     'settings.c',
     'timers.c',
     'transmit.c',
-    'turns.c',
+    'arbiter.c',
     dependencies: host_uses))

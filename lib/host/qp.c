@@ -54,7 +54,7 @@ int host_qp_open(struct host *host, void *owner, struct host_qp **qp, struct err
     *made = (struct host_qp){
         .host = host,
         .number = take_number(host),
-        .requester.turn = NO_TURN,
+        .requester.heap_index = NOT_IN_HEAP,
         .owner = owner,
     };
     STAILQ_INIT(&made->requester.requests);
@@ -73,7 +73,7 @@ void host_qp_close(struct host_qp *qp)
     struct host *host = qp->host;
     host_qp_stop(qp);
     responder_release(qp);
-    host->lanes[qp->priority].qp_count -= qp->connected;
+    host->txqs[qp->priority].qp_count -= qp->connected;
     host->slots[qp->number & host->slot_mask] = NULL;
     host->qp_count--;
     free(qp);
@@ -116,7 +116,7 @@ int host_qp_connect(struct host_qp *qp, const struct host_path *path, struct err
     int result = check_path(qp, path, error);
 
     if (!result)
-        result = turns_reserve(&host->lanes[host->dscp_priority[path->dscp]], error);
+        result = arbiter_reserve(&host->txqs[host->dscp_priority[path->dscp]], error);
     if (result)
         return result;
     qp->connected = true;

@@ -1,6 +1,6 @@
 /* Checks each frame that arrives, and hands it to the part of the host that it is for. */
 #include "lib/host/internal.h"
-#include "lib/icrc.h"
+#include "lib/net/icrc.h"
 
 static void receive_mac_control(struct host *host, const uint8_t *frame, uint32_t readable,
                                 tick_t now)
@@ -19,8 +19,8 @@ static void receive_mac_control(struct host *host, const uint8_t *frame, uint32_
         host->counters.priorities[priority].resumes += message.quanta[priority] == 0;
     }
     if (host->spec.nic.obey_pfc) {
-        host_gate_obey(&host->gate, &message, now);
-        ack_timers_review(host);
+        host_pfc_receive(&host->pfc, &message, now);
+        ack_timers_update(host);
     }
 }
 

@@ -27,10 +27,10 @@ static void review_turn(struct host_qp *qp, tick_t now)
     struct requester *requester = &qp->requester;
 
     if (requester->next >= send_limit(qp)) {
-        turns_leave(qp);
-    } else if (requester->turn == NO_TURN) {
+        arbiter_remove(qp);
+    } else if (requester->heap_index == NOT_IN_HEAP) {
         requester->ready_at = max_u64(requester->ready_at, now);
-        turns_join(qp);
+        arbiter_add(qp);
     }
 }
 
@@ -56,12 +56,12 @@ int host_qp_post(struct host_qp *qp, const struct host_message *message, tick_t 
     if (result)
         return result;
 
-    struct request *request = malloc(sizeof(*request));
+    struct work_request *request = malloc(sizeof(*request));
     if (!request)
         return error_no_memory(error);
 
     uint64_t frames = max_u64(div_round_up(message->bytes, qp->host->spec.nic.path_mtu), 1);
-    *request = (struct request){
+    *request = (struct work_request){
         .start = requester->end,
         .end = requester->end + frames * (message->repeats + 1),
         .cookie = message->cookie,
@@ -82,7 +82,7 @@ static uint32_t write_data(struct host_qp *qp, uint8_t *frame, bool at_limit)
 {
     const struct host_spec *spec = &qp->host->spec;
     struct requester *requester = &qp->requester;
-    const struct request *request = requester->current;
+    const struct work_request *request = requester->current;
     uint32_t mtu = (uint32_t)spec->nic.path_mtu;
     bool first = requester->frame_index == 0;
     bool last = requester->frame_index + 1 == request->frames;
@@ -97,7 +97,7 @@ static uint32_t write_data(struct host_qp *qp, uint8_t *frame, bool at_limit)
         .ack_request =
             last || at_limit || requester->next + 1 >= requester->asked + spec->nic.ack_interval,
     };
-    uint32_t length = roce_stamp(&qp->template, &fields, frame);
+    uint32_t length = roce_write_headers(&qp->template, &fields, frame);
 
     if (reth_bytes) {
         uint8_t *reth = frame + roce_body_offset(&qp->template);
@@ -115,7 +115,7 @@ static uint32_t write_data(struct host_qp *qp, uint8_t *frame, bool at_limit)
 
 static void step_forward(struct requester *requester)
 {
-    const struct request *request = requester->current;
+    const struct work_request *request = requester->current;
 
     requester->next++;
     requester->sent = max_u64(requester->sent, requester->next);
@@ -142,16 +142,16 @@ uint32_t requester_transmit(struct host_qp *qp, uint8_t *frame, tick_t start, ti
     requester->ready_at =
         start + dcqcn_send(&qp->dcqcn, &qp->host->spec.dcqcn, wire_bytes(length), now);
     if (at_limit)
-        turns_leave(qp);
+        arbiter_remove(qp);
     else
-        turns_postpone(qp);
+        arbiter_postpone(qp);
     return length;
 }
 
 /* Makes the first unacknowledged frame the next to be sent. */
 static void resume_from_acked(struct requester *requester)
 {
-    struct request *request = STAILQ_FIRST(&requester->requests);
+    struct work_request *request = STAILQ_FIRST(&requester->requests);
 
     while (request && request->end <= requester->acked)
         request = STAILQ_NEXT(request, link);
@@ -168,10 +168,10 @@ void host_qp_stop(struct host_qp *qp)
 {
     struct requester *requester = &qp->requester;
 
-    turns_leave(qp);
+    arbiter_remove(qp);
     ack_timer_stop(qp);
     while (!STAILQ_EMPTY(&requester->requests)) {
-        struct request *request = STAILQ_FIRST(&requester->requests);
+        struct work_request *request = STAILQ_FIRST(&requester->requests);
 
         STAILQ_REMOVE_HEAD(&requester->requests, link);
         free(request);
@@ -207,7 +207,7 @@ static void complete(struct host_qp *qp, tick_t now)
     uint32_t number = qp->number;
 
     do {
-        struct request *request = STAILQ_FIRST(&qp->requester.requests);
+        struct work_request *request = STAILQ_FIRST(&qp->requester.requests);
 
         if (!request || request->start + request->frames > qp->requester.acked)
             return;

@@ -24,21 +24,21 @@ static bool psn_before(uint32_t a, uint32_t b)
 
 static void owe_ack(struct host_qp *qp)
 {
-    if (qp->responder.owes_ack)
+    if (qp->responder.ack_pending)
         return;
-    qp->responder.owes_ack = true;
-    TAILQ_INSERT_TAIL(&qp->host->lanes[qp->ack_priority].acks, qp, responder.ack_link);
-    qp->host->lanes_with_acks |= (uint8_t)(1U << qp->ack_priority);
+    qp->responder.ack_pending = true;
+    TAILQ_INSERT_TAIL(&qp->host->txqs[qp->ack_priority].acks, qp, responder.ack_link);
+    qp->host->txqs_with_acks |= (uint8_t)(1U << qp->ack_priority);
 }
 
 static void settle_ack(struct host_qp *qp)
 {
-    struct host_qp_list *acks = &qp->host->lanes[qp->ack_priority].acks;
+    struct host_qp_list *acks = &qp->host->txqs[qp->ack_priority].acks;
 
     TAILQ_REMOVE(acks, qp, responder.ack_link);
     if (TAILQ_EMPTY(acks))
-        qp->host->lanes_with_acks &= (uint8_t)~(1U << qp->ack_priority);
-    qp->responder.owes_ack = false;
+        qp->host->txqs_with_acks &= (uint8_t)~(1U << qp->ack_priority);
+    qp->responder.ack_pending = false;
     qp->responder.ack_is_nak = false;
     qp->responder.ack_has_becn = false;
 }
@@ -46,14 +46,14 @@ static void settle_ack(struct host_qp *qp)
 static void settle_cnp(struct host_qp *qp)
 {
     TAILQ_REMOVE(&qp->host->cnps, qp, responder.cnp_link);
-    qp->responder.owes_cnp = false;
+    qp->responder.cnp_pending = false;
 }
 
 void responder_release(struct host_qp *qp)
 {
-    if (qp->responder.owes_ack)
+    if (qp->responder.ack_pending)
         settle_ack(qp);
-    if (qp->responder.owes_cnp)
+    if (qp->responder.cnp_pending)
         settle_cnp(qp);
 }
 
@@ -68,8 +68,8 @@ static void report_mark(struct host_qp *qp, tick_t now)
     if (nic->notify == NIC_NOTIFY_ACK) {
         responder->ack_has_becn = true;
         owe_ack(qp);
-    } else if (nic->notify == NIC_NOTIFY_CNP && !responder->owes_cnp) {
-        responder->owes_cnp = true;
+    } else if (nic->notify == NIC_NOTIFY_CNP && !responder->cnp_pending) {
+        responder->cnp_pending = true;
         TAILQ_INSERT_TAIL(&qp->host->cnps, qp, responder.cnp_link);
     }
 }
@@ -172,7 +172,7 @@ uint32_t responder_transmit_ack(struct host_qp *qp, uint8_t *frame)
         .priority = qp->ack_priority,
         .becn = responder->ack_has_becn,
     };
-    uint32_t length = roce_stamp(&qp->template, &fields, frame);
+    uint32_t length = roce_write_headers(&qp->template, &fields, frame);
 
     store_be32(frame + roce_body_offset(&qp->template),
                syndrome << 24 | (responder->messages & BTH_24_BITS));
@@ -191,7 +191,7 @@ uint32_t responder_transmit_ack(struct host_qp *qp, uint8_t *frame)
 uint32_t responder_transmit_cnp(struct host_qp *qp, uint8_t *frame)
 {
     struct host *host = qp->host;
-    uint32_t length = roce_stamp_cnp(&qp->template, (uint8_t)host->spec.nic.cnp_dscp,
+    uint32_t length = roce_write_cnp(&qp->template, (uint8_t)host->spec.nic.cnp_dscp,
                                      host->cnp_priority, host->cnp_identification++, frame);
 
     if (!host->spec.headers_only)

@@ -5,7 +5,7 @@
 
 static bool is_open(const struct host *host, unsigned priority)
 {
-    return !(host->gate.paused >> priority & 1);
+    return !(host->pfc.paused >> priority & 1);
 }
 
 static bool cnp_is_ready(const struct host *host)
@@ -13,25 +13,25 @@ static bool cnp_is_ready(const struct host *host)
     return !TAILQ_EMPTY(&host->cnps) && is_open(host, host->cnp_priority);
 }
 
-static unsigned ready_ack_lanes(const struct host *host)
+static unsigned ready_ack_txqs(const struct host *host)
 {
-    return host->lanes_with_acks & ~host->gate.paused;
+    return host->txqs_with_acks & ~host->pfc.paused;
 }
 
 static bool control_is_ready(const struct host *host)
 {
-    return ready_ack_lanes(host) || cnp_is_ready(host) ||
+    return ready_ack_txqs(host) || cnp_is_ready(host) ||
            (host->discovery.job_count && is_open(host, DISCOVERY_PRIORITY));
 }
 
 static uint32_t transmit_control(struct host *host, uint8_t *buffer)
 {
-    unsigned ack_lanes = ready_ack_lanes(host);
+    unsigned ack_txqs = ready_ack_txqs(host);
 
     if (cnp_is_ready(host))
         return responder_transmit_cnp(TAILQ_FIRST(&host->cnps), buffer);
-    if (ack_lanes) {
-        const struct lane *highest = &host->lanes[31 - __builtin_clz(ack_lanes)];
+    if (ack_txqs) {
+        const struct host_txq *highest = &host->txqs[31 - __builtin_clz(ack_txqs)];
 
         return responder_transmit_ack(TAILQ_FIRST(&highest->acks), buffer);
     }
@@ -40,25 +40,25 @@ static uint32_t transmit_control(struct host *host, uint8_t *buffer)
 }
 
 /* The QP that has been free to send for longest, or will be soonest. */
-static ALWAYS_INLINE struct turn first_turn(const struct host *host)
+static ALWAYS_INLINE struct arbiter_entry first_turn(const struct host *host)
 {
-    struct turn first = {TICK_NEVER, NULL};
+    struct arbiter_entry first = {TICK_NEVER, NULL};
 
-    FOR_EACH_BIT (priority, host->lanes_with_turns & ~host->gate.paused) {
-        struct turn turn = host->lanes[priority].turns[0];
+    FOR_EACH_BIT (priority, host->txqs_with_data & ~host->pfc.paused) {
+        struct arbiter_entry entry = host->txqs[priority].heap[0];
 
-        turn.at = max_u64(turn.at, host->gate.opened_at[priority]);
-        if (turn.at < first.at)
-            first = turn;
+        entry.at = max_u64(entry.at, host->pfc.opened_at[priority]);
+        if (entry.at < first.at)
+            first = entry;
     }
     return first;
 }
 
 uint32_t host_transmit(struct host *host, uint8_t *buffer, tick_t now)
 {
-    if (UNLIKELY(now >= host->gate.change_at)) {
-        host_gate_advance(&host->gate, now);
-        ack_timers_review(host);
+    if (UNLIKELY(now >= host->pfc.change_at)) {
+        host_pfc_advance(&host->pfc, now);
+        ack_timers_update(host);
     }
     if (UNLIKELY(now >= host->timer_at))
         ack_timers_run(host, now);
@@ -66,15 +66,15 @@ uint32_t host_transmit(struct host *host, uint8_t *buffer, tick_t now)
         return 0;
 
     /* Only data that was waiting dates a frame back, so idle time earns nothing. */
-    struct turn turn = first_turn(host);
+    struct arbiter_entry entry = first_turn(host);
     tick_t earliest = max_u64(host->line_free_at, sub_floor(now, host->spec.catch_up));
-    tick_t start = max_u64(earliest, min_u64(turn.at, now));
+    tick_t start = max_u64(earliest, min_u64(entry.at, now));
     uint32_t length;
 
     if (control_is_ready(host))
         length = transmit_control(host, buffer);
-    else if (turn.qp && turn.at <= now)
-        length = requester_transmit(turn.qp, buffer, start, now);
+    else if (entry.qp && entry.at <= now)
+        length = requester_transmit(entry.qp, buffer, start, now);
     else
         return 0;
     host->line_free_at = start + pace_ticks(host->pace, wire_bytes(length));
@@ -87,5 +87,5 @@ tick_t host_deadline(const struct host *host)
 {
     tick_t frame_at = max_u64(host->line_free_at, control_is_ready(host) ? 0 : first_turn(host).at);
 
-    return min_u64(frame_at, min_u64(host->gate.change_at, host->timer_at));
+    return min_u64(frame_at, min_u64(host->pfc.change_at, host->timer_at));
 }

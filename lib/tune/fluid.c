@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "lib/host/settings.h"
+#include "lib/net/wire.h"
 #include "lib/random.h"
-#include "lib/wire.h"
 
 #define MOST_SENDERS 32 /* beyond this, each stands for several QPs */
 #define STEPS 5000
@@ -13,7 +13,7 @@
 #define LAG_STEPS 64          /* the longest delay */
 #define BASE_FRAMES 4
 
-struct sender {
+struct fluid_sender {
     struct dcqcn rate;
     double queued_bytes;
     double marks_to_come; /* the expected number of marks that make the next CNP */
@@ -31,10 +31,10 @@ struct model {
     tick_t step;
     unsigned cnp_lag, pause_lag; /* in steps */
     double bytes_per_bps;        /* what a rate on the wire brings in a step */
-    double qps_each, inlets_each;
+    double qps_each, ingress_ports_each;
     double xon_offset_bytes;
     unsigned count;
-    struct sender senders[MOST_SENDERS];
+    struct fluid_sender senders[MOST_SENDERS];
     struct random random;
 };
 
@@ -47,14 +47,14 @@ struct fluid_hosts fluid_default_hosts(void)
     return hosts;
 }
 
-static unsigned inlets_of(const struct fluid_link *link)
+static unsigned ingress_ports_of(const struct fluid_link *link)
 {
-    return (unsigned)max_u64(1, min_u64(link->qps, link->inlets));
+    return (unsigned)max_u64(1, min_u64(link->qps, link->ingress_ports));
 }
 
 double fluid_pause_bytes(const struct fluid_link *link, double alpha)
 {
-    double claim = alpha * inlets_of(link);
+    double claim = alpha * ingress_ports_of(link);
 
     return (double)link->pool_bytes * claim / (1 + claim);
 }
@@ -115,9 +115,10 @@ static void prepare(struct model *model)
                            wire_bytes((uint32_t)link->frame_bytes);
     model->count = (unsigned)min_u64(qps, MOST_SENDERS);
     model->qps_each = (double)qps / model->count;
-    model->inlets_each = (double)inlets_of(link) / model->count;
+    model->ingress_ports_each = (double)ingress_ports_of(link) / model->count;
     model->xon_offset_bytes = (double)(offset == SETTING_AUTO ? 2 * link->frame_bytes : offset);
-    for (struct sender *sender = model->senders; sender < model->senders + model->count; sender++) {
+    for (struct fluid_sender *sender = model->senders; sender < model->senders + model->count;
+         sender++) {
         dcqcn_init(&sender->rate, link->speed_bps);
         sender->rate.rate_bps = min_u64(link->speed_bps, 2 * link->speed_bps / qps + 1);
         sender->marks_to_come = draw_marks(model);
@@ -125,7 +126,7 @@ static void prepare(struct model *model)
 }
 
 /* Adds a step's arrivals to the sender's part of the queue, and says whether it was paused. */
-static bool send(struct model *model, struct sender *sender, tick_t now)
+static bool send(struct model *model, struct fluid_sender *sender, tick_t now)
 {
     const struct dcqcn_settings *settings = &model->hosts.dcqcn;
     bool paused = sender->pauses & 1;
@@ -147,10 +148,11 @@ static void serve(struct model *model, double share, double queue_bytes, tick_t 
     double marks_per_byte = marking_probability(model->marks, queue_bytes) /
                             ((double)model->link->frame_bytes * model->qps_each);
     double limit = model->marks->alpha * fmax((double)model->link->pool_bytes - queue_bytes, 0);
-    double xoff = limit * model->inlets_each;
-    double xon = fmax(limit - model->xon_offset_bytes, 0) * model->inlets_each + 1;
+    double xoff = limit * model->ingress_ports_each;
+    double xon = fmax(limit - model->xon_offset_bytes, 0) * model->ingress_ports_each + 1;
 
-    for (struct sender *sender = model->senders; sender < model->senders + model->count; sender++) {
+    for (struct fluid_sender *sender = model->senders; sender < model->senders + model->count;
+         sender++) {
         double sent = sender->queued_bytes * share;
 
         sender->queued_bytes -= sent;
@@ -167,7 +169,7 @@ static void serve(struct model *model, double share, double queue_bytes, tick_t 
     }
 }
 
-struct measure fluid_predict(const struct fluid_link *link, const struct watermarks *marks)
+struct tune_metrics fluid_predict(const struct fluid_link *link, const struct watermarks *marks)
 {
     struct model model = {.link = link, .marks = marks};
     double sent_bytes = 0, queue_sum = 0, paused_steps = 0;
@@ -195,10 +197,11 @@ struct measure fluid_predict(const struct fluid_link *link, const struct waterma
     }
 
     double steps = STEPS - WARM_UP_STEPS, step_ns = (double)model.step / TICKS_PER_NS;
-    return (struct measure){
+    return (struct tune_metrics){
         .throughput_bps = 8e9 * sent_bytes / (steps * step_ns),
         .delay_ns = queue_sum * step_ns / fmax(sent_bytes, 1),
         .queue_bytes = queue_sum / steps,
-        .paused = paused_steps / steps / model.count * inlets_of(link) / (inlets_of(link) + 1),
+        .paused = paused_steps / steps / model.count * ingress_ports_of(link) /
+                  (ingress_ports_of(link) + 1),
     };
 }

@@ -20,8 +20,8 @@ struct fluid_link {
     tick_t delay;        /* of a cable, one way */
     uint64_t pool_bytes; /* that the switch shares out */
     uint64_t frame_bytes;
-    unsigned qps;    /* that send through it as fast as they may */
-    unsigned inlets; /* the most ports that they can come in by */
+    unsigned qps;           /* that send through it as fast as they may */
+    unsigned ingress_ports; /* the most ports that they can come in by */
     struct fluid_hosts hosts;
 };
 
@@ -29,10 +29,10 @@ struct fluid_link {
 struct fluid_hosts fluid_default_hosts(void);
 
 /* In the steady state. Throughput counts the frames' bytes, headers included. */
-struct measure fluid_predict(const struct fluid_link *link, const struct watermarks *marks);
+struct tune_metrics fluid_predict(const struct fluid_link *link, const struct watermarks *marks);
 
 /* The queue at which evenly loaded inlets pause their peers. */
 double fluid_pause_bytes(const struct fluid_link *link, double alpha);
 
-/* For change_between: a cable's round trip, and a few frames. */
+/* For metrics_change_between: a cable's round trip, and a few frames. */
 double fluid_base_ns(const struct fluid_link *link);

@@ -8,7 +8,7 @@
 static const char *const kind_names[] = {"reference", "new", "again"};
 static const char *const verdict_names[] = {"scored", "kept", "void", "rolled_back"};
 
-struct trial *journal_add(struct journal *journal, const struct trial *trial)
+struct tune_trial *journal_add(struct journal *journal, const struct tune_trial *trial)
 {
     if (journal->count == JOURNAL_MAX_TRIALS) {
         journal->count /= 2;
@@ -16,7 +16,7 @@ struct trial *journal_add(struct journal *journal, const struct trial *trial)
     }
     if (journal->count == journal->capacity) {
         size_t capacity = min_u64(2 * journal->capacity + 64, JOURNAL_MAX_TRIALS);
-        struct trial *trials = reallocarray(journal->trials, capacity, sizeof(*trials));
+        struct tune_trial *trials = reallocarray(journal->trials, capacity, sizeof(*trials));
 
         if (!trials)
             return NULL;
@@ -24,13 +24,13 @@ struct trial *journal_add(struct journal *journal, const struct trial *trial)
         journal->capacity = capacity;
     }
 
-    struct trial *added = &journal->trials[journal->count++];
+    struct tune_trial *added = &journal->trials[journal->count++];
     *added = *trial;
     added->number = ++journal->total;
     return added;
 }
 
-struct trial *journal_find(const struct journal *journal, uint64_t number)
+struct tune_trial *journal_find(const struct journal *journal, uint64_t number)
 {
     uint64_t age = journal->total - number;
 
@@ -48,14 +48,14 @@ static json_t *decimal(double value)
     return isfinite(value) ? json_real(round(value * 1e4) / 1e4 + 0.0) : json_null();
 }
 
-static json_t *measure_to_json(const struct measure *measure, double score)
+static json_t *measure_to_json(const struct tune_metrics *measure, double score)
 {
     return json_pack("{so sI sI sI so}", "score", decimal(score), "throughput_bps",
                      llround(measure->throughput_bps), "queue_bytes", llround(measure->queue_bytes),
                      "delay_ns", llround(measure->delay_ns), "paused", decimal(measure->paused));
 }
 
-static json_t *trial_to_json(const struct trial *trial, const struct tune_sample *survey)
+static json_t *trial_to_json(const struct tune_trial *trial, const struct tune_sample *first_sample)
 {
     bool scored = trial->verdict == TRIAL_SCORED || trial->verdict == TRIAL_KEPT;
     json_t *row = json_pack("{sI si ss ss sI}", "trial", (json_int_t)trial->number, "round",
@@ -65,7 +65,7 @@ static json_t *trial_to_json(const struct trial *trial, const struct tune_sample
 
     json_object_update_new(row, measure_to_json(&trial->measure, scored ? trial->score : NAN));
     FOR_EACH_BIT (i, trial->setting.changed)
-        json_object_set_new(groups, survey->groups[i].name.text,
+        json_object_set_new(groups, first_sample->groups[i].name.text,
                             watermarks_to_json(&trial->setting.groups[i], json_object()));
     json_object_set_new(row, "watermarks", groups);
     return row;
@@ -77,7 +77,7 @@ static json_t *marks_to_json(const struct watermarks *marks, const struct fluid_
     json_t *object = watermarks_to_json(marks, json_object());
 
     if (link) {
-        struct measure model = fluid_predict(link, marks);
+        struct tune_metrics model = fluid_predict(link, marks);
 
         json_object_set_new(object, "model_queue_bytes", json_integer(llround(model.queue_bytes)));
         json_object_set_new(object, "model_throughput_bps",
@@ -86,17 +86,17 @@ static json_t *marks_to_json(const struct watermarks *marks, const struct fluid_
     return object;
 }
 
-static json_t *group_to_json(const struct standing *standing, unsigned index, bool in_full)
+static json_t *group_to_json(const struct study_status *status, unsigned index, bool in_full)
 {
-    const struct tune_group *group = &standing->survey->groups[index];
-    const struct tune_record *record = &standing->survey->records[index];
+    const struct tune_group *group = &status->first_sample->groups[index];
+    const struct tune_record *record = &status->first_sample->records[index];
     const struct watermarks *best =
-        standing->best->changed >> index & 1 ? &standing->best->groups[index] : &group->start;
+        status->best->changed >> index & 1 ? &status->best->groups[index] : &group->start;
     const struct fluid_link *link = NULL;
 
-    for (unsigned i = 0; standing->space && i < standing->space->count; i++)
-        if (standing->space->groups[i].index == index)
-            link = &standing->space->groups[i].link;
+    for (unsigned i = 0; status->space && i < status->space->count; i++)
+        if (status->space->groups[i].index == index)
+            link = &status->space->groups[i].link;
 
     json_t *row = json_pack("{ss sI sb sI sI ss}", "group", group->name.text, "ports",
                             (json_int_t)group->ports, "searched", link != NULL, "qps",
@@ -110,22 +110,22 @@ static json_t *group_to_json(const struct standing *standing, unsigned index, bo
     return row;
 }
 
-json_t *standing_to_json(const struct standing *standing, bool with_history)
+json_t *study_status_to_json(const struct study_status *status, bool with_history)
 {
-    const struct tune_options *options = standing->options;
+    const struct tune_options *options = status->options;
     const struct objective *objective = &options->objective;
-    const struct journal *journal = standing->journal;
+    const struct journal *journal = status->journal;
     json_t *groups = json_array(), *history = json_array();
     json_int_t rolled_back = 0, drops = 0;
 
-    for (unsigned i = 0; standing->survey && i < standing->survey->count; i++)
-        json_array_append_new(groups, group_to_json(standing, i, with_history));
-    for (const struct trial *trial = journal->trials; trial < journal->trials + journal->count;
+    for (unsigned i = 0; status->first_sample && i < status->first_sample->count; i++)
+        json_array_append_new(groups, group_to_json(status, i, with_history));
+    for (const struct tune_trial *trial = journal->trials; trial < journal->trials + journal->count;
          trial++) {
-        rolled_back += trial->verdict == TRIAL_HARMED;
+        rolled_back += trial->verdict == TRIAL_ROLLED_BACK;
         drops += (json_int_t)trial->drops;
         if (with_history)
-            json_array_append_new(history, trial_to_json(trial, standing->survey));
+            json_array_append_new(history, trial_to_json(trial, status->first_sample));
     }
 
     /* jansson's integers are signed, and a seed must come back exactly. */
@@ -138,8 +138,8 @@ json_t *standing_to_json(const struct standing *standing, bool with_history)
                   objective->throughput_weight, "delay_weight", objective->delay_weight,
                   "pause_weight", objective->pause_weight, "floor", objective->floor, "trials",
                   (json_int_t)journal->total, "rolled_back", rolled_back, "drops", drops, "start",
-                  measure_to_json(&standing->start_measure, 0), "best",
-                  measure_to_json(&standing->best_measure, standing->best_score), "groups", groups);
+                  measure_to_json(&status->start_measure, 0), "best",
+                  measure_to_json(&status->best_measure, status->best_score), "groups", groups);
     if (with_history)
         json_object_set(all, "history", history);
     json_decref(history);

@@ -10,53 +10,53 @@
 enum trial_kind {
     TRIAL_REFERENCE, /* the start, which the rest of its round is scored against */
     TRIAL_NEW,
-    TRIAL_AGAIN,
+    TRIAL_REPEAT,
 };
 
-enum trial_verdict {
+enum trial_status {
     TRIAL_SCORED,
-    TRIAL_KEPT,   /* it became the last good setting */
-    TRIAL_VOID,   /* the load changed, or the trial was cut short */
-    TRIAL_HARMED, /* it dropped or stormed, and was rolled back */
+    TRIAL_KEPT,        /* it became the last good setting */
+    TRIAL_VOID,        /* the load changed, or the trial was cut short */
+    TRIAL_ROLLED_BACK, /* it dropped or stormed, and was rolled back */
 };
 
-struct trial {
+struct tune_trial {
     uint64_t number; /* from 1 */
     unsigned round;
-    unsigned entry; /* the campaign's own */
+    unsigned entry; /* the study's own */
     enum trial_kind kind;
-    enum trial_verdict verdict;
+    enum trial_status verdict;
     struct tune_setting setting;
-    struct measure measure;
+    struct tune_metrics measure;
     uint64_t drops;
-    struct change change;
+    struct metrics_change change;
     double score;
 };
 
 /* Starts zeroed. */
 struct journal {
-    struct trial *trials;
+    struct tune_trial *trials;
     size_t count, capacity;
     uint64_t total; /* the forgotten included */
 };
 
 /* Numbers the trial. Null if memory ran out. */
-struct trial *journal_add(struct journal *journal, const struct trial *trial);
+struct tune_trial *journal_add(struct journal *journal, const struct tune_trial *trial);
 
 /* Null if it is forgotten. */
-struct trial *journal_find(const struct journal *journal, uint64_t number);
+struct tune_trial *journal_find(const struct journal *journal, uint64_t number);
 void journal_release(struct journal *journal);
 
 /* Where a tuner stands. */
-struct standing {
+struct study_status {
     const struct tune_options *options;
     const struct journal *journal;
-    const struct tune_sample *survey; /* or null */
-    const struct space *space;        /* or null */
+    const struct tune_sample *first_sample; /* or null */
+    const struct search_space *space;       /* or null */
     const struct tune_setting *best;
-    struct measure start_measure, best_measure;
+    struct tune_metrics start_measure, best_measure;
     double best_score;
 };
 
 /* Null if memory ran out. */
-json_t *standing_to_json(const struct standing *standing, bool with_history);
+json_t *study_status_to_json(const struct study_status *status, bool with_history);

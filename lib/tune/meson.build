@@ -1,11 +1,11 @@
 tune = declare_dependency(
   dependencies: [host, jansson],
   link_with: static_library('tune',
-    'campaign.c',
+    'study.c',
     'fluid.c',
     'journal.c',
-    'memory.c',
-    'meter.c',
+    'cache.c',
+    'estimator.c',
     'options.c',
     'sample.c',
     'sample_json.c',
@@ -13,7 +13,7 @@ tune = declare_dependency(
     'search.c',
     'space.c',
     'suggest.c',
-    'surface.c',
+    'gp.c',
     'tuner.c',
     'watermarks.c',
     dependencies: [host, jansson]))

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define AT(field) offsetof(struct tune_options, field)
 #define DCQCN_PREFIX "dcqcn_"

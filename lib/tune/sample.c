@@ -43,7 +43,7 @@ int sample_add_group(struct tune_sample *sample, const struct tune_group *group,
     known->delay = max_u64(known->delay, group->delay);
     known->longest_frame_bytes = max_u64(known->longest_frame_bytes, group->longest_frame_bytes);
     known->pool_bytes = min_u64(known->pool_bytes, group->pool_bytes);
-    known->inlets = max_u64(known->inlets, group->inlets);
+    known->ingress_ports = max_u64(known->ingress_ports, group->ingress_ports);
     known->needed_headroom_bytes =
         max_u64(known->needed_headroom_bytes, group->needed_headroom_bytes);
     known->fixed_size |= group->fixed_size;
@@ -68,14 +68,14 @@ static void add_counts(struct tune_record *total, const struct tune_record *part
     total->headroom_peak_bytes = max_u64(total->headroom_peak_bytes, part->headroom_peak_bytes);
 }
 
-void record_add_beside(struct tune_record *total, const struct tune_record *part)
+void record_merge_ports(struct tune_record *total, const struct tune_record *part)
 {
     add_counts(total, part);
     total->on = max_u64(total->on, part->on);
     total->longest_area = fmax(total->longest_area, part->longest_area);
 }
 
-void record_add_after(struct tune_record *total, const struct tune_record *part)
+void record_merge_windows(struct tune_record *total, const struct tune_record *part)
 {
     add_counts(total, part);
     total->on += part->on;
@@ -89,7 +89,7 @@ int sample_merge(struct tune_sample *total, const struct tune_sample *part, stru
 
         if (index < 0)
             return index;
-        record_add_beside(&total->records[index], &part->records[i]);
+        record_merge_ports(&total->records[index], &part->records[i]);
     }
     total->length = max_u64(total->length, part->length);
     total->lease = part->lease > total->lease ? part->lease : total->lease;
@@ -102,7 +102,7 @@ struct tune_record sample_total(const struct tune_sample *sample)
     struct tune_record total = {0};
 
     for (unsigned i = 0; i < sample->count; i++)
-        record_add_beside(&total, &sample->records[i]);
+        record_merge_ports(&total, &sample->records[i]);
     return total;
 }
 
@@ -115,11 +115,11 @@ static double active_ticks(const struct tune_record *record)
     return ticks;
 }
 
-struct measure record_measure(const struct tune_record *record)
+struct tune_metrics record_metrics(const struct tune_record *record)
 {
     double on = fmax((double)record->on, 1);
 
-    return (struct measure){
+    return (struct tune_metrics){
         .throughput_bps = 8.0 * TICKS_PER_S * (double)record->bytes / on,
         .delay_ns = record->area / fmax((double)record->bytes, 1) / TICKS_PER_NS,
         .queue_bytes = record->longest_area / on,
@@ -157,7 +157,7 @@ bool record_is_congested(const struct tune_record *record, const struct tune_gro
 
     return record->marks || record->pauses ||
            record_percentile_bytes(record, CONGESTED_PERCENTILE) > 2 * short_bytes ||
-           record_measure(record).queue_bytes > (double)short_bytes;
+           record_metrics(record).queue_bytes > (double)short_bytes;
 }
 
 struct fluid_link group_link(const struct tune_group *group, const struct tune_record *record,
@@ -169,7 +169,7 @@ struct fluid_link group_link(const struct tune_group *group, const struct tune_r
         .pool_bytes = group->pool_bytes,
         .frame_bytes = frame_bytes_of(group, record),
         .qps = (unsigned)lround(fmin(fmax(record_fan_in(record), 2), INT32_MAX)),
-        .inlets = (unsigned)group->inlets,
+        .ingress_ports = (unsigned)group->ingress_ports,
         .hosts = *hosts,
     };
 }

@@ -19,7 +19,7 @@ struct tune_group {
     tick_t delay;
     uint64_t longest_frame_bytes;
     uint64_t pool_bytes;
-    uint64_t inlets; /* the other ports of its switch */
+    uint64_t ingress_ports; /* the other ports of its switch */
     uint64_t needed_headroom_bytes;
     bool fixed_size;         /* so headroom comes out of the pool */
     bool fragile;            /* pausing sooner could drop, or alpha has no effect */
@@ -44,10 +44,10 @@ struct tune_record {
 };
 
 enum lease_state {
-    LEASE_NONE,   /* the last good setting is in force */
-    LEASE_HELD,   /* a trial is */
-    LEASE_LAPSED, /* the trial was rolled back: nobody renewed it, */
-    LEASE_HARMED, /* or it dropped or stormed */
+    LEASE_NONE,    /* the last good setting is in force */
+    LEASE_HELD,    /* a trial is */
+    LEASE_EXPIRED, /* the trial was rolled back: nobody renewed it, */
+    LEASE_ABORTED, /* or it dropped or stormed */
 };
 
 struct tune_sample {
@@ -67,8 +67,8 @@ int sample_add_group(struct tune_sample *sample, const struct tune_group *group,
                      struct error *error);
 
 /* Adds other ports' record of the same time, or the same ports' record of a later time. */
-void record_add_beside(struct tune_record *total, const struct tune_record *part);
-void record_add_after(struct tune_record *total, const struct tune_record *part);
+void record_merge_ports(struct tune_record *total, const struct tune_record *part);
+void record_merge_windows(struct tune_record *total, const struct tune_record *part);
 
 /* Adds another switch's sample of the same time. */
 int sample_merge(struct tune_sample *total, const struct tune_sample *part, struct error *error);
@@ -77,7 +77,7 @@ int sample_merge(struct tune_sample *total, const struct tune_sample *part, stru
 struct tune_record sample_total(const struct tune_sample *sample);
 
 /* Over the time in which traffic flowed. */
-struct measure record_measure(const struct tune_record *record);
+struct tune_metrics record_metrics(const struct tune_record *record);
 
 /* The length that the queue stayed under for `share` of that time, rounded up to a bucket. */
 uint64_t record_percentile_bytes(const struct tune_record *record, double share);

@@ -4,14 +4,14 @@
 #include <math.h>
 #include <string.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/tune/sample.h"
 
 #define GROUP(field) offsetof(struct tune_group, field)
 #define RECORD(field) offsetof(struct tune_record, field)
 #define LARGEST 1e30 /* so that sums stay finite */
 
-enum form {
+enum field_type {
     FORM_COUNT,
     FORM_TIME, /* ticks, sent as nanoseconds */
     FORM_AREA, /* likewise, of a double */
@@ -20,7 +20,7 @@ enum form {
 
 struct field {
     const char *key;
-    enum form form;
+    enum field_type form;
     size_t offset;
 };
 
@@ -31,7 +31,7 @@ static const struct field group_fields[] = {
     {"delay_ns", FORM_TIME, GROUP(delay)},
     {"longest_frame_bytes", FORM_COUNT, GROUP(longest_frame_bytes)},
     {"pool_bytes", FORM_COUNT, GROUP(pool_bytes)},
-    {"inlets", FORM_COUNT, GROUP(inlets)},
+    {"inlets", FORM_COUNT, GROUP(ingress_ports)},
     {"needed_headroom_bytes", FORM_COUNT, GROUP(needed_headroom_bytes)},
     {"fixed_size", FORM_FLAG, GROUP(fixed_size)},
     {"fragile", FORM_FLAG, GROUP(fragile)},
@@ -144,7 +144,7 @@ int sample_from_json(json_t *object, struct tune_sample *sample, struct error *e
     sample->count = sound ? (unsigned)json_array_size(rows) : 0;
     sample->length = count_from_json(json_object_get(object, "window_ns")) * TICKS_PER_NS;
     sample->disturbed = json_is_true(json_object_get(object, "disturbed"));
-    sample->lease = LEASE_LAPSED;
+    sample->lease = LEASE_EXPIRED;
     for (unsigned i = 0; sound && i < ARRAY_SIZE(lease_names); i++)
         if (!strcmp(lease, lease_names[i]))
             sample->lease = i;

@@ -13,10 +13,10 @@ const struct objective presets[PRESETS] = {
     [PRESET_THROUGHPUT] = {1, 0.002, 0.05, 0.995},
 };
 
-struct change change_between(const struct measure *start, const struct measure *trial,
-                             double base_ns)
+struct metrics_change metrics_change_between(const struct tune_metrics *start,
+                                             const struct tune_metrics *trial, double base_ns)
 {
-    return (struct change){
+    return (struct metrics_change){
         .throughput = log((trial->throughput_bps + 1) / (start->throughput_bps + 1)),
         .delay = log((trial->delay_ns + base_ns) / (start->delay_ns + base_ns)),
         .paused = trial->paused,
@@ -24,7 +24,7 @@ struct change change_between(const struct measure *start, const struct measure *
     };
 }
 
-double score_of(const struct objective *objective, const struct change *change)
+double score_of(const struct objective *objective, const struct metrics_change *change)
 {
     double shortfall = objective->floor > 0 ? log(objective->floor) - change->throughput : 0;
     double price = fmax(BELOW_FLOOR_WEIGHT * objective->throughput_weight,
@@ -36,7 +36,7 @@ double score_of(const struct objective *objective, const struct change *change)
                   price * fmax(shortfall, 0));
 }
 
-void measure_blend(struct measure *mean, const struct measure *next, double share)
+void metrics_blend(struct tune_metrics *mean, const struct tune_metrics *next, double share)
 {
     mean->throughput_bps += share * (next->throughput_bps - mean->throughput_bps);
     mean->delay_ns += share * (next->delay_ns - mean->delay_ns);

@@ -23,7 +23,7 @@ struct objective {
 extern const struct objective presets[PRESETS];
 
 /* What a setting gave, in a trial or in the model. */
-struct measure {
+struct tune_metrics {
     double throughput_bps;
     double delay_ns;    /* how long a byte waits in a queue, on average */
     double queue_bytes; /* the mean of the longest queue */
@@ -31,16 +31,16 @@ struct measure {
 };
 
 /* From one measure to another. The first two are logarithms of ratios. */
-struct change {
+struct metrics_change {
     double throughput;
     double delay;
     double paused, paused_before;
 };
 
 /* `base_ns` is the delay that no setting removes; queueing far below it is not worth removing. */
-struct change change_between(const struct measure *start, const struct measure *trial,
-                             double base_ns);
-double score_of(const struct objective *objective, const struct change *change);
+struct metrics_change metrics_change_between(const struct tune_metrics *start,
+                                             const struct tune_metrics *trial, double base_ns);
+double score_of(const struct objective *objective, const struct metrics_change *change);
 
 /* Moves `mean` by `share` of the way to `next`. */
-void measure_blend(struct measure *mean, const struct measure *next, double share);
+void metrics_blend(struct tune_metrics *mean, const struct tune_metrics *next, double share);

@@ -41,16 +41,16 @@ static int by_weight(const void *left, const void *right)
     return a->index < b->index ? -1 : 1;
 }
 
-void space_init(struct space *space, const struct tune_sample *survey,
+void space_init(struct search_space *space, const struct tune_sample *first_sample,
                 const struct fluid_hosts *hosts, bool compressed)
 {
     double area = 0;
 
     space->compressed = compressed;
     space->count = 0;
-    for (unsigned i = 0; i < survey->count; i++) {
-        const struct tune_group *group = &survey->groups[i];
-        const struct tune_record *record = &survey->records[i];
+    for (unsigned i = 0; i < first_sample->count; i++) {
+        const struct tune_group *group = &first_sample->groups[i];
+        const struct tune_record *record = &first_sample->records[i];
 
         if (compressed && !record_is_congested(record, group))
             continue;
@@ -72,7 +72,7 @@ void space_init(struct space *space, const struct tune_sample *survey,
     qsort(space->groups, space->count, sizeof(space->groups[0]), by_weight);
 }
 
-void space_of_link(struct space *space, const struct fluid_link *link,
+void space_of_link(struct search_space *space, const struct fluid_link *link,
                    const struct watermarks *start)
 {
     space->compressed = true;
@@ -115,34 +115,34 @@ float space_alpha_at(double alpha)
     return (float)fmin(fmax(log(alpha / LEAST_ALPHA) / log(MOST_ALPHA / LEAST_ALPHA), 0), 1);
 }
 
-struct watermarks space_watermarks(const struct space_group *group, const float at[KNOBS])
+struct watermarks space_watermarks(const struct space_group *group, const float at[PARAMS])
 {
     const struct fluid_link *link = &group->link;
     double frame = (double)link->frame_bytes;
     double trip_bytes = (double)bytes_in(4 * link->delay, link->speed_bps);
     double widest =
         fmin((double)link->pool_bytes / 2, fmax(WIDEST_SPAN_BYTES, WIDEST_SPAN_TRIPS * trip_bytes));
-    double alpha = between(LEAST_ALPHA, MOST_ALPHA, at[KNOB_ALPHA]);
+    double alpha = between(LEAST_ALPHA, MOST_ALPHA, at[PARAM_ALPHA]);
     struct watermarks marks = group->start;
 
-    marks.ecn_min_bytes = rounded(between(frame, widest / 4, at[KNOB_MIN]));
+    marks.ecn_min_bytes = rounded(between(frame, widest / 4, at[PARAM_MIN]));
     marks.ecn_max_bytes = rounded((double)marks.ecn_min_bytes +
-                                  between(LEAST_SPAN_FRAMES * frame, widest, at[KNOB_SPAN]));
+                                  between(LEAST_SPAN_FRAMES * frame, widest, at[PARAM_SPAN]));
     marks.ecn_probability =
-        rounded_ratio(between(LEAST_PROBABILITY, 1, at[KNOB_PROBABILITY]), false);
+        rounded_ratio(between(LEAST_PROBABILITY, 1, at[PARAM_PROBABILITY]), false);
     marks.alpha = fmax(rounded_ratio(alpha, true), group->least_alpha);
-    if (at[KNOB_XON_OFFSET] > 0)
+    if (at[PARAM_XON_OFFSET] > 0)
         marks.xon_offset_bytes =
-            rounded(between(frame, MOST_XON_FRAMES * frame, at[KNOB_XON_OFFSET]));
+            rounded(between(frame, MOST_XON_FRAMES * frame, at[PARAM_XON_OFFSET]));
     marks.headroom_bytes = group->most_headroom_bytes;
     if (group->least_headroom_bytes < group->most_headroom_bytes)
         marks.headroom_bytes -=
-            (uint64_t)(at[KNOB_HEADROOM] *
+            (uint64_t)(at[PARAM_HEADROOM] *
                        (double)(group->most_headroom_bytes - group->least_headroom_bytes));
     return marks;
 }
 
-void space_setting(const struct space *space, const struct point *point,
+void space_setting(const struct search_space *space, const struct search_point *point,
                    struct tune_setting *setting)
 {
     memset(setting, 0, sizeof(*setting));
@@ -154,7 +154,7 @@ void space_setting(const struct space *space, const struct point *point,
     }
 }
 
-bool space_admits(const struct space *space, const struct point *point)
+bool space_allows(const struct search_space *space, const struct search_point *point)
 {
     for (unsigned i = 0; space->compressed && i < space->count; i++) {
         const struct space_group *group = &space->groups[i];
@@ -166,7 +166,7 @@ bool space_admits(const struct space *space, const struct point *point)
     return true;
 }
 
-void space_tie(const struct space *space, struct point *point)
+void space_tie(const struct search_space *space, struct search_point *point)
 {
     for (unsigned i = 1; i < space->count; i++)
         memcpy(point->at[i], point->at[0], sizeof(point->at[0]));
@@ -177,16 +177,16 @@ static float clamped(double at)
     return (float)fmin(fmax(at, 0), 1);
 }
 
-void space_draw(const struct space *space, struct random *random, struct point *point)
+void space_draw(const struct search_space *space, struct random *random, struct search_point *point)
 {
     memset(point, 0, sizeof(*point));
     for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
         for (unsigned i = 0; i < (space->compressed ? 1 : space->count); i++)
-            for (unsigned knob = 0; knob < (space->compressed ? MAIN_KNOBS : KNOBS); knob++)
-                point->at[i][knob] = clamped((1 + 2 * EDGE) * random_unit(random) - EDGE);
+            for (unsigned param = 0; param < (space->compressed ? MAIN_PARAMS : PARAMS); param++)
+                point->at[i][param] = clamped((1 + 2 * EDGE) * random_unit(random) - EDGE);
         if (space->compressed)
             space_tie(space, point);
-        if (space_admits(space, point))
+        if (space_allows(space, point))
             return;
     }
 }
@@ -198,41 +198,41 @@ double random_normal(struct random *random)
     return radius * cos(2 * M_PI * random_unit(random));
 }
 
-static void shift(const struct space *space, struct random *random, const struct stride *stride,
-                  struct point *point)
+static void shift(const struct search_space *space, struct random *random,
+                  const struct search_step *step_size, struct search_point *point)
 {
-    unsigned first = stride->one_group ? (unsigned)random_below(random, space->count) : 0;
-    unsigned end = stride->one_group ? first + 1 : space->count;
+    unsigned first = step_size->one_group ? (unsigned)random_below(random, space->count) : 0;
+    unsigned end = step_size->one_group ? first + 1 : space->count;
 
-    for (unsigned knob = 0; knob < (stride->all_knobs ? KNOBS : MAIN_KNOBS); knob++) {
+    for (unsigned param = 0; param < (step_size->all_params ? PARAMS : MAIN_PARAMS); param++) {
         /* Some stay, so that a step can follow a ridge or an edge. */
-        bool moves = random_unit(random) < (knob < MAIN_KNOBS ? 0.7 : 0.1);
-        double step = stride->radius * random_normal(random);
+        bool moves = random_unit(random) < (param < MAIN_PARAMS ? 0.7 : 0.1);
+        double step = step_size->radius * random_normal(random);
 
         for (unsigned i = first; moves && i < end; i++) {
-            point->at[i][knob] = clamped(point->at[i][knob] + step);
+            point->at[i][param] = clamped(point->at[i][param] + step);
             if (!space->compressed)
-                step = stride->radius * random_normal(random);
+                step = step_size->radius * random_normal(random);
         }
     }
 }
 
-void space_step(const struct space *space, struct random *random, const struct stride *stride,
-                struct point *point)
+void space_step(const struct search_space *space, struct random *random,
+                const struct search_step *step_size, struct search_point *point)
 {
     size_t bytes = space->count * sizeof(point->at[0]);
-    struct point from;
+    struct search_point from;
 
     memcpy(&from, point, bytes);
     for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
-        shift(space, random, stride, point);
-        if (space_admits(space, point))
+        shift(space, random, step_size, point);
+        if (space_allows(space, point))
             return;
         memcpy(point, &from, bytes);
     }
 }
 
-void space_retreat(struct space *space, const struct tune_setting *harmful)
+void space_exclude(struct search_space *space, const struct tune_setting *harmful)
 {
     for (struct space_group *group = space->groups; group < space->groups + space->count; group++) {
         double alpha = harmful->groups[group->index].alpha;

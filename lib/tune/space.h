@@ -7,19 +7,19 @@
 #include "lib/random.h"
 #include "lib/tune/sample.h"
 
-enum knob {
-    KNOB_MIN,
-    KNOB_SPAN, /* from the minimum to the maximum */
-    KNOB_PROBABILITY,
-    KNOB_ALPHA,
-    MAIN_KNOBS, /* the two that follow are as at the start when they are 0 */
-    KNOB_XON_OFFSET = MAIN_KNOBS,
-    KNOB_HEADROOM,
-    KNOBS,
+enum param {
+    PARAM_MIN,
+    PARAM_SPAN, /* from the minimum to the maximum */
+    PARAM_PROBABILITY,
+    PARAM_ALPHA,
+    MAIN_PARAMS, /* the two that follow are as at the start when they are 0 */
+    PARAM_XON_OFFSET = MAIN_PARAMS,
+    PARAM_HEADROOM,
+    PARAMS,
 };
 
-struct point {
-    float at[TUNE_MAX_GROUPS][KNOBS];
+struct search_point {
+    float at[TUNE_MAX_GROUPS][PARAMS];
 };
 
 struct space_group {
@@ -31,7 +31,7 @@ struct space_group {
     uint64_t least_headroom_bytes, most_headroom_bytes; /* both SETTING_AUTO, or neither */
 };
 
-struct space {
+struct search_space {
     bool compressed;
     unsigned count; /* the most congested comes first */
     struct space_group groups[TUNE_MAX_GROUPS];
@@ -41,34 +41,35 @@ struct space {
  * From a sample under the start. Compressed, it has only the groups that congest, its random points
  * treat all groups alike, and it admits no setting that pauses before it marks.
  */
-void space_init(struct space *space, const struct tune_sample *survey,
+void space_init(struct search_space *space, const struct tune_sample *first_sample,
                 const struct fluid_hosts *hosts, bool compressed);
 
 /* One link alone. */
-void space_of_link(struct space *space, const struct fluid_link *link,
+void space_of_link(struct search_space *space, const struct fluid_link *link,
                    const struct watermarks *start);
 
 float space_alpha_at(double alpha);
-struct watermarks space_watermarks(const struct space_group *group, const float at[KNOBS]);
-void space_setting(const struct space *space, const struct point *point,
+struct watermarks space_watermarks(const struct space_group *group, const float at[PARAMS]);
+void space_setting(const struct search_space *space, const struct search_point *point,
                    struct tune_setting *setting);
-bool space_admits(const struct space *space, const struct point *point);
+bool space_allows(const struct search_space *space, const struct search_point *point);
 
 /* Gives every group the first one's coordinates. */
-void space_tie(const struct space *space, struct point *point);
+void space_tie(const struct search_space *space, struct search_point *point);
 
-struct stride {
+struct search_step {
     double radius;
-    bool one_group; /* moves, rather than all by the same */
-    bool all_knobs; /* rather than the main ones */
+    bool one_group;  /* moves, rather than all by the same */
+    bool all_params; /* rather than the main ones */
 };
 
 /* Both give a point that is admitted, if they can find one. */
-void space_draw(const struct space *space, struct random *random, struct point *point);
-void space_step(const struct space *space, struct random *random, const struct stride *stride,
-                struct point *point);
+void space_draw(const struct search_space *space, struct random *random,
+                struct search_point *point);
+void space_step(const struct search_space *space, struct random *random,
+                const struct search_step *step_size, struct search_point *point);
 
 /* After a setting did harm: no other may pause as early, nor have less headroom than the start. */
-void space_retreat(struct space *space, const struct tune_setting *harmful);
+void space_exclude(struct search_space *space, const struct tune_setting *harmful);
 
 double random_normal(struct random *random);

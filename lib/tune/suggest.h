@@ -12,26 +12,28 @@ struct watermarks watermarks_suggest(const struct fluid_link *link,
                                      const struct watermarks *current);
 
 /* The model's view of a space: its most congested group, against the start. */
-struct adviser {
-    const struct space *space;
+struct suggest_model {
+    const struct search_space *space;
     const struct objective *objective;
-    struct measure start;
+    struct tune_metrics start;
 };
 
-struct adviser adviser_of(const struct space *space, const struct objective *objective);
+struct suggest_model suggest_model_of(const struct search_space *space,
+                                      const struct objective *objective);
 
-#define MOST_ADVICE 4
+#define MAX_SUGGESTIONS 4
 
-struct advice_point {
-    struct point point; /* all groups alike */
+struct suggested_point {
+    struct search_point point; /* all groups alike */
     double score;
 };
 
 /* The best setting for each of a few values of alpha, the very best first. Returns how many. */
-unsigned adviser_best(const struct adviser *adviser, struct advice_point advice[MOST_ADVICE]);
+unsigned suggest_best_points(const struct suggest_model *model,
+                             struct suggested_point suggestions[MAX_SUGGESTIONS]);
 
 /* Whether PFC rather than ECN would hold the queue, or the link would mostly idle. */
-bool adviser_rules_out(const struct adviser *adviser, const struct point *point);
+bool suggest_rules_out(const struct suggest_model *model, const struct search_point *point);
 
 /* A row of `tune suggest`. Null if memory ran out. */
 json_t *suggestion_to_json(const struct tune_group *group, const struct fluid_link *link,

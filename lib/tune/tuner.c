@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/config/text.h"
-#include "lib/tune/campaign.h"
-#include "lib/tune/memory.h"
-#include "lib/tune/meter.h"
+#include "lib/text.h"
+#include "lib/tune/cache.h"
+#include "lib/tune/estimator.h"
+#include "lib/tune/study.h"
 
 #define WINDOW_BYTES 5000000 /* about one swing of DCQCN, whose timers scale with the speed */
 #define LEAST_WINDOW (20 * TICKS_PER_MS)
@@ -17,7 +17,7 @@
 #define STRANGE_REFERENCES 2 /* in a row, before a search starts again */
 #define STRANGE_RESTS 3
 
-enum state {
+enum tuner_state {
     STATE_WAITING, /* for congestion, on the last good setting */
     STATE_SEARCHING,
     STATE_RESTING,
@@ -32,30 +32,30 @@ static const char *const state_names[] = {"waiting", "searching", "resting", "re
 
 struct tuner {
     struct tune_options options;
-    struct plant plant;
+    struct tuner_ops ops;
     struct notifier log;
-    enum state state;
+    enum tuner_state state;
     struct error reason;
     tick_t due, window, waited;
     double usual_bps;
     struct tune_sample sample; /* the latest */
-    struct meter meter;
+    struct estimator estimator;
 
     struct journal journal;
-    struct campaign *campaign; /* the latest */
-    bool is_spent;             /* it is, or there is none */
-    struct trial trial;
-    struct tune_setting elected; /* the campaign's good setting, when last looked at */
-    struct recollection good;    /* what the switches fall back on */
+    struct study *study; /* the latest */
+    bool is_spent;       /* it is, or there is none */
+    struct tune_trial trial;
+    struct tune_setting elected;  /* the study's good setting, when last looked at */
+    struct tune_cache_entry good; /* what the switches fall back on */
     unsigned harms, strange;
 
-    struct memory memory;
-    struct recollection *recalled; /* in force, or on trial */
-    bool has_rested;               /* on it */
+    struct tune_cache cache;
+    struct tune_cache_entry *recalled; /* in force, or on trial */
+    bool has_rested;                   /* on it */
     uint64_t tunings, recalls;
 };
 
-int tuner_new(const struct tune_options *options, const struct plant *plant,
+int tuner_new(const struct tune_options *options, const struct tuner_ops *ops,
               const struct notifier *log, struct tuner **tuner, struct error *error)
 {
     struct tuner *made = calloc(1, sizeof(*made));
@@ -63,7 +63,7 @@ int tuner_new(const struct tune_options *options, const struct plant *plant,
     if (!made)
         return error_no_memory(error);
     made->options = *options;
-    made->plant = *plant;
+    made->ops = *ops;
     made->log = *log;
     made->window = options->window == SETTING_AUTO ? LEAST_WINDOW : options->window;
     made->is_spent = true;
@@ -75,7 +75,7 @@ void tuner_free(struct tuner *tuner)
 {
     if (!tuner)
         return;
-    campaign_close(tuner->campaign);
+    study_close(tuner->study);
     journal_release(&tuner->journal);
     free(tuner);
 }
@@ -90,24 +90,24 @@ static tick_t term_of(const struct tuner *tuner)
     return LEAST_TERM + 2 * tuner->window;
 }
 
-static void measure_afresh(struct tuner *tuner, enum state state)
+static void measure_afresh(struct tuner *tuner, enum tuner_state state)
 {
     tuner->state = state;
-    tuner->meter = (struct meter){.window = tuner->window,
-                                  .patience = tuner->options.patience,
-                                  .usual_bps = tuner->usual_bps};
+    tuner->estimator = (struct estimator){.window = tuner->window,
+                                          .patience = tuner->options.patience,
+                                          .usual_bps = tuner->usual_bps};
 }
 
 static int try(struct tuner *tuner, const struct tune_setting *setting, struct error *error)
 {
-    return tuner->plant.try(tuner->plant.context, term_of(tuner), &tuner->sample, setting, error);
+    return tuner->ops.try(tuner->ops.context, term_of(tuner), &tuner->sample, setting, error);
 }
 
-static int fall_back(struct tuner *tuner, enum state state, struct error *error)
+static int fall_back(struct tuner *tuner, enum tuner_state state, struct error *error)
 {
     tuner->waited = 0;
     measure_afresh(tuner, state);
-    return tuner->plant.revert(tuner->plant.context, error);
+    return tuner->ops.revert(tuner->ops.context, error);
 }
 
 static bool settings_equal(const struct tune_setting *a, const struct tune_setting *b)
@@ -119,12 +119,12 @@ static bool settings_equal(const struct tune_setting *a, const struct tune_setti
 }
 
 /*
- * Has the switches fall back on the campaign's good setting. One from an earlier campaign stays
+ * Has the switches fall back on the study's good setting. One from an earlier study stays
  * until this one has found its own, or has ended.
  */
-static int follow_campaign(struct tuner *tuner, bool is_over, struct error *error)
+static int follow_study(struct tuner *tuner, bool is_over, struct error *error)
 {
-    struct standing standing = campaign_standing(tuner->campaign);
+    struct study_status standing = study_status(tuner->study);
     bool is_new = !settings_equal(standing.best, &tuner->good.setting);
 
     if (is_new && !is_over && settings_equal(standing.best, &tuner->elected))
@@ -133,7 +133,7 @@ static int follow_campaign(struct tuner *tuner, bool is_over, struct error *erro
     if (is_new) {
         int result = try(tuner, standing.best, error);
 
-        if (result || (result = tuner->plant.keep(tuner->plant.context, error)))
+        if (result || (result = tuner->ops.keep(tuner->ops.context, error)))
             return result;
         notify(&tuner->log, "tuning: after %" PRIu64 " trials, the last good setting scores %.1f",
                tuner->journal.total, standing.best_score);
@@ -145,9 +145,9 @@ static int follow_campaign(struct tuner *tuner, bool is_over, struct error *erro
     return 0;
 }
 
-static void rest_on(struct tuner *tuner, struct recollection *recollection)
+static void rest_on(struct tuner *tuner, struct tune_cache_entry *entry)
 {
-    tuner->recalled = recollection;
+    tuner->recalled = entry;
     tuner->has_rested = false;
     tuner->strange = 0;
     measure_afresh(tuner, STATE_RESTING);
@@ -155,7 +155,7 @@ static void rest_on(struct tuner *tuner, struct recollection *recollection)
 
 static int conclude(struct tuner *tuner, struct error *error)
 {
-    int result = follow_campaign(tuner, true, error);
+    int result = follow_study(tuner, true, error);
 
     tuner->is_spent = true;
     if (!result)
@@ -165,7 +165,7 @@ static int conclude(struct tuner *tuner, struct error *error)
     notify(&tuner->log, "tuning: the search has ended, with a score of %.1f", tuner->good.score);
     if (tuner->options.continuous) {
         tuner->good.under_best = tuner->good.under_start;
-        rest_on(tuner, memory_store(&tuner->memory, &tuner->good));
+        rest_on(tuner, tune_cache_store(&tuner->cache, &tuner->good));
     } else if (!tuner->good.setting.changed) {
         APPEND(&tuner->reason, "no setting proved better than the start");
     }
@@ -174,62 +174,63 @@ static int conclude(struct tuner *tuner, struct error *error)
 
 static int next_trial(struct tuner *tuner, struct error *error)
 {
-    tuner->trial = (struct trial){.kind = TRIAL_REFERENCE};
-    if (!tuner->is_spent && !campaign_plan(tuner->campaign, &tuner->trial, 1))
+    tuner->trial = (struct tune_trial){.kind = TRIAL_REFERENCE};
+    if (!tuner->is_spent && !study_next_trials(tuner->study, &tuner->trial, 1))
         return conclude(tuner, error);
     measure_afresh(tuner, STATE_SEARCHING);
     return try(tuner, &tuner->trial.setting, error);
 }
 
 /* A search that is not continuous has only the trials that are left. */
-static int open_campaign(struct tuner *tuner, const struct traffic_kind *kind, struct error *error)
+static int open_study(struct tuner *tuner, const struct traffic_kind *kind, struct error *error)
 {
     struct tune_options options = tuner->options;
-    struct campaign *campaign;
+    struct study *study;
 
     options.trials -= options.continuous ? 0 : tuner->journal.total;
     options.seed += tuner->tunings;
 
-    int result = campaign_open(&options, &tuner->meter.sum, &tuner->trial.measure, true,
-                               &tuner->journal, &campaign, error);
+    int result = study_open(&options, &tuner->estimator.sum, &tuner->trial.measure, true,
+                            &tuner->journal, &study, error);
     if (result)
         return result;
     notify(&tuner->log, "tuning: a search begins, for a fan-in of %.0f QPs", kind->fan_in);
-    campaign_close(tuner->campaign);
-    tuner->campaign = campaign;
+    study_close(tuner->study);
+    tuner->study = study;
     tuner->is_spent = false;
-    tuner->elected = *campaign_good(campaign);
+    tuner->elected = *study_last_good(study);
     tuner->good.under_start = *kind;
     tuner->strange = 0;
     tuner->tunings++;
-    return follow_campaign(tuner, false, error);
+    return follow_study(tuner, false, error);
 }
 
 static int report(struct tuner *tuner, struct error *error)
 {
-    const struct trial *trial = &tuner->trial;
+    const struct tune_trial *trial = &tuner->trial;
 
     if (trial->kind == TRIAL_REFERENCE && trial->verdict == TRIAL_SCORED) {
-        struct traffic_kind kind = kind_of(&tuner->meter.sum, &trial->measure);
+        struct traffic_kind kind = traffic_kind_of(&tuner->estimator.sum, &trial->measure);
         bool has_trials =
             tuner->options.continuous || tuner->journal.total + 1 < tuner->options.trials;
 
         tuner->usual_bps = trial->measure.throughput_bps;
-        tuner->strange = kinds_are_alike(&kind, &tuner->good.under_start) ? 0 : tuner->strange + 1;
+        tuner->strange =
+            traffic_kinds_match(&kind, &tuner->good.under_start) ? 0 : tuner->strange + 1;
         if (tuner->is_spent || (tuner->strange >= STRANGE_REFERENCES && has_trials))
-            return open_campaign(tuner, &kind, error);
+            return open_study(tuner, &kind, error);
     }
     if (tuner->is_spent)
         return 0;
 
-    int result = campaign_tell(tuner->campaign, trial, error);
-    return result ? result : follow_campaign(tuner, false, error);
+    int result = study_report_trial(tuner->study, trial, error);
+    return result ? result : follow_study(tuner, false, error);
 }
 
-static int end_trial(struct tuner *tuner, enum trial_verdict verdict, struct error *error)
+static int end_trial(struct tuner *tuner, enum trial_status verdict, struct error *error)
 {
     tuner->trial.verdict = verdict;
-    tuner->trial.measure = meter_measure(&tuner->meter);
+    tuner->trial.measure = estimator_result(&tuner->estimator);
 
     /* First, since the switches that did no harm themselves still have the trial. */
     int result = verdict == TRIAL_SCORED ? 0 : fall_back(tuner, STATE_WAITING, error);
@@ -237,7 +238,7 @@ static int end_trial(struct tuner *tuner, enum trial_verdict verdict, struct err
         result = report(tuner, error);
     if (result)
         return result;
-    if (verdict == TRIAL_HARMED) {
+    if (verdict == TRIAL_ROLLED_BACK) {
         notify(&tuner->log, "tuning: trial %" PRIu64 " dropped or stormed, and was rolled back",
                tuner->journal.total);
         if (++tuner->harms == MOST_HARMS_IN_A_ROW)
@@ -250,28 +251,28 @@ static int end_trial(struct tuner *tuner, enum trial_verdict verdict, struct err
 }
 
 /* Adds the latest window to the trial in force. False while that goes on. */
-static bool judge(struct tuner *tuner, enum trial_verdict *verdict)
+static bool judge(struct tuner *tuner, enum trial_status *verdict)
 {
     const struct tune_sample *sample = &tuner->sample;
 
-    *verdict = sample->lease == LEASE_HARMED ? TRIAL_HARMED : TRIAL_VOID;
+    *verdict = sample->lease == LEASE_ABORTED ? TRIAL_ROLLED_BACK : TRIAL_VOID;
     if (sample->lease != LEASE_HELD || sample->disturbed || sample_total(sample).storms)
         return true;
 
-    enum reading reading = meter_add(&tuner->meter, sample);
-    if (reading == READING_DONE)
+    enum estimator_state reading = estimator_add(&tuner->estimator, sample);
+    if (reading == ESTIMATOR_DONE)
         *verdict = TRIAL_SCORED;
-    return reading != READING_MORE;
+    return reading != ESTIMATOR_MORE;
 }
 
 static int search(struct tuner *tuner, struct error *error)
 {
-    enum trial_verdict verdict;
+    enum trial_status verdict;
 
     tuner->trial.drops += sample_total(&tuner->sample).drops;
     if (!judge(tuner, &verdict))
         return 0;
-    if (tuner->trial.kind == TRIAL_REFERENCE && !sample_is_congested(&tuner->meter.sum))
+    if (tuner->trial.kind == TRIAL_REFERENCE && !sample_is_congested(&tuner->estimator.sum))
         verdict = TRIAL_VOID;
     return end_trial(tuner, verdict, error);
 }
@@ -299,29 +300,30 @@ static int wait_for_congestion(struct tuner *tuner, struct error *error)
         return 0;
     if (tuner->is_spent && tuner->options.window == SETTING_AUTO)
         tuner->window = window_for(sample);
-    tuner->usual_bps = record_measure(&total).throughput_bps;
+    tuner->usual_bps = record_metrics(&total).throughput_bps;
     return next_trial(tuner, error);
 }
 
 static int rest(struct tuner *tuner, struct error *error)
 {
-    if (meter_add(&tuner->meter, &tuner->sample) != READING_DONE)
+    if (estimator_add(&tuner->estimator, &tuner->sample) != ESTIMATOR_DONE)
         return 0;
 
-    struct measure measure = meter_measure(&tuner->meter);
-    struct traffic_kind kind = kind_of(&tuner->meter.sum, &measure);
-    bool congested = sample_is_congested(&tuner->meter.sum);
+    struct tune_metrics measure = estimator_result(&tuner->estimator);
+    struct traffic_kind kind = traffic_kind_of(&tuner->estimator.sum, &measure);
+    bool congested = sample_is_congested(&tuner->estimator.sum);
     measure_afresh(tuner, STATE_RESTING);
     if (!congested)
         return 0;
     if (!tuner->has_rested)
         tuner->recalled->under_best = kind;
     tuner->has_rested = true;
-    tuner->strange = kinds_are_alike(&kind, &tuner->recalled->under_best) ? 0 : tuner->strange + 1;
+    tuner->strange =
+        traffic_kinds_match(&kind, &tuner->recalled->under_best) ? 0 : tuner->strange + 1;
     if (tuner->strange < STRANGE_RESTS)
         return 0;
 
-    tuner->recalled = memory_recall(&tuner->memory, &kind);
+    tuner->recalled = tune_cache_find(&tuner->cache, &kind);
     notify(&tuner->log, "tuning: the traffic has changed, to a kind that is %s",
            tuner->recalled ? "known" : "new");
     tuner->usual_bps = measure.throughput_bps;
@@ -334,22 +336,22 @@ static int rest(struct tuner *tuner, struct error *error)
 /* A remembered setting is a trial like any other until it has done no harm. */
 static int recall(struct tuner *tuner, struct error *error)
 {
-    enum trial_verdict verdict;
+    enum trial_status verdict;
 
     if (!judge(tuner, &verdict))
         return 0;
     if (verdict != TRIAL_SCORED) {
-        if (verdict == TRIAL_HARMED)
+        if (verdict == TRIAL_ROLLED_BACK)
             tuner->recalled->used_at = 0;
         return fall_back(tuner, STATE_WAITING, error);
     }
     tuner->good = *tuner->recalled;
     tuner->recalls++;
     rest_on(tuner, tuner->recalled);
-    return tuner->plant.keep(tuner->plant.context, error);
+    return tuner->ops.keep(tuner->ops.context, error);
 }
 
-static void end(struct tuner *tuner, enum state state, const char *reason)
+static void end(struct tuner *tuner, enum tuner_state state, const char *reason)
 {
     struct error unheard; /* a switch that cannot be reached rolls back by itself */
 
@@ -369,7 +371,7 @@ tick_t tuner_poll(struct tuner *tuner, tick_t now)
     struct error error;
 
     if (tuner_is_running(tuner) && now >= tuner->due) {
-        if (tuner->plant.sample(tuner->plant.context, term_of(tuner), &tuner->sample, &error) ||
+        if (tuner->ops.sample(tuner->ops.context, term_of(tuner), &tuner->sample, &error) ||
             steps[tuner->state](tuner, &error))
             end(tuner, STATE_FAILED, error.text);
         tuner->due = now + tuner->window;
@@ -385,17 +387,17 @@ void tuner_stop(struct tuner *tuner, const char *reason)
 
 void tuner_forget(struct tuner *tuner)
 {
-    tuner->good = (struct recollection){.start = tuner->good.start, .best = tuner->good.start};
+    tuner->good = (struct tune_cache_entry){.start = tuner->good.start, .best = tuner->good.start};
     tuner->reason.text[0] = '\0';
     APPEND(&tuner->reason, "the start was restored");
 }
 
 json_t *tuner_to_json(const struct tuner *tuner, bool with_history)
 {
-    struct standing standing = {.journal = &tuner->journal};
+    struct study_status standing = {.journal = &tuner->journal};
 
-    if (tuner->campaign)
-        standing = campaign_standing(tuner->campaign);
+    if (tuner->study)
+        standing = study_status(tuner->study);
     standing.options = &tuner->options;
     standing.best = &tuner->good.setting;
     standing.start_measure = tuner->good.start;
@@ -409,7 +411,7 @@ json_t *tuner_to_json(const struct tuner *tuner, bool with_history)
     if (tuner->options.continuous)
         json_object_update_new(all, json_pack("{sI sI si}", "tunings", (json_int_t)tuner->tunings,
                                               "recalls", (json_int_t)tuner->recalls, "kinds",
-                                              memory_count(&tuner->memory)));
-    json_object_update_new(all, standing_to_json(&standing, with_history));
+                                              tune_cache_count(&tuner->cache)));
+    json_object_update_new(all, study_status_to_json(&standing, with_history));
     return all;
 }

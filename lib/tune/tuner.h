@@ -1,5 +1,5 @@
 /*
- * Tunes running switches: waits for congestion, carries out a campaign's trials one after another,
+ * Tunes running switches: waits for congestion, carries out a study's trials one after another,
  * and in continuous mode then rests until the traffic changes. It is handed the time, and reaches
  * the switches only through a plant, so it serves a switch's control core and the central tuner.
  */
@@ -8,7 +8,7 @@
 #include "lib/tune/journal.h"
 
 /* A trial lapses `term` after the latest `try` or `sample`. Each returns 0 or a negative errno. */
-struct plant {
+struct tuner_ops {
     void *context;
     int (*sample)(void *context, tick_t term, struct tune_sample *sample, struct error *error);
     int (*try)(void *context, tick_t term, const struct tune_sample *names,
@@ -20,7 +20,7 @@ struct plant {
 struct tuner;
 
 /* The switches' present watermarks are the start. `log` hears of each turn of events. */
-int tuner_new(const struct tune_options *options, const struct plant *plant,
+int tuner_new(const struct tune_options *options, const struct tuner_ops *ops,
               const struct notifier *log, struct tuner **tuner, struct error *error);
 
 /* Leaves the switches as they are. */
@@ -37,5 +37,5 @@ void tuner_forget(struct tuner *tuner);
 
 bool tuner_is_running(const struct tuner *tuner);
 
-/* As standing_to_json, with `state` and `reason`. */
+/* As study_status_to_json, with `state` and `reason`. */
 json_t *tuner_to_json(const struct tuner *tuner, bool with_history);

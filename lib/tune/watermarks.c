@@ -1,6 +1,6 @@
 #include "lib/tune/watermarks.h"
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define AT(field) offsetof(struct watermarks, field)
 

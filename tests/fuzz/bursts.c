@@ -1,6 +1,6 @@
 #include "tests/fuzz/bursts.h"
 
-#include "lib/icrc.h"
+#include "lib/net/icrc.h"
 #include "tests/rig/wires.h"
 
 static struct rte_mbuf *burst[BURST];

@@ -1,17 +1,17 @@
 #include "tests/fuzz/commands.h"
 
+#include "control/diag/link_test.h"
 #include "control/inspect/inspect.h"
-#include "control/trials.h"
-#include "control/tuning.h"
+#include "control/tune/commands.h"
+#include "lib/api/events.h"
 #include "lib/config/pins.h"
-#include "lib/events.h"
 #include "lib/forecast/schedule.h"
 #include "lib/tune/options.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/rig/rig.h"
 
 static struct tuning tuning;
-static struct trials trials;
+static struct link_test link_test;
 static struct inspect inspect;
 
 static struct sw *the_switch(void)
@@ -21,7 +21,7 @@ static struct sw *the_switch(void)
         rig_learn(3);
     }
     rig.allows_faults = true;
-    tuning.source = (struct telemetry_source){.sw = rig.sw, .watchdog = &rig.watchdog};
+    tuning.source = (struct sampler_source){.sw = rig.sw, .watchdog = &rig.watchdog};
     inspect_init(&inspect, rig.sw);
     return rig.sw;
 }
@@ -66,7 +66,7 @@ static int set(const struct command_call *call, struct error *error)
                                &config, error);
 
     if (!result)
-        result = tuning_overrule(&tuning, config, rig.now, &(struct notifier){0}, error);
+        result = tuning_apply_config(&tuning, config, rig.now, &(struct notifier){0}, error);
     if (result)
         config_free(config);
     return result;
@@ -88,9 +88,9 @@ static int read_words(const struct command_call *call, struct error *error)
     case COMMAND_SET:
         return set(call, error);
     case COMMAND_PAUSE:
-        return trials_pause(&trials, the_switch(), 0, words + 1, 0, error);
+        return link_test_pause(&link_test, the_switch(), 0, words + 1, 0, error);
     case COMMAND_INJECT:
-        return trials_inject(the_switch(), 0, words + 1, error);
+        return link_test_inject(the_switch(), 0, words + 1, error);
     case COMMAND_UNPIN:
         return pin_parse(words[0], &values.pin, error);
     case COMMAND_EVENTS:

@@ -1,10 +1,10 @@
 /* A switch's files and `set`, the generator's files and flags, and device strings. */
 #include "dataplane/io/devargs.h"
-#include "dataplane/io/eal_arguments.h"
-#include "dataplane/plan.h"
+#include "dataplane/io/eal/eal_arguments.h"
 #include "dataplane/policy.h"
+#include "dataplane/qos/buffer_profile.h"
 #include "lib/config/schema.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/seeds.h"
 
@@ -51,11 +51,11 @@ static void check_saved(const struct config *config)
 static void use(struct config *config)
 {
     struct error error = {""};
-    struct plan *plan = NULL;
+    struct buffer_profile *plan = NULL;
 
     check_saved(config);
-    if (accepted(plan_make(config, NULL, &plan, &error), &error)) {
-        plan_warn(plan, config, &(struct notifier){0});
+    if (accepted(buffer_profile_make(config, NULL, &plan, &error), &error)) {
+        buffer_profile_warn(plan, config, &(struct notifier){0});
         free(plan);
     }
     accepted(config_check_restarts(running(), config, &(struct notifier){0}, &error), &error);

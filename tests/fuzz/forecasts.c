@@ -58,8 +58,8 @@ static void receive_signed(struct bytes piece)
 
     size_t length = datagram_seal(&datagram, &header, &key);
     uint8_t *exact = memcpy(malloc(length), datagram.bytes, length);
-    assert_int_not_equal(receiver_take(receiver, exact, length, CLOCK_NS, 0), VERDICT_FORGED);
-    assert_int_not_equal(receiver_take(receiver, exact, length, CLOCK_NS, 0), VERDICT_ACCEPTED);
+    assert_int_not_equal(receiver_process(receiver, exact, length, CLOCK_NS, 0), DATAGRAM_FORGED);
+    assert_int_not_equal(receiver_process(receiver, exact, length, CLOCK_NS, 0), DATAGRAM_ACCEPTED);
     free(exact);
 }
 
@@ -68,7 +68,7 @@ static void receive(uint8_t how, struct bytes piece)
     if (how & HOW_SIGNED)
         receive_signed(piece);
     else
-        receiver_take(receiver, piece.at, piece.length, CLOCK_NS, 0);
+        receiver_process(receiver, piece.at, piece.length, CLOCK_NS, 0);
     let_plan(how);
 }
 

@@ -1,9 +1,9 @@
 /* Frames into a switch, its LLDP agent and a host; and the kernel's netlink messages. */
 #include "control/lldp.h"
-#include "dataplane/express.h"
-#include "dataplane/own.h"
+#include "dataplane/cpu/cpu_tx.h"
+#include "dataplane/cpu/punt.h"
 #include "dataplane/policy.h"
-#include "dataplane/punt.h"
+#include "dataplane/rx/express.h"
 #include "tests/fuzz/bursts.h"
 #include "tests/fuzz/commands.h"
 #include "tests/fuzz/host.h"
@@ -30,11 +30,11 @@ static const char switch_settings[] =
 static struct lldp *agent;
 static tick_t agent_now;
 
-static void read_punt(void *context, const struct letter *letter)
+static void read_punt(void *context, const struct msg *msg)
 {
-    assert_in_range(letter->port, 0, rig.sw->port_count - 1);
-    assert_in_range(letter->kind, 0, PUNT_CLASSES - 1);
-    assert_in_range(letter->length, 1, LETTER_MAX_BYTES);
+    assert_in_range(msg->port, 0, rig.sw->port_count - 1);
+    assert_in_range(msg->kind, 0, PUNT_CLASSES - 1);
+    assert_in_range(msg->length, 1, MSG_MAX_BYTES);
 }
 
 static void switch_takes(uint8_t how, struct bytes frame)
@@ -49,12 +49,12 @@ static void switch_takes(uint8_t how, struct bytes frame)
     else if (frame.length >= 6 && !memcmp(frame.at, "\x01\x80\xc2\0\0\x01", 6))
         return; /* the rig would judge it as the switch's own PFC */
     else if (how & HOW_IN_VLAN)
-        own_send_in_vlan(rig.sw, 5, &everywhere, frame.at, frame.length);
+        cpu_tx_send_in_vlan(rig.sw, 5, &everywhere, frame.at, frame.length);
     else
-        own_send(rig.sw, way_out, 0, frame.at, frame.length);
+        cpu_tx_send(rig.sw, way_out, 0, frame.at, frame.length);
     if (how & HOW_WAITS)
         rig_run(10 * US);
-    punts_collect(rig.sw, read_punt, NULL);
+    punt_collect(rig.sw, read_punt, NULL);
 }
 
 /* The rig checks the books at every step, and each frame that leaves. */
@@ -188,8 +188,8 @@ void target_seeds(void)
     seed_text('s', "");
     seed_piece(1, frame, build_pfc(frame, 1, 0x08, 100));
     seed_frame(HOW_WAITS, (struct frame_spec){.to = 1, .dscp = LOSSLESS_DSCP});
-    for (const char *letter = "sl"; *letter; letter++) {
-        seed_text(*letter, "");
+    for (const char *msg = "sl"; *msg; msg++) {
+        seed_text(*msg, "");
         seed_piece(1, frame, lldp_encode(frame, &message));
     }
     seed_host('h');

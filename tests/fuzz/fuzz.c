@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <ftw.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tests/fuzz/seeds.h"
 
 #define MOST_PIECES 64

@@ -1,35 +1,35 @@
 #include "tests/fuzz/generator.h"
 
 #include "tests/fuzz/seeds.h"
+#include "tools/gen/config.h"
 #include "tools/gen/options.h"
-#include "tools/gen/plan.h"
 #include "tools/gen/schema.h"
 
-static void make_plan(char **arguments)
+static void make_config(char **arguments)
 {
-    struct plan *plan = calloc(1, sizeof(*plan));
+    struct gen_config *config = calloc(1, sizeof(*config));
     struct gen_options options = {0};
     struct error error = {""};
 
-    assert_non_null(plan);
-    if (accepted(gen_options_parse(arguments, &options, &plan->ini, &error), &error))
-        accepted(plan_make(plan, &error), &error);
-    plan_release(plan);
-    free(plan);
+    assert_non_null(config);
+    if (accepted(gen_options_parse(arguments, &options, &config->ini, &error), &error))
+        accepted(gen_config_build(config, &error), &error);
+    gen_config_release(config);
+    free(config);
 }
 
 void read_generator_file(const char *text, size_t length)
 {
     struct path_text path = scratch_file("input", text, length);
 
-    make_plan((char *[]){"--config", path.text, NULL});
+    make_config((char *[]){"--config", path.text, NULL});
 }
 
 void read_generator_flags(const char *text, size_t length)
 {
     size_t count;
 
-    make_plan(words_of(text, &count));
+    make_config(words_of(text, &count));
 }
 
 void seed_generator(void)

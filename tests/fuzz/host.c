@@ -52,7 +52,7 @@ static void connect_hosts(uint8_t kind)
         const struct host_message message = {HOST_WRITE, end ? 300 : 600, .repeats = !end};
 
         assert_int_equal(host_qp_post(qps[end], &message, now, &error), 0);
-        assert_int_equal(host_ask(hosts[end], &host_spec(hosts[!end])->address, &error), 0);
+        assert_int_equal(host_resolve(hosts[end], &host_spec(hosts[!end])->address, &error), 0);
     }
 }
 

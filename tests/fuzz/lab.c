@@ -1,13 +1,13 @@
 /* Scenarios and the files that they name, into a short run; a run's results; a sweep's words. */
 #include "tools/lab/lab.h"
-#include "lib/config/text.h"
 #include "lib/host/dcqcn.h"
 #include "lib/host/settings.h"
+#include "lib/text.h"
 #include "tests/fuzz/seeds.h"
+#include "tools/lab/compare/comparison.h"
 #include "tools/lab/fabric/build.h"
-#include "tools/lab/report/comparison.h"
-#include "tools/lab/report/grid.h"
 #include "tools/lab/scenario.h"
+#include "tools/lab/sweep/grid.h"
 #include "tools/lab/traffic/source.h"
 
 /* A larger fabric is read but not built, which would take seconds. */
@@ -103,7 +103,7 @@ static void read_results(const char *text, size_t length)
         const char *cut = memchr(text, '\f', length);
         size_t taken = cut ? (size_t)(cut - text) : length;
 
-        scratch_file(sheet < 0 ? SUMMARY_FILE : sheet_forms[sheet].file, text, taken);
+        scratch_file(sheet < 0 ? SUMMARY_FILE : sheet_schemas[sheet].file, text, taken);
         text += taken + (cut != NULL);
         length -= taken + (cut != NULL);
     }
@@ -149,7 +149,7 @@ static void seed_results(void)
     struct setting_text text = {"{\"flows\":2,\"completed\":2,\"drops\":0,\"reordered\":0,"
                                 "\"pauses\":1,\"duration_ns\":5000,\"outcome\":\"finished\"}"};
 
-    for (const struct sheet_form *form = sheet_forms; form < sheet_forms + SHEETS; form++) {
+    for (const struct sheet_schema *form = sheet_schemas; form < sheet_schemas + SHEETS; form++) {
         APPEND(&text, "\f%s", form->name_column ? form->name_column : "other");
         for (const char *const *column = form->columns; *column; column++)
             APPEND(&text, ",%s", *column);
@@ -158,7 +158,7 @@ static void seed_results(void)
             APPEND(&text, ",%zu.5", n);
     }
     seed_text('o', text.text);
-    for (const struct measure *measure = measures; measure->key; measure++)
+    for (const struct compared_metric *measure = compared_metrics; measure->key; measure++)
         teach(measure->key);
 }
 

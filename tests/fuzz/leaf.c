@@ -1,6 +1,6 @@
 #include "tests/fuzz/leaf.h"
 
-#include "dataplane/inspect/choice.h"
+#include "dataplane/inspect/filter.h"
 #include "dataplane/paths/paths.h"
 #include "tests/rig/wires.h"
 
@@ -22,25 +22,24 @@ struct planner planner;
 
 static struct asking {
     unsigned port;
-    struct envelope envelope;
+    struct flow_hdr flow_hdr;
     uint8_t body[QUESTION_BYTES];
 } questions[MOST_QUESTIONS];
-static unsigned question_count;
+static unsigned query_count;
 
 static void note(unsigned port, const struct rte_mbuf *frame)
 {
-    struct asking *question = &questions[question_count];
-    struct signal signal;
+    struct asking *question = &questions[query_count];
+    struct oam_msg oam;
 
-    if (question_count == MOST_QUESTIONS || !signal_read(frame, &signal, &question->envelope) ||
-        signal.echo)
+    if (query_count == MOST_QUESTIONS || !oam_read(frame, &oam, &question->flow_hdr) || oam.echo)
         return;
 
     struct headers headers = frame_headers(frame);
     question->port = port;
     memcpy(question->body, frame_data(frame) + headers.l4 + UDP_BYTES + headers.roce * BTH_BYTES,
            QUESTION_BYTES);
-    question_count++;
+    query_count++;
 }
 
 static unsigned transmit(void *context, unsigned worker, unsigned port, struct rte_mbuf **frames,
@@ -57,7 +56,7 @@ void leaf_start(void)
                   "10.0.8.0/21 = 10.0.2.2, 10.0.3.2\nfd00:8::/29 = fd00:2::2, fd00:3::2\n");
     rig.allows_faults = true; /* the rig knows no original of a signal */
     rig.sw->options.io.transmit = transmit;
-    question_count = 0;
+    query_count = 0;
     planner_init(&planner, rig.sw);
 }
 
@@ -70,13 +69,13 @@ void leaf_run(tick_t duration)
 
 unsigned signal_frame(uint8_t *frame, bool ipv6, uint8_t kind, bool echo)
 {
-    bool marker = kind == SIGNAL_MARKER && !echo;
+    bool marker = kind == OAM_MARKER && !echo;
     unsigned body = ETH_BYTES + (ipv6 ? IPV6_BYTES : IPV4_BYTES) + UDP_BYTES + marker * BTH_BYTES;
     const struct frame_spec spec = {.from = 8,
                                     .length = body + ECHO_BYTES,
                                     .ipv6 = ipv6,
                                     .opcode = OPCODE_MARKER,
-                                    .udp_port = marker ? 0 : SIGNAL_UDP_PORT};
+                                    .udp_port = marker ? 0 : OAM_UDP_PORT};
 
     build_frame(frame, &spec);
     frame[4] = frame[10] = 2; /* by p2 */
@@ -89,14 +88,14 @@ unsigned signal_frame(uint8_t *frame, bool ipv6, uint8_t kind, bool echo)
 
 static void answer(const struct asking *question, struct bytes flips)
 {
-    const struct envelope *came = &question->envelope;
+    const struct flow_hdr *came = &question->flow_hdr;
     bool ipv6 = came->source.version == 6;
     size_t address_bytes = ipv6 ? 16 : 4;
     uint8_t frame[2 * ECHO_BYTES + ETH_BYTES];
     unsigned length = signal_frame(frame, ipv6, question->body[AT_KIND], true);
     uint8_t *source = frame + ETH_BYTES + (ipv6 ? IPV6_SOURCE : IPV4_SOURCE);
     uint8_t *body = frame + length - ECHO_BYTES;
-    struct signal echo = {.received_at = rig.now, .port_mbps = 10000};
+    struct oam_msg echo = {.received_at = rig.now, .port_mbps = 10000};
 
     frame[4] = frame[10] = question->port;
     memcpy(source, came->destination.bytes, address_bytes);
@@ -104,14 +103,14 @@ static void answer(const struct asking *question, struct bytes flips)
     memcpy(body, question->body, QUESTION_BYTES);
     body[AT_FLAGS] |= 1;
     store_be32(body + AT_LEAF, 1 + came->destination.bytes[ipv6 ? 3 : 2] / 2);
-    if (body[AT_KIND] == SIGNAL_SURVEY) { /* the far leaves have the same uplinks */
+    if (body[AT_KIND] == OAM_TOPOLOGY_QUERY) { /* the far leaves have the same uplinks */
         echo.subject = load_be32(body + AT_SUBJECT);
-        survey_answer(sw_worker(rig.sw, 0), question->port, &came->source, &echo);
+        topology_query_fill_reply(sw_worker(rig.sw, 0), question->port, &came->source, &echo);
     }
     store_be32(body + AT_RECEIVED, echo.received_at >> 32);
     store_be32(body + AT_RECEIVED + 4, echo.received_at);
     store_be32(body + AT_PORT_BYTES, echo.port_bytes);
-    store_be32(body + AT_PORT_SIGNALS, echo.port_signals);
+    store_be32(body + AT_PORT_SIGNALS, echo.port_oam_msgs);
     store_be32(body + AT_PORT_MBPS, echo.port_mbps);
     for (size_t i = 0; i < min_u64(flips.length, ECHO_BYTES); i++)
         body[i] ^= flips.at[i];
@@ -121,10 +120,10 @@ static void answer(const struct asking *question, struct bytes flips)
 void leaf_answer(uint8_t kinds, struct bytes flips)
 {
     struct asking asked[MOST_QUESTIONS];
-    unsigned count = question_count;
+    unsigned count = query_count;
 
     memcpy(asked, questions, sizeof(asked));
-    question_count = 0;
+    query_count = 0;
     for (const struct asking *each = asked; each < asked + count; each++)
         answer(each, kinds >> each->body[AT_KIND] & 1 ? flips : (struct bytes){0});
 }

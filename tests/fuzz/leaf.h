@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "control/planner.h"
+#include "control/forecast/planner.h"
 #include "tests/fuzz/bursts.h"
 
 extern struct planner planner;

@@ -1,24 +1,23 @@
-# The generator and the switch each have a plan_make, and only here do they meet.
 fuzz_generator = declare_dependency(
   dependencies: host,
   link_with: static_library('fuzz_generator', 'generator.c',
-    '../../tools/gen/options.c', '../../tools/gen/patterns.c', '../../tools/gen/plan.c',
+    '../../tools/gen/options.c', '../../tools/gen/patterns.c', '../../tools/gen/config.c',
     '../../tools/gen/schema.c',
-    c_args: '-Dplan_make=gen_plan_make', dependencies: [cmocka, host], build_by_default: false))
+    dependencies: [cmocka, host], build_by_default: false))
 
 # socket.c plays the switch to a client.
 fuzz_client = declare_dependency(dependencies: dependency('libedit', include_type: 'system'),
                                  link_args: '-Wl,--wrap=connect')
 
-fuzz_commands = declare_dependency(sources: ['commands.c', '../../control/trials.c'],
+fuzz_commands = declare_dependency(sources: ['commands.c', '../../control/diag/link_test.c'],
                                    dependencies: [rig, inspect, schedule, tuning])
 
 # Each target is NAME.c; the value lists what else it is made of. tools/fuzz runs them.
 fuzz_targets = {
-  'frames': [['bursts.c', 'host.c', 'netlink.c'], [fuzz_commands, lldp, mirror]],
+  'frames': [['bursts.c', 'host.c', 'netlink.c'], [fuzz_commands, lldp, kernel_cache]],
   'signals': [['bursts.c', 'leaf.c'], [rig, icrc, planner]],
   'forecasts': [['bursts.c', 'leaf.c'], [rig, icrc, planner, schedule]],
-  'socket': [['../../tools/cli/line.c', '../../tools/cli/options.c'],
+  'socket': [['../../tools/cli/shell/line.c', '../../tools/cli/options.c'],
              [fuzz_commands, fuzz_client, lab_report, server]],
   'configuration': [[], [fuzz_generator, dataplane, io]],
   'lab': [[], [lab]],

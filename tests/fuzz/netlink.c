@@ -6,7 +6,7 @@
 #include <linux/nexthop.h>
 #include <linux/rtnetlink.h>
 
-#include "control/mirror.h"
+#include "control/kernel/cache.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/rig/rig.h"
 
@@ -16,22 +16,22 @@
 #define HOW_ENDS 0x20
 #define LINK 5
 
-static struct mirror mirror;
+static struct kernel_cache cache;
 
 /* The reader of the socket has checked the message's length. */
-static void mirror_takes(uint8_t how, struct bytes piece)
+static void kernel_cache_takes(uint8_t how, struct bytes piece)
 {
     struct nlmsghdr *message = (struct nlmsghdr *)piece.at;
-    enum mirror_table table = (how & HOW_TABLE) % MIRROR_TABLES;
+    enum kernel_cache_table table = (how & HOW_TABLE) % KERNEL_TABLES;
 
     if (how & HOW_BEGINS)
-        mirror_begin_dump(&mirror, table);
+        kernel_cache_begin_dump(&cache, table);
     if (piece.length >= sizeof(*message)) {
         message->nlmsg_len = piece.length;
-        mirror_hear(&mirror, message, how & HOW_DUMPED, TICKS_PER_S);
+        kernel_cache_update(&cache, message, how & HOW_DUMPED, TICKS_PER_S);
     }
     if (how & HOW_ENDS)
-        mirror_end_dump(&mirror, table, TICKS_PER_S);
+        kernel_cache_end_dump(&cache, table, TICKS_PER_S);
 }
 
 void read_netlink(struct bytes input)
@@ -39,19 +39,19 @@ void read_netlink(struct bytes input)
     static const uint32_t indexes[INTERFACES] = {LINK, LINK + 1};
     struct error error;
 
-    for_each_piece(input, mirror_takes);
-    if (mirror.counts[MIRROR_LINKS]) {
+    for_each_piece(input, kernel_cache_takes);
+    if (cache.counts[KERNEL_LINKS]) {
         rig_talking(2, "%s", "");
 
-        struct learnt *learnt = mirror_learnt(&mirror, indexes, rig.sw->tables);
+        struct kernel_routes *learnt = kernel_cache_export(&cache, indexes, rig.sw->tables);
         assert_non_null(learnt);
-        if (sw_learn(rig.sw, learnt, &error))
+        if (sw_set_kernel_routes(rig.sw, learnt, &error))
             fail_msg("%s", error.text);
         rig_inject_frame((struct frame_spec){.from = 1, .to = 7});
         rig_stop();
     }
-    mirror_release(&mirror);
-    mirror = (struct mirror){0};
+    kernel_cache_release(&cache);
+    cache = (struct kernel_cache){0};
 }
 
 static struct nlmsghdr *begin(uint16_t type, const void *header, size_t bytes)

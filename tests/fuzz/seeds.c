@@ -2,7 +2,7 @@
 
 #include <glob.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define SEED_FILE_BYTES 2048
 

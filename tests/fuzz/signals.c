@@ -2,7 +2,7 @@
  * Probes, markers and echoes into a leaf. An echo counts only if it fits what the switch asked, so
  * besides frames an input has steps that make the switch ask, and that spoil the true answers.
  */
-#include "dataplane/paths/signal.h"
+#include "dataplane/paths/oam.h"
 #include "tests/fuzz/leaf.h"
 
 #define STEP_SHIFT 5
@@ -99,17 +99,17 @@ static void seed_conversation(bool ipv6, uint8_t kind)
 
     spec.length = sizeof(frame);
     seed_text('s', "");
-    if (kind == SIGNAL_SURVEY) {
+    if (kind == OAM_TOPOLOGY_QUERY) {
         seed_step(STEP_FORECAST, 0);
         seed_step(STEP_FORECAST, 3);
     }
     for (uint8_t turn = 0; turn < 4; turn++) {
-        spec.opcode = turn == 1 && kind == SIGNAL_BOOKING ? 6 : 7;
+        spec.opcode = turn == 1 && kind == OAM_RESERVATION ? 6 : 7;
         seed_piece(STEP_TRAIN << STEP_SHIFT | HOW_SEALED, frame, build_frame(frame, &spec));
         seed_answers(kind);
-        if (kind == SIGNAL_MARKER && turn == 2)
+        if (kind == OAM_MARKER && turn == 2)
             seed_step(STEP_CHANGE, 2);
-        if (kind == SIGNAL_MARKER && (turn == 1 || turn == 2))
+        if (kind == OAM_MARKER && (turn == 1 || turn == 2))
             seed_step(STEP_CHANGE, turn - 1);
     }
 }
@@ -118,7 +118,7 @@ void target_seeds(void)
 {
     uint8_t frame[LONGEST_TEST_FRAME];
 
-    for (unsigned kind = SIGNAL_HELLO; kind < SIGNAL_KINDS; kind++) {
+    for (unsigned kind = OAM_HELLO; kind < OAM_KINDS; kind++) {
         for (int ipv6 = 0; ipv6 < 2; ipv6++) {
             seed_conversation(ipv6, kind);
             seed_text('s', "");

@@ -2,16 +2,16 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "control/server.h"
-#include "dataplane/inspect/choice.h"
-#include "lib/config/text.h"
+#include "control/api/server.h"
+#include "dataplane/inspect/filter.h"
+#include "lib/text.h"
 #include "lib/tune/sample.h"
 #include "tests/fuzz/commands.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/rig/wires.h"
-#include "tools/cli/line.h"
-#include "tools/lab/report/flight.h"
-#include "tools/lab/report/flight_page.h"
+#include "tools/cli/shell/line.h"
+#include "tools/common/record_report.h"
+#include "tools/common/record_report_page.h"
 
 #define SERVER_TURNS 8
 
@@ -19,7 +19,7 @@ __typeof__(connect) __real_connect;
 int __wrap_connect(int descriptor, const struct sockaddr *address, socklen_t length);
 
 /* Echoes the words, so that the writer of replies gets them too. */
-static int handle(void *context, const struct request *request, struct reply *reply)
+static int handle(void *context, const struct server_request *request, struct server_reply *reply)
 {
     int result = obey(request->words, request->count, &reply->error);
 
@@ -93,13 +93,13 @@ static void read_result(json_t *result)
 {
     static struct tune_sample sample;
     struct error error = {""};
-    struct flight flight;
+    struct record_report report;
 
     accepted(sample_from_json(json_object_get(result, "tune"), &sample, &error), &error);
-    flight_init(&flight);
-    if (accepted(flight_take(&flight, result, &error), &error) && flight.digest.summary)
-        flight_page_write(discard, &flight);
-    flight_free(&flight);
+    record_report_init(&report);
+    if (accepted(record_report_add(&report, result, &error), &error) && report.data.summary)
+        record_report_page_write(discard, &report);
+    record_report_free(&report);
 }
 
 static void read_reply(struct bytes input)
@@ -131,7 +131,7 @@ static void read_lines(const char *text, size_t length)
         free(escaped);
         free(back);
         free(word_unquoted(*line));
-        if (accepted(line_split(tokenizer, *line, &(struct options){0}, &invocation, &error),
+        if (accepted(line_split(tokenizer, *line, &(struct client_options){0}, &invocation, &error),
                      &error))
             accepted(obey(invocation.words, invocation.count, &error), &error);
     }
@@ -151,7 +151,7 @@ static void read_program(const char *text, size_t length)
 
     struct rte_mbuf *frame = wires_frame((const uint8_t *)text + start, length - start, NULL);
     rig.live++;
-    frame_filter_takes(&filter, 0, frame);
+    frame_filter_matches(&filter, 0, frame);
     wires_io().free(NULL, frame);
     free(filter.program);
 }

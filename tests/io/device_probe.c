@@ -17,7 +17,7 @@
 
 #include <jansson.h>
 
-#include "dataplane/io/eal.h"
+#include "dataplane/io/eal/eal.h"
 
 #define MAX_PORTS 40
 #define BURST 32
@@ -94,13 +94,13 @@ static unsigned receive(struct port *port, uint16_t queue)
 {
     struct rte_mbuf *frames[BURST];
     struct device *next = ports[(port - ports + 1) % port_count].device;
-    uint16_t count = device_receive(port->device, queue, frames, BURST);
+    uint16_t count = device_rx_burst(port->device, queue, frames, BURST);
     uint16_t done = 0;
 
     if (count)
         port->busy_queues |= UINT64_C(1) << queue;
     while (mode == FORWARD && done < count && !stopping)
-        done += device_transmit(next, frames + done, count - done);
+        done += device_tx_burst(next, frames + done, count - done);
     port->received += done;
     for (; done < count; done++) {
         check(port, frames[done]);
@@ -119,7 +119,7 @@ static unsigned send_some(struct port *port)
     for (uint16_t i = 0; i < count; i++)
         fill(frames[i], port->sent + i, port->frame_bytes);
 
-    uint16_t sent = device_transmit(port->device, frames, count);
+    uint16_t sent = device_tx_burst(port->device, frames, count);
     rte_pktmbuf_free_bulk(frames + sent, count - sent);
     port->sent += sent;
     return sent;
@@ -137,7 +137,7 @@ static void poll_ports(void *unused)
             work += send_some(port);
         }
         if (work == 0)
-            eal_nap(50 * TICKS_PER_US);
+            eal_sleep(50 * TICKS_PER_US);
     }
 }
 
@@ -151,9 +151,9 @@ static json_t *describe(struct port *port)
     const struct device_info *info = device_info(port->device);
     json_t *object = json_pack("{ss sb sb}", "driver", info->driver, "link", port->link,
                                "ring_overflows", info->ring_overflows);
-    struct device_losses losses;
+    struct device_stats losses;
 
-    device_losses(port->device, &losses);
+    device_stats(port->device, &losses);
     put(object, "ring_frames", info->ring_frames);
     put(object, "held_frames", info->held_frames);
     put(object, "rx_missed", losses.rx_missed);
@@ -187,7 +187,7 @@ static void set_mode(enum mode wanted)
 {
     mode = wanted;
     for (uint64_t seen = rounds + 2; rounds < seen;)
-        eal_nap(100 * TICKS_PER_US);
+        eal_sleep(100 * TICKS_PER_US);
 }
 
 static void obey(char *line)
@@ -289,7 +289,7 @@ static int start(const struct device_spec *specs, struct error *error)
         data_room = (uint32_t)max_u64(data_room, device_info(ports[i].device)->data_room);
     }
     if (status == 0)
-        status = eal_pool_create(frames, data_room, 1, &pool, error);
+        status = eal_mempool_create(frames, data_room, 1, &pool, error);
     for (unsigned i = 0; status == 0 && i < port_count; i++)
         status = device_start(ports[i].device, pool, error);
     return status;
@@ -317,7 +317,7 @@ int main(int argc, char **argv)
     }
     for (unsigned i = 0; i < port_count; i++)
         device_close(ports[i].device);
-    eal_pool_free(pool);
+    eal_mempool_free(pool);
     eal_stop();
     json_decref(remarks);
     return status == 0 ? 0 : EXIT_FAILED;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dataplane/totals.h"
+#include "dataplane/stats/stats.h"
 
 #define TEXT_BYTES 4096
 #define BODY_BYTES 28        /* of the shortest signal, past its magic */
@@ -58,20 +58,20 @@ static void delay_copy(uint32_t end, const struct rte_mbuf *frame)
 /* False if the frame is not to go now. */
 static bool meddle(uint32_t end, struct rte_mbuf *frame)
 {
-    struct envelope envelope;
-    struct signal signal;
+    struct flow_hdr flow_hdr;
+    struct oam_msg oam;
 
-    if (!signal_read(frame, &signal, &envelope))
+    if (!oam_read(frame, &oam, &flow_hdr))
         return true;
-    fabric.signal_bytes[end] += wire_bytes(frame->pkt_len);
-    fabric.signals[signal.kind]++;
-    if (signal.echo && notes_of(frame)->group == SIGNAL_GROUP) {
+    fabric.oam_bytes[end] += wire_bytes(frame->pkt_len);
+    fabric.signals[oam.kind]++;
+    if (oam.echo && meta_of(frame)->group == OAM_GROUP) {
         uint8_t *at = frame_data(frame) + frame->pkt_len - RECEIVED_FROM_END;
 
-        store_be32(at, (uint32_t)((signal.received_at + fabric.skew) >> 32));
-        store_be32(at + 4, (uint32_t)(signal.received_at + fabric.skew));
+        store_be32(at, (uint32_t)((oam.received_at + fabric.skew) >> 32));
+        store_be32(at + 4, (uint32_t)(oam.received_at + fabric.skew));
     }
-    if (!(fabric.kinds >> signal.kind & 1))
+    if (!(fabric.kinds >> oam.kind & 1))
         return true;
     if (random_unit(&fabric.random) < fabric.mangling)
         frame_data(frame)[frame->pkt_len - 1 - random_below(&fabric.random, BODY_BYTES)] ^=
@@ -122,7 +122,7 @@ void fabric_open(const char *scenario, ...)
     if (lab_open(&(struct lab_request){.sources = &source, .source_count = 1}, &fabric.lab, &error))
         fail_msg("%s", error.text);
     fabric.network = lab_network(fabric.lab);
-    fabric.signal_bytes = calloc(2 * (size_t)fabric.network->fabric->link_count, sizeof(uint64_t));
+    fabric.oam_bytes = calloc(2 * (size_t)fabric.network->fabric->link_count, sizeof(uint64_t));
     for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++) {
         lab_io = fabric_nth_switch(n)->options.io;
         fabric_nth_switch(n)->options.io.transmit = transmit;
@@ -184,14 +184,14 @@ void fabric_set_one(struct sw *sw, const char *words)
 
 void fabric_assert_balance(const struct sw *sw)
 {
-    struct frame_totals frames = totals_of_frames(sw);
+    struct frame_stats frames = frame_stats_read(sw);
     uint64_t charged = 0;
 
     assert_int_equal(frames.received + frames.generated,
                      frames.sent + frames.queued + frames.consumed + frames.dropped);
     for (unsigned port = 0; port < sw->port_count; port++) {
         for (unsigned group = 0; group < GROUPS; group++) {
-            struct holding held = totals_of_group(sw, port, group).held[DESCRIPTORS];
+            struct occupancy held = pg_stats_read(sw, port, group).held[DESCRIPTORS];
 
             charged += (uint64_t)held.reserved + held.shared + held.headroom;
         }
@@ -218,7 +218,7 @@ int fabric_close(void **state)
             frame_free(&fabric.network->pool, fabric.late[i].frame);
     if (fabric.lab)
         lab_close(fabric.lab);
-    free(fabric.signal_bytes);
+    free(fabric.oam_bytes);
     memset(&fabric, 0, sizeof(fabric));
     return 0;
 }
@@ -266,7 +266,7 @@ unsigned fabric_qps(const struct sw *sw, struct qp_view *views, unsigned most)
 
     for (const struct worker *each = sw->workers; each < sw->workers + sw->worker_count; each++)
         for (uint32_t n = 0; n < each->qps.touched && count < most; n++)
-            count += qps_read(&each->qps, n, sw->tables->clears, &views[count]) &&
+            count += qp_table_read(&each->qps, n, sw->tables->clears, &views[count]) &&
                      views[count].priority == 3 && views[count].bytes > 100 * views[count].frames;
     return count;
 }

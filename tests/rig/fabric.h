@@ -34,8 +34,8 @@ struct test_fabric {
     unsigned leaky_port;
     double leak;
 
-    uint64_t *signal_bytes; /* by wire, with preamble and gap */
-    uint64_t signals[SIGNAL_KINDS];
+    uint64_t *oam_bytes; /* by wire, with preamble and gap */
+    uint64_t signals[OAM_KINDS];
     struct late_signal late[LATE_SIGNALS];
     struct timer overtime;
 };

@@ -84,7 +84,7 @@ void rig_run(tick_t duration)
     for (tick_t end = rig.now + duration;;) {
         if (rig.control_due <= rig.now)
             rig.control_due =
-                min_u64(watchdog_poll(&rig.watchdog, rig.now), sw_maintain(rig.sw, rig.now));
+                min_u64(pfc_watchdog_poll(&rig.watchdog, rig.now), sw_maintain(rig.sw, rig.now));
 
         tick_t next = step_workers();
         next = min_u64(min_u64(next, wires_step()), rig.control_due);
@@ -100,8 +100,8 @@ static uint64_t cells_from(struct rte_mbuf *frame)
 {
     uint64_t cells = 0;
 
-    for (; frame; frame = notes_of(frame)->next)
-        cells += notes_of(frame)->cells;
+    for (; frame; frame = meta_of(frame)->next)
+        cells += meta_of(frame)->cells;
     return cells;
 }
 
@@ -112,20 +112,20 @@ static uint64_t cells_waiting(void)
     uint64_t cells = 0;
 
     for (unsigned worker = 0; worker < rig.sw->worker_count; worker++) {
-        const struct holds *holds = rig.sw->workers[worker].holds;
+        const struct neigh_queues *holds = rig.sw->workers[worker].neigh_queues;
         const struct paths *paths = rig.sw->workers[worker].paths;
 
         FOR_EACH_BIT (slot, paths ? paths->fences.used : 0)
             cells += cells_from(paths->fences.each[slot].head);
         for (uint32_t n = 0; holds && n < holds->touched; n++)
-            cells += cells_from(holds->waits[n].head);
+            cells += cells_from(holds->queues[n].head);
         for (unsigned n = 0; n < instruments->counts[INSTRUMENT_FAULT]; n++) {
-            const struct fault_lane *lane =
-                &((struct fault *)instruments->each[INSTRUMENT_FAULT][n])->lanes[worker];
+            const struct fault_worker *rxq =
+                &((struct fault *)instruments->each[INSTRUMENT_FAULT][n])->workers[worker];
 
-            cells += cells_from(lane->head);
-            for (uint32_t i = 0; !lane->head && i < lane->waiting; i++)
-                cells += notes_of(lane->stragglers[i].frame)->cells;
+            cells += cells_from(rxq->head);
+            for (uint32_t i = 0; !rxq->head && i < rxq->waiting; i++)
+                cells += meta_of(rxq->reordered[i].frame)->cells;
         }
     }
     return cells;
@@ -133,7 +133,7 @@ static uint64_t cells_waiting(void)
 
 void rig_audit(void)
 {
-    struct frame_totals frames = totals_of_frames(rig.sw);
+    struct frame_stats frames = frame_stats_read(rig.sw);
 
     assert_int_equal(frames.carried + frames.received + frames.generated,
                      frames.sent + frames.queued + frames.consumed + frames.dropped);
@@ -144,7 +144,7 @@ void rig_audit(void)
     uint64_t queued_cells = 0, held[RESOURCES] = {0}, shared[RESOURCES] = {0};
     for (unsigned port = 0; port < rig.sw->port_count; port++) {
         for (unsigned group = 0; group < GROUPS; group++) {
-            struct group_totals use = totals_of_group(rig.sw, port, group);
+            struct pg_stats use = pg_stats_read(rig.sw, port, group);
 
             for (int r = 0; r < RESOURCES; r++) {
                 held[r] +=
@@ -158,7 +158,7 @@ void rig_audit(void)
     assert_int_equal(held[CELLS], queued_cells + cells_waiting());
     assert_int_equal(held[DESCRIPTORS], rig.live);
     for (int r = 0; r < RESOURCES; r++)
-        assert_int_equal(shared[r], totals_of_pool(rig.sw).shared[r]);
+        assert_int_equal(shared[r], pool_stats_read(rig.sw).shared[r]);
 }
 
 static void write_base(char *text, unsigned ports, bool bridged)
@@ -192,14 +192,14 @@ static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool talks, co
     write_base(base, ports, bridged);
     vsnprintf(settings, sizeof(settings), format, arguments);
     if (config_build(sources, ARRAY_SIZE(sources), policy_catalog(), &config, &error) ||
-        sw_create(config, &(struct sw_options){.io = wires_io(), .seed = 1, .talks = talks},
+        sw_create(config, &(struct sw_options){.io = wires_io(), .seed = 1, .has_slow_path = talks},
                   &rig.sw, &error) ||
-        watchdog_init(&rig.watchdog, rig.sw, NULL, &error))
+        pfc_watchdog_init(&rig.watchdog, rig.sw, NULL, &error))
         fail_msg("%s", error.text);
     rig.bridged = bridged;
     for (unsigned port = 0; port < RIG_PORTS; port++)
         rig.peers[port].accepts = ENDLESS;
-    plan_warn(rig_plan(), config, &notifier);
+    buffer_profile_warn(rig_plan(), config, &notifier);
     rig_run(0);
 }
 
@@ -256,14 +256,14 @@ void rig_drain(void)
         rig_run(MS);
     }
     rig_run(100 * US);
-    assert_int_equal(totals_of_pool(rig.sw).headroom_cells, 0);
+    assert_int_equal(pool_stats_read(rig.sw).headroom_cells, 0);
     for (unsigned port = 0; port < rig.sw->port_count; port++)
         assert_int_equal(rig.sw->ports[port].pausing, 0);
 }
 
 void rig_stop(void)
 {
-    watchdog_release(&rig.watchdog);
+    pfc_watchdog_release(&rig.watchdog);
     sw_destroy(rig.sw);
     wires_release();
     assert_int_equal(rig.live, 0);
@@ -334,7 +334,7 @@ void rig_detach(struct instrument *instrument)
 
 void rig_learn(unsigned hosts)
 {
-    struct learnt *learnt = calloc(1, sizeof(*learnt));
+    struct kernel_routes *learnt = calloc(1, sizeof(*learnt));
     struct error error;
 
     learnt->neighbors = calloc(2 * RIG_PORTS, sizeof(*learnt->neighbors));
@@ -344,9 +344,9 @@ void rig_learn(unsigned hosts)
         learnt->taps[n] = true;
         for (size_t i = 0; hosts >> n & 1 && i < ARRAY_SIZE(addresses); i++)
             learnt->neighbors[learnt->neighbor_count++] =
-                (struct learnt_neighbor){addresses[i], n, {{2, 0, 0, 0, n, 2}}};
+                (struct kernel_neighbor){addresses[i], n, {{2, 0, 0, 0, n, 2}}};
     }
-    assert_int_equal(sw_learn(rig.sw, learnt, &error), 0);
+    assert_int_equal(sw_set_kernel_routes(rig.sw, learnt, &error), 0);
     changed();
 }
 
@@ -440,11 +440,11 @@ uint64_t rig_drops(enum drop_reason reason)
     uint64_t drops = 0;
 
     for (unsigned port = 0; port < rig.sw->port_count; port++)
-        drops += totals_of_port(rig.sw, port).drops[reason];
+        drops += port_stats_read(rig.sw, port).drops[reason];
     return drops;
 }
 
 uint64_t rig_all_drops(void)
 {
-    return totals_of_frames(rig.sw).dropped;
+    return frame_stats_read(rig.sw).dropped;
 }

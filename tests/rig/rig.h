@@ -7,8 +7,8 @@
 
 #include "tests/unit/unit.h"
 
-#include "control/watchdog.h"
-#include "dataplane/totals.h"
+#include "control/pfc_watchdog.h"
+#include "dataplane/stats/stats.h"
 #include "tests/rig/frames.h"
 
 #define RIG_PORTS 12
@@ -152,17 +152,17 @@ static inline struct flow *rig_simple_flow(unsigned from, unsigned to, unsigned 
 
 static inline struct queue_counters rig_queue(unsigned port, unsigned priority)
 {
-    return totals_of_port(rig.sw, port).out.queues[priority];
+    return port_stats_read(rig.sw, port).out.queues[priority];
 }
 
-static inline struct holding rig_cells(unsigned port, unsigned group)
+static inline struct occupancy rig_cells(unsigned port, unsigned group)
 {
-    return totals_of_group(rig.sw, port, group).held[CELLS];
+    return pg_stats_read(rig.sw, port, group).held[CELLS];
 }
 
-static inline const struct plan *rig_plan(void)
+static inline const struct buffer_profile *rig_plan(void)
 {
-    return rig.sw->tables->plan;
+    return rig.sw->tables->profile;
 }
 
 #define assert_near(value, expected, percent)                                                      \

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tests/unit/unit.h"
 
 uint64_t current_seed;

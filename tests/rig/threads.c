@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "dataplane/inspect/choice.h"
+#include "dataplane/inspect/filter.h"
 #include "dataplane/policy.h"
-#include "lib/pause.h"
+#include "lib/net/pfc.h"
 #include "tests/rig/frames.h"
 
 #define WORKERS 3
@@ -118,7 +118,7 @@ static void hear(struct threaded_counts *counts, unsigned host, const struct tes
         struct pfc_message message = {0};
 
         pfc_decode(data, frame->mbuf.data_len, &message);
-        POST(bench->paused[host], message.quanta[3] != 0);
+        WRITE_ONCE(bench->paused[host], message.quanta[3] != 0);
         counts->pauses += message.quanta[3] != 0;
         return;
     }
@@ -175,7 +175,7 @@ static bool read_port(struct poller *poller, unsigned port, unsigned queue)
         for (; count < room && cable->read + count != written; count++)
             frames[count] = cable->frames[(cable->read + count) % CABLE_FRAMES];
         __atomic_store_n(&cable->read, cable->read + count, __ATOMIC_RELEASE);
-    } else if (!PEEK(bench->silent) && !PEEK(bench->paused[host])) {
+    } else if (!READ_ONCE(bench->silent) && !READ_ONCE(bench->paused[host])) {
         for (uint64_t due = random_below(&poller->random, 9); count < min_u64(due, room); count++)
             frames[count] = next_frame(poller, host, queue);
     }
@@ -189,7 +189,7 @@ static void wait_until_others_near(tick_t now)
     for (unsigned n = 0; n <= POLLERS; n++) {
         const tick_t *other = n < POLLERS ? &bench->pollers[n].now : &bench->control_now;
 
-        while (now > PEEK(*other) + MOST_AHEAD && !PEEK(bench->stopping))
+        while (now > READ_ONCE(*other) + MOST_AHEAD && !READ_ONCE(bench->stopping))
             nanosleep(&(struct timespec){.tv_nsec = WAIT_NS}, NULL);
     }
 }
@@ -199,7 +199,7 @@ static void *run_worker(void *argument)
     struct poller *poller = argument;
     struct worker *worker = poller->worker;
 
-    while (!PEEK(bench->stopping)) {
+    while (!READ_ONCE(bench->stopping)) {
         worker_poll(worker, poller->now);
         for (unsigned port = 0; port < THREADED_PORTS; port++) {
             int queue = sw_rx_queue(worker->tables->config, worker->index, port);
@@ -207,7 +207,7 @@ static void *run_worker(void *argument)
             while (queue >= 0 && read_port(poller, port, (unsigned)queue))
                 worker_poll(worker, poller->now);
         }
-        BUMP(poller->now, TURN);
+        STAT_ADD(poller->now, TURN);
         wait_until_others_near(poller->now);
     }
     return NULL;
@@ -241,7 +241,7 @@ static void make_switch(unsigned side, const char *settings)
     const struct sw_options options = {
         .io = {&bench->pollers[side * WORKERS], transmit, allocate, NULL, release},
         .seed = side,
-        .talks = true};
+        .has_slow_path = true};
     FILE *out = fmemopen(base, sizeof(base), "w");
     struct config *config = NULL;
     struct error error;
@@ -272,7 +272,7 @@ void threads_start(const char *settings)
 tick_t threads_advance(tick_t duration)
 {
     for (tick_t end = bench->control_now + duration; bench->control_now < end;) {
-        BUMP(bench->control_now, TURN);
+        STAT_ADD(bench->control_now, TURN);
         wait_until_others_near(bench->control_now);
     }
     return bench->control_now;
@@ -280,7 +280,7 @@ tick_t threads_advance(tick_t duration)
 
 static void stop(void)
 {
-    POST(bench->stopping, true);
+    WRITE_ONCE(bench->stopping, true);
     for (struct poller *poller = bench->pollers; poller < bench->pollers + POLLERS; poller++) {
         if (poller->started)
             pthread_join(poller->thread, NULL);
@@ -292,8 +292,8 @@ struct threaded_counts threads_drain(void)
 {
     struct threaded_counts sum = {0};
 
-    POST(bench->silent, true);
-    for (unsigned waited = 0; !waited || PEEK(bench->live); waited++) {
+    WRITE_ONCE(bench->silent, true);
+    for (unsigned waited = 0; !waited || READ_ONCE(bench->live); waited++) {
         assert_in_range(waited, 0, 1000);
         threads_advance(4 * MOST_AHEAD);
     }

@@ -12,7 +12,7 @@
 
 #include "tests/unit/unit.h"
 
-#include "dataplane/totals.h"
+#include "dataplane/stats/stats.h"
 
 #define THREADED_SWITCHES 2
 #define THREADED_PORTS 4

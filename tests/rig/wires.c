@@ -132,7 +132,7 @@ static void hear_data(unsigned port, const struct test_frame *frame)
     unsigned length = frame->mbuf.pkt_len;
     struct peer *peer = &rig.peers[port];
     struct flow *flow = frame->flow;
-    bool own = notes_of((struct rte_mbuf *)&frame->mbuf)->group == OWN_GROUP;
+    bool own = meta_of((struct rte_mbuf *)&frame->mbuf)->group == CPU_TX_GROUP;
     bool marked = !own && ecn_of(data) != ecn_of(frame->original);
 
     if (!own && !rig.allows_faults)
@@ -169,8 +169,8 @@ static unsigned transmit(void *context, unsigned worker, unsigned port, struct r
 
     assert_int_equal(worker, sw_config(rig.sw)->ports[port].worker);
     assert_in_range(count, 1, BURST);
-    if (notes_of(frames[0])->group != CONTROL_GROUP &&
-        peer->refuses >> notes_of(frames[0])->priority & 1)
+    if (meta_of(frames[0])->group != CONTROL_GROUP &&
+        peer->refuses >> meta_of(frames[0])->priority & 1)
         return 0;
     count = (unsigned)min_u64(count, peer->accepts);
     peer->accepts -= count;

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "control/watchdog.h"
-#include "dataplane/totals.h"
+#include "control/pfc_watchdog.h"
+#include "dataplane/stats/stats.h"
 #include "tests/rig/frames.h"
 
 #define MOST_HOPS 24
@@ -41,7 +41,7 @@ struct stream {
 struct account {
     struct sw *sw;
     struct sw_io io;
-    struct frame_totals frames;
+    struct frame_stats frames;
     uint64_t (*drops)[2][DROP_REASONS]; /* by port, in and out */
     struct return_of_link {
         uint32_t generation;
@@ -262,7 +262,7 @@ static void depart(const struct account *account, unsigned port, struct rte_mbuf
     struct passport *passport = passport_of(frame);
 
     if (!passport) { /* a signal must end at a switch */
-        assert_true(notes_of(frame)->group == CONTROL_GROUP || !faces_host(account->sw, port));
+        assert_true(meta_of(frame)->group == CONTROL_GROUP || !faces_host(account->sw, port));
         return;
     }
     check_bytes(account, passport, frame);
@@ -310,8 +310,8 @@ static struct drop latest_drop(const struct account *account)
 
         memcpy(counted[1], sw->ports[port].counters.drops, sizeof(counted[1]));
         for (const struct worker *each = sw->workers; each < sw->workers + sw->worker_count; each++)
-            for (unsigned reason = 0; each->lanes[port] && reason < DROP_REASONS; reason++)
-                counted[0][reason] += each->lanes[port]->counters.drops[reason];
+            for (unsigned reason = 0; each->rxqs[port] && reason < DROP_REASONS; reason++)
+                counted[0][reason] += each->rxqs[port]->counters.drops[reason];
         if (!memcmp(counted, seen, sizeof(counted)))
             continue;
         for (unsigned n = 0;; n++) {
@@ -348,7 +348,7 @@ static bool has_just_returned(const struct account *account, unsigned port)
 }
 
 /* Null for a host. */
-static const struct storm *storm_at(uint32_t end, unsigned priority)
+static const struct pfc_storm *storm_at(uint32_t end, unsigned priority)
 {
     const struct fabric_node *node = fabric_node_at(fabric.network->fabric, end);
     unsigned port = fabric_end(fabric.network->fabric, end)->port;
@@ -361,8 +361,8 @@ static const struct storm *storm_at(uint32_t end, unsigned priority)
 static bool has_cause(const struct account *account, struct drop drop, unsigned priority)
 {
     const struct sw *sw = account->sw;
-    const struct storm *own = storm_at(end_of(sw, drop.port), priority);
-    const struct storm *peers = storm_at(end_of(sw, drop.port) ^ 1, priority);
+    const struct pfc_storm *own = storm_at(end_of(sw, drop.port), priority);
+    const struct pfc_storm *peers = storm_at(end_of(sw, drop.port) ^ 1, priority);
     tick_t now = fabric.network->switch_now;
 
     switch (drop.reason) {
@@ -487,7 +487,7 @@ uint64_t witness_audit(void)
 
     for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++) {
         const struct sw *sw = fabric_nth_switch(n);
-        struct frame_totals said = totals_of_frames(sw), seen = account_of(sw)->frames;
+        struct frame_stats said = frame_stats_read(sw), seen = account_of(sw)->frames;
 
         assert_int_equal(said.received, seen.received);
         assert_int_equal(said.generated, seen.generated);

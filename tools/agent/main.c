@@ -12,8 +12,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "tools/agent/probes.h"
-#include "tools/agent/roster.h"
+#include "tools/agent/qp_table.h"
+#include "tools/agent/uprobes.h"
 
 #define REPEAT_EVERY_MS 100
 
@@ -30,7 +30,7 @@ static const char usage[] =
     "  -V, --version\n"
     "  -h, --help\n";
 
-struct options {
+struct agent_options {
     const char *switches;
     const char *key_file;
     char libraries[MAX_LIBRARIES][PATH_MAX];
@@ -52,7 +52,7 @@ static int fail(int status, const struct error *error)
     return status;
 }
 
-static int add_library(struct options *options, const char *path, struct error *error)
+static int add_library(struct agent_options *options, const char *path, struct error *error)
 {
     if (options->library_count == MAX_LIBRARIES)
         return error_set(error, EINVAL, "at most %d libraries may be given", MAX_LIBRARIES);
@@ -68,7 +68,7 @@ static int add_library(struct options *options, const char *path, struct error *
 }
 
 /* The one that the dynamic linker gives to applications. */
-static int add_system_library(struct options *options, struct error *error)
+static int add_system_library(struct agent_options *options, struct error *error)
 {
     void *library = dlopen("libibverbs.so.1", RTLD_LAZY);
     struct link_map *map;
@@ -96,36 +96,36 @@ static uint64_t now_ms(void)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-static int watch(struct probes *probes, struct roster *roster, struct error *error)
+static int watch(struct uprobes *uprobes, struct agent_qp_table *table, struct error *error)
 {
     uint64_t due_ms = 0, lost = 0;
     int result = 0;
 
     while (!result && !stopping) {
         if (now_ms() >= due_ms) {
-            uint64_t lost_now = roster->turn ? lost : probes_lost(probes);
+            uint64_t lost_now = table->turn ? lost : uprobes_lost(uprobes);
 
             if (lost_now != lost)
                 fprintf(stderr, "rocesw-agent: warning: %" PRIu64 " calls were missed\n",
                         lost_now - lost);
             lost = lost_now;
-            roster_repeat(roster);
+            agent_qp_table_resend(table);
             due_ms = now_ms() + REPEAT_EVERY_MS;
         }
-        result = probes_poll(probes, (int)sub_floor(due_ms, now_ms()), error);
+        result = uprobes_poll(uprobes, (int)sub_floor(due_ms, now_ms()), error);
         fflush(stdout);
     }
     return result;
 }
 
-static int run(struct options *options)
+static int run(struct agent_options *options)
 {
-    static struct roster roster;
-    struct probes probes = {.take = roster_take, .context = &roster};
+    static struct agent_qp_table table;
+    struct uprobes uprobes = {.take = agent_qp_table_update, .context = &table};
     struct error error;
 
-    roster.quiet = options->quiet;
-    if (rocesw_client_open(&roster.client, options->switches, options->key_file, error.text,
+    table.quiet = options->quiet;
+    if (rocesw_client_open(&table.client, options->switches, options->key_file, error.text,
                            sizeof(error.text)))
         return fail(EXIT_USAGE, &error);
     signal(SIGTERM, on_signal);
@@ -134,15 +134,15 @@ static int run(struct options *options)
 
     int result = options->library_count ? 0 : add_system_library(options, &error);
     if (!result)
-        result = probes_open(&probes, options->paths, options->library_count, &error);
+        result = uprobes_open(&uprobes, options->paths, options->library_count, &error);
     if (!result) {
         hurry();
         for (unsigned i = 0; i < options->library_count; i++)
             fprintf(stderr, "rocesw-agent: watching %s\n", options->paths[i]);
-        result = watch(&probes, &roster, &error);
+        result = watch(&uprobes, &table, &error);
     }
-    probes_close(&probes);
-    rocesw_client_close(roster.client);
+    uprobes_close(&uprobes);
+    rocesw_client_close(table.client);
     return result ? fail(EXIT_FAILED, &error) : 0;
 }
 
@@ -157,7 +157,7 @@ int main(int argc, char **argv)
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    static struct options options;
+    static struct agent_options options;
     struct error error;
 
     for (int option; (option = getopt_long(argc, argv, "s:k:l:qVh", known, NULL)) != -1;) {

@@ -1,8 +1,8 @@
 agent_probes = custom_target(
-  input: 'probes.bpf.c', output: 'probes.bpf.elf', depend_files: 'event.h',
+  input: 'uprobes.bpf.c', output: 'probes.bpf.elf', depend_files: 'verbs_event.h',
   command: compile_bpf)
 agent_probes_object = custom_target(
-  input: ['probes_object.S', agent_probes], output: 'probes_object.o',
+  input: ['uprobes_object.S', agent_probes], output: 'probes_object.o',
   command: embed_bpf)
 
 # Only libibverbs' header is used: the agent watches the library, and calls nothing in it.
@@ -10,7 +10,7 @@ verbs_header = dependency('libibverbs', include_type: 'system').partial_dependen
   compile_args: true, includes: true)
 
 rocesw_agent = executable('rocesw-agent',
-  'main.c', 'probes.c', 'roster.c', 'symbols.c', 'verbs.c', agent_probes_object,
+  'main.c', 'uprobes.c', 'qp_table.c', 'symbols.c', 'verbs.c', agent_probes_object,
   dependencies: [config, forecast_client, libbpf, verbs_header, dependency('dl'),
                  dependency('libelf', include_type: 'system')],
   install: true)

@@ -8,8 +8,8 @@
 #include <infiniband/verbs.h>
 
 #include "lib/config/codecs.h"
-#include "lib/config/text.h"
 #include "lib/forecast/datagram.h"
+#include "lib/text.h"
 
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
 
@@ -20,7 +20,7 @@ _Static_assert(END_OF(struct ibv_qp, qp_type) == VERBS_QP_BYTES &&
                    END_OF(struct ibv_qp_attr, ah_attr) == VERBS_ATTR_BYTES,
                "what the probes copy");
 
-static struct ibv_qp_attr attributes_of(const struct event *event)
+static struct ibv_qp_attr attributes_of(const struct verbs_event *event)
 {
     struct ibv_qp_attr attr = {0};
 
@@ -28,7 +28,7 @@ static struct ibv_qp_attr attributes_of(const struct event *event)
     return attr;
 }
 
-bool verbs_disconnects(const struct event *event)
+bool verbs_disconnects(const struct verbs_event *event)
 {
     enum ibv_qp_state state = attributes_of(event).qp_state;
 
@@ -72,7 +72,7 @@ static int find_local(const char *device, const struct ibv_ah_attr *path, struct
     return result;
 }
 
-int verbs_connects(const struct event *event, struct forecast_qp *qp, struct error *error)
+int verbs_connects(const struct verbs_event *event, struct forecast_qp *qp, struct error *error)
 {
     const uint32_t needed = IBV_QP_AV | IBV_QP_DEST_QPN;
     const struct ibv_qp_attr attr = attributes_of(event);

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "lib/forecast/forecast.h"
-#include "tools/agent/event.h"
+#include "tools/agent/verbs_event.h"
 
 /* True if the QP can send no more. */
-bool verbs_disconnects(const struct event *event);
+bool verbs_disconnects(const struct verbs_event *event);
 
 /* Returns 1 and fills `qp` if the call gives a QP its RoCEv2 peer; else 0, or a negative errno. */
-int verbs_connects(const struct event *event, struct forecast_qp *qp, struct error *error);
+int verbs_connects(const struct verbs_event *event, struct forecast_qp *qp, struct error *error);

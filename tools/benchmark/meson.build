@@ -1,6 +1,6 @@
 # What tools/bench runs besides the switch. They are not installed.
-bench_frames = declare_dependency(sources: 'frames.c',
+bench_frames = declare_dependency(sources: 'frame_loop.c',
   dependencies: [base, dependency('libpcap', include_type: 'system')])
 
-executable('rocesw-stopwatch', 'stopwatch.c', dependencies: [bench_frames, io])
-executable('rocesw-treadmill', 'treadmill.c', dependencies: [bench_frames, dataplane])
+executable('rocesw-latency', 'latency.c', dependencies: [bench_frames, io])
+executable('rocesw-icount', 'icount.c', dependencies: [bench_frames, dataplane])

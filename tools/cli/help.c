@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "lib/config/ini.h"
-#include "lib/config/text.h"
-#include "tools/cli/keys.h"
+#include "lib/text.h"
+#include "tools/cli/command_keys.h"
 #include "tools/cli/options.h"
 
 #define ENTRY "  %-24s  %s\n"
@@ -57,9 +57,9 @@ int help_print(const char *const *words, size_t count, bool all, struct error *e
         printf(ENTRY, command_usage(command).text, command->help);
         printed++;
         if (id == COMMAND_FORECAST_LOAD && count > 1) /* a line of its file has the same keys */
-            keys_visit(COMMAND_FORECAST_ADD, print_key, NULL);
+            command_keys_visit(COMMAND_FORECAST_ADD, print_key, NULL);
         if (all || count >= command_word_count(command))
-            keys_visit(id, print_key, NULL);
+            command_keys_visit(id, print_key, NULL);
     }
     if (!count) {
         for (const struct shell_word *word = shell_words; word->word; word++)

@@ -3,15 +3,15 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/cli/complete.h"
-#include "tools/cli/script.h"
-#include "tools/cli/session.h"
-#include "tools/cli/shell.h"
+#include "tools/cli/client.h"
+#include "tools/cli/shell/complete.h"
+#include "tools/cli/shell/script.h"
+#include "tools/cli/shell/shell.h"
 
 int main(int argc, char **argv)
 {
     struct invocation invocation = {.options.timeout_ms = DEFAULT_TIMEOUT_S * 1000};
-    const struct options *options = &invocation.options;
+    const struct client_options *options = &invocation.options;
     struct error error;
 
     /* Characters only: numbers keep their decimal point. */
@@ -26,8 +26,8 @@ int main(int argc, char **argv)
     int result = options_parse((const char *const *)argv + 1, argc ? (size_t)argc - 1 : 0,
                                &invocation, &error);
     if (result)
-        return session_report(result, &error);
+        return client_report_error(result, &error);
     if (!invocation.count && !options->help && !options->version)
         return shell_run(options);
-    return script_run_command(&(struct script){.options = options}, &invocation);
+    return script_run_command(&(struct shell_script){.options = options}, &invocation);
 }

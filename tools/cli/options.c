@@ -4,7 +4,7 @@
 #include <getopt.h>
 #include <string.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 #define TEXT_OF(number) #number
@@ -59,7 +59,7 @@ static int parse_timeout(const char *text, uint64_t *timeout_ms, struct error *e
     return 0;
 }
 
-static int take_option(int option, const char *argument, struct options *options,
+static int take_option(int option, const char *argument, struct client_options *options,
                        struct error *error)
 {
     switch (option) {

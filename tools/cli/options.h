@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
+#include "lib/api/ipc.h"
 #include "lib/error.h"
-#include "lib/ipc.h"
 
 #define SOCKET_FOLDER "/run/rocesw"
 #define MAX_SOCKETS 256
@@ -18,7 +18,7 @@ extern const struct cli_option {
     const char *help;
 } cli_options[];
 
-struct options {
+struct client_options {
     const char *socket;               /* the last of `sockets`, or null */
     const char *sockets[MAX_SOCKETS]; /* for `tune` */
     size_t socket_count;
@@ -32,7 +32,7 @@ struct options {
 
 /* These point into the arguments. */
 struct invocation {
-    struct options options;
+    struct client_options options;
     size_t count;
     const char *words[IPC_MAX_WORDS];
 };

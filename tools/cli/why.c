@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "lib/config/ini.h"
-#include "lib/config/text.h"
-#include "tools/cli/cell.h"
-#include "tools/cli/session.h"
-#include "tools/lab/report/digest.h"
+#include "lib/text.h"
+#include "tools/cli/client.h"
+#include "tools/common/cell.h"
+#include "tools/lab/report/report_data.h"
 
 #define WINDOW_US 250000
 #define MOST_SENDERS 8
@@ -187,20 +187,20 @@ static void say_why(const json_t *why)
 
 int why_run(const struct invocation *invocation, struct error *error)
 {
-    const struct options *options = &invocation->options;
+    const struct client_options *options = &invocation->options;
     json_t *reply;
 
     /* Rates run from one request to the next. */
-    int result = session_call(options, invocation->words, invocation->count, NULL, &reply, error);
+    int result = client_call(options, invocation->words, invocation->count, NULL, &reply, error);
     json_decref(reply);
     if (result)
         return result;
     if (usleep(WINDOW_US))
         return error_set(error, EINTR, "interrupted");
 
-    result = session_call(options, invocation->words, invocation->count, NULL, &reply, error);
+    result = client_call(options, invocation->words, invocation->count, NULL, &reply, error);
     if (!result && options->json)
-        result = session_print_json(reply, error);
+        result = client_print_json(reply, error);
     else if (!result)
         say_why(json_object_get(reply, "why"));
     json_decref(reply);

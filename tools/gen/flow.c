@@ -5,16 +5,16 @@
 static void on_completed(struct host_qp *qp, uint64_t cookie, tick_t now)
 {
     (void)cookie;
-    ((struct flow *)host_qp_owner(qp))->completed_at = now;
+    ((struct gen_flow *)host_qp_owner(qp))->completed_at = now;
 }
 
-const struct host_callbacks flow_callbacks = {.completed = on_completed};
+const struct host_callbacks gen_flow_callbacks = {.completed = on_completed};
 
-int flow_connect(struct flow *flow, struct host *const hosts[2],
-                 const struct mac_address *const next_hops[2], struct random *random,
-                 struct error *error)
+int gen_flow_connect(struct gen_flow *flow, struct host *const hosts[2],
+                     const struct mac_address *const next_hops[2], struct random *random,
+                     struct error *error)
 {
-    const struct traffic_plan *traffic = flow->plan->traffic;
+    const struct gen_traffic_config *traffic = flow->config->traffic;
     struct host_path path = {
         .next_hop = *next_hops[0],
         .dscp = (uint8_t)traffic->dscp,
@@ -32,18 +32,18 @@ int flow_connect(struct flow *flow, struct host *const hosts[2],
         result = host_qp_pair(hosts, &path, next_hops[1], flow, flow->qps[i], error);
     }
     if (result)
-        flow_release(flow);
+        gen_flow_release(flow);
     return result;
 }
 
-void flow_release(struct flow *flow)
+void gen_flow_release(struct gen_flow *flow)
 {
     free(flow->qps);
     flow->qps = NULL;
 }
 
 /* Everything is posted at once: a shallow queue of messages would act as a window. */
-static int post_share(const struct traffic_plan *traffic, struct host_qp *qp, uint64_t bytes,
+static int post_share(const struct gen_traffic_config *traffic, struct host_qp *qp, uint64_t bytes,
                       tick_t now, struct error *error)
 {
     uint64_t whole = traffic->bytes ? bytes / traffic->message_bytes : HOST_MAX_REPEATS;
@@ -54,9 +54,9 @@ static int post_share(const struct traffic_plan *traffic, struct host_qp *qp, ui
     return result || !rest.bytes ? result : host_qp_post(qp, &rest, now, error);
 }
 
-int flow_start(struct flow *flow, tick_t now, struct error *error)
+int gen_flow_start(struct gen_flow *flow, tick_t now, struct error *error)
 {
-    const struct traffic_plan *traffic = flow->plan->traffic;
+    const struct gen_traffic_config *traffic = flow->config->traffic;
     int result = 0;
 
     flow->state = FLOW_SENDING;
@@ -69,16 +69,16 @@ int flow_start(struct flow *flow, tick_t now, struct error *error)
     return result;
 }
 
-static void measure(struct flow *flow, tick_t at)
+static void measure(struct gen_flow *flow, tick_t at)
 {
     struct host_qp_counters counters = {0};
 
-    flow_add_counters(flow, &counters);
+    gen_flow_add_counters(flow, &counters);
     flow->measured_at = at;
     flow->measured_bytes = counters.delivered_bytes;
 }
 
-void flow_stop(struct flow *flow, tick_t now)
+void gen_flow_stop(struct gen_flow *flow, tick_t now)
 {
     if (flow->state == FLOW_WAITING)
         flow->state = FLOW_DONE;
@@ -86,48 +86,48 @@ void flow_stop(struct flow *flow, tick_t now)
         return;
     measure(flow, now);
     flow->state = FLOW_STOPPED;
-    for (uint64_t i = 0; i < flow->plan->traffic->qps; i++)
+    for (uint64_t i = 0; i < flow->config->traffic->qps; i++)
         host_qp_stop(flow->qps[i][0]);
 }
 
-void flow_settle(struct flow *flow, bool rest_is_lost)
+void gen_flow_close_if_drained(struct gen_flow *flow, bool rest_is_lost)
 {
     struct host_qp_counters counters = {0};
 
     if (flow->state != FLOW_STOPPED)
         return;
-    flow_add_counters(flow, &counters);
+    gen_flow_add_counters(flow, &counters);
     if (!rest_is_lost && counters.data_received < counters.data_sent)
         return;
-    flow->state = flow_lost_a_qp(flow) || (counters.data_sent && !counters.data_received)
+    flow->state = gen_flow_has_failed_qp(flow) || (counters.data_sent && !counters.data_received)
                       ? FLOW_FAILED
                       : FLOW_DONE;
 }
 
-bool flow_lost_a_qp(const struct flow *flow)
+bool gen_flow_has_failed_qp(const struct gen_flow *flow)
 {
-    for (uint64_t i = 0; i < flow->plan->traffic->qps; i++)
+    for (uint64_t i = 0; i < flow->config->traffic->qps; i++)
         if (host_qp_state(flow->qps[i][0]) == HOST_QP_FAILED)
             return true;
     return false;
 }
 
-void flow_review(struct flow *flow, tick_t now)
+void gen_flow_update_state(struct gen_flow *flow, tick_t now)
 {
     if (flow->state != FLOW_SENDING)
         return;
-    for (uint64_t i = 0; i < flow->plan->traffic->qps; i++)
+    for (uint64_t i = 0; i < flow->config->traffic->qps; i++)
         if (host_qp_state(flow->qps[i][0]) == HOST_QP_BUSY)
             return;
-    flow->completed = !flow_lost_a_qp(flow);
+    flow->completed = !gen_flow_has_failed_qp(flow);
     measure(flow, flow->completed ? flow->completed_at : now);
     flow->state = flow->completed ? FLOW_DONE : FLOW_FAILED;
 }
 
 /* Data goes one way, so each counter but `marks` moves at one end only. */
-void flow_add_counters(const struct flow *flow, struct host_qp_counters *sum)
+void gen_flow_add_counters(const struct gen_flow *flow, struct host_qp_counters *sum)
 {
-    for (uint64_t i = 0; flow->qps && i < flow->plan->traffic->qps; i++) {
+    for (uint64_t i = 0; flow->qps && i < flow->config->traffic->qps; i++) {
         const struct host_qp_counters *sender = host_qp_counters(flow->qps[i][0]);
         const struct host_qp_counters *receiver = host_qp_counters(flow->qps[i][1]);
 

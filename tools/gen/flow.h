@@ -1,9 +1,9 @@
 /* A flow while it runs: the QPs from one host to another, and how far they have come. */
 #pragma once
 
-#include "tools/gen/plan.h"
+#include "tools/gen/config.h"
 
-enum flow_state {
+enum gen_flow_state {
     FLOW_WAITING,
     FLOW_SENDING,
     FLOW_STOPPED, /* cut short, perhaps with frames in flight */
@@ -11,9 +11,9 @@ enum flow_state {
     FLOW_FAILED,
 };
 
-struct flow {
-    const struct flow_plan *plan;
-    enum flow_state state;
+struct gen_flow {
+    const struct gen_flow_config *config;
+    enum gen_flow_state state;
     struct host_qp *(*qps)[2]; /* the sender's and the receiver's; null until connected */
     tick_t started_at;
     tick_t completed_at; /* the latest message's last ACK */
@@ -23,32 +23,32 @@ struct flow {
     bool completed; /* all its bytes are acknowledged */
 };
 
-extern const struct host_callbacks flow_callbacks;
+extern const struct host_callbacks gen_flow_callbacks;
 
 /* `next_hops` are those of the sender and of the receiver. The hosts own the QPs. */
-int flow_connect(struct flow *flow, struct host *const hosts[2],
-                 const struct mac_address *const next_hops[2], struct random *random,
-                 struct error *error);
-void flow_release(struct flow *flow);
+int gen_flow_connect(struct gen_flow *flow, struct host *const hosts[2],
+                     const struct mac_address *const next_hops[2], struct random *random,
+                     struct error *error);
+void gen_flow_release(struct gen_flow *flow);
 
-int flow_start(struct flow *flow, tick_t now, struct error *error);
+int gen_flow_start(struct gen_flow *flow, tick_t now, struct error *error);
 
 /* Sends nothing more: under heavy loss, go-back-N could take longer to finish than the run. */
-void flow_stop(struct flow *flow, tick_t now);
+void gen_flow_stop(struct gen_flow *flow, tick_t now);
 
 /* Closes a stopped flow once all its frames are in; with `rest_is_lost`, in any case. */
-void flow_settle(struct flow *flow, bool rest_is_lost);
+void gen_flow_close_if_drained(struct gen_flow *flow, bool rest_is_lost);
 
 /* Whether any of its QPs ran out of retries. */
-bool flow_lost_a_qp(const struct flow *flow);
+bool gen_flow_has_failed_qp(const struct gen_flow *flow);
 
 /* Notices that a flow has finished or failed. */
-void flow_review(struct flow *flow, tick_t now);
+void gen_flow_update_state(struct gen_flow *flow, tick_t now);
 
 /* The sender's counters of sending and the receiver's of receiving, added to `sum`. */
-void flow_add_counters(const struct flow *flow, struct host_qp_counters *sum);
+void gen_flow_add_counters(const struct gen_flow *flow, struct host_qp_counters *sum);
 
-static inline bool flow_is_over(const struct flow *flow)
+static inline bool gen_flow_is_over(const struct gen_flow *flow)
 {
     return flow->state >= FLOW_DONE;
 }

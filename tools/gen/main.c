@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "tools/cli/table.h"
+#include "tools/common/table.h"
 #include "tools/gen/options.h"
-#include "tools/gen/recording.h"
+#include "tools/gen/pcap_output.h"
 #include "tools/gen/report.h"
 
 static void say(void *context, const char *text)
@@ -32,17 +32,17 @@ static int print(json_t *result, bool as_json, struct error *error)
     return status;
 }
 
-static int print_report(const struct run *run, bool as_json, struct error *error)
+static int print_report(const struct gen_run *run, bool as_json, struct error *error)
 {
-    json_t *report = report_of_run(run);
-    json_t *shown = as_json || !report ? json_incref(report) : report_digest(report);
+    json_t *report = gen_report_run(run);
+    json_t *shown = as_json || !report ? json_incref(report) : gen_report_brief(report);
 
     json_decref(report);
     return print(shown, as_json, error);
 }
 
 /* A signal is a fair way to end a timed run, but not one that had bytes left to send. */
-static int verdict(const struct run *run, struct error *error)
+static int verdict(const struct gen_run *run, struct error *error)
 {
     if (run->outcome == RUN_FAILED) {
         *error = run->diagnosis;
@@ -52,42 +52,42 @@ static int verdict(const struct run *run, struct error *error)
         return 0;
     if (run->started_at == TICK_NEVER)
         return error_set(error, EINTR, "interrupted before any traffic");
-    for (size_t i = 0; i < run->plan->flow_count; i++)
-        if (!run->plan->flows[i].traffic->duration && !run->flows[i].completed)
+    for (size_t i = 0; i < run->config->flow_count; i++)
+        if (!run->config->flows[i].traffic->duration && !run->flows[i].completed)
             return error_set(error, EINTR, "interrupted before every flow had finished");
     return 0;
 }
 
-static int generate(const struct plan *plan, bool as_json, struct error *error)
+static int generate(const struct gen_config *config, bool as_json, struct error *error)
 {
-    static struct run run;
+    static struct gen_run run;
 
-    run_block_signals();
+    gen_run_block_signals();
 
-    int result = run_open(&run, plan, &notifier, error);
+    int result = gen_run_open(&run, config, &notifier, error);
     if (!result)
-        result = run_execute(&run, error);
+        result = gen_run_execute(&run, error);
     /* People need no tables of zeros, but scripts get their JSON in any case. */
     if (!result && (as_json || run.started_at != TICK_NEVER))
         result = print_report(&run, as_json, error);
     if (!result)
         result = verdict(&run, error);
-    run_close(&run);
+    gen_run_close(&run);
     return result;
 }
 
-static int write_pcap(const struct plan *plan, bool as_json, struct error *error)
+static int write_pcap(const struct gen_config *config, bool as_json, struct error *error)
 {
-    struct recording made;
-    int result = recording_write(plan, &made, error);
+    struct pcap_output_stats made;
+    int result = pcap_output_write(config, &made, error);
 
     if (!result && made.cut_short)
         notify(&notifier, "the traffic has more than %llu frames; --pcap-frames raises the limit",
                (unsigned long long)made.frames);
-    if (result || !strcmp(plan->run.pcap, "-"))
+    if (result || !strcmp(config->run.pcap, "-"))
         return result;
 
-    json_t *report = report_of_plan(plan);
+    json_t *report = gen_report_config(config);
     json_object_set_new(report, "pcap",
                         json_pack("{sI sI si}", "packets", (json_int_t)made.frames, "total_bytes",
                                   (json_int_t)made.bytes, "longest_frame_bytes",
@@ -95,11 +95,11 @@ static int write_pcap(const struct plan *plan, bool as_json, struct error *error
     return print(report, as_json, error);
 }
 
-static int obey(char **arguments, struct plan *plan, struct error *error)
+static int obey(char **arguments, struct gen_config *config, struct error *error)
 {
     struct gen_options options = {0};
 
-    if (gen_options_parse(arguments, &options, &plan->ini, error))
+    if (gen_options_parse(arguments, &options, &config->ini, error))
         return EXIT_USAGE;
     if (options.help) {
         gen_print_help(stdout);
@@ -109,21 +109,22 @@ static int obey(char **arguments, struct plan *plan, struct error *error)
         puts("rocesw-gen " ROCESW_VERSION);
         return 0;
     }
-    if (plan_make(plan, error))
+    if (gen_config_build(config, error))
         return EXIT_USAGE;
     if (options.check)
-        return print(report_of_plan(plan), options.json, error) ? EXIT_FAILED : 0;
-    return (plan->run.pcap ? write_pcap : generate)(plan, options.json, error) ? EXIT_FAILED : 0;
+        return print(gen_report_config(config), options.json, error) ? EXIT_FAILED : 0;
+    return (config->run.pcap ? write_pcap : generate)(config, options.json, error) ? EXIT_FAILED
+                                                                                   : 0;
 }
 
 int main(int argc, char **argv)
 {
-    static struct plan plan;
+    static struct gen_config config;
     struct error error;
-    int status = obey(argv + (argc > 0), &plan, &error);
+    int status = obey(argv + (argc > 0), &config, &error);
 
     if (status)
         say(NULL, error.text);
-    plan_release(&plan);
+    gen_config_release(&config);
     return status;
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 #include "tools/gen/schema.h"
 
@@ -20,7 +20,7 @@ enum stage {
     STAGES,
 };
 
-struct reader {
+struct argument_reader {
     char **next;
     enum stage stage;
     unsigned port_count;
@@ -59,7 +59,7 @@ static int set_key(struct ini *ini, const char *section, const char *key, const 
     return result;
 }
 
-static int add_port(struct reader *reader, const char *port, struct error *error)
+static int add_port(struct argument_reader *reader, const char *port, struct error *error)
 {
     bool is_device = strpbrk(port, ",:") || !strncmp(port, "net_", 4);
     struct ini_name section = {""};
@@ -69,7 +69,7 @@ static int add_port(struct reader *reader, const char *port, struct error *error
 }
 
 /* The value is after '=' or in the next argument. */
-static int take_value(struct reader *reader, const char *flag, const char **value,
+static int take_value(struct argument_reader *reader, const char *flag, const char **value,
                       struct error *error)
 {
     if (!*value && *reader->next && strncmp(*reader->next, "--", 2))
@@ -80,7 +80,7 @@ static int take_value(struct reader *reader, const char *flag, const char **valu
     return -EINVAL;
 }
 
-static int read_setting(struct reader *reader, const struct gen_section_schema *section,
+static int read_setting(struct argument_reader *reader, const struct gen_section_schema *section,
                         const struct setting *setting, const char *flag, const char *value,
                         struct error *error)
 {
@@ -97,10 +97,10 @@ static int read_setting(struct reader *reader, const struct gen_section_schema *
     return set_key(reader->ini, section->name, setting->key, value, error);
 }
 
-static int read_setting_flag(struct reader *reader, const char *flag, const char *value,
+static int read_setting_flag(struct argument_reader *reader, const char *flag, const char *value,
                              struct error *error)
 {
-    struct nearest nearest = {.word = flag};
+    struct nearest_word nearest = {.word = flag};
     struct ini_name names[2]; /* the nearest so far, and the next to try */
 
     for (const struct gen_section_schema *section = gen_sections;
@@ -131,7 +131,7 @@ static bool *action_of(struct gen_options *options, const char *flag)
     return strcmp(flag, "--check") ? NULL : &options->check;
 }
 
-static int read_flag(struct reader *reader, const char *argument, struct error *error)
+static int read_flag(struct argument_reader *reader, const char *argument, struct error *error)
 {
     const char *equals = strchr(argument, '=');
     const char *value = equals ? equals + 1 : NULL;
@@ -164,7 +164,7 @@ int gen_options_parse(char **arguments, struct gen_options *options, struct ini 
     int result = 0;
 
     for (enum stage stage = 0; stage < STAGES && !result; stage++) {
-        struct reader reader = {arguments, stage, .options = options, .ini = ini};
+        struct argument_reader reader = {arguments, stage, .options = options, .ini = ini};
 
         while (*reader.next && !result) {
             const char *argument = *reader.next++;

@@ -4,16 +4,16 @@
 #include <strings.h>
 
 #include "lib/config/codecs.h"
-#include "lib/config/text.h"
-#include "tools/gen/plan.h"
+#include "lib/text.h"
+#include "tools/gen/config.h"
 
-struct group {
+struct host_set {
     unsigned count;
-    unsigned members[PLAN_MAX_HOSTS];
+    unsigned members[GEN_MAX_HOSTS];
     uint64_t mask;
 };
 
-static void join(struct group *group, unsigned host)
+static void join(struct host_set *group, unsigned host)
 {
     if (!(group->mask >> host & 1))
         group->members[group->count++] = host;
@@ -21,50 +21,50 @@ static void join(struct group *group, unsigned host)
 }
 
 /* Adds the hosts from `first` up to `end`, but for those in `except`. */
-static void join_range(struct group *group, unsigned first, unsigned end, uint64_t except)
+static void join_range(struct host_set *group, unsigned first, unsigned end, uint64_t except)
 {
     for (unsigned host = first; host < end; host++)
         if (!(except >> host & 1))
             join(group, host);
 }
 
-static int join_named(const struct plan *plan, const char *name, struct group *group,
+static int join_named(const struct gen_config *config, const char *name, struct host_set *group,
                       struct error *error)
 {
-    struct nearest nearest = {.word = name};
+    struct nearest_word nearest = {.word = name};
 
     if (!strcasecmp(name, "all")) {
-        join_range(group, 0, plan->host_count, 0);
+        join_range(group, 0, config->host_count, 0);
         return 0;
     }
-    for (unsigned host = 0; host < plan->host_count; host++) {
-        if (!strcasecmp(name, plan->hosts[host].name)) {
+    for (unsigned host = 0; host < config->host_count; host++) {
+        if (!strcasecmp(name, config->hosts[host].name)) {
             join(group, host);
             return 0;
         }
-        nearest_offer(&nearest, plan->hosts[host].name);
+        nearest_offer(&nearest, config->hosts[host].name);
     }
     error_set(error, EINVAL, "there is no host '%.64s'", name);
     nearest_suggest(&nearest, error);
     return -EINVAL;
 }
 
-static int read_group(const struct plan *plan, const char *list, struct group *group,
+static int read_group(const struct gen_config *config, const char *list, struct host_set *group,
                       struct error *error)
 {
     struct ini_name name;
     int result = 0;
 
     while (list && !result && list_next(&list, &name))
-        result = join_named(plan, name.text, group, error);
+        result = join_named(config, name.text, group, error);
     return result;
 }
 
 /* Fills in whichever group the user left out. */
-static void complete_groups(const struct plan *plan, enum pattern pattern, struct group *senders,
-                            struct group *receivers)
+static void complete_groups(const struct gen_config *config, enum gen_pattern pattern,
+                            struct host_set *senders, struct host_set *receivers)
 {
-    unsigned count = plan->host_count;
+    unsigned count = config->host_count;
 
     if (pattern == PATTERN_PERMUTATION) {
         if (!senders->count && !receivers->count)
@@ -85,7 +85,7 @@ static void complete_groups(const struct plan *plan, enum pattern pattern, struc
         join_range(senders, 0, count, receivers->mask);
 }
 
-static int check_reach(const struct host_plan *from, const struct host_plan *to,
+static int check_reach(const struct gen_host_config *from, const struct gen_host_config *to,
                        struct error *error)
 {
     const struct ip_address *ask;
@@ -95,7 +95,7 @@ static int check_reach(const struct host_plan *from, const struct host_plan *to,
     if (from->spec.address.version != to->spec.address.version)
         return error_set(error, EINVAL, "hosts %s and %s differ in IP version", from->name,
                          to->name);
-    if (!plan_next_hop(from, to, &ask) && !ask->version)
+    if (!gen_config_next_hop(from, to, &ask) && !ask->version)
         return error_set(error, EINVAL,
                          "host %s (%s) needs a gateway or a gateway_mac to reach host %s (%s)",
                          from->name, prefix_text(&from->address).text, to->name,
@@ -103,28 +103,29 @@ static int check_reach(const struct host_plan *from, const struct host_plan *to,
     return 0;
 }
 
-static int add_flow(struct plan *plan, const struct traffic_plan *traffic, unsigned from,
-                    unsigned to, struct error *error)
+static int add_flow(struct gen_config *config, const struct gen_traffic_config *traffic,
+                    unsigned from, unsigned to, struct error *error)
 {
     const struct ip_address *ask;
 
-    if (plan->run.pcap && !plan_next_hop(&plan->hosts[from], &plan->hosts[to], &ask) &&
-        plan->hosts[from].spec.address.version == plan->hosts[to].spec.address.version)
+    if (config->run.pcap && !gen_config_next_hop(&config->hosts[from], &config->hosts[to], &ask) &&
+        config->hosts[from].spec.address.version == config->hosts[to].spec.address.version)
         return error_set(error, EINVAL,
                          "host %s needs a gateway_mac to reach host %s, since a file cannot ask",
-                         plan->hosts[from].name, plan->hosts[to].name);
-    if (check_reach(&plan->hosts[from], &plan->hosts[to], error) ||
-        (!plan->run.pcap && check_reach(&plan->hosts[to], &plan->hosts[from], error)))
+                         config->hosts[from].name, config->hosts[to].name);
+    if (check_reach(&config->hosts[from], &config->hosts[to], error) ||
+        (!config->run.pcap && check_reach(&config->hosts[to], &config->hosts[from], error)))
         return -EINVAL;
-    plan->qp_count += traffic->qps;
-    if (plan->qp_count > PLAN_MAX_QPS)
-        return error_set(error, E2BIG, "the flows have more than %d QPs in all", PLAN_MAX_QPS);
-    plan->flows[plan->flow_count++] = (struct flow_plan){traffic, {from, to}};
+    config->qp_count += traffic->qps;
+    if (config->qp_count > GEN_MAX_QPS)
+        return error_set(error, E2BIG, "the flows have more than %d QPs in all", GEN_MAX_QPS);
+    config->flows[config->flow_count++] = (struct gen_flow_config){traffic, {from, to}};
     return 0;
 }
 
 /* Shuffles until nobody is paired with itself: with two or more, every third try or so. */
-static void shuffle(struct random *random, const struct group *senders, struct group *receivers)
+static void shuffle(struct random *random, const struct host_set *senders,
+                    struct host_set *receivers)
 {
     for (bool clash = true; clash;) {
         clash = false;
@@ -140,8 +141,9 @@ static void shuffle(struct random *random, const struct group *senders, struct g
     }
 }
 
-static int pair_up(struct plan *plan, const struct traffic_plan *traffic,
-                   const struct group *senders, const struct group *receivers, struct error *error)
+static int pair_up(struct gen_config *config, const struct gen_traffic_config *traffic,
+                   const struct host_set *senders, const struct host_set *receivers,
+                   struct error *error)
 {
     int result = 0;
 
@@ -149,40 +151,43 @@ static int pair_up(struct plan *plan, const struct traffic_plan *traffic,
         unsigned from = senders->members[i];
 
         if (traffic->pattern != PATTERN_INCAST) {
-            result = add_flow(plan, traffic, from, receivers->members[i % receivers->count], error);
+            result =
+                add_flow(config, traffic, from, receivers->members[i % receivers->count], error);
             continue;
         }
         for (unsigned j = 0; j < receivers->count && !result; j++)
             if (from != receivers->members[j] || senders->count * receivers->count == 1)
-                result = add_flow(plan, traffic, from, receivers->members[j], error);
+                result = add_flow(config, traffic, from, receivers->members[j], error);
     }
     return result;
 }
 
-int plan_add_flows(struct plan *plan, const struct traffic_plan *traffic, struct error *error)
+int gen_config_add_flows(struct gen_config *config, const struct gen_traffic_config *traffic,
+                         struct error *error)
 {
-    struct group senders = {0};
-    struct group receivers = {0};
+    struct host_set senders = {0};
+    struct host_set receivers = {0};
 
-    if (read_group(plan, traffic->senders, &senders, error) ||
-        read_group(plan, traffic->receivers, &receivers, error))
+    if (read_group(config, traffic->senders, &senders, error) ||
+        read_group(config, traffic->receivers, &receivers, error))
         return -EINVAL;
     if (traffic->pattern == PATTERN_NONE)
         return 0;
-    complete_groups(plan, traffic->pattern, &senders, &receivers);
+    complete_groups(config, traffic->pattern, &senders, &receivers);
     if (!senders.count || !receivers.count)
         return error_set(error, EINVAL, "no host is left to %s; traffic needs two hosts or more",
                          senders.count ? "receive" : "send");
     if (traffic->pattern == PATTERN_PERMUTATION) {
         if (senders.count != receivers.count)
             return error_set(error, EINVAL, "a permutation needs as many senders as receivers");
-        shuffle(&plan->random, &senders, &receivers);
+        shuffle(&config->random, &senders, &receivers);
     }
 
-    struct flow_plan *flows = reallocarray(
-        plan->flows, plan->flow_count + (size_t)senders.count * receivers.count, sizeof(*flows));
+    struct gen_flow_config *flows =
+        reallocarray(config->flows, config->flow_count + (size_t)senders.count * receivers.count,
+                     sizeof(*flows));
     if (!flows)
         return error_no_memory(error);
-    plan->flows = flows;
-    return pair_up(plan, traffic, &senders, &receivers, error);
+    config->flows = flows;
+    return pair_up(config, traffic, &senders, &receivers, error);
 }

@@ -10,71 +10,71 @@
 #define LAST_FRAMES_TICKS (10 * TICKS_PER_MS)
 #define INTERRUPT_GRACE_TICKS TICKS_PER_S
 
-static void enter(struct run *run, enum run_phase phase, tick_t now)
+static void enter(struct gen_run *run, enum gen_run_phase phase, tick_t now)
 {
     run->phase = phase;
     run->phase_at = now;
     run->ended_at = now;
 }
 
-static void stop_flows(struct run *run, tick_t now)
+static void stop_flows(struct gen_run *run, tick_t now)
 {
-    for (size_t i = 0; run->phase == RUN_SENDING && i < run->plan->flow_count; i++) {
-        flow_review(&run->flows[i], now);
-        flow_stop(&run->flows[i], now);
+    for (size_t i = 0; run->phase == RUN_SENDING && i < run->config->flow_count; i++) {
+        gen_flow_update_state(&run->flows[i], now);
+        gen_flow_stop(&run->flows[i], now);
     }
 }
 
 /* `diagnosis` has been written. */
-static void fail(struct run *run, tick_t now)
+static void fail(struct gen_run *run, tick_t now)
 {
     stop_flows(run, now);
     run->outcome = RUN_FAILED;
     enter(run, RUN_OVER, now);
 }
 
-const struct mac_address *run_next_hop(const struct run *run, unsigned from, unsigned to,
-                                       const struct ip_address **ask)
+const struct mac_address *gen_run_next_hop(const struct gen_run *run, unsigned from, unsigned to,
+                                           const struct ip_address **ask)
 {
     const struct mac_address *given =
-        plan_next_hop(&run->plan->hosts[from], &run->plan->hosts[to], ask);
+        gen_config_next_hop(&run->config->hosts[from], &run->config->hosts[to], ask);
 
-    return given ? given : host_neighbor(run->stations[from].host, *ask);
+    return given ? given : host_neighbor(run->ports[from].host, *ask);
 }
 
-static void await_links(struct run *run, tick_t now)
+static void await_links(struct gen_run *run, tick_t now)
 {
-    for (unsigned i = 0; i < run->plan->host_count; i++) {
-        if (!atomic_load(&run->stations[i].link_up)) {
+    for (unsigned i = 0; i < run->config->host_count; i++) {
+        if (!atomic_load(&run->ports[i].link_up)) {
             run->phase_at = now;
             return;
         }
     }
-    if (now - run->phase_at < run->plan->run.settle)
+    if (now - run->phase_at < run->config->run.settle)
         return;
-    for (unsigned i = 0; i < run->plan->host_count; i++)
-        host_announce(run->stations[i].host);
+    for (unsigned i = 0; i < run->config->host_count; i++)
+        host_announce(run->ports[i].host);
     enter(run, RUN_ANNOUNCING, now);
 }
 
 /* Returns how many next hops are unknown, or a negative errno. With `ask`, asks for each once. */
-static int resolve(struct run *run, bool ask)
+static int resolve(struct gen_run *run, bool ask)
 {
-    uint64_t asked[PLAN_MAX_HOSTS] = {0}; /* a bit for each peer; a host's own for its gateway */
+    uint64_t asked[GEN_MAX_HOSTS] = {0}; /* a bit for each peer; a host's own for its gateway */
     int unknown = 0;
 
-    for (size_t i = 0; i < 2 * run->plan->flow_count; i++) {
-        unsigned from = run->plan->flows[i / 2].ends[i % 2];
-        unsigned to = run->plan->flows[i / 2].ends[1 - i % 2];
+    for (size_t i = 0; i < 2 * run->config->flow_count; i++) {
+        unsigned from = run->config->flows[i / 2].ends[i % 2];
+        unsigned to = run->config->flows[i / 2].ends[1 - i % 2];
         const struct ip_address *address;
 
-        if (run_next_hop(run, from, to, &address))
+        if (gen_run_next_hop(run, from, to, &address))
             continue;
 
-        uint64_t bit = UINT64_C(1) << (address == &run->plan->hosts[from].gateway ? from : to);
+        uint64_t bit = UINT64_C(1) << (address == &run->config->hosts[from].gateway ? from : to);
         unknown++;
         if (ask && !(asked[from] & bit) &&
-            host_ask(run->stations[from].host, address, &run->diagnosis))
+            host_resolve(run->ports[from].host, address, &run->diagnosis))
             return -ENOMEM;
         asked[from] |= bit;
     }
@@ -82,57 +82,57 @@ static int resolve(struct run *run, bool ask)
 }
 
 /* A bridge that has passed every announcement on has learnt every MAC, and will flood no data. */
-static bool all_have_heard(const struct run *run, tick_t now)
+static bool all_have_heard(const struct gen_run *run, tick_t now)
 {
-    const struct plan *plan = run->plan;
+    const struct gen_config *config = run->config;
 
-    for (unsigned i = 0; i < plan->host_count; i++) {
+    for (unsigned i = 0; i < config->host_count; i++) {
         struct host_counters counters;
         uint64_t neighbors = 0;
 
-        for (unsigned other = 0; other < plan->host_count; other++)
-            neighbors += other != i && plan_on_link(&plan->hosts[i], &plan->hosts[other]);
-        host_read_counters(run->stations[i].host, now, &counters);
+        for (unsigned other = 0; other < config->host_count; other++)
+            neighbors += other != i && gen_config_on_link(&config->hosts[i], &config->hosts[other]);
+        host_read_counters(run->ports[i].host, now, &counters);
         if (counters.discovery_received < neighbors)
             return false;
     }
     return true;
 }
 
-static int connect_flows(struct run *run)
+static int connect_flows(struct gen_run *run)
 {
     int result = 0;
 
-    for (size_t i = 0; i < run->plan->flow_count && !result; i++) {
-        const unsigned *ends = run->plan->flows[i].ends;
+    for (size_t i = 0; i < run->config->flow_count && !result; i++) {
+        const unsigned *ends = run->config->flows[i].ends;
         const struct ip_address *unused;
-        struct host *hosts[2] = {run->stations[ends[0]].host, run->stations[ends[1]].host};
-        const struct mac_address *hops[2] = {run_next_hop(run, ends[0], ends[1], &unused),
-                                             run_next_hop(run, ends[1], ends[0], &unused)};
+        struct host *hosts[2] = {run->ports[ends[0]].host, run->ports[ends[1]].host};
+        const struct mac_address *hops[2] = {gen_run_next_hop(run, ends[0], ends[1], &unused),
+                                             gen_run_next_hop(run, ends[1], ends[0], &unused)};
 
-        result = flow_connect(&run->flows[i], hosts, hops, &run->random, &run->diagnosis);
+        result = gen_flow_connect(&run->flows[i], hosts, hops, &run->random, &run->diagnosis);
     }
     return result;
 }
 
-static void await_neighbors(struct run *run, tick_t now)
+static void await_neighbors(struct gen_run *run, tick_t now)
 {
-    bool ask = now >= run->ask_at;
+    bool ask = now >= run->resolve_at;
     int unknown = resolve(run, ask);
 
     if (ask)
-        run->ask_at = now + ASK_TICKS;
+        run->resolve_at = now + ASK_TICKS;
     if (unknown > 0) {
-        if (now - run->phase_at > run->plan->run.connect_timeout)
+        if (now - run->phase_at > run->config->run.connect_timeout)
             run->give_up_at = now;
     } else if (unknown == 0 && now - run->phase_at < HEARING_TICKS && !all_have_heard(run, now)) {
         return;
     } else if (unknown < 0 || connect_flows(run)) {
         fail(run, now);
     } else {
-        notify(run->notifier, "started: %u host%s, %zu flow%s", run->plan->host_count,
-               run->plan->host_count == 1 ? "" : "s", run->plan->flow_count,
-               run->plan->flow_count == 1 ? "" : "s");
+        notify(run->notifier, "started: %u host%s, %zu flow%s", run->config->host_count,
+               run->config->host_count == 1 ? "" : "s", run->config->flow_count,
+               run->config->flow_count == 1 ? "" : "s");
         enter(run, RUN_SENDING, now);
     }
 }
@@ -141,17 +141,17 @@ static void await_neighbors(struct run *run, tick_t now)
  * No ACK can be expected while the device at either end takes no frames, or the receiver's ACKs
  * are paused. A host sees only its own pauses, so it is told of the rest.
  */
-static void excuse_held_senders(struct run *run, tick_t now)
+static void excuse_held_senders(struct gen_run *run, tick_t now)
 {
     uint64_t held = 0;
 
-    for (size_t i = 0; i < run->plan->flow_count; i++) {
-        const struct flow_plan *flow = &run->plan->flows[i];
-        const struct station *sender = &run->stations[flow->ends[0]];
-        const struct station *receiver = &run->stations[flow->ends[1]];
-        uint64_t dscp = receiver->plan->spec.nic.ack_dscp;
+    for (size_t i = 0; i < run->config->flow_count; i++) {
+        const struct gen_flow_config *flow = &run->config->flows[i];
+        const struct gen_port *sender = &run->ports[flow->ends[0]];
+        const struct gen_port *receiver = &run->ports[flow->ends[1]];
+        uint64_t dscp = receiver->config->spec.nic.ack_dscp;
         unsigned priority =
-            run->plan->dscp_priority[dscp == SETTING_AUTO ? flow->traffic->dscp : dscp];
+            run->config->dscp_priority[dscp == SETTING_AUTO ? flow->traffic->dscp : dscp];
 
         if (run->flows[i].state == FLOW_SENDING &&
             (sender->held_count || receiver->held_count ||
@@ -159,13 +159,14 @@ static void excuse_held_senders(struct run *run, tick_t now)
             held |= UINT64_C(1) << flow->ends[0];
     }
     FOR_EACH_BIT (sender, held)
-        host_excuse(run->stations[sender].host, min_u64(now - run->steered_at, 2 * STEER_TICKS));
+        host_discount_stall(run->ports[sender].host,
+                            min_u64(now - run->advanced_at, 2 * STEER_TICKS));
 }
 
 /* When the flow is next to start or stop. */
-static tick_t flow_event_at(const struct run *run, const struct flow *flow)
+static tick_t flow_event_at(const struct gen_run *run, const struct gen_flow *flow)
 {
-    const struct traffic_plan *traffic = flow->plan->traffic;
+    const struct gen_traffic_config *traffic = flow->config->traffic;
 
     if (flow->state == FLOW_WAITING)
         return run->started_at + traffic->start;
@@ -175,17 +176,17 @@ static tick_t flow_event_at(const struct run *run, const struct flow *flow)
 }
 
 /* Sections that send nothing still keep the hosts answering for their duration. */
-static bool is_only_answering(const struct run *run, tick_t now)
+static bool is_only_answering(const struct gen_run *run, tick_t now)
 {
-    for (const struct traffic_plan *traffic = run->plan->traffic;
-         traffic < run->plan->traffic + run->plan->traffic_count; traffic++)
+    for (const struct gen_traffic_config *traffic = run->config->traffic;
+         traffic < run->config->traffic + run->config->traffic_count; traffic++)
         if (traffic->pattern == PATTERN_NONE &&
             now < run->started_at + traffic->start + traffic->duration)
             return run->outcome != RUN_INTERRUPTED;
     return false;
 }
 
-static tick_t steer_flows(struct run *run, tick_t now)
+static tick_t steer_flows(struct gen_run *run, tick_t now)
 {
     tick_t next = TICK_NEVER;
 
@@ -193,13 +194,13 @@ static tick_t steer_flows(struct run *run, tick_t now)
     excuse_held_senders(run, now);
 
     bool over = !is_only_answering(run, now);
-    for (struct flow *flow = run->flows; flow < run->flows + run->plan->flow_count; flow++) {
-        flow_review(flow, now);
-        flow_settle(flow, false);
+    for (struct gen_flow *flow = run->flows; flow < run->flows + run->config->flow_count; flow++) {
+        gen_flow_update_state(flow, now);
+        gen_flow_close_if_drained(flow, false);
         if (now >= flow_event_at(run, flow)) {
             if (flow->state != FLOW_WAITING) {
-                flow_stop(flow, now);
-            } else if (flow_start(flow, now, &run->diagnosis)) {
+                gen_flow_stop(flow, now);
+            } else if (gen_flow_start(flow, now, &run->diagnosis)) {
                 fail(run, now);
                 return now;
             }
@@ -212,12 +213,12 @@ static tick_t steer_flows(struct run *run, tick_t now)
     return next;
 }
 
-static void conclude(struct run *run, tick_t now)
+static void conclude(struct gen_run *run, tick_t now)
 {
-    for (size_t i = 0; i < run->plan->flow_count; i++) {
+    for (size_t i = 0; i < run->config->flow_count; i++) {
         if (run->flows[i].state == FLOW_FAILED) {
             error_set(&run->diagnosis, EIO, "not every flow finished");
-            run_diagnose(run, now);
+            gen_run_diagnose(run, now);
             run->outcome = RUN_FAILED;
             break;
         }
@@ -226,26 +227,26 @@ static void conclude(struct run *run, tick_t now)
 }
 
 /* A frame that has not arrived is not yet lost if the fabric is holding its sender back. */
-static bool is_held_up(const struct run *run, const struct flow *flow, tick_t now)
+static bool is_held_up(const struct gen_run *run, const struct gen_flow *flow, tick_t now)
 {
-    const struct station *sender = &run->stations[flow->plan->ends[0]];
-    unsigned priority = run->plan->dscp_priority[flow->plan->traffic->dscp];
+    const struct gen_port *sender = &run->ports[flow->config->ends[0]];
+    unsigned priority = run->config->dscp_priority[flow->config->traffic->dscp];
 
     return flow->state == FLOW_STOPPED &&
            (sender->held_count || host_paused(sender->host, now) >> priority & 1);
 }
 
 /* Waits a moment if every frame has arrived, and otherwise until none has for `linger`. */
-static void drain(struct run *run, tick_t now)
+static void drain(struct gen_run *run, tick_t now)
 {
     uint64_t sent = 0;
     uint64_t arrivals = 0;
 
-    for (unsigned i = 0; i < run->plan->host_count; i++) {
+    for (unsigned i = 0; i < run->config->host_count; i++) {
         struct host_counters counters;
         const struct host_qp_counters *qps = &counters.qps;
 
-        host_read_counters(run->stations[i].host, now, &counters);
+        host_read_counters(run->ports[i].host, now, &counters);
         sent += qps->data_sent + qps->acks_sent + qps->naks_sent + qps->cnps_sent;
         arrivals +=
             qps->data_received + qps->acks_received + qps->naks_received + qps->cnps_received;
@@ -253,21 +254,21 @@ static void drain(struct run *run, tick_t now)
     if (arrivals != run->arrivals)
         run->arrival_at = now;
     run->arrivals = arrivals;
-    for (size_t i = 0; i < run->plan->flow_count; i++) {
-        flow_settle(&run->flows[i], false);
+    for (size_t i = 0; i < run->config->flow_count; i++) {
+        gen_flow_close_if_drained(&run->flows[i], false);
         if (is_held_up(run, &run->flows[i], now))
             run->arrival_at = now;
     }
 
     tick_t quiet = now - max_u64(run->arrival_at, run->phase_at);
-    if (quiet < (sent == arrivals ? LAST_FRAMES_TICKS : run->plan->run.linger))
+    if (quiet < (sent == arrivals ? LAST_FRAMES_TICKS : run->config->run.linger))
         return;
-    for (size_t i = 0; i < run->plan->flow_count; i++)
-        flow_settle(&run->flows[i], true);
+    for (size_t i = 0; i < run->config->flow_count; i++)
+        gen_flow_close_if_drained(&run->flows[i], true);
     conclude(run, now);
 }
 
-static void interrupt(struct run *run, tick_t now)
+static void interrupt(struct gen_run *run, tick_t now)
 {
     run->outcome = RUN_INTERRUPTED;
     run->give_up_at =
@@ -275,23 +276,23 @@ static void interrupt(struct run *run, tick_t now)
     stop_flows(run, now);
 }
 
-static void give_up(struct run *run, tick_t now)
+static void give_up(struct gen_run *run, tick_t now)
 {
     tick_t rounded = (now - run->opened_at) / TICKS_PER_MS * TICKS_PER_MS;
     bool all_over = run->phase == RUN_DRAINING;
 
-    for (size_t i = 0; i < run->plan->flow_count; i++)
-        all_over &= flow_is_over(&run->flows[i]);
+    for (size_t i = 0; i < run->config->flow_count; i++)
+        all_over &= gen_flow_is_over(&run->flows[i]);
     if (all_over || run->outcome == RUN_INTERRUPTED) {
         conclude(run, now);
         return;
     }
     error_set(&run->diagnosis, ETIMEDOUT, "timed out after %s", time_text(rounded).text);
-    run_diagnose(run, now);
+    gen_run_diagnose(run, now);
     fail(run, now);
 }
 
-tick_t run_steer(struct run *run, tick_t now)
+tick_t gen_run_advance(struct gen_run *run, tick_t now)
 {
     tick_t next = now + STEER_TICKS;
 
@@ -300,7 +301,7 @@ tick_t run_steer(struct run *run, tick_t now)
     if (run->phase == RUN_LINKING) {
         await_links(run, now);
         if (run->phase == RUN_LINKING &&
-            run->phase_at - run->opened_at > run->plan->run.connect_timeout)
+            run->phase_at - run->opened_at > run->config->run.connect_timeout)
             run->give_up_at = now;
     } else if (run->phase == RUN_ANNOUNCING) {
         await_neighbors(run, now);
@@ -311,6 +312,6 @@ tick_t run_steer(struct run *run, tick_t now)
     }
     if (run->phase != RUN_OVER && now >= run->give_up_at)
         give_up(run, now);
-    run->steered_at = now;
+    run->advanced_at = now;
     return next;
 }

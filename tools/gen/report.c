@@ -37,32 +37,32 @@ static void put_goodput(json_t *object, uint64_t bytes, tick_t ticks)
     put_ns(object, "elapsed_ns", ticks);
 }
 
-static json_t *describe_host(const struct host_plan *host)
+static json_t *describe_host(const struct gen_host_config *host)
 {
     return json_pack("{ss ss ss}", "name", host->name, "address", ip_text(&host->spec.address).text,
                      "mac", mac_text(&host->spec.mac).text);
 }
 
-static json_t *describe_flow(const struct plan *plan, const struct flow_plan *flow)
+static json_t *describe_flow(const struct gen_config *config, const struct gen_flow_config *flow)
 {
     return json_pack("{ss ss ss sI}", "traffic", flow->traffic->name, "from",
-                     plan->hosts[flow->ends[0]].name, "to", plan->hosts[flow->ends[1]].name, "qps",
-                     (json_int_t)flow->traffic->qps);
+                     config->hosts[flow->ends[0]].name, "to", config->hosts[flow->ends[1]].name,
+                     "qps", (json_int_t)flow->traffic->qps);
 }
 
-json_t *report_of_plan(const struct plan *plan)
+json_t *gen_report_config(const struct gen_config *config)
 {
     json_t *hosts = json_array();
     json_t *flows = json_array();
 
-    for (unsigned i = 0; i < plan->host_count; i++)
-        json_array_append_new(hosts, describe_host(&plan->hosts[i]));
-    for (size_t i = 0; i < plan->flow_count; i++)
-        json_array_append_new(flows, describe_flow(plan, &plan->flows[i]));
+    for (unsigned i = 0; i < config->host_count; i++)
+        json_array_append_new(hosts, describe_host(&config->hosts[i]));
+    for (size_t i = 0; i < config->flow_count; i++)
+        json_array_append_new(flows, describe_flow(config, &config->flows[i]));
     return json_pack("{so so}", "flows", flows, "hosts", hosts);
 }
 
-static const char *state_name(const struct flow *flow)
+static const char *state_name(const struct gen_flow *flow)
 {
     if (flow->completed)
         return "completed";
@@ -73,12 +73,12 @@ static const char *state_name(const struct flow *flow)
     return flow->state == FLOW_DONE ? "stopped" : "unfinished";
 }
 
-static void add_flow_results(const struct run *run, const struct flow *flow, json_t *row)
+static void add_flow_results(const struct gen_run *run, const struct gen_flow *flow, json_t *row)
 {
     struct host_qp_counters counters = {0};
     tick_t elapsed = flow->measured_at - flow->started_at;
 
-    flow_add_counters(flow, &counters);
+    gen_flow_add_counters(flow, &counters);
     json_object_set_new(row, "state", json_string(state_name(flow)));
     put_ns(row, "start_ns", flow->started_at ? flow->started_at - run->started_at : TICK_NEVER);
     put_ns(row, "completion_ns", flow->completed ? elapsed : TICK_NEVER);
@@ -86,8 +86,8 @@ static void add_flow_results(const struct run *run, const struct flow *flow, jso
 
     /* What an unfinished flow misses may be waiting in a queue, so it is not called lost. */
     uint64_t missing = sub_floor(counters.data_sent, counters.data_received);
-    put(row, "lost", flow_is_over(flow) ? missing : 0);
-    put(row, "in_flight", flow_is_over(flow) ? 0 : missing);
+    put(row, "lost", gen_flow_is_over(flow) ? missing : 0);
+    put(row, "in_flight", gen_flow_is_over(flow) ? 0 : missing);
     put_qp_counters(row, &counters);
 }
 
@@ -114,20 +114,20 @@ static void add_pauses(const struct host_counters *counters, json_t *row)
     json_object_set_new(row, "priorities", priorities);
 }
 
-static void add_host_results(const struct run *run, const struct station *station, json_t *row)
+static void add_host_results(const struct gen_run *run, const struct gen_port *port, json_t *row)
 {
     struct host_counters counters;
-    struct device_losses losses = {0};
+    struct device_stats losses = {0};
 
-    host_read_counters(station->host, run->ended_at, &counters);
-    counters.tx_packets -= station->held_count;
-    counters.tx_bytes -= station_held_bytes(station);
+    host_read_counters(port->host, run->ended_at, &counters);
+    counters.tx_packets -= port->held_count;
+    counters.tx_bytes -= gen_port_held_bytes(port);
 #define PUT(name) put(row, #name, counters.name);
     HOST_PORT_COUNTERS(PUT)
 #undef PUT
     put_qp_counters(row, &counters.qps);
-    device_losses(station->device, &losses);
-    put(row, "unsent", station->held_count);
+    device_stats(port->device, &losses);
+    put(row, "unsent", port->held_count);
     put(row, "rx_missed", losses.rx_missed);
     put(row, "rx_errors", losses.rx_errors);
     put(row, "tx_errors", losses.tx_errors);
@@ -146,7 +146,7 @@ static void add_up(json_t *total, json_t *rows, const char *key)
     put(total, key, sum);
 }
 
-static void add_timing(const struct run *run, json_t *total)
+static void add_timing(const struct gen_run *run, json_t *total)
 {
     tick_t first_start = TICK_NEVER;
     tick_t last_end = 0;
@@ -155,7 +155,8 @@ static void add_timing(const struct run *run, json_t *total)
     uint64_t completed = 0;
     double completion_sum = 0;
 
-    for (const struct flow *flow = run->flows; flow < run->flows + run->plan->flow_count; flow++) {
+    for (const struct gen_flow *flow = run->flows; flow < run->flows + run->config->flow_count;
+         flow++) {
         tick_t completion = flow->completed ? flow->measured_at - flow->started_at : 0;
 
         if (!flow->started_at)
@@ -167,7 +168,7 @@ static void add_timing(const struct run *run, json_t *total)
         completion_sum += (double)completion;
         slowest = max_u64(slowest, completion);
     }
-    put(total, "flows", run->plan->flow_count);
+    put(total, "flows", run->config->flow_count);
     put(total, "completed", completed);
     put_goodput(total, bytes, sub_floor(last_end, first_start));
     put_ns(total, "mean_completion_ns",
@@ -175,7 +176,7 @@ static void add_timing(const struct run *run, json_t *total)
     put_ns(total, "max_completion_ns", completed ? slowest : TICK_NEVER);
 }
 
-static json_t *total_of(const struct run *run, json_t *flows, json_t *hosts)
+static json_t *total_of(const struct gen_run *run, json_t *flows, json_t *hosts)
 {
     json_t *total = json_object();
     const char *key;
@@ -192,21 +193,22 @@ static json_t *total_of(const struct run *run, json_t *flows, json_t *hosts)
     return total;
 }
 
-json_t *report_of_run(const struct run *run)
+json_t *gen_report_run(const struct gen_run *run)
 {
-    json_t *planned = report_of_plan(run->plan);
+    json_t *planned = gen_report_config(run->config);
     json_t *flows = json_object_get(planned, "flows");
     json_t *hosts = json_object_get(planned, "hosts");
 
-    for (size_t i = 0; i < run->plan->flow_count; i++)
+    for (size_t i = 0; i < run->config->flow_count; i++)
         add_flow_results(run, &run->flows[i], json_array_get(flows, i));
-    for (unsigned i = 0; i < run->plan->host_count; i++)
-        add_host_results(run, &run->stations[i], json_array_get(hosts, i));
+    for (unsigned i = 0; i < run->config->host_count; i++)
+        add_host_results(run, &run->ports[i], json_array_get(hosts, i));
 
     json_t *diagnosis = run->outcome == RUN_FAILED ? json_string(run->diagnosis.text) : NULL;
-    json_t *report = json_pack("{ss so? sI so sO sO}", "status", outcome_names[run->outcome],
-                               "error", diagnosis, "seed", (json_int_t)run->plan->run.seed, "total",
-                               total_of(run, flows, hosts), "flows", flows, "hosts", hosts);
+    json_t *report =
+        json_pack("{ss so? sI so sO sO}", "status", outcome_names[run->outcome], "error", diagnosis,
+                  "seed", (json_int_t)run->config->run.seed, "total", total_of(run, flows, hosts),
+                  "flows", flows, "hosts", hosts);
     json_decref(planned);
     return report;
 }
@@ -231,7 +233,7 @@ static json_t *pick_columns(json_t *rows, const char *const *keys)
     return picked;
 }
 
-json_t *report_digest(json_t *report)
+json_t *gen_report_brief(json_t *report)
 {
     static const char *const flow_keys[] = {
         "from",          "to",   "state",     "delivered_bytes", "goodput_bps",

@@ -5,10 +5,10 @@
 
 #include "tools/gen/run.h"
 
-json_t *report_of_run(const struct run *run);
+json_t *gen_report_run(const struct gen_run *run);
 
-/* The hosts and flows that a plan would have. */
-json_t *report_of_plan(const struct plan *plan);
+/* The hosts and flows that a config would have. */
+json_t *gen_report_config(const struct gen_config *config);
 
 /* The part of a run's report that fits on a terminal. */
-json_t *report_digest(json_t *report);
+json_t *gen_report_brief(json_t *report);

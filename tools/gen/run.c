@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "dataplane/io/eal.h"
+#include "dataplane/io/eal/eal.h"
 
 #define USUAL_MTU 1500
 #define LINK_POLL_NS 2000000
@@ -12,107 +12,107 @@
 #define STALL_TICKS TICKS_PER_MS
 
 /* Every port takes the longest packet that any host sends. */
-static uint32_t mtu_needed(const struct plan *plan)
+static uint32_t mtu_needed(const struct gen_config *config)
 {
     uint64_t mtu = USUAL_MTU;
 
-    for (unsigned i = 0; i < plan->host_count; i++)
-        mtu = max_u64(mtu, host_max_frame_bytes(&plan->hosts[i].spec) - ETH_BYTES);
+    for (unsigned i = 0; i < config->host_count; i++)
+        mtu = max_u64(mtu, host_max_frame_bytes(&config->hosts[i].spec) - ETH_BYTES);
     return (uint32_t)mtu;
 }
 
-static int open_devices(struct run *run, struct error *error)
+static int open_devices(struct gen_run *run, struct error *error)
 {
-    const struct plan *plan = run->plan;
-    struct device_spec specs[PLAN_MAX_HOSTS];
+    const struct gen_config *config = run->config;
+    struct device_spec specs[GEN_MAX_HOSTS];
 
-    for (unsigned i = 0; i < plan->host_count; i++) {
-        run->stations[i].plan = &plan->hosts[i];
+    for (unsigned i = 0; i < config->host_count; i++) {
+        run->ports[i].config = &config->hosts[i];
         specs[i] = (struct device_spec){
-            .name = plan->hosts[i].name,
-            .interface = plan->hosts[i].interface,
-            .device = plan->hosts[i].device,
-            .mtu = mtu_needed(plan),
-            .ring_frames = (uint32_t)plan->hosts[i].ring_frames,
+            .name = config->hosts[i].name,
+            .interface = config->hosts[i].interface,
+            .device = config->hosts[i].device,
+            .mtu = mtu_needed(config),
+            .ring_frames = (uint32_t)config->hosts[i].ring_frames,
             .rx_queues = 1,
         };
     }
 
-    int result = eal_start(specs, plan->host_count, plan->run.eal, run->notifier, error);
+    int result = eal_start(specs, config->host_count, config->run.eal, run->notifier, error);
     run->eal_started = !result;
-    for (unsigned i = 0; i < plan->host_count && !result; i++)
-        result = device_open(&specs[i], run->notifier, &run->stations[i].device, error);
+    for (unsigned i = 0; i < config->host_count && !result; i++)
+        result = device_open(&specs[i], run->notifier, &run->ports[i].device, error);
     return result;
 }
 
-static int create_pool(struct run *run, struct error *error)
+static int create_pool(struct gen_run *run, struct error *error)
 {
-    uint64_t data_room = mtu_frame_bytes(mtu_needed(run->plan));
-    uint32_t frames = STATION_BURST;
+    uint64_t data_room = mtu_frame_bytes(mtu_needed(run->config));
+    uint32_t frames = GEN_PORT_BURST;
 
-    for (unsigned i = 0; i < run->plan->host_count; i++) {
-        const struct device_info *info = device_info(run->stations[i].device);
+    for (unsigned i = 0; i < run->config->host_count; i++) {
+        const struct device_info *info = device_info(run->ports[i].device);
 
-        frames += info->held_frames + STATION_BURST;
+        frames += info->held_frames + GEN_PORT_BURST;
         data_room = max_u64(data_room, info->data_room);
     }
-    return eal_pool_create(frames, (uint32_t)data_room, 1, &run->pool, error);
+    return eal_mempool_create(frames, (uint32_t)data_room, 1, &run->pool, error);
 }
 
-static int start_station(struct run *run, struct station *station, struct error *error)
+static int start_port(struct gen_run *run, struct gen_port *port, struct error *error)
 {
-    struct host_spec spec = station->plan->spec;
-    int result = device_start(station->device, run->pool, error);
+    struct host_spec spec = port->config->spec;
+    int result = device_start(port->device, run->pool, error);
 
-    station->pool = run->pool;
-    spec.callbacks = flow_callbacks;
+    port->pool = run->pool;
+    spec.callbacks = gen_flow_callbacks;
     if (spec.wire_bps == SETTING_AUTO)
-        spec.wire_bps = device_info(station->device)->link_bps;
-    return result ? result : host_create(&spec, &station->host, error);
+        spec.wire_bps = device_info(port->device)->link_bps;
+    return result ? result : host_create(&spec, &port->host, error);
 }
 
-int run_open(struct run *run, const struct plan *plan, const struct notifier *notifier,
-             struct error *error)
+int gen_run_open(struct gen_run *run, const struct gen_config *config,
+                 const struct notifier *notifier, struct error *error)
 {
-    run->plan = plan;
+    run->config = config;
     run->notifier = notifier;
-    run->random = plan->random;
+    run->random = config->random;
     run->started_at = TICK_NEVER;
-    run->flows = calloc(plan->flow_count + 1, sizeof(*run->flows));
+    run->flows = calloc(config->flow_count + 1, sizeof(*run->flows));
     if (!run->flows)
         return error_no_memory(error);
-    for (size_t i = 0; i < plan->flow_count; i++)
-        run->flows[i].plan = &plan->flows[i];
+    for (size_t i = 0; i < config->flow_count; i++)
+        run->flows[i].config = &config->flows[i];
 
     int result = open_devices(run, error);
     if (!result)
         result = create_pool(run, error);
-    for (unsigned i = 0; i < plan->host_count && !result; i++)
-        result = start_station(run, &run->stations[i], error);
+    for (unsigned i = 0; i < config->host_count && !result; i++)
+        result = start_port(run, &run->ports[i], error);
     return result;
 }
 
-void run_close(struct run *run)
+void gen_run_close(struct gen_run *run)
 {
-    for (size_t i = 0; run->flows && i < run->plan->flow_count; i++)
-        flow_release(&run->flows[i]);
+    for (size_t i = 0; run->flows && i < run->config->flow_count; i++)
+        gen_flow_release(&run->flows[i]);
     free(run->flows);
-    for (unsigned i = 0; i < run->plan->host_count; i++)
-        station_close(&run->stations[i]);
+    for (unsigned i = 0; i < run->config->host_count; i++)
+        gen_port_close(&run->ports[i]);
     if (run->pool)
-        eal_pool_free(run->pool);
+        eal_mempool_free(run->pool);
     if (run->eal_started)
         eal_stop();
 }
 
 /* Reads the clock. If the thread has been off its CPU, the hosts' timeouts leave that time out. */
-static tick_t read_clock(struct run *run, tick_t before)
+static tick_t read_clock(struct gen_run *run, tick_t before)
 {
     tick_t now = eal_now();
 
     if (UNLIKELY(now - before > STALL_TICKS))
-        for (unsigned i = 0; i < run->plan->host_count; i++)
-            host_excuse(run->stations[i].host, now - before);
+        for (unsigned i = 0; i < run->config->host_count; i++)
+            host_discount_stall(run->ports[i].host, now - before);
     if (run->phase == RUN_SENDING)
         run->longest_stall = max_u64(run->longest_stall, now - before);
     return now;
@@ -120,24 +120,24 @@ static tick_t read_clock(struct run *run, tick_t before)
 
 static void poll_until_over(void *argument)
 {
-    struct run *run = argument;
-    bool sleeps = run->plan->run.idle == IDLE_SLEEP;
+    struct gen_run *run = argument;
+    bool sleeps = run->config->run.idle == IDLE_SLEEP;
     tick_t now = eal_now();
     tick_t steer_at = now;
 
-    run->opened_at = run->phase_at = run->steered_at = now;
-    run->give_up_at = now + run->plan->run.timeout;
+    run->opened_at = run->phase_at = run->advanced_at = now;
+    run->give_up_at = now + run->config->run.timeout;
     while (run->phase != RUN_OVER) {
         bool busy = false;
 
-        for (unsigned i = 0; i < run->plan->host_count; i++) {
+        for (unsigned i = 0; i < run->config->host_count; i++) {
             now = read_clock(run, now);
-            busy |= station_poll(&run->stations[i], now);
+            busy |= gen_port_poll(&run->ports[i], now);
         }
         if (now >= steer_at)
-            steer_at = run_steer(run, now);
+            steer_at = gen_run_advance(run, now);
         else if (!busy && (sleeps || run->phase != RUN_SENDING))
-            eal_nap(NAP_TICKS);
+            eal_sleep(NAP_TICKS);
     }
     atomic_store(&run->finished, true);
 }
@@ -152,16 +152,16 @@ static sigset_t stop_signals(void)
     return signals;
 }
 
-void run_block_signals(void)
+void gen_run_block_signals(void)
 {
     sigset_t signals = stop_signals();
 
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 }
 
-int run_execute(struct run *run, struct error *error)
+int gen_run_execute(struct gen_run *run, struct error *error)
 {
-    int cpu = run->plan->run.cpu == SETTING_AUTO ? -1 : (int)run->plan->run.cpu;
+    int cpu = run->config->run.cpu == SETTING_AUTO ? -1 : (int)run->config->run.cpu;
     sigset_t signals = stop_signals();
     pthread_t poller;
     int result = eal_thread_start(&poller, "gen-poll", cpu, poll_until_over, run, error);
@@ -169,9 +169,9 @@ int run_execute(struct run *run, struct error *error)
     if (result)
         return result;
     while (!atomic_load(&run->finished)) {
-        for (struct station *station = run->stations;
-             station < run->stations + run->plan->host_count; station++)
-            atomic_store(&station->link_up, device_poll_link(station->device));
+        for (struct gen_port *port = run->ports; port < run->ports + run->config->host_count;
+             port++)
+            atomic_store(&port->link_up, device_poll_link(port->device));
         if (sigtimedwait(&signals, NULL, &(struct timespec){.tv_nsec = LINK_POLL_NS}) > 0)
             atomic_store(&run->interrupted, true);
     }

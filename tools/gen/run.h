@@ -1,13 +1,13 @@
 /*
- * One run of a plan on real devices. The control thread opens it, executes it and closes it. While
- * it executes, all but the atomics belongs to the polling thread.
+ * One run of a config on real devices. The control thread opens it, executes it and closes it.
+ * While it executes, all but the atomics belongs to the polling thread.
  */
 #pragma once
 
 #include "tools/gen/flow.h"
-#include "tools/gen/station.h"
+#include "tools/gen/port.h"
 
-enum run_phase {
+enum gen_run_phase {
     RUN_LINKING,
     RUN_ANNOUNCING,
     RUN_SENDING,
@@ -15,17 +15,17 @@ enum run_phase {
     RUN_OVER,
 };
 
-enum run_outcome {
+enum gen_run_outcome {
     RUN_COMPLETE,
     RUN_INTERRUPTED,
     RUN_FAILED, /* `diagnosis` says why */
 };
 
-struct run {
-    const struct plan *plan;
+struct gen_run {
+    const struct gen_config *config;
     const struct notifier *notifier;
-    struct station stations[PLAN_MAX_HOSTS];
-    struct flow *flows;
+    struct gen_port ports[GEN_MAX_HOSTS];
+    struct gen_flow *flows;
     struct rte_mempool *pool;
     struct random random;
     bool eal_started;
@@ -33,14 +33,14 @@ struct run {
     atomic_bool interrupted;
     atomic_bool finished;
 
-    enum run_phase phase;
-    enum run_outcome outcome;
+    enum gen_run_phase phase;
+    enum gen_run_outcome outcome;
     struct error diagnosis;
     tick_t opened_at;
     tick_t give_up_at;
     tick_t phase_at; /* when this phase began; while linking, when a link was last down */
-    tick_t steered_at;
-    tick_t ask_at;
+    tick_t advanced_at;
+    tick_t resolve_at;
     tick_t started_at; /* of traffic, or TICK_NEVER */
     tick_t ended_at;
     uint64_t arrivals; /* of RoCE frames, as of `arrival_at` */
@@ -49,21 +49,21 @@ struct run {
 };
 
 /* Close a zeroed run whether or not this fails. SIGINT and SIGTERM must already be blocked. */
-int run_open(struct run *run, const struct plan *plan, const struct notifier *notifier,
-             struct error *error);
+int gen_run_open(struct gen_run *run, const struct gen_config *config,
+                 const struct notifier *notifier, struct error *error);
 
 /* Polls until the run is over, which SIGINT and SIGTERM hasten. Fails only if it cannot begin. */
-int run_execute(struct run *run, struct error *error);
-void run_close(struct run *run);
+int gen_run_execute(struct gen_run *run, struct error *error);
+void gen_run_close(struct gen_run *run);
 
-void run_block_signals(void);
+void gen_run_block_signals(void);
 
 /* phases.c: moves the run on, and returns when to call again. */
-tick_t run_steer(struct run *run, tick_t now);
+tick_t gen_run_advance(struct gen_run *run, tick_t now);
 
 /* diagnosis.c: adds to `diagnosis` what is holding the run up. */
-void run_diagnose(struct run *run, tick_t now);
+void gen_run_diagnose(struct gen_run *run, tick_t now);
 
 /* The MAC to which `from` sends for `to`; or null, and in `ask` the address that is unresolved. */
-const struct mac_address *run_next_hop(const struct run *run, unsigned from, unsigned to,
-                                       const struct ip_address **ask);
+const struct mac_address *gen_run_next_hop(const struct gen_run *run, unsigned from, unsigned to,
+                                           const struct ip_address **ask);

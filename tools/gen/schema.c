@@ -4,12 +4,12 @@
 #include <strings.h>
 
 #include "lib/config/codecs.h"
-#include "lib/config/text.h"
-#include "tools/gen/plan.h"
+#include "lib/text.h"
+#include "tools/gen/config.h"
 
-#define RUN(field) offsetof(struct run_plan, field)
-#define HOST(field) offsetof(struct host_plan, field)
-#define TRAFFIC(field) offsetof(struct traffic_plan, field)
+#define RUN(field) offsetof(struct gen_run_config, field)
+#define HOST(field) offsetof(struct gen_host_config, field)
+#define TRAFFIC(field) offsetof(struct gen_traffic_config, field)
 
 static int parse_address(const char *text, void *value, struct error *error)
 {

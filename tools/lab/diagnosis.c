@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "dataplane/totals.h"
-#include "lib/pause.h"
+#include "dataplane/stats/stats.h"
+#include "lib/net/pfc.h"
 #include "tools/lab/hosts.h"
 
 #define LEAST_PATIENCE (2 * TICKS_PER_MS)
@@ -35,7 +35,7 @@ static bool has_lost_frames(const struct network *network)
         if (network->losses[end].down || network->losses[end].errors)
             return true;
     for (uint32_t i = 0; i < fabric->switch_count; i++)
-        if (totals_of_frames(network->stations[fabric->switches[i]].sw).dropped)
+        if (frame_stats_read(network->stations[fabric->switches[i]].sw).dropped)
             return true;
     /* A host discards a frame that has overtaken another. */
     for (uint32_t i = 0; i < fabric->host_count; i++) {
@@ -56,7 +56,7 @@ static tick_t switch_silence(const struct sw *sw)
     tick_t longest = 0;
 
     for (unsigned port = 0; port < sw->port_count; port++) {
-        const struct port_plan *plan = &sw->tables->plan->ports[port];
+        const struct port_profile *plan = &sw->tables->profile->ports[port];
 
         longest = max_u64(longest, 2 * pfc_duration(plan->wire_pace, PFC_MAX_QUANTA) +
                                        pace_ticks(plan->pace, 8 * config->ports[port].mtu));
@@ -74,13 +74,13 @@ static tick_t host_silence(const struct host_spec *spec, bool after_loss)
            spec->nic.pfc_delay + (after_loss ? spec->nic.ack_timeout : 0);
 }
 
-static tick_t patience_of(const struct vigil *vigil, bool after_loss)
+static tick_t patience_of(const struct stall_detector *detector, bool after_loss)
 {
-    const struct network *network = vigil->flows->network;
+    const struct network *network = detector->flows->network;
     tick_t switches = 0, hosts = 0;
 
-    if (vigil->patience != SETTING_AUTO)
-        return vigil->patience;
+    if (detector->patience != SETTING_AUTO)
+        return detector->patience;
     for (uint32_t node = 0; node < network->fabric->node_count; node++) {
         const struct station *station = &network->stations[node];
 
@@ -89,37 +89,40 @@ static tick_t patience_of(const struct vigil *vigil, bool after_loss)
         else
             hosts = max_u64(hosts, host_silence(host_spec(station->host), after_loss));
     }
-    return LEAST_PATIENCE + switches + hosts + vigil->flows->routes->longest_round_trip;
+    return LEAST_PATIENCE + switches + hosts + detector->flows->routes->longest_round_trip;
 }
 
 static void look(void *context)
 {
-    struct vigil *vigil = context;
-    struct network *network = vigil->flows->network;
-    uint64_t signs = count_signs_of_life(vigil->flows);
+    struct stall_detector *detector = context;
+    struct network *network = detector->flows->network;
+    uint64_t signs = count_signs_of_life(detector->flows);
     tick_t now = network_now(network);
-    tick_t awaited = traffic_next_time(vigil->flows->traffic);
-    tick_t patience = patience_of(vigil, signs == vigil->signs_of_life && has_lost_frames(network));
+    tick_t awaited = traffic_next_time(detector->flows->traffic);
+    tick_t patience =
+        patience_of(detector, signs == detector->progress_count && has_lost_frames(network));
 
-    if (signs != vigil->signs_of_life)
-        vigil->last_sign_at = now;
-    vigil->signs_of_life = signs;
+    if (signs != detector->progress_count)
+        detector->last_progress_at = now;
+    detector->progress_count = signs;
     if (awaited == TICK_NEVER &&
-        now >= max_u64(vigil->last_sign_at, vigil->script_ends_at) + patience) {
-        vigil->gave_up = true;
+        now >= max_u64(detector->last_progress_at, detector->last_event_at) + patience) {
+        detector->gave_up = true;
         network->halted = true;
         return;
     }
-    timer_set(network, &vigil->timer,
+    timer_set(network, &detector->timer,
               max_u64(now + patience / LOOKS_PER_PATIENCE,
-                      awaited == TICK_NEVER ? vigil->script_ends_at : awaited));
+                      awaited == TICK_NEVER ? detector->last_event_at : awaited));
 }
 
-void vigil_start(struct vigil *vigil, struct flows *flows, tick_t patience, tick_t script_ends_at)
+void stall_detector_start(struct stall_detector *detector, struct flows *flows, tick_t patience,
+                          tick_t last_event_at)
 {
-    *vigil = (struct vigil){.flows = flows, .patience = patience, .script_ends_at = script_ends_at};
-    timer_init(&vigil->timer, look, vigil);
-    timer_set(flows->network, &vigil->timer, 0);
+    *detector = (struct stall_detector){
+        .flows = flows, .patience = patience, .last_event_at = last_event_at};
+    timer_init(&detector->timer, look, detector);
+    timer_set(flows->network, &detector->timer, 0);
 }
 
 /* A switch's queue is known by its end and its priority: end x PRIORITIES + priority. */
@@ -142,8 +145,8 @@ static bool waits_for(const struct network *network, uint32_t queue, uint32_t ne
                                    .sw->ports[fabric_end(network->fabric, next / PRIORITIES)->port];
 
     for (struct rte_mbuf *frame = port->queues[next % PRIORITIES].head; frame;
-         frame = notes_of(frame)->next)
-        if (notes_of(frame)->ingress == far->port)
+         frame = meta_of(frame)->next)
+        if (meta_of(frame)->ingress == far->port)
             return true;
     return false;
 }
@@ -162,16 +165,17 @@ static uint32_t next_awaited(const struct network *network, uint32_t queue, uint
     return UINT32_MAX;
 }
 
-struct visit {
+struct pause_graph_node {
     uint32_t next_port;
     uint32_t child, parent;
     bool seen, open;
 };
 
 /* A depth-first search. Returns a queue on a cycle, which `child` leads round; or UINT32_MAX. */
-static uint32_t find_cycle(const struct network *network, struct visit *visits, uint32_t root)
+static uint32_t find_cycle(const struct network *network, struct pause_graph_node *visits,
+                           uint32_t root)
 {
-    visits[root] = (struct visit){.parent = UINT32_MAX, .seen = true, .open = true};
+    visits[root] = (struct pause_graph_node){.parent = UINT32_MAX, .seen = true, .open = true};
     for (uint32_t at = root; at != UINT32_MAX;) {
         uint32_t next = visits[at].child = next_awaited(network, at, &visits[at].next_port);
 
@@ -181,7 +185,7 @@ static uint32_t find_cycle(const struct network *network, struct visit *visits, 
         } else if (visits[next].open) {
             return next;
         } else if (!visits[next].seen) {
-            visits[next] = (struct visit){.parent = at, .seen = true, .open = true};
+            visits[next] = (struct pause_graph_node){.parent = at, .seen = true, .open = true};
             at = next;
         }
     }
@@ -192,7 +196,7 @@ static bool tell_deadlock(const struct network *network, FILE *out)
 {
     const struct fabric *fabric = network->fabric;
     uint32_t queues = 2 * fabric->link_count * PRIORITIES, start = UINT32_MAX;
-    struct visit *visits = calloc(queues, sizeof(*visits));
+    struct pause_graph_node *visits = calloc(queues, sizeof(*visits));
 
     for (uint32_t queue = 0; visits && queue < queues && start == UINT32_MAX; queue++)
         if (!visits[queue].seen && is_held(network, queue))
@@ -241,7 +245,7 @@ static bool tell_cause(const struct network *network, uint32_t end, FILE *out)
             return fprintf(out, "pause storm: %s keeps priority %u of %s paused\n", peer.text,
                            priority, name);
 
-    struct port_totals totals = totals_of_port(sw, own->port);
+    struct port_stats totals = port_stats_read(sw, own->port);
     unsigned worst = 0;
     for (unsigned reason = 0; reason < DROP_REASONS; reason++)
         worst = totals.drops[reason] > totals.drops[worst] ? reason : worst;
@@ -254,7 +258,7 @@ static void tell_flows(const struct flows *flows, FILE *out)
     const struct fabric_node *nodes = flows->network->fabric->nodes;
     unsigned listed = 0;
 
-    for (const struct connection *each = LIST_FIRST(&flows->connections);
+    for (const struct lab_connection *each = LIST_FIRST(&flows->connections);
          each && listed < MOST_LISTED; each = LIST_NEXT(each, link)) {
         const struct flow_result *flow = connection_oldest(each);
 
@@ -268,9 +272,9 @@ static void tell_flows(const struct flows *flows, FILE *out)
     }
 }
 
-enum outcome diagnose(const struct vigil *vigil, char **text)
+enum outcome diagnose_outcome(const struct stall_detector *detector, char **text)
 {
-    const struct flows *flows = vigil->flows;
+    const struct flows *flows = detector->flows;
     const struct network *network = flows->network;
     size_t length;
     FILE *out = open_memstream(text, &length);

@@ -3,19 +3,20 @@
 
 #include "tools/lab/flows.h"
 
-struct vigil {
+struct stall_detector {
     struct flows *flows;
     struct timer timer;
     tick_t patience; /* or SETTING_AUTO */
-    tick_t script_ends_at;
-    uint64_t signs_of_life;
-    tick_t last_sign_at;
+    tick_t last_event_at;
+    uint64_t progress_count;
+    tick_t last_progress_at;
     bool gave_up;
 };
 
 /* Halts the network once nothing has been delivered for `patience`, and nothing is still to come.
  */
-void vigil_start(struct vigil *vigil, struct flows *flows, tick_t patience, tick_t script_ends_at);
+void stall_detector_start(struct stall_detector *detector, struct flows *flows, tick_t patience,
+                          tick_t last_event_at);
 
 /* For a run that has stopped. `text`, of several lines, comes from malloc and may be null. */
-enum outcome diagnose(const struct vigil *vigil, char **text);
+enum outcome diagnose_outcome(const struct stall_detector *detector, char **text);

@@ -6,8 +6,8 @@
 
 #define USUAL_DSCP_OFFSET 2 /* 26 for priority 3 */
 
-struct flow {
-    STAILQ_ENTRY(flow) link;
+struct lab_flow {
+    STAILQ_ENTRY(lab_flow) link;
     struct transfer transfer;
     uint64_t undelivered, uncompleted; /* messages */
 };
@@ -20,14 +20,15 @@ bool flows_are_over(const struct flows *flows)
 static void follow_traffic(struct flows *flows)
 {
     timer_set(flows->network, &flows->timer, traffic_next_time(flows->traffic));
-    if (flows->prophet && traffic_next_prophecy(flows->traffic) <= network_now(flows->network))
-        timer_set(flows->network, flows->prophet, 0);
+    if (flows->forecast_timer &&
+        traffic_next_forecast_time(flows->traffic) <= network_now(flows->network))
+        timer_set(flows->network, flows->forecast_timer, 0);
     flows->network->halted |= flows_are_over(flows);
 }
 
-static void close_connection(struct connection *connection)
+static void close_connection(struct lab_connection *connection)
 {
-    for (struct flow *flow = STAILQ_FIRST(&connection->posted), *next; flow; flow = next) {
+    for (struct lab_flow *flow = STAILQ_FIRST(&connection->posted), *next; flow; flow = next) {
         next = STAILQ_NEXT(flow, link);
         free(flow);
     }
@@ -39,8 +40,8 @@ static void close_connection(struct connection *connection)
 
 static void on_received(struct host_qp *qp, uint64_t bytes, tick_t now)
 {
-    struct connection *connection = host_qp_owner(qp);
-    struct flow *flow = connection->arriving;
+    struct lab_connection *connection = host_qp_owner(qp);
+    struct lab_flow *flow = connection->arriving;
 
     (void)bytes;
     if (--flow->undelivered)
@@ -52,9 +53,9 @@ static void on_received(struct host_qp *qp, uint64_t bytes, tick_t now)
 
 static void on_completed(struct host_qp *qp, uint64_t cookie, tick_t now)
 {
-    struct connection *connection = host_qp_owner(qp);
+    struct lab_connection *connection = host_qp_owner(qp);
     struct flows *flows = connection->flows;
-    struct flow *flow = STAILQ_FIRST(&connection->posted);
+    struct lab_flow *flow = STAILQ_FIRST(&connection->posted);
     struct flow_result *result = &flows->results[cookie];
 
     if (--flow->uncompleted)
@@ -73,11 +74,11 @@ static void on_completed(struct host_qp *qp, uint64_t cookie, tick_t now)
 
 static void on_failed(struct host_qp *qp, tick_t now)
 {
-    struct connection *connection = host_qp_owner(qp);
+    struct lab_connection *connection = host_qp_owner(qp);
     struct flows *flows = connection->flows;
 
     (void)now;
-    for (struct flow *flow = STAILQ_FIRST(&connection->posted); flow;
+    for (struct lab_flow *flow = STAILQ_FIRST(&connection->posted); flow;
          flow = STAILQ_NEXT(flow, link)) {
         flows->moving--;
         flows->failed++;
@@ -99,7 +100,7 @@ static uint8_t dscp_for(const struct host *host, unsigned priority)
 }
 
 static int open_connection(struct flows *flows, const uint32_t nodes[2], unsigned priority,
-                           struct connection **connection, struct error *error)
+                           struct lab_connection **connection, struct error *error)
 {
     const struct station *from = &flows->network->stations[nodes[0]];
     const struct station *to = &flows->network->stations[nodes[1]];
@@ -107,7 +108,7 @@ static int open_connection(struct flows *flows, const uint32_t nodes[2], unsigne
                                    .dscp = dscp_for(from->host, priority),
                                    .ecn = true};
     const struct mac_address return_hop = fabric_mac(to->ends[0] ^ 1);
-    struct connection *made = calloc(1, sizeof(*made));
+    struct lab_connection *made = calloc(1, sizeof(*made));
 
     if (!made)
         return error_no_memory(error);
@@ -119,18 +120,19 @@ static int open_connection(struct flows *flows, const uint32_t nodes[2], unsigne
                         made->qps, error);
 }
 
-static int post(struct connection *connection, const struct host_spec *spec,
+static int post(struct lab_connection *connection, const struct host_spec *spec,
                 const struct transfer *transfer, struct error *error)
 {
     struct flows *flows = connection->flows;
     uint64_t longest = longest_message_bytes(spec);
     uint64_t messages = sub_floor(transfer->bytes, 1) / longest + 1;
-    struct flow *flow = malloc(sizeof(*flow));
+    struct lab_flow *flow = malloc(sizeof(*flow));
     int result = 0;
 
     if (!flow)
         return error_no_memory(error);
-    *flow = (struct flow){.transfer = *transfer, .undelivered = messages, .uncompleted = messages};
+    *flow =
+        (struct lab_flow){.transfer = *transfer, .undelivered = messages, .uncompleted = messages};
     STAILQ_INSERT_TAIL(&connection->posted, flow, link);
     if (!connection->arriving)
         connection->arriving = flow;
@@ -180,9 +182,10 @@ static int start(struct flows *flows, const struct transfer *transfer, struct er
     const uint32_t nodes[] = {fabric->hosts[transfer->source],
                               fabric->hosts[transfer->destination]};
     const struct host_spec *spec = host_spec(flows->network->stations[nodes[0]].host);
-    struct connection *fresh = NULL;
-    struct connection **connection =
-        transfer->connection == TRAFFIC_FRESH_QP ? &fresh : &flows->lasting[transfer->connection];
+    struct lab_connection *fresh = NULL;
+    struct lab_connection **connection = transfer->connection == TRAFFIC_FRESH_QP
+                                             ? &fresh
+                                             : &flows->persistent[transfer->connection];
 
     if (!make_room(flows))
         return error_no_memory(error);
@@ -222,8 +225,8 @@ int flows_init(struct flows *flows, struct network *network, const struct routes
                struct traffic *traffic, struct error *error)
 {
     *flows = (struct flows){.network = network, .routes = routes, .traffic = traffic};
-    flows->lasting = calloc(traffic_connection_count(traffic) + 1, sizeof(*flows->lasting));
-    if (!flows->lasting)
+    flows->persistent = calloc(traffic_connection_count(traffic) + 1, sizeof(*flows->persistent));
+    if (!flows->persistent)
         return error_no_memory(error);
     timer_init(&flows->timer, start_due, flows);
     flows->timer.ignores_switches = true;
@@ -233,21 +236,21 @@ int flows_init(struct flows *flows, struct network *network, const struct routes
 
 void flows_release(struct flows *flows)
 {
-    for (struct connection *each = LIST_FIRST(&flows->connections), *next; each; each = next) {
+    for (struct lab_connection *each = LIST_FIRST(&flows->connections), *next; each; each = next) {
         next = LIST_NEXT(each, link);
         close_connection(each);
     }
-    free(flows->lasting);
+    free(flows->persistent);
     free(flows->results);
 }
 
-void flows_note_progress(struct flows *flows)
+void flows_update_delivered(struct flows *flows)
 {
-    for (struct connection *each = LIST_FIRST(&flows->connections); each;
+    for (struct lab_connection *each = LIST_FIRST(&flows->connections); each;
          each = LIST_NEXT(each, link)) {
         uint64_t left = host_qp_counters(each->qps[1])->delivered_bytes - each->completed_bytes;
 
-        for (struct flow *flow = STAILQ_FIRST(&each->posted); flow;
+        for (struct lab_flow *flow = STAILQ_FIRST(&each->posted); flow;
              flow = STAILQ_NEXT(flow, link)) {
             struct flow_result *result = &flows->results[flow->transfer.id];
 
@@ -257,9 +260,9 @@ void flows_note_progress(struct flows *flows)
     }
 }
 
-const struct flow_result *connection_oldest(const struct connection *connection)
+const struct flow_result *connection_oldest(const struct lab_connection *connection)
 {
-    const struct flow *flow = STAILQ_FIRST(&connection->posted);
+    const struct lab_flow *flow = STAILQ_FIRST(&connection->posted);
 
     return flow ? &connection->flows->results[flow->transfer.id] : NULL;
 }

@@ -8,16 +8,16 @@
 #include "tools/lab/report/results.h"
 #include "tools/lab/traffic/traffic.h"
 
-struct flow;
+struct lab_flow;
 
 /* A QP at both its ends, and the transfers that are posted on it. */
-struct connection {
-    LIST_ENTRY(connection) link;
+struct lab_connection {
+    LIST_ENTRY(lab_connection) link;
     struct flows *flows;
     struct host_qp *qps[2]; /* the sender's first */
-    STAILQ_HEAD(, flow) posted;
-    struct flow *arriving;    /* the first that is not delivered */
-    uint64_t completed_bytes; /* of those that have left the list */
+    STAILQ_HEAD(, lab_flow) posted;
+    struct lab_flow *arriving; /* the first that is not delivered */
+    uint64_t completed_bytes;  /* of those that have left the list */
 };
 
 struct flows {
@@ -25,10 +25,10 @@ struct flows {
     const struct routes *routes;
     struct traffic *traffic;
     struct timer timer;
-    struct timer *prophet; /* is kept set for the traffic's next prophecy; or null */
-    LIST_HEAD(, connection) connections;
-    struct connection **lasting; /* by the traffic's number */
-    struct flow_result *results; /* by the transfer's id */
+    struct timer *forecast_timer; /* is kept set for the traffic's next announcement; or null */
+    LIST_HEAD(, lab_connection) connections;
+    struct lab_connection **persistent; /* by the traffic's number */
+    struct flow_result *results;        /* by the transfer's id */
     size_t count, capacity;
     uint64_t moving; /* started, and neither completed nor failed */
     uint64_t failed;
@@ -46,7 +46,7 @@ void flows_release(struct flows *flows);
 bool flows_are_over(const struct flows *flows);
 
 /* Brings `delivered_bytes` of the unfinished ones up to date. */
-void flows_note_progress(struct flows *flows);
+void flows_update_delivered(struct flows *flows);
 
 /* The oldest transfer that a connection has not completed, or null. */
-const struct flow_result *connection_oldest(const struct connection *connection);
+const struct flow_result *connection_oldest(const struct lab_connection *connection);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "dataplane/state.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 #define HASH_DIGITS 8
 
@@ -16,7 +16,7 @@ struct leaf_planner {
     struct timer timer;
 };
 
-static void plan(void *context)
+static void poll_planner(void *context)
 {
     struct leaf_planner *leaf = context;
 
@@ -46,38 +46,38 @@ static double distort(double value, double error, bool more, double least, doubl
 }
 
 static struct forecast forecast_of(const struct forecasts *forecasts,
-                                   const struct prophecy *prophecy)
+                                   const struct traffic_forecast *announcement)
 {
     const struct fabric *fabric = forecasts->flows->network->fabric;
     const struct forecaster_settings *settings = &forecasts->settings;
     const double longest = FORECAST_MAX_TIME;
     /* The same for each revision, so that none puts a transfer right. */
-    uint64_t draw = mix64(text_hash(forecasts->seed, prophecy->job) + prophecy->id);
+    uint64_t draw = mix64(text_hash(forecasts->seed, announcement->job) + announcement->id);
     struct forecast forecast = {
-        .kind = prophecy->bytes ? FORECAST_TRANSFER : FORECAST_WITHDRAW,
-        .id = prophecy->id,
-        .revision = prophecy->revision,
-        .source = address_of(fabric, prophecy->source),
-        .destination = address_of(fabric, prophecy->destination),
-        .priority = prophecy->priority,
-        .confidence = prophecy->confidence,
-        .bytes = (uint64_t)distort((double)prophecy->bytes, settings->size_error, draw & 1, 1,
+        .kind = announcement->bytes ? FORECAST_TRANSFER : FORECAST_WITHDRAW,
+        .id = announcement->id,
+        .revision = announcement->revision,
+        .source = address_of(fabric, announcement->source),
+        .destination = address_of(fabric, announcement->destination),
+        .priority = announcement->priority,
+        .confidence = announcement->confidence,
+        .bytes = (uint64_t)distort((double)announcement->bytes, settings->size_error, draw & 1, 1,
                                    FORECAST_MAX_BYTES),
-        .start = (int64_t)distort((double)prophecy->start, settings->time_error, draw & 2, -longest,
-                                  longest),
-        .duration =
-            (tick_t)distort((double)prophecy->duration, settings->time_error, draw & 2, 0, longest),
+        .start = (int64_t)distort((double)announcement->start, settings->time_error, draw & 2,
+                                  -longest, longest),
+        .duration = (tick_t)distort((double)announcement->duration, settings->time_error, draw & 2,
+                                    0, longest),
     };
 
-    name_job(forecast.job, prophecy->job);
+    name_job(forecast.job, announcement->job);
     return forecast;
 }
 
-static void hear(void *context, const struct prophecy *prophecy)
+static void receive(void *context, const struct traffic_forecast *announcement)
 {
     struct forecasts *forecasts = context;
     struct network *network = forecasts->flows->network;
-    struct forecast forecast = forecast_of(forecasts, prophecy);
+    struct forecast forecast = forecast_of(forecasts, announcement);
     struct error counted;
 
     forecasts->sent++;
@@ -91,19 +91,19 @@ static void hear(void *context, const struct prophecy *prophecy)
             continue;
         }
         if (leaf->planner.due)
-            timer_set(network, &leaf->timer, leaf->planner.rested_at);
+            timer_set(network, &leaf->timer, leaf->planner.holdoff_until);
         planner_take(&leaf->planner, &forecast, network_now(network), &counted);
     }
 }
 
-static void foretell(void *context)
+static void announce(void *context)
 {
     struct forecasts *forecasts = context;
     struct flows *flows = forecasts->flows;
 
-    traffic_foretell(flows->traffic, network_now(flows->network),
-                     &(struct audience){hear, forecasts});
-    timer_set(flows->network, &forecasts->timer, traffic_next_prophecy(flows->traffic));
+    traffic_announce(flows->traffic, network_now(flows->network),
+                     &(struct traffic_forecast_sink){receive, forecasts});
+    timer_set(flows->network, &forecasts->timer, traffic_next_forecast_time(flows->traffic));
 }
 
 int forecasts_init(struct forecasts *forecasts, const struct ini *ini, struct flows *flows,
@@ -130,12 +130,12 @@ int forecasts_init(struct forecasts *forecasts, const struct ini *ini, struct fl
         leaf->network = network;
         leaf->node = fabric->switches[i];
         planner_init(&leaf->planner, sw);
-        timer_init(&leaf->timer, plan, leaf);
+        timer_init(&leaf->timer, poll_planner, leaf);
     }
     if (forecasts->leaves) {
-        timer_init(&forecasts->timer, foretell, forecasts);
+        timer_init(&forecasts->timer, announce, forecasts);
         timer_set(network, &forecasts->timer, 0);
-        flows->prophet = &forecasts->timer;
+        flows->forecast_timer = &forecasts->timer;
     }
     return result;
 }
@@ -170,14 +170,14 @@ int forecasts_finish(struct forecasts *forecasts, struct results *results, struc
         for (unsigned worker = 0; planner->sw && worker < planner->sw->worker_count; worker++)
             counters_add(&sum, &planner->sw->workers[worker].counters, sizeof(sum));
         for (uint32_t i = 0; i < planner->timeline.job_count; i++) {
-            const struct standing_record *record = &planner->timeline.jobs[i]->record;
+            const struct trust_stats *record = &planner->timeline.jobs[i]->record;
 
             judged += record->judged;
             missed += record->missed;
             trust = fmin(trust, trust_of(record));
         }
         refused += planner->refused;
-        plans = max_u64(plans, planner->charts.edition);
+        plans = max_u64(plans, planner->path_plans.edition);
     }
 
     const struct named_count own[] = {
@@ -189,7 +189,7 @@ int forecasts_finish(struct forecasts *forecasts, struct results *results, struc
         {"least_trust_percent", (uint64_t)lround(100 * trust)},
         {"plans", plans},
         {"planned_qps", sum.planned},
-        {"strayed_qps", sum.strayings},
+        {"strayed_qps", sum.deviations},
         {"incasts", sum.incasts},
     };
     forecasts->extras = calloc(results->extra_count + ARRAY_SIZE(own), sizeof(*own));

@@ -1,7 +1,7 @@
 /* Carries the traffic's forecasts to the planner of each leaf, as wrong or as lossy as asked. */
 #pragma once
 
-#include "control/planner.h"
+#include "control/forecast/planner.h"
 #include "tools/lab/flows.h"
 #include "tools/lab/scenario.h"
 

@@ -6,7 +6,8 @@
 #include "lib/random.h"
 
 static int read_section(const struct ini *ini, const struct fabric *fabric,
-                        const struct scope *scope, struct host_spec *specs, struct error *error)
+                        const struct section_scope *scope, struct host_spec *specs,
+                        struct error *error)
 {
     const struct ini_section *section = scope->section;
 
@@ -21,18 +22,18 @@ static int read_section(const struct ini *ini, const struct fabric *fabric,
     return 0;
 }
 
-static int read_sections(const struct ini *ini, const struct fabric *fabric, enum breadth breadth,
-                         struct host_spec *specs, struct error *error)
+static int read_sections(const struct ini *ini, const struct fabric *fabric,
+                         enum selector_level level, struct host_spec *specs, struct error *error)
 {
     for (size_t i = 0; i < ini->section_count; i++) {
         const struct ini_section *section = ini->sections[i];
-        struct scope scope;
+        struct section_scope scope;
 
         if (section->kind != LAB_NIC && section->kind != LAB_DCQCN)
             continue;
         if (scope_of(fabric, section, &scope, error))
             return ini_locate(ini, section->place, error);
-        if (scope.nodes.breadth == breadth && read_section(ini, fabric, &scope, specs, error))
+        if (scope.nodes.level == level && read_section(ini, fabric, &scope, specs, error))
             return -EINVAL;
     }
     return 0;
@@ -57,8 +58,8 @@ int host_specs_read(const struct ini *ini, const struct fabric *fabric, uint64_t
         spec.first_qp_number = (uint32_t)random_below(&random, BTH_24_BITS);
         specs[i] = spec;
     }
-    for (enum breadth breadth = 0; breadth <= SELECT_NODE; breadth++)
-        if (read_sections(ini, fabric, breadth, specs, error))
+    for (enum selector_level level = 0; level <= SELECT_NODE; level++)
+        if (read_sections(ini, fabric, level, specs, error))
             return -EINVAL;
     return 0;
 }

@@ -5,13 +5,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "control/watchdog.h"
+#include "control/pfc_watchdog.h"
 #include "dataplane/state.h"
 #include "tools/lab/diagnosis.h"
+#include "tools/lab/events.h"
 #include "tools/lab/forecasts.h"
 #include "tools/lab/hosts.h"
 #include "tools/lab/measures.h"
-#include "tools/lab/script.h"
 #include "tools/lab/switches.h"
 
 /* Each has its own randomness, so that a change to the switches leaves the traffic as it was. */
@@ -22,7 +22,7 @@ enum random_stream {
 };
 
 /* What the control core of one switch does in roceswd. */
-struct controller {
+struct switch_controller {
     struct lab *lab;
     uint32_t node;
     struct watchdog watchdog;
@@ -37,12 +37,12 @@ struct lab {
     struct host_spec *specs; /* by host */
     struct routes routes;
     struct traffic *traffic;
-    struct controller *controllers; /* by switch */
+    struct switch_controller *controllers; /* by switch */
     struct flows flows;
     struct forecasts forecasts;
-    struct script script;
+    struct scenario_events events;
     struct measures measures;
-    struct vigil vigil;
+    struct stall_detector detector;
     struct timer end_timer, pause_timer;
     bool out_of_time;
     bool has_warned;
@@ -57,7 +57,7 @@ static uint64_t seed_of(const struct lab *lab, enum random_stream stream)
 
 static void pass_on(void *context, const char *text)
 {
-    const struct controller *controller = context;
+    const struct switch_controller *controller = context;
     const struct lab *lab = controller->lab;
 
     notify(&lab->notifier, "%s at %.3fms: %s", lab->fabric.nodes[controller->node].name.text,
@@ -67,7 +67,7 @@ static void pass_on(void *context, const char *text)
 /* One is enough: every port of every switch would repeat it. */
 static void warn_once(void *context, const char *text)
 {
-    const struct controller *controller = context;
+    const struct switch_controller *controller = context;
     struct lab *lab = controller->lab;
 
     if (!lab->has_warned)
@@ -77,13 +77,13 @@ static void warn_once(void *context, const char *text)
 
 static void control(void *context)
 {
-    struct controller *controller = context;
+    struct switch_controller *controller = context;
     struct network *network = &controller->lab->network;
     struct sw *sw = network->stations[controller->node].sw;
     tick_t now = network_now(network);
 
     timer_set(network, &controller->timer,
-              min_u64(watchdog_poll(&controller->watchdog, now), sw_maintain(sw, now)));
+              min_u64(pfc_watchdog_poll(&controller->watchdog, now), sw_maintain(sw, now)));
     if (!sw_settled(sw))
         network_wake(network, controller->node);
 }
@@ -91,9 +91,9 @@ static void control(void *context)
 static int add_switch(struct lab *lab, const struct switch_rules *rules, uint32_t index,
                       uint32_t packet_bytes, struct error *error)
 {
-    struct controller *controller = &lab->controllers[index];
+    struct switch_controller *controller = &lab->controllers[index];
     uint32_t node = lab->fabric.switches[index];
-    char *routes = routes_words(&lab->routes, node);
+    char *routes = routes_set_text(&lab->routes, node);
     struct config *config = NULL;
     int result = routes ? switch_config_build(rules, node, routes, packet_bytes, &config, error)
                         : error_no_memory(error);
@@ -107,11 +107,12 @@ static int add_switch(struct lab *lab, const struct switch_rules *rules, uint32_
     }
 
     struct sw *sw = lab->network.stations[node].sw;
-    *controller = (struct controller){.lab = lab, .node = node};
-    plan_warn(sw->tables->plan, config, &(struct notifier){warn_once, controller});
+    *controller = (struct switch_controller){.lab = lab, .node = node};
+    buffer_profile_warn(sw->tables->profile, config, &(struct notifier){warn_once, controller});
     timer_init(&controller->timer, control, controller);
     timer_set(&lab->network, &controller->timer, 0);
-    return watchdog_init(&controller->watchdog, sw, &(struct notifier){pass_on, controller}, error);
+    return pfc_watchdog_init(&controller->watchdog, sw, &(struct notifier){pass_on, controller},
+                             error);
 }
 
 static int add_switches(struct lab *lab, struct error *error)
@@ -235,7 +236,7 @@ static int assemble(struct lab *lab, struct error *error)
     if (!result)
         result = add_hosts(lab, error);
     if (!result)
-        result = script_init(&lab->script, &lab->ini, network, &lab->routes, error);
+        result = scenario_events_init(&lab->events, &lab->ini, network, &lab->routes, error);
     if (!result)
         result = flows_init(&lab->flows, network, &lab->routes, lab->traffic, error);
     if (!result)
@@ -245,7 +246,7 @@ static int assemble(struct lab *lab, struct error *error)
         result = measures_init(&lab->measures, &lab->flows, error);
     if (result)
         return result;
-    vigil_start(&lab->vigil, &lab->flows, lab->settings.patience, lab->script.last_at);
+    stall_detector_start(&lab->detector, &lab->flows, lab->settings.patience, lab->events.last_at);
     timer_init(&lab->pause_timer, pause_run, lab);
     timer_init(&lab->end_timer, end_run, lab);
     if (lab->settings.duration)
@@ -276,11 +277,11 @@ void lab_close(struct lab *lab)
     if (!lab)
         return;
     for (uint32_t i = 0; lab->controllers && i < lab->fabric.switch_count; i++)
-        watchdog_release(&lab->controllers[i].watchdog);
+        pfc_watchdog_release(&lab->controllers[i].watchdog);
     measures_release(&lab->measures);
     forecasts_release(&lab->forecasts);
     flows_release(&lab->flows);
-    script_release(&lab->script);
+    scenario_events_release(&lab->events);
     network_release(&lab->network);
     traffic_free(lab->traffic);
     routes_release(&lab->routes);
@@ -307,7 +308,8 @@ int lab_capture(struct lab *lab, const char *folder, struct error *error)
             continue;
         snprintf(path, sizeof(path), "%s/%s-%s.pcap", folder,
                  fabric_node_at(fabric, end)->name.text, fabric_port_name(fabric, end).text);
-        result = capture_open(path, lab->settings.capture_from, frames, &wires[0].capture, error);
+        result =
+            link_capture_open(path, lab->settings.capture_from, frames, &wires[0].capture, error);
         wires[1].capture = wires[0].capture;
     }
     return result;
@@ -315,7 +317,7 @@ int lab_capture(struct lab *lab, const char *folder, struct error *error)
 
 bool lab_is_over(const struct lab *lab)
 {
-    return lab->out_of_time || lab->vigil.gave_up || flows_are_over(&lab->flows);
+    return lab->out_of_time || lab->detector.gave_up || flows_are_over(&lab->flows);
 }
 
 int lab_advance(struct lab *lab, tick_t until, uint64_t events, struct error *error)
@@ -345,7 +347,7 @@ double lab_progress(const struct lab *lab)
 
 int lab_set(struct lab *lab, const char *words, struct error *error)
 {
-    return script_set(&lab->network, words, error);
+    return scenario_apply_set(&lab->network, words, error);
 }
 
 struct network *lab_network(struct lab *lab)
@@ -377,7 +379,7 @@ int lab_finish(struct lab *lab, struct results *results, struct error *error)
         result = forecasts_finish(&lab->forecasts, results, error);
     for (uint32_t end = 0; end < 2 * lab->fabric.link_count && !result; end += 2)
         if (lab->network.wires[end].capture)
-            result = capture_flush(lab->network.wires[end].capture, error);
+            result = link_capture_flush(lab->network.wires[end].capture, error);
     if (result)
         return result;
     if (traffic_finished(lab->traffic))
@@ -387,7 +389,7 @@ int lab_finish(struct lab *lab, struct results *results, struct error *error)
     else if (lab->out_of_time && !lab->flows.failed)
         results->outcome = OUTCOME_TIME_LIMIT;
     else
-        results->outcome = diagnose(&lab->vigil, &lab->diagnosis);
+        results->outcome = diagnose_outcome(&lab->detector, &lab->diagnosis);
     results->diagnosis = lab->diagnosis;
     results->configuration = lab->configuration = scenario_text(&lab->ini);
     return lab->configuration ? 0 : error_no_memory(error);

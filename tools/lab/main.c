@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tools/lab/options.h"
 #include "tools/lab/progress.h"
 #include "tools/lab/report/report.h"
@@ -37,7 +37,7 @@ static void say(void *progress, const char *text)
     fprintf(stderr, "rocesw-lab: %s\n", text);
 }
 
-static int advance(struct lab *lab, struct progress *progress, struct error *error)
+static int advance(struct lab *lab, struct progress_bar *progress, struct error *error)
 {
     int result = 0;
 
@@ -71,7 +71,7 @@ static int publish(struct lab *lab, const struct run_options *options, struct er
 static int execute(const struct run_options *options, struct error *error)
 {
     struct lab_request request = options->request;
-    struct progress progress = {0};
+    struct progress_bar progress = {0};
     struct lab *lab = NULL;
 
     request.notifier = (struct notifier){say, &progress};
@@ -121,7 +121,7 @@ static int check_run(const char *const *arguments, size_t count, struct error *e
 static int unknown_command(const char *word)
 {
     static const char *const commands[] = {"run", "tune", "sweep", "compare", "reference"};
-    struct nearest nearest = {.word = word};
+    struct nearest_word nearest = {.word = word};
     struct error error;
 
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)

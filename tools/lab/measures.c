@@ -2,16 +2,16 @@
 
 #include <stdlib.h>
 
-#include "dataplane/pfc.h"
-#include "dataplane/totals.h"
-#include "tools/lab/report/recorder.h"
+#include "dataplane/qos/pfc.h"
+#include "dataplane/stats/stats.h"
+#include "tools/lab/report/link_sampler.h"
 
 struct link_name {
     char text[2 * sizeof(struct fabric_name)];
 };
 
 /* A link's queue is the sum of its priorities', and its paused time the longest of theirs. */
-static void read_link(void *context, size_t end, tick_t at, struct link_reading *reading)
+static void read_link(void *context, size_t end, tick_t at, struct link_sample *reading)
 {
     struct network *network = context;
     const struct fabric_end *sender = fabric_end(network->fabric, (uint32_t)end);
@@ -33,7 +33,7 @@ static void read_link(void *context, size_t end, tick_t at, struct link_reading 
 
     const struct port *port = &station->sw->ports[sender->port];
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-        reading->queue_area += totals_queue_area(station->sw, sender->port, priority, at);
+        reading->queue_area += queue_stats_area(station->sw, sender->port, priority, at);
         reading->paused = max_u64(reading->paused, pause_elapsed(&port->obeyed[priority], at));
         reading->peak_bytes += port->queues[priority].bytes;
     }
@@ -45,8 +45,8 @@ static void sample(void *context)
 {
     struct measures *measures = context;
 
-    recorder_take(measures->recorder);
-    timer_set(measures->flows->network, &measures->timer, recorder_due(measures->recorder));
+    link_sampler_take(measures->sampler);
+    timer_set(measures->flows->network, &measures->timer, link_sampler_due(measures->sampler));
 }
 
 int measures_init(struct measures *measures, struct flows *flows, struct error *error)
@@ -54,17 +54,18 @@ int measures_init(struct measures *measures, struct flows *flows, struct error *
     struct network *network = flows->network;
 
     *measures = (struct measures){.flows = flows};
-    measures->recorder = recorder_new(2 * (size_t)network->fabric->link_count, read_link, network);
-    if (!measures->recorder)
+    measures->sampler =
+        link_sampler_new(2 * (size_t)network->fabric->link_count, read_link, network);
+    if (!measures->sampler)
         return error_no_memory(error);
     timer_init(&measures->timer, sample, measures);
-    timer_set(network, &measures->timer, recorder_due(measures->recorder));
+    timer_set(network, &measures->timer, link_sampler_due(measures->sampler));
     return 0;
 }
 
 void measures_release(struct measures *measures)
 {
-    recorder_free(measures->recorder);
+    link_sampler_free(measures->sampler);
     free(measures->links);
     free(measures->link_names);
     free(measures->groups);
@@ -91,7 +92,7 @@ static void count_host(const struct host *host, struct link_result *link, struct
 /* A frame that is dropped as it arrives counts against the link that brought it. */
 static void count_port(struct measures *measures, const struct sw *sw, unsigned port, size_t end)
 {
-    struct port_totals totals = totals_of_port(sw, port);
+    struct port_stats totals = port_stats_read(sw, port);
     struct link_result *link = &measures->links[end];
 
     for (const struct queue_counters *queue = totals.out.queues;
@@ -114,7 +115,7 @@ static void count_link(struct measures *measures, uint32_t end, struct results *
     const struct station *station = &network->stations[sender->node];
     const struct wire_losses *losses = &network->losses[end];
     struct link_result *link = &measures->links[end];
-    struct link_reading reading = {0};
+    struct link_sample reading = {0};
     double ticks = (double)max_u64(results->end, 1);
 
     snprintf(measures->link_names[end].text, sizeof(struct link_name), "%s>%s",
@@ -159,8 +160,8 @@ static void name_counts(struct measures *measures)
         {"moves", sum.moves},
         {"moves_given_up", sum.moves_given_up},
         {"forced_moves", sum.forced_moves},
-        {"signals", sum.signals_sent},
-        {"signal_bytes", sum.signal_bytes},
+        {"signals", sum.oam_sent},
+        {"signal_bytes", sum.oam_bytes},
         {"untracked_frames", sum.untracked_frames},
     };
     _Static_assert(sizeof(extras) == sizeof(measures->extras), "each needs its place");
@@ -218,8 +219,8 @@ int measures_finish(struct measures *measures, struct results *results, struct e
     measures->link_names = calloc(results->link_count, sizeof(*measures->link_names));
     if (!measures->links || !measures->link_names || !list_groups(measures, results))
         return error_no_memory(error);
-    flows_note_progress(flows);
-    recorder_finish(measures->recorder, results, measures->links);
+    flows_update_delivered(flows);
+    link_sampler_finish(measures->sampler, results, measures->links);
     name_counts(measures);
     for (uint32_t end = 0; end < results->link_count; end++)
         count_link(measures, end, results);

@@ -9,7 +9,7 @@
 /* All that `results` points to, but for its flows and its texts. */
 struct measures {
     struct flows *flows;
-    struct recorder *recorder;
+    struct link_sampler *sampler;
     struct timer timer;
     struct link_result *links;
     struct link_name *link_names;

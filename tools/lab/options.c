@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 enum flag {
@@ -72,7 +72,7 @@ void print_help(FILE *out)
 static int unknown_flag(const char *word, size_t length, struct error *error)
 {
     char name[64] = "";
-    struct nearest nearest = {.word = name};
+    struct nearest_word nearest = {.word = name};
 
     text_append(name, sizeof(name), "%.*s", (int)length, word);
     for (enum flag flag = FLAG_CONFIG; flag < FLAGS; flag++)

@@ -19,7 +19,7 @@ static double wall_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-void progress_start(struct progress *progress, bool wanted)
+void progress_start(struct progress_bar *progress, bool wanted)
 {
     const char *terminal = getenv("TERM");
 
@@ -27,7 +27,7 @@ void progress_start(struct progress *progress, bool wanted)
     progress->started_s = progress->drawn_s = wall_seconds();
 }
 
-void progress_show(struct progress *progress, double share, tick_t now)
+void progress_show(struct progress_bar *progress, double share, tick_t now)
 {
     double at = wall_seconds();
     char bar[BAR_COLUMNS + 1] = "";
@@ -46,7 +46,7 @@ void progress_show(struct progress *progress, double share, tick_t now)
     progress->shown = true;
 }
 
-void progress_hide(struct progress *progress)
+void progress_hide(struct progress_bar *progress)
 {
     if (progress->shown)
         fputs(CLEAR_LINE, stderr);

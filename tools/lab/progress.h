@@ -5,15 +5,15 @@
 
 #include "lib/tick.h"
 
-struct progress {
+struct progress_bar {
     bool enabled, shown;
     double started_s, drawn_s;
 };
 
-void progress_start(struct progress *progress, bool wanted);
+void progress_start(struct progress_bar *progress, bool wanted);
 
 /* `share` is from 0 to 1, and `now` is the virtual time or TICK_NEVER. Cheap to call often. */
-void progress_show(struct progress *progress, double share, tick_t now);
+void progress_show(struct progress_bar *progress, double share, tick_t now);
 
 /* Before anything else is printed. */
-void progress_hide(struct progress *progress);
+void progress_hide(struct progress_bar *progress);

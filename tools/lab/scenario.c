@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #include "dataplane/policy.h"
-#include "lib/config/text.h"
 #include "lib/host/host.h"
+#include "lib/text.h"
 #include "tools/lab/fabric/build.h"
 #include "tools/lab/traffic/traffic.h"
 
@@ -84,7 +84,7 @@ static const char *without_nodes(const char *name)
 /* Improves on the daemon's complaint about a section that it does not know. */
 static void suggest_section(const char *name, const char *word, struct error *error)
 {
-    struct nearest nearest = {.word = word};
+    struct nearest_word nearest = {.word = word};
     struct ini_name second;
 
     first_word(first_word(name, &second), &second);
@@ -179,25 +179,25 @@ int scenario_add(struct ini *ini, const struct ini_source *source, struct error 
     return ini_add(ini, source, &rules, error);
 }
 
-static int check_nodes(const struct fabric *fabric, const struct scope *scope, const char *word,
-                       struct error *error)
+static int check_nodes(const struct fabric *fabric, const struct section_scope *scope,
+                       const char *word, struct error *error)
 {
     const struct selector *nodes = &scope->nodes;
     bool names_hosts =
-        (nodes->breadth == SELECT_ROLE ? nodes->value : fabric->nodes[nodes->value].role) ==
+        (nodes->level == SELECT_ROLE ? nodes->value : fabric->nodes[nodes->value].role) ==
         ROLE_HOST;
 
-    if (nodes->breadth == SELECT_CABLE)
+    if (nodes->level == SELECT_CABLE)
         return error_set(error, EINVAL, "'%s' is the name of a port, not of a node", word);
-    if (nodes->breadth != SELECT_ALL && names_hosts == section_is_for_switches(scope->section))
+    if (nodes->level != SELECT_ALL && names_hosts == section_is_for_switches(scope->section))
         return error_set(error, EINVAL, "[%s] is for %s, which '%s' is not", scope->bare_name,
                          names_hosts ? "switches" : "hosts", word);
     return 0;
 }
 
 /* A role may be absent, so that one file can serve many fabrics. */
-static int find_ports(const struct fabric *fabric, struct scope *scope, const char *nodes_word,
-                      struct error *error)
+static int find_ports(const struct fabric *fabric, struct section_scope *scope,
+                      const char *nodes_word, struct error *error)
 {
     struct section_id id;
 
@@ -205,7 +205,7 @@ static int find_ports(const struct fabric *fabric, struct scope *scope, const ch
         selector_parse(fabric, id.name.text, &scope->ports, error))
         return -EINVAL;
     scope->priority = id.number;
-    if (scope->ports.breadth < SELECT_NODE)
+    if (scope->ports.level < SELECT_NODE)
         return 0;
     for (uint32_t end = 0; end < 2 * fabric->link_count; end++)
         if (fabric_node_at(fabric, end)->role != ROLE_HOST &&
@@ -213,15 +213,15 @@ static int find_ports(const struct fabric *fabric, struct scope *scope, const ch
             selects_port(fabric, &scope->ports, end))
             return 0;
     return error_set(error, EINVAL, "no port of %s faces %s",
-                     scope->nodes.breadth ? nodes_word : "any switch", id.name.text);
+                     scope->nodes.level ? nodes_word : "any switch", id.name.text);
 }
 
-int scope_of(const struct fabric *fabric, const struct ini_section *section, struct scope *scope,
-             struct error *error)
+int scope_of(const struct fabric *fabric, const struct ini_section *section,
+             struct section_scope *scope, struct error *error)
 {
     struct ini_name word = {"all"};
 
-    *scope = (struct scope){.section = section, .bare_name = without_nodes(section->name)};
+    *scope = (struct section_scope){.section = section, .bare_name = without_nodes(section->name)};
     if (scope->bare_name != section->name)
         first_word(section->name, &word);
     if (selector_parse(fabric, word.text, &scope->nodes, error) ||

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "lib/config/schema.h"
-#include "tools/lab/fabric/select.h"
+#include "tools/lab/fabric/selector.h"
 
 /* The `kind` of a section is one of these, or else the daemon's enum section_kind. */
 enum lab_section {
@@ -53,7 +53,7 @@ extern const struct setting event_setting_table[];
 int scenario_add(struct ini *ini, const struct ini_source *source, struct error *error);
 
 /* Whom a section for switches or hosts is for. */
-struct scope {
+struct section_scope {
     const struct ini_section *section;
     const char *bare_name; /* without the nodes */
     struct selector nodes;
@@ -72,8 +72,8 @@ static inline bool section_is_for_ports(const struct ini_section *section)
 }
 
 /* Fails if the section names a node or a port that is not there. Leaves out the place. */
-int scope_of(const struct fabric *fabric, const struct ini_section *section, struct scope *scope,
-             struct error *error);
+int scope_of(const struct fabric *fabric, const struct ini_section *section,
+             struct section_scope *scope, struct error *error);
 
 /* All that is set, as one file. From malloc, or null. */
 char *scenario_text(const struct ini *ini);

@@ -10,13 +10,13 @@
 #include <stdlib.h>
 
 #include "dataplane/policy.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 
 #define LEAST_MTU 1500
 
 struct rule {
-    const struct scope *scope;
+    const struct section_scope *scope;
     const struct ini_entry *entry;
 };
 
@@ -40,8 +40,8 @@ static int compare_rules(const void *a, const void *b)
     for (size_t i = 0; i < 2; i++) {
         const struct rule *rule = i ? b : a;
 
-        ranks[i][0] = rule->scope->ports.breadth;
-        ranks[i][1] = rule->scope->nodes.breadth;
+        ranks[i][0] = rule->scope->ports.level;
+        ranks[i][1] = rule->scope->nodes.level;
         ranks[i][2] = rule->entry->place.layer;
         ranks[i][3] = rule->entry->place.line;
     }
@@ -69,7 +69,8 @@ int switch_rules_init(struct switch_rules *rules, const struct ini *ini,
         entries += ini->sections[i]->entry_count;
     *rules = (struct switch_rules){.ini = ini,
                                    .fabric = fabric,
-                                   .scopes = calloc(ini->section_count + 1, sizeof(struct scope)),
+                                   .scopes =
+                                       calloc(ini->section_count + 1, sizeof(struct section_scope)),
                                    .rules = calloc(entries, sizeof(struct rule))};
     if (!rules->scopes || !rules->rules)
         return error_no_memory(error);
@@ -157,7 +158,7 @@ static void add_derived(struct layers *layers, const struct fabric *fabric,
     close_layer(layers, out);
 }
 
-static struct ini_name header_of(const struct scope *scope, const char *port)
+static struct ini_name header_of(const struct section_scope *scope, const char *port)
 {
     struct ini_name name = {""};
 
@@ -195,7 +196,7 @@ static void add_rules(struct layers *layers, const struct ini *ini, const struct
 
 static bool same_selector(const struct selector *a, const struct selector *b)
 {
-    return a->breadth == b->breadth && a->value == b->value && a->cable == b->cable;
+    return a->level == b->level && a->value == b->value && a->cable == b->cable;
 }
 
 static bool go_together(const struct rule *a, const struct rule *b)
@@ -254,12 +255,12 @@ static int check_ports(const struct config *config, uint32_t packet_bytes, struc
 static int conclude(int result, const struct fabric_node *node, uint32_t packet_bytes,
                     struct config **config, struct error *error)
 {
-    struct plan *plan = NULL;
+    struct buffer_profile *plan = NULL;
 
     if (!result && *config)
         result = check_ports(*config, packet_bytes, error);
     if (!result && *config)
-        result = plan_make(*config, NULL, &plan, error);
+        result = buffer_profile_make(*config, NULL, &plan, error);
     free(plan);
     if (result) {
         APPEND(error, " (on %s)", node->name.text);

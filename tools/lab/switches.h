@@ -10,7 +10,7 @@
 struct switch_rules {
     const struct ini *ini;
     const struct fabric *fabric;
-    struct scope *scopes;
+    struct section_scope *scopes;
     struct rule *rules; /* one for each key, the weakest first */
     size_t rule_count;
 };
@@ -23,7 +23,7 @@ int switch_rules_init(struct switch_rules *rules, const struct ini *ini,
                       const struct fabric *fabric, bool is_change, struct error *error);
 void switch_rules_release(struct switch_rules *rules);
 
-/* `routes` is from routes_words. Hosts send IP packets of up to `packet_bytes`. */
+/* `routes` is from routes_set_text. Hosts send IP packets of up to `packet_bytes`. */
 int switch_config_build(const struct switch_rules *rules, uint32_t node, const char *routes,
                         uint32_t packet_bytes, struct config **config, struct error *error);
 

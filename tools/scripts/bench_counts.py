@@ -10,8 +10,8 @@ from typing import Any
 import live
 from bench_programs import CPUS, PROGRAMS, Load, switch_file
 
-STOPWATCH = str(live.BUILD / "tools/benchmark/rocesw-stopwatch")
-TREADMILL = str(live.BUILD / "tools/benchmark/rocesw-treadmill")
+LATENCY = str(live.BUILD / "tools/benchmark/rocesw-latency")
+ICOUNT = str(live.BUILD / "tools/benchmark/rocesw-icount")
 LATENCY_RUNS = 5
 STEPS = (20000, 40000)
 # A sender at twice its receiver's speed, with no DCQCN: every frame waits, and is marked.
@@ -24,7 +24,7 @@ def time_frames(name: str) -> Any:
             PROGRAMS[name](folder := Path(temporary), load):
         Load().devices(folder)  # for its frames
         cables = [device.replace("=server", "=client") for device in load.devices(folder)]
-        return json.loads(live.output_of([STOPWATCH, f"{folder}/0.pcap", str(CPUS[0]), *cables]))
+        return json.loads(live.output_of([LATENCY, f"{folder}/0.pcap", str(CPUS[0]), *cables]))
 
 
 def latency(peers: list[str]) -> dict[str, Any]:
@@ -46,7 +46,7 @@ def count(load: Load, senders: int) -> dict[str, Any]:
             totals = json.loads(live.output_of([
                 "valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={folder}/counts",
                 *(f"--toggle-collect=worker_{call}" for call in ("room", "receive", "poll")),
-                TREADMILL, f"{folder}/switch.ini", f"{folder}/0.pcap", str(senders), str(steps)]))
+                ICOUNT, f"{folder}/switch.ini", f"{folder}/0.pcap", str(senders), str(steps)]))
             found = re.search(r"^totals: (\d+)", (folder / "counts").read_text(), re.MULTILINE)
             runs.append({**totals, "instructions": int(found[1]) if found else 0})
     added = {key: runs[1][key] - runs[0][key] for key in runs[0]}

@@ -19,21 +19,22 @@ ROWS = {
     "Forecast": "lib/forecast/schedule.h SCHEDULE_MAX_BYTES lib/forecast/schedule.c LINE_MAX_BYTES",
     "Key file": "lib/forecast/key.c FILE_MAX_BYTES",
     "A testbed": "tools/scripts/testbed_wiring.py MOST_FILE_BYTES",
-    "Wait": "lib/config/text.h TEXT_PIPE_WAIT_S",
+    "Wait": "lib/text.h TEXT_PIPE_WAIT_S",
     "Ports": "lib/config/config.h MAX_PORTS MAX_ROUTED_VLANS",
     "Workers": "lib/config/config.h MAX_WORKERS",
     "Characters": "lib/config/codecs.h MAX_NAME_BYTES",
     "Addresses": "lib/config/config.h MAX_ADDRESSES",
     "Routes": "lib/config/config.h MAX_ROUTES MAX_NEXT_HOPS",
     "Neighbours": "lib/config/config.h MAX_NEIGHBORS",
-    "Time for a reload": "control/reload.c READING_LIMIT_S",
-    "Changes": "control/apply.h MAX_LISTED_CHANGES control/reload.c MAX_LOGGED_CHANGES",
+    "Time for a reload": "control/config/reload.c LOAD_TIMEOUT_S",
+    "Changes":
+        "control/config/apply.h MAX_LISTED_CHANGES control/config/reload.c MAX_LOGGED_CHANGES",
     "Transfers to come": "lib/forecast/timeline.h TIMELINE_TRANSFERS TIMELINE_JOBS",
-    "Announced": "lib/forecast/connections.h MAX_ANNOUNCED_QPS",
-    "Host pairs": "lib/forecast/trust.h MAX_TALLIES",
+    "Announced": "lib/forecast/announced_qps.h MAX_ANNOUNCED_QPS",
+    "Host pairs": "lib/forecast/trust.h MAX_PAIR_COUNTERS",
     "Switches": "lib/forecast/client.c MAX_SWITCHES",
-    "Hosts; traffic": "tools/gen/plan.h PLAN_MAX_HOSTS PLAN_MAX_TRAFFIC",
-    "QPs": "tools/gen/plan.h PLAN_MAX_QPS",
+    "Hosts; traffic": "tools/gen/config.h GEN_MAX_HOSTS GEN_MAX_TRAFFIC",
+    "QPs": "tools/gen/config.h GEN_MAX_QPS",
     "Hosts; switches":
         "tools/lab/fabric/fabric.h FABRIC_MAX_HOSTS FABRIC_MAX_SWITCHES FABRIC_MAX_LINKS",
     "A flow": TRAFFIC + "traffic.h TRAFFIC_MAX_BYTES",
@@ -44,7 +45,7 @@ ROWS = {
     "Hosts in": TRAFFIC + "recording.c MAX_HOSTS",
     "Phases": TRAFFIC + "phases.h MAX_PHASES",
     "Connections": f"{TRAFFIC}job.c MAX_CONNECTIONS {TRAFFIC}traffic.c MAX_CONNECTIONS",
-    "Keys of a sweep": "tools/lab/report/grid.h GRID_MAX_KEYS GRID_MAX_RUNS",
+    "Keys of a sweep": "tools/lab/sweep/grid.h GRID_MAX_KEYS GRID_MAX_RUNS",
 }
 
 

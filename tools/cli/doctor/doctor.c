@@ -5,62 +5,62 @@
 #include <string.h>
 #include <strings.h>
 
-#include "tools/cli/cell.h"
-#include "tools/cli/doctor/exam.h"
-#include "tools/cli/session.h"
+#include "tools/cli/client.h"
+#include "tools/cli/doctor/context.h"
+#include "tools/common/cell.h"
 
-static void meet_switch(struct exam *exam)
+static void meet_switch(struct doctor_context *doctor)
 {
-    exam->ports = exam_show(exam, "ports", NULL);
-    exam->workers = exam_show(exam, "workers", NULL);
-    exam->config = exam_show(exam, "config", NULL);
+    doctor->ports = doctor_show(doctor, "ports", NULL);
+    doctor->workers = doctor_show(doctor, "workers", NULL);
+    doctor->config = doctor_show(doctor, "config", NULL);
 }
 
-static void check_all(struct exam *exam)
+static void check_all(struct doctor_context *doctor)
 {
-    const struct topic topic = {exam, "switch", "machine"};
+    const struct finding_topic topic = {doctor, "switch", "machine"};
 
     /* Having no switch is ordinary. One that is there and cannot be asked is not. */
-    if (exam->status && exam->status != -EINTR && !exam->ports) {
-        bool absent = exam->status == -ENOENT || exam->status == -ECONNREFUSED;
+    if (doctor->status && doctor->status != -EINTR && !doctor->ports) {
+        bool absent = doctor->status == -ENOENT || doctor->status == -ECONNREFUSED;
 
-        exam->status = 0;
-        finding(&topic, absent ? VERDICT_SKIPPED : VERDICT_FAILED, "%s", exam->error->text);
+        doctor->status = 0;
+        finding(&topic, absent ? FINDING_SKIPPED : FINDING_FAILED, "%s", doctor->error->text);
         finding_fix(&topic, "run this again beside a switch, to check its cores, ports and stalls");
     }
-    check_hugepages(exam);
-    check_iommu(exam);
-    check_cores(exam);
-    check_veths(exam);
-    check_stalls(exam);
-    if (exam->ports)
-        check_losses(exam);
+    check_hugepages(doctor);
+    check_iommu(doctor);
+    check_cores(doctor);
+    check_veths(doctor);
+    check_stalls(doctor);
+    if (doctor->ports)
+        check_losses(doctor);
 }
 
-static const json_t *find_port(struct exam *exam, const char *name)
+static const json_t *find_port(struct doctor_context *doctor, const char *name)
 {
     const json_t *port;
     size_t index;
 
-    json_array_foreach (exam->ports, index, port) {
+    json_array_foreach (doctor->ports, index, port) {
         if (!strcasecmp(text_in(port, "name"), name))
             return port;
     }
-    if (!exam->status)
-        exam->status = error_set(exam->error, EINVAL,
-                                 "there is no port '%.64s'; `show ports` lists them", name);
+    if (!doctor->status)
+        doctor->status = error_set(doctor->error, EINVAL,
+                                   "there is no port '%.64s'; `show ports` lists them", name);
     return NULL;
 }
 
-static bool can_test(struct exam *exam, const json_t *port)
+static bool can_test(struct doctor_context *doctor, const json_t *port)
 {
-    const struct topic topic = {exam, "link", text_in(port, "name")};
+    const struct finding_topic topic = {doctor, "link", text_in(port, "name")};
 
     if (strcmp(text_in(port, "link"), "up") != 0) {
-        finding(&topic, VERDICT_FAILED, "it is %s", text_in(port, "link"));
+        finding(&topic, FINDING_FAILED, "it is %s", text_in(port, "link"));
         finding_fix(&topic, "check the cable and its far end, and that the port is enabled");
     } else if (flag_in(port, "blocked")) {
-        finding(&topic, VERDICT_FAILED, "it is blocked");
+        finding(&topic, FINDING_FAILED, "it is blocked");
         finding_fix(&topic, "run 'rocesw unblock %s'", topic.subject);
     } else {
         return true;
@@ -68,21 +68,21 @@ static bool can_test(struct exam *exam, const json_t *port)
     return false;
 }
 
-static void run_tests(struct exam *exam, const struct command_call *call)
+static void run_tests(struct doctor_context *doctor, const struct command_call *call)
 {
-    const json_t *one = find_port(exam, call->arguments[0]);
+    const json_t *one = find_port(doctor, call->arguments[0]);
     const json_t *other =
-        call->id == COMMAND_DOCTOR_LOOP ? find_port(exam, call->arguments[1]) : NULL;
+        call->id == COMMAND_DOCTOR_LOOP ? find_port(doctor, call->arguments[1]) : NULL;
 
-    if (!exam->status && one == other)
-        exam->status = error_set(exam->error, EINVAL, "a loop needs two different ports");
-    if (exam->status || !can_test(exam, one))
+    if (!doctor->status && one == other)
+        doctor->status = error_set(doctor->error, EINVAL, "a loop needs two different ports");
+    if (doctor->status || !can_test(doctor, one))
         return;
     if (!other) {
-        test_host(exam, one);
-    } else if (can_test(exam, other)) {
-        test_loop(exam, one, other);
-        test_loop(exam, other, one);
+        test_host(doctor, one);
+    } else if (can_test(doctor, other)) {
+        test_loop(doctor, one, other);
+        test_loop(doctor, other, one);
     }
 }
 
@@ -93,19 +93,19 @@ static void print_text(const char *before, const json_t *row, const char *key, c
     fputs(after, stdout);
 }
 
-static int print_findings(const struct exam *exam)
+static int print_findings(const struct doctor_context *doctor)
 {
     const json_t *row;
     size_t index;
 
-    if (exam->options->json) {
-        json_t *result = json_pack("{sO}", "doctor", exam->findings);
-        int status = session_print_json(result, exam->error);
+    if (doctor->options->json) {
+        json_t *result = json_pack("{sO}", "doctor", doctor->findings);
+        int status = client_print_json(result, doctor->error);
 
         json_decref(result);
         return status;
     }
-    json_array_foreach (exam->findings, index, row) {
+    json_array_foreach (doctor->findings, index, row) {
         printf("%-9s%-11s", text_in(row, "status"), text_in(row, "check"));
         print_text("", row, "subject", ": ");
         print_text("", row, "found", "\n");
@@ -115,25 +115,26 @@ static int print_findings(const struct exam *exam)
     return 0;
 }
 
-int doctor_run(const struct options *options, const struct command_call *call, struct error *error)
+int doctor_run(const struct client_options *options, const struct command_call *call,
+               struct error *error)
 {
     const char *root = getenv("ROCESW_MACHINE_ROOT");
-    struct exam exam = {
+    struct doctor_context doctor = {
         .options = options, .root = root ? root : "", .findings = json_array(), .error = error};
 
-    meet_switch(&exam);
+    meet_switch(&doctor);
     if (call->id == COMMAND_DOCTOR)
-        check_all(&exam);
+        check_all(&doctor);
     else
-        run_tests(&exam, call);
+        run_tests(&doctor, call);
 
-    int result = exam.status ? exam.status : print_findings(&exam);
-    unsigned failures = exam.counts[VERDICT_FAILED];
+    int result = doctor.status ? doctor.status : print_findings(&doctor);
+    unsigned failures = doctor.counts[FINDING_FAILED];
     if (!result && failures)
         result = error_set(error, EIO, "%u check%s failed", failures, failures == 1 ? "" : "s");
-    json_decref(exam.findings);
-    json_decref(exam.ports);
-    json_decref(exam.workers);
-    json_decref(exam.config);
+    json_decref(doctor.findings);
+    json_decref(doctor.ports);
+    json_decref(doctor.workers);
+    json_decref(doctor.config);
     return result;
 }

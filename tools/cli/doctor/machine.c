@@ -6,29 +6,30 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dataplane/io/sysfile.h"
-#include "dataplane/io/veth.h"
-#include "lib/config/text.h"
+#include "dataplane/io/eal/sysfile.h"
+#include "dataplane/io/netdev/veth.h"
+#include "lib/text.h"
 #include "lib/units.h"
-#include "tools/cli/doctor/exam.h"
+#include "tools/cli/doctor/context.h"
 
 #define CPUS "/sys/devices/system/cpu"
 #define ISOLATE "add 'isolcpus=%s nohz_full=%s rcu_nocbs=%s' to the kernel's command line"
 
-struct line {
+struct sysfs_line {
     char text[4096];
 };
 
 /* A file's first line; empty if there is none. */
-static PRINTF_LIKE(2, 3) struct line read_line(const struct exam *exam, const char *format, ...)
+static PRINTF_LIKE(2, 3) struct sysfs_line
+    read_line(const struct doctor_context *doctor, const char *format, ...)
 {
-    struct line name, path = {""}, line = {""};
+    struct sysfs_line name, path = {""}, line = {""};
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(name.text, sizeof(name.text), format, arguments);
     va_end(arguments);
-    APPEND(&path, "%s%s", exam->root, name.text);
+    APPEND(&path, "%s%s", doctor->root, name.text);
 
     FILE *file = fopen(path.text, "re");
     if (file) {
@@ -41,12 +42,12 @@ static PRINTF_LIKE(2, 3) struct line read_line(const struct exam *exam, const ch
 }
 
 /* The caller frees it with globfree. */
-static glob_t find_files(const struct exam *exam, const char *pattern)
+static glob_t find_files(const struct doctor_context *doctor, const char *pattern)
 {
-    struct line whole = {""};
+    struct sysfs_line whole = {""};
     glob_t found = {0};
 
-    for (const char *at = exam->root; *at; at++)
+    for (const char *at = doctor->root; *at; at++)
         APPEND(&whole, "%s%c", strchr("*?[\\", *at) ? "\\" : "", *at);
     APPEND(&whole, "%s", pattern);
     glob(whole.text, 0, NULL, &found);
@@ -54,21 +55,21 @@ static glob_t find_files(const struct exam *exam, const char *pattern)
 }
 
 /* With no switch to ask, a NIC may be what the machine is meant for. */
-static bool may_use_nic(const struct exam *exam, bool through_vfio)
+static bool may_use_nic(const struct doctor_context *doctor, bool through_vfio)
 {
     const json_t *port;
     size_t index;
 
-    json_array_foreach (exam->ports, index, port) {
+    json_array_foreach (doctor->ports, index, port) {
         if (flag_in(port, "nic") && !(through_vfio && !strncmp(text_in(port, "driver"), "mlx", 3)))
             return true;
     }
-    return !exam->ports;
+    return !doctor->ports;
 }
 
-static uint64_t hugepage_mebibytes(const struct exam *exam, const char *pattern)
+static uint64_t hugepage_mebibytes(const struct doctor_context *doctor, const char *pattern)
 {
-    glob_t files = find_files(exam, pattern);
+    glob_t files = find_files(doctor, pattern);
     uint64_t kibibytes = 0, pages;
 
     /* Each size has a folder such as hugepages-2048kB. */
@@ -79,41 +80,43 @@ static uint64_t hugepage_mebibytes(const struct exam *exam, const char *pattern)
     return kibibytes / 1024;
 }
 
-void check_hugepages(struct exam *exam)
+void check_hugepages(struct doctor_context *doctor)
 {
-    const struct topic topic = {exam, "hugepages", "machine"};
-    uint64_t all = hugepage_mebibytes(exam, "/sys/kernel/mm/hugepages/hugepages-*/nr_hugepages");
-    uint64_t free = hugepage_mebibytes(exam, "/sys/kernel/mm/hugepages/hugepages-*/free_hugepages");
+    const struct finding_topic topic = {doctor, "hugepages", "machine"};
+    uint64_t all = hugepage_mebibytes(doctor, "/sys/kernel/mm/hugepages/hugepages-*/nr_hugepages");
+    uint64_t free =
+        hugepage_mebibytes(doctor, "/sys/kernel/mm/hugepages/hugepages-*/free_hugepages");
 
-    if (!all && !may_use_nic(exam, false)) {
-        finding(&topic, VERDICT_OK, "none are reserved, and the switch's ports need none");
+    if (!all && !may_use_nic(doctor, false)) {
+        finding(&topic, FINDING_OK, "none are reserved, and the switch's ports need none");
     } else if (!all) {
-        finding(&topic, VERDICT_WARNING, "none are reserved; a NIC needs them, other ports do not");
+        finding(&topic, FINDING_WARNING, "none are reserved; a NIC needs them, other ports do not");
         finding_fix(&topic, "run 'dpdk-hugepages.py --setup 4G'");
-    } else if (!free && !exam->ports) {
-        finding(&topic, VERDICT_WARNING, "all %" PRIu64 " MiB are in use, so a NIC gets none", all);
+    } else if (!free && !doctor->ports) {
+        finding(&topic, FINDING_WARNING, "all %" PRIu64 " MiB are in use, so a NIC gets none", all);
         finding_fix(&topic,
                     "stop what uses them, or run 'dpdk-hugepages.py --reserve %" PRIu64 "M'",
                     all + 4096);
     } else {
-        finding(&topic, VERDICT_OK, "%" PRIu64 " of %" PRIu64 " MiB are free", free, all);
+        finding(&topic, FINDING_OK, "%" PRIu64 " of %" PRIu64 " MiB are free", free, all);
     }
 }
 
-void check_iommu(struct exam *exam)
+void check_iommu(struct doctor_context *doctor)
 {
-    const struct topic topic = {exam, "iommu", "machine"};
+    const struct finding_topic topic = {doctor, "iommu", "machine"};
     bool bypassed =
-        *read_line(exam, "/sys/module/vfio/parameters/enable_unsafe_noiommu_mode").text == 'Y';
+        *read_line(doctor, "/sys/module/vfio/parameters/enable_unsafe_noiommu_mode").text == 'Y';
     /* VFIO makes up groups in that mode, so they prove nothing there. */
-    glob_t found = find_files(exam, bypassed ? "/sys/class/iommu/*" : "/sys/kernel/iommu_groups/*");
+    glob_t found =
+        find_files(doctor, bypassed ? "/sys/class/iommu/*" : "/sys/kernel/iommu_groups/*");
 
     if (found.gl_pathc) {
-        finding(&topic, VERDICT_OK, "it is on");
-    } else if (!may_use_nic(exam, true)) {
-        finding(&topic, VERDICT_OK, "it is off, and the switch's ports need none");
+        finding(&topic, FINDING_OK, "it is on");
+    } else if (!may_use_nic(doctor, true)) {
+        finding(&topic, FINDING_OK, "it is off, and the switch's ports need none");
     } else {
-        finding(&topic, VERDICT_WARNING, "it is off, %s",
+        finding(&topic, FINDING_WARNING, "it is off, %s",
                 bypassed ? "and VFIO's unsafe mode lets a NIC write to any memory"
                          : "so VFIO cannot give a NIC to DPDK; mlx5 and other ports need none");
         finding_fix(&topic, "enable VT-d or AMD-Vi in the firmware, and add 'intel_iommu=on "
@@ -147,81 +150,81 @@ static bool is_listed(const char *list, unsigned cpu)
     return CPU_ISSET(cpu, &cpus);
 }
 
-static unsigned workers_on(const struct exam *exam, unsigned cpu)
+static unsigned workers_on(const struct doctor_context *doctor, unsigned cpu)
 {
     const json_t *worker;
     unsigned count = 0;
     size_t index;
 
-    json_array_foreach (exam->workers, index, worker)
+    json_array_foreach (doctor->workers, index, worker)
         count += json_is_integer(json_object_get(worker, "cpu")) && count_in(worker, "cpu") == cpu;
     return count;
 }
 
 /* Another thread of the same core that something else may run on, or -1. */
-static int busy_sibling(const struct exam *exam, unsigned cpu, const char *isolated)
+static int busy_sibling(const struct doctor_context *doctor, unsigned cpu, const char *isolated)
 {
     cpu_set_t siblings =
-        cpus_in(read_line(exam, CPUS "/cpu%u/topology/thread_siblings_list", cpu).text);
+        cpus_in(read_line(doctor, CPUS "/cpu%u/topology/thread_siblings_list", cpu).text);
 
     for (unsigned other = 0; other < CPU_SETSIZE; other++)
         if (other != cpu && CPU_ISSET(other, &siblings) &&
-            (!is_listed(isolated, other) || workers_on(exam, other)))
+            (!is_listed(isolated, other) || workers_on(doctor, other)))
             return (int)other;
     return -1;
 }
 
-static void check_core(const struct topic *topic, unsigned cpu, const char *isolated)
+static void check_core(const struct finding_topic *topic, unsigned cpu, const char *isolated)
 {
-    struct exam *exam = topic->exam;
-    struct line governor = read_line(exam, CPUS "/cpu%u/cpufreq/scaling_governor", cpu);
-    const char *cores = exam_setting(exam, "switch", NULL, "cores");
-    int sibling = busy_sibling(exam, cpu, isolated);
-    unsigned warnings = exam->counts[VERDICT_WARNING];
+    struct doctor_context *doctor = topic->doctor;
+    struct sysfs_line governor = read_line(doctor, CPUS "/cpu%u/cpufreq/scaling_governor", cpu);
+    const char *cores = doctor_setting(doctor, "switch", NULL, "cores");
+    int sibling = busy_sibling(doctor, cpu, isolated);
+    unsigned warnings = doctor->counts[FINDING_WARNING];
 
-    if (workers_on(exam, cpu) > 1) {
-        finding(topic, VERDICT_WARNING, "it shares CPU %u with another worker", cpu);
+    if (workers_on(doctor, cpu) > 1) {
+        finding(topic, FINDING_WARNING, "it shares CPU %u with another worker", cpu);
         finding_fix(topic, "give each worker a CPU of its own in [switch] cores");
     }
-    if (!is_listed(isolated, cpu) || !is_listed(read_line(exam, CPUS "/nohz_full").text, cpu)) {
-        struct line list = {""}; /* the kernel takes no spaces */
+    if (!is_listed(isolated, cpu) || !is_listed(read_line(doctor, CPUS "/nohz_full").text, cpu)) {
+        struct sysfs_line list = {""}; /* the kernel takes no spaces */
 
         for (const char *at = cores; *at; at++)
             APPEND(&list, "%.*s", *at != ' ', at);
-        finding(topic, VERDICT_WARNING, "CPU %u %s", cpu,
+        finding(topic, FINDING_WARNING, "CPU %u %s", cpu,
                 is_listed(isolated, cpu) ? "still takes the timer's interrupts"
                                          : "is not isolated, so other work can stall it");
         finding_fix(topic, ISOLATE, list.text, list.text, list.text);
     }
     if (sibling >= 0) {
-        finding(topic, VERDICT_WARNING, "CPU %u shares its core with CPU %d", cpu, sibling);
+        finding(topic, FINDING_WARNING, "CPU %u shares its core with CPU %d", cpu, sibling);
         finding_fix(topic, "isolate CPU %d and leave it idle, or turn SMT off", sibling);
     }
     if (*governor.text && strcmp(governor.text, "performance") != 0) {
-        finding(topic, VERDICT_WARNING, "CPU %u has the %.40s governor", cpu, governor.text);
+        finding(topic, FINDING_WARNING, "CPU %u has the %.40s governor", cpu, governor.text);
         finding_fix(topic, "run 'cpupower -c %u frequency-set -g performance'", cpu);
     }
-    if (warnings == exam->counts[VERDICT_WARNING])
-        finding(topic, VERDICT_OK, "CPU %u is isolated", cpu);
+    if (warnings == doctor->counts[FINDING_WARNING])
+        finding(topic, FINDING_OK, "CPU %u is isolated", cpu);
 }
 
-void check_cores(struct exam *exam)
+void check_cores(struct doctor_context *doctor)
 {
-    struct topic topic = {exam, "cores", "machine"};
-    struct line isolated = read_line(exam, CPUS "/isolated");
+    struct finding_topic topic = {doctor, "cores", "machine"};
+    struct sysfs_line isolated = read_line(doctor, CPUS "/isolated");
     const json_t *worker;
     size_t index;
 
-    if (!exam->ports && *isolated.text) {
-        finding(&topic, VERDICT_OK, "isolated, for [switch] cores: %.200s", isolated.text);
-    } else if (!exam->ports) {
-        finding(&topic, VERDICT_WARNING, "none is isolated, so other work can stall the workers");
+    if (!doctor->ports && *isolated.text) {
+        finding(&topic, FINDING_OK, "isolated, for [switch] cores: %.200s", isolated.text);
+    } else if (!doctor->ports) {
+        finding(&topic, FINDING_WARNING, "none is isolated, so other work can stall the workers");
         finding_fix(&topic, ISOLATE ", with a CPU for each worker", "LIST", "LIST", "LIST");
-    } else if (!strcmp(exam_setting(exam, "switch", NULL, "idle"), "sleep")) {
-        finding(&topic, VERDICT_WARNING, "idle workers sleep, and may wake late");
+    } else if (!strcmp(doctor_setting(doctor, "switch", NULL, "idle"), "sleep")) {
+        finding(&topic, FINDING_WARNING, "idle workers sleep, and may wake late");
         finding_fix(&topic, "set idle = spin in [switch], if the workers can have whole CPUs");
     }
-    json_array_foreach (exam->workers, index, worker) {
+    json_array_foreach (doctor->workers, index, worker) {
         char subject[32];
 
         snprintf(subject, sizeof(subject), "worker %zu", index);
@@ -229,7 +232,7 @@ void check_cores(struct exam *exam)
         if (json_is_integer(json_object_get(worker, "cpu"))) {
             check_core(&topic, (unsigned)count_in(worker, "cpu"), isolated.text);
         } else {
-            finding(&topic, VERDICT_WARNING, "it has no CPU of its own");
+            finding(&topic, FINDING_WARNING, "it has no CPU of its own");
             finding_fix(&topic, "name an isolated CPU in [switch] cores (now isolated: %.200s)",
                         *isolated.text ? isolated.text : "none");
         }
@@ -237,42 +240,42 @@ void check_cores(struct exam *exam)
 }
 
 /* `port` is null with no switch. */
-static void check_veth(const struct topic *topic, unsigned index, const json_t *port)
+static void check_veth(const struct finding_topic *topic, unsigned index, const json_t *port)
 {
     uint64_t mtu = count_in(port, "mtu");
     struct veth_peer peer;
-    struct link link;
+    struct linux_link link;
 
-    if (link_get(index, LINK_HERE, &link) < 0 || !veth_find_peer(&link, &peer))
+    if (link_get(index, LINK_OWN_NAMESPACE, &link) < 0 || !veth_find_peer(&link, &peer))
         return;
     if (peer.link.mtu < mtu) {
-        finding(topic, VERDICT_WARNING, "its peer has MTU %u, so longer frames to it are dropped",
+        finding(topic, FINDING_WARNING, "its peer has MTU %u, so longer frames to it are dropped",
                 peer.link.mtu);
         finding_fix(topic, "run '%sip link set %s mtu %" PRIu64 "'", peer.prefix, peer.link.name,
                     mtu);
     }
     if (!peer.seen) {
-        finding(topic, VERDICT_SKIPPED, "its peer's namespace has no name, or takes root to enter");
+        finding(topic, FINDING_SKIPPED, "its peer's namespace has no name, or takes root to enter");
         finding_fix(topic, "there, run 'ethtool -K %s " VETH_OFFLOAD_FIX "'", peer.link.name);
     } else if (peer.offloads) {
-        finding(topic, port ? VERDICT_FAILED : VERDICT_WARNING,
+        finding(topic, port ? FINDING_FAILED : FINDING_WARNING,
                 "its peer has checksum or segmentation offload on, so that host's TCP and UDP fail "
                 "through a switch");
         finding_fix(topic, "run '%sethtool -K %s " VETH_OFFLOAD_FIX "'", peer.prefix,
                     peer.link.name);
     } else if (!strcmp(text_in(port, "driver"), "af_xdp") && peer.offloads_tags &&
                json_array_size(json_object_get(port, "trunk"))) {
-        finding(topic, VERDICT_FAILED, "its peer offloads VLAN tags, so XDP cannot see them");
+        finding(topic, FINDING_FAILED, "its peer offloads VLAN tags, so XDP cannot see them");
         finding_fix(topic, "run '%sethtool -K %s " VETH_TAG_FIX "'", peer.prefix, peer.link.name);
     } else {
-        finding(topic, VERDICT_OK, "its peer's offloads are off");
+        finding(topic, FINDING_OK, "its peer's offloads are off");
     }
 }
 
-void check_veths(struct exam *exam)
+void check_veths(struct doctor_context *doctor)
 {
-    struct topic topic = {exam, "veth", NULL};
-    struct if_nameindex *all = exam->ports ? NULL : if_nameindex();
+    struct finding_topic topic = {doctor, "veth", NULL};
+    struct if_nameindex *all = doctor->ports ? NULL : if_nameindex();
     const json_t *port;
     size_t at;
 
@@ -282,14 +285,14 @@ void check_veths(struct exam *exam)
     }
     if (all)
         if_freenameindex(all);
-    json_array_foreach (exam->ports, at, port) {
+    json_array_foreach (doctor->ports, at, port) {
         topic.subject = text_in(port, "name");
 
-        const char *interface = exam_setting(exam, "port", topic.subject, "interface");
+        const char *interface = doctor_setting(doctor, "port", topic.subject, "interface");
         if (*interface && if_nametoindex(interface)) {
             check_veth(&topic, if_nametoindex(interface), port);
         } else if (*interface) {
-            finding(&topic, VERDICT_SKIPPED, "there is no %s in this network namespace", interface);
+            finding(&topic, FINDING_SKIPPED, "there is no %s in this network namespace", interface);
             finding_fix(&topic, "run the doctor in the switch's namespace");
         }
     }

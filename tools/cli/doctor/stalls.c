@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/net/wire.h"
 #include "lib/units.h"
-#include "lib/wire.h"
-#include "tools/cli/doctor/exam.h"
+#include "tools/cli/doctor/context.h"
 
 #define SPIN_TIME (300 * TICKS_PER_MS)
 /* The default and the limits of the settings, as in lib/config/schema.c. */
@@ -21,9 +21,10 @@ static struct unit_text rough_time(tick_t ticks)
     return time_text(div_round_up(ticks, unit) * unit);
 }
 
-static void judge_gap(const struct topic *topic, const char *who, tick_t gap, tick_t allowed)
+static void judge_gap(const struct finding_topic *topic, const char *who, tick_t gap,
+                      tick_t allowed)
 {
-    finding(topic, gap > allowed ? VERDICT_WARNING : VERDICT_OK,
+    finding(topic, gap > allowed ? FINDING_WARNING : FINDING_OK,
             "%s stalled for up to %s, and headroom allows for %s", who, rough_time(gap).text,
             time_text(allowed).text);
     if (gap > allowed && gap > LONGEST_STALL)
@@ -35,10 +36,10 @@ static void judge_gap(const struct topic *topic, const char *who, tick_t gap, ti
 
 static tick_t longest_gap_of_a_spin(void)
 {
-    tick_t last = exam_now(), end = last + SPIN_TIME, longest = 0;
+    tick_t last = doctor_now(), end = last + SPIN_TIME, longest = 0;
 
     while (last < end) {
-        tick_t now = exam_now();
+        tick_t now = doctor_now();
 
         longest = max_u64(longest, now - last);
         last = now;
@@ -47,35 +48,36 @@ static tick_t longest_gap_of_a_spin(void)
 }
 
 /* A port's receive queues go to its worker and to those that follow it. */
-static tick_t longest_gap_of_readers(const struct exam *exam, const json_t *port)
+static tick_t longest_gap_of_readers(const struct doctor_context *doctor, const json_t *port)
 {
-    size_t workers = json_array_size(exam->workers);
+    size_t workers = json_array_size(doctor->workers);
     uint64_t queues = 1, longest_ns = 0;
     struct error unused;
 
-    count_parse(exam_setting(exam, "port", text_in(port, "name"), "rx_queues"), &queues, &unused);
+    count_parse(doctor_setting(doctor, "port", text_in(port, "name"), "rx_queues"), &queues,
+                &unused);
     for (uint64_t queue = 0; queue < min_u64(queues, workers); queue++) {
         const json_t *worker =
-            json_array_get(exam->workers, (count_in(port, "worker") + queue) % workers);
+            json_array_get(doctor->workers, (count_in(port, "worker") + queue) % workers);
 
         longest_ns = max_u64(longest_ns, count_in(worker, "longest_gap_ns"));
     }
     return longest_ns * TICKS_PER_NS;
 }
 
-static void check_ring(struct exam *exam, const json_t *port)
+static void check_ring(struct doctor_context *doctor, const json_t *port)
 {
-    const struct topic topic = {exam, "ring", text_in(port, "name")};
+    const struct finding_topic topic = {doctor, "ring", text_in(port, "name")};
     uint64_t ring = count_in(port, "ring_packets"), enough = max_u64(ring, 1);
     tick_t frame_time = pace_ticks(pace_of(count_in(port, "wire_speed_bps")),
                                    wire_bytes(mtu_frame_bytes((uint32_t)count_in(port, "mtu"))));
-    tick_t gap = longest_gap_of_readers(exam, port);
+    tick_t gap = longest_gap_of_readers(doctor, port);
 
     if (!flag_in(port, "ring_overflows")) {
-        finding(&topic, VERDICT_OK, "a full ring holds the peer through any stall");
+        finding(&topic, FINDING_OK, "a full ring holds the peer through any stall");
         return;
     }
-    finding(&topic, gap > ring * frame_time ? VERDICT_WARNING : VERDICT_OK,
+    finding(&topic, gap > ring * frame_time ? FINDING_WARNING : FINDING_OK,
             "it lasts %s with the longest frames, and went unread for up to %s",
             rough_time(ring * frame_time).text, rough_time(gap).text);
     while (enough <= LARGEST_RING && enough * frame_time < gap)
@@ -88,58 +90,58 @@ static void check_ring(struct exam *exam, const json_t *port)
 }
 
 /* Under backpressure, headroom does not depend on stalls. */
-static bool any_port_sends_pauses(const struct exam *exam)
+static bool any_port_sends_pauses(const struct doctor_context *doctor)
 {
     const json_t *port;
     size_t index;
 
-    json_array_foreach (exam->ports, index, port) {
-        if (!exam_port_has(exam, text_in(port, "name"), "pfc_send", "backpressure"))
+    json_array_foreach (doctor->ports, index, port) {
+        if (!doctor_port_has(doctor, text_in(port, "name"), "pfc_send", "backpressure"))
             return true;
     }
     return false;
 }
 
-void check_stalls(struct exam *exam)
+void check_stalls(struct doctor_context *doctor)
 {
     tick_t allowed = DEFAULT_STALL;
     struct error unused;
     const json_t *row;
     size_t index;
 
-    if (!exam->ports)
-        judge_gap(&(struct topic){exam, "stalls", "machine"}, "a thread that spun for 300ms",
-                  longest_gap_of_a_spin(), allowed);
-    time_parse(exam_setting(exam, "switch", NULL, "stall"), &allowed, &unused);
-    json_array_foreach (exam->workers, index, row) {
+    if (!doctor->ports)
+        judge_gap(&(struct finding_topic){doctor, "stalls", "machine"},
+                  "a thread that spun for 300ms", longest_gap_of_a_spin(), allowed);
+    time_parse(doctor_setting(doctor, "switch", NULL, "stall"), &allowed, &unused);
+    json_array_foreach (doctor->workers, index, row) {
         char subject[32];
-        const struct topic topic = {exam, "stalls", subject};
+        const struct finding_topic topic = {doctor, "stalls", subject};
         tick_t gap = count_in(row, "longest_gap_ns") * TICKS_PER_NS;
 
         snprintf(subject, sizeof(subject), "worker %zu", index);
-        if (any_port_sends_pauses(exam))
+        if (any_port_sends_pauses(doctor))
             judge_gap(&topic, "it has", gap, allowed);
         else
-            finding(&topic, VERDICT_OK,
+            finding(&topic, FINDING_OK,
                     "it has stalled for up to %s; backpressure needs no headroom for that",
                     rough_time(gap).text);
     }
-    json_array_foreach (exam->ports, index, row)
-        check_ring(exam, row);
+    json_array_foreach (doctor->ports, index, row)
+        check_ring(doctor, row);
 }
 
-static void check_headroom(struct exam *exam)
+static void check_headroom(struct doctor_context *doctor)
 {
-    json_t *buffer = exam_show(exam, "buffer", NULL), *group;
+    json_t *buffer = doctor_show(doctor, "buffer", NULL), *group;
     size_t index;
 
     json_array_foreach (json_object_get(buffer, "groups"), index, group) {
-        const struct topic topic = {exam, "headroom", text_in(group, "port")};
+        const struct finding_topic topic = {doctor, "headroom", text_in(group, "port")};
         uint64_t needed = count_in(group, "needed_headroom_bytes");
 
         if (count_in(group, "headroom_bytes") >= needed)
             continue;
-        finding(&topic, VERDICT_WARNING,
+        finding(&topic, FINDING_WARNING,
                 "priority %" PRIu64 " has %" PRIu64 " bytes, and needs %" PRIu64 " to be lossless",
                 count_in(group, "priority"), count_in(group, "headroom_bytes"), needed);
         finding_fix(&topic, "run 'rocesw set port %s priority %" PRIu64 " headroom=auto'",
@@ -148,41 +150,41 @@ static void check_headroom(struct exam *exam)
     json_decref(buffer);
 }
 
-static void check_drops(struct exam *exam)
+static void check_drops(struct doctor_context *doctor)
 {
-    json_t *drops = exam_show(exam, "drops", NULL), *row;
+    json_t *drops = doctor_show(doctor, "drops", NULL), *row;
     bool any = false;
     size_t index;
 
     json_array_foreach (drops, index, row) {
-        const struct topic topic = {exam, "losses", text_in(row, "port")};
+        const struct finding_topic topic = {doctor, "losses", text_in(row, "port")};
         bool in_ring = !strcmp(text_in(row, "reason"), "device_rx_full");
 
         if (!in_ring && strcmp(text_in(row, "reason"), "headroom") != 0)
             continue;
         any = true;
-        finding(&topic, VERDICT_FAILED, "%" PRIu64 " frames overran its %s",
+        finding(&topic, FINDING_FAILED, "%" PRIu64 " frames overran its %s",
                 count_in(row, "packets"), in_ring ? "receive ring" : "headroom");
         finding_fix(&topic, "mend any stall above, and test the peer with 'rocesw doctor host %s'",
                     topic.subject);
     }
     if (!any)
-        finding(&(struct topic){exam, "losses", "switch"}, VERDICT_OK,
+        finding(&(struct finding_topic){doctor, "losses", "switch"}, FINDING_OK,
                 "no frame has overrun a ring or headroom");
     json_decref(drops);
 }
 
 /* The switch words each as "what is wrong; the fix". */
-static void check_hosts(struct exam *exam)
+static void check_hosts(struct doctor_context *doctor)
 {
-    json_t *warnings = exam_show(exam, "warnings", NULL), *row;
+    json_t *warnings = doctor_show(doctor, "warnings", NULL), *row;
     size_t index;
 
     json_array_foreach (warnings, index, row) {
-        const struct topic topic = {exam, "host", text_in(row, "port")};
+        const struct finding_topic topic = {doctor, "host", text_in(row, "port")};
         const char *meaning = text_in(row, "meaning"), *fix = strstr(meaning, "; ");
 
-        finding(&topic, VERDICT_WARNING, "priority %" PRIu64 ": %.*s", count_in(row, "priority"),
+        finding(&topic, FINDING_WARNING, "priority %" PRIu64 ": %.*s", count_in(row, "priority"),
                 (int)strcspn(meaning, ";"), meaning);
         if (fix)
             finding_fix(&topic, "%s", fix + strlen("; "));
@@ -190,9 +192,9 @@ static void check_hosts(struct exam *exam)
     json_decref(warnings);
 }
 
-void check_losses(struct exam *exam)
+void check_losses(struct doctor_context *doctor)
 {
-    check_headroom(exam);
-    check_drops(exam);
-    check_hosts(exam);
+    check_headroom(doctor);
+    check_drops(doctor);
+    check_hosts(doctor);
 }

@@ -8,27 +8,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
+#include "tools/cli/client.h"
 #include "tools/cli/inspect/collector.h"
 #include "tools/cli/inspect/inspect.h"
-#include "tools/cli/session.h"
-#include "tools/cli/waiting.h"
+#include "tools/cli/signals.h"
 
 #define SIGNAL_LOOK_MS 100
 
-struct capture {
+struct capture_client {
     struct capture_keys keys;
     struct collector collector;
     bool is_ordinary_file, has_failed;
     uint64_t packets, missed;
 };
 
-static bool has_file(const struct capture *capture)
+static bool has_file(const struct capture_client *capture)
 {
     return capture->keys.file && strcmp(capture->keys.file, "-") != 0;
 }
 
-static int cannot_write(struct capture *capture, struct error *error)
+static int cannot_write(struct capture_client *capture, struct error *error)
 {
     capture->has_failed = true;
     return error_set(error, errno == EPIPE ? EPIPE : EIO, "cannot write %.700s: %s",
@@ -38,7 +38,7 @@ static int cannot_write(struct capture *capture, struct error *error)
 /* Only once the switch has agreed, so that a wrong command spares an earlier capture. */
 static int open_output(void *context, struct error *error)
 {
-    struct capture *capture = context;
+    struct capture_client *capture = context;
     int *output = &capture->collector.output;
     struct stat status;
 
@@ -53,7 +53,7 @@ static int open_output(void *context, struct error *error)
 }
 
 /* Before the switch begins, since it would give up on a capture that waits for its reader. */
-static int await_reader(struct capture *capture, struct error *error)
+static int await_reader(struct capture_client *capture, struct error *error)
 {
     struct stat status;
 
@@ -65,7 +65,7 @@ static int await_reader(struct capture *capture, struct error *error)
 }
 
 /* A pipe gets what it is sure to take at once, so that a stuck reader keeps no signal waiting. */
-static int write_all(struct capture *capture, const uint8_t *bytes, size_t length,
+static int write_all(struct capture_client *capture, const uint8_t *bytes, size_t length,
                      struct error *error)
 {
     struct pollfd output = {.fd = capture->collector.output, .events = POLLOUT};
@@ -90,7 +90,7 @@ static int write_all(struct capture *capture, const uint8_t *bytes, size_t lengt
 static int take(void *context, const json_t *reply, struct error *error)
 {
     static uint8_t bytes[IPC_MAX_LINE_BYTES];
-    struct capture *capture = context;
+    struct capture_client *capture = context;
     const json_t *piece;
     size_t index, length;
 
@@ -109,12 +109,12 @@ static int take(void *context, const json_t *reply, struct error *error)
     return 0;
 }
 
-static int tell_totals(const struct capture *capture, bool json, struct error *error)
+static int tell_totals(const struct capture_client *capture, bool json, struct error *error)
 {
     if (json && has_file(capture)) {
         json_t *totals = json_pack("{s{sI sI}}", "capture", "packets", (json_int_t)capture->packets,
                                    "missed_packets", (json_int_t)capture->missed);
-        int result = session_print_json(totals, error);
+        int result = client_print_json(totals, error);
 
         json_decref(totals);
         return result;
@@ -133,7 +133,7 @@ static int tell_totals(const struct capture *capture, bool json, struct error *e
 int capture_run(const struct invocation *invocation, const struct command_call *call,
                 struct error *error)
 {
-    struct capture capture = {0};
+    struct capture_client capture = {0};
     int result = command_keys(call, &capture.keys, error);
 
     if (result)

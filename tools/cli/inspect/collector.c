@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "lib/config/text.h"
-#include "tools/cli/session.h"
-#include "tools/cli/waiting.h"
+#include "lib/text.h"
+#include "tools/cli/client.h"
+#include "tools/cli/signals.h"
 
 #define POLL_EVERY (10 * TICKS_PER_MS)
 #define SNAP_BYTES 65535
@@ -63,8 +63,8 @@ static int begin(const struct collector *collector, struct ini_name *id, struct 
     memcpy(words, invocation->words, invocation->count * sizeof(*words));
     words[invocation->count] = program.bytes;
     if (!result)
-        result = session_call(&invocation->options, words, invocation->count + !!program.bytes,
-                              NULL, &reply, error);
+        result = client_call(&invocation->options, words, invocation->count + !!program.bytes, NULL,
+                             &reply, error);
     APPEND(id, "%" JSON_INTEGER_FORMAT, json_integer_value(json_object_get(reply, "id")));
     json_decref(reply);
     free(program.bytes);
@@ -75,8 +75,8 @@ static int ask(const struct collector *collector, const char *id, const char *wo
                struct error *error)
 {
     int result =
-        session_call(&collector->invocation->options, (const char *const[]){"collect", id, word},
-                     word ? 3 : 2, NULL, reply, error);
+        client_call(&collector->invocation->options, (const char *const[]){"collect", id, word},
+                    word ? 3 : 2, NULL, reply, error);
 
     if (result)
         error_prefix(error, "the %s was cut short", collector->noun);

@@ -1,7 +1,7 @@
 /* The client's side of `collect` (docs/capture.md). */
 #pragma once
 
-#include "lib/inspect.h"
+#include "lib/api/inspect.h"
 #include "tools/cli/options.h"
 
 struct collector {

@@ -1,7 +1,7 @@
 /* The commands that begin something on the switch, and collect its results until it is done. */
 #pragma once
 
-#include "lib/commands.h"
+#include "lib/api/commands.h"
 #include "tools/cli/options.h"
 
 int capture_run(const struct invocation *invocation, const struct command_call *call,

@@ -1,21 +1,21 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "tools/cli/client.h"
 #include "tools/cli/inspect/collector.h"
 #include "tools/cli/inspect/inspect.h"
-#include "tools/cli/session.h"
-#include "tools/cli/table.h"
-#include "tools/lab/report/flight.h"
+#include "tools/common/record_report.h"
+#include "tools/common/table.h"
 
-struct record {
+struct record_client {
     struct record_keys keys;
-    struct flight flight;
+    struct record_report report;
 };
 
 static int prepare(void *record, struct error *error)
 {
-    const char *folder = ((struct record *)record)->keys.out;
-    int result = flight_prepare(folder, error);
+    const char *folder = ((struct record_client *)record)->keys.out;
+    int result = record_report_prepare(folder, error);
 
     if (!result && isatty(STDERR_FILENO))
         fputs("rocesw: waiting for the trigger; Ctrl-C gives up\n", stderr);
@@ -24,23 +24,23 @@ static int prepare(void *record, struct error *error)
 
 static int take(void *record, const json_t *reply, struct error *error)
 {
-    return flight_take(&((struct record *)record)->flight, reply, error);
+    return record_report_add(&((struct record_client *)record)->report, reply, error);
 }
 
-static int finish(struct record *record, bool json, struct error *error)
+static int finish(struct record_client *record, bool json, struct error *error)
 {
-    if (!record->flight.digest.summary)
+    if (!record->report.data.summary)
         return error_set(error, ETIMEDOUT,
                          "nothing triggered the recording, so nothing is written");
 
-    int result = flight_write(&record->flight, record->keys.out, error);
+    int result = record_report_write(&record->report, record->keys.out, error);
     if (result)
         return result;
 
-    json_t *shown = json ? json_pack("{sO}", "record", record->flight.digest.summary)
-                         : flight_for_people(&record->flight);
+    json_t *shown = json ? json_pack("{sO}", "record", record->report.data.summary)
+                         : record_report_tables(&record->report);
     result = !shown ? error_no_memory(error)
-             : json ? session_print_json(shown, error)
+             : json ? client_print_json(shown, error)
                     : tables_print(shown, NULL, error);
     json_decref(shown);
     return result;
@@ -49,18 +49,18 @@ static int finish(struct record *record, bool json, struct error *error)
 int record_run(const struct invocation *invocation, const struct command_call *call,
                struct error *error)
 {
-    struct record record = {0};
+    struct record_client record = {0};
     int result = command_keys(call, &record.keys, error);
 
     if (result)
         return result;
     if (!record.keys.out || !*record.keys.out)
         return error_set(error, EINVAL, "record needs out=, the folder for its files");
-    flight_init(&record.flight);
+    record_report_init(&record.report);
     result = collector_run(
         &(struct collector){"recording", invocation, NULL, take, prepare, &record, -1}, error);
     if (!result)
         result = finish(&record, invocation->options.json, error);
-    flight_free(&record.flight);
+    record_report_free(&record.report);
     return result;
 }

@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tools/cli/cell.h"
+#include "tools/cli/client.h"
 #include "tools/cli/inspect/collector.h"
 #include "tools/cli/inspect/inspect.h"
-#include "tools/cli/session.h"
+#include "tools/common/cell.h"
 
-struct trace {
+struct trace_client {
     bool json;
     uint64_t printed;
 };
@@ -44,24 +44,24 @@ static void print_story(const json_t *frame, bool is_first)
 
 static int take(void *context, const json_t *reply, struct error *error)
 {
-    struct trace *trace = context;
+    struct trace_client *trace = context;
     const json_t *frame;
     size_t index;
 
     json_array_foreach (json_object_get(reply, "frames"), index, frame) {
         if (!trace->json)
             print_story(frame, !trace->printed);
-        else if (session_print_json(frame, error))
+        else if (client_print_json(frame, error))
             return -ENOMEM;
         trace->printed++;
     }
-    return session_flush(error);
+    return client_flush(error);
 }
 
 int trace_run(const struct invocation *invocation, const struct command_call *call,
               struct error *error)
 {
-    struct trace trace = {.json = invocation->options.json};
+    struct trace_client trace = {.json = invocation->options.json};
     struct trace_keys keys = {0};
     int result = command_keys(call, &keys, error);
 

@@ -6,7 +6,7 @@
 
 #include "dataplane/frame.h"
 #include "lib/host/host.h"
-#include "tools/lab/engine/calendar.h"
+#include "tools/lab/engine/timer_wheel.h"
 
 /* Of an mbuf's second cache line, only a switch that holds the frame needs anything. */
 struct lab_frame {
@@ -15,8 +15,8 @@ struct lab_frame {
         struct {
             uint8_t first_line[CACHE_LINE];
             union {
-                struct event arrival; /* on its way to a host */
-                struct {              /* on its way to a switch, or free */
+                struct sim_event arrival; /* on its way to a host */
+                struct {                  /* on its way to a switch, or free */
                     struct lab_frame *next;
                     tick_t next_at;
                 };

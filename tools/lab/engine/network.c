@@ -1,7 +1,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "tools/lab/engine/warming.h"
+#include "tools/lab/engine/prefetch.h"
 #include "tools/lab/engine/wire.h"
 
 static void run_out_of_memory(struct network *network)
@@ -37,7 +37,7 @@ static ALWAYS_INLINE void step_host(struct network *network, struct station *sta
             frame_free(&network->pool, frame);
         next = max_u64(host_deadline(station->host), now);
     }
-    calendar_move(&network->calendar, &station->wake, next);
+    timer_wheel_move(&network->wheel, &station->wake, next);
 }
 
 static void deliver(struct network *network, struct lab_frame *frame)
@@ -45,23 +45,23 @@ static void deliver(struct network *network, struct lab_frame *frame)
     struct station *station = &network->stations[frame->arrival.subject];
     const struct rte_mbuf *mbuf = &frame->mbuf;
 
-    if (wire_loses(network, station->inlets, frame, network->now))
+    if (wire_loses(network, station->rx_ends, frame, network->now))
         return;
     host_receive(station->host, frame_data(mbuf), mbuf->data_len, mbuf->pkt_len, network->now);
     frame_free(&network->pool, frame);
     step_host(network, station);
 }
 
-static void handle(struct network *network, struct event *event)
+static void handle(struct network *network, struct sim_event *event)
 {
     network->now = event->at;
     network->events++;
-    if (event->kind == EVENT_ARRIVAL) {
+    if (event->kind == SIM_EVENT_ARRIVAL) {
         deliver(network, frame_of_arrival(event));
         return;
     }
     event->at = TICK_NEVER;
-    if (LIKELY(event->kind == EVENT_WAKE)) {
+    if (LIKELY(event->kind == SIM_EVENT_WAKE)) {
         step_host(network, (struct station *)event);
         return;
     }
@@ -75,14 +75,14 @@ static void handle(struct network *network, struct event *event)
 /* A window opens with the first thing that can happen, so idle time costs nothing. */
 static void run_window(struct network *network)
 {
-    tick_t start = calendar_horizon(&network->calendar);
-    struct event *event;
+    tick_t start = timer_wheel_lower_bound(&network->wheel);
+    struct sim_event *event;
 
     for (uint32_t i = 0; i < network->fabric->switch_count; i++)
         start = min_u64(start, network->switches_due[i]);
 
     tick_t limit = max_u64(start, network->now) + network->lookahead;
-    while (!network->halted && (event = calendar_take(&network->calendar, limit)))
+    while (!network->halted && (event = timer_wheel_pop(&network->wheel, limit)))
         handle(network, event);
     if (!network->halted)
         network->now = limit;
@@ -112,7 +112,7 @@ void network_wake(struct network *network, uint32_t node)
     if (station->sw)
         station->wake.at = network->switches_due[network->fabric->nodes[node].index] = network->now;
     else
-        calendar_move(&network->calendar, &station->wake, network->now);
+        timer_wheel_move(&network->wheel, &station->wake, network->now);
 }
 
 void network_set_link(struct network *network, uint32_t link, bool up)
@@ -126,7 +126,7 @@ void network_set_link(struct network *network, uint32_t link, bool up)
         struct sw *sw = network->stations[wire->receiver].sw;
         struct error error;
 
-        wire->inlet->dead_until = up ? wire->free_at + wire->delay : TICK_NEVER;
+        wire->rx_end->dead_until = up ? wire->free_at + wire->delay : TICK_NEVER;
         if (sw)
             network_check(network,
                           sw_set_link(sw, fabric_end(network->fabric, end ^ 1)->port, up, &error),
@@ -138,12 +138,12 @@ void network_set_link(struct network *network, uint32_t link, bool up)
 void timer_init(struct timer *timer, void (*fire)(void *context), void *context)
 {
     *timer = (struct timer){
-        .event = {.at = TICK_NEVER, .kind = EVENT_TIMER}, .fire = fire, .context = context};
+        .event = {.at = TICK_NEVER, .kind = SIM_EVENT_TIMER}, .fire = fire, .context = context};
 }
 
 void timer_set(struct network *network, struct timer *timer, tick_t at)
 {
-    calendar_move(&network->calendar, &timer->event, max_u64(at, network_now(network)));
+    timer_wheel_move(&network->wheel, &timer->event, max_u64(at, network_now(network)));
 }
 
 static void lay_wire(struct network *network, uint32_t end)
@@ -157,12 +157,12 @@ static void lay_wire(struct network *network, uint32_t end)
         .pace = pace_of(link->speed_bps),
         .delay = link->delay,
         .receiver = far->node,
-        .inlet = &network->inlets[receiver->ends - network->fabric->all_ends + far->port],
+        .rx_end = &network->rx_ends[receiver->ends - network->fabric->all_ends + far->port],
         .receiver_due =
             receiver->role == ROLE_HOST ? NULL : &network->switches_due[receiver->index],
     };
-    *wire->inlet =
-        (struct inlet){.first_at = TICK_NEVER, .wire = end, .has_errors = link->error_rate > 0};
+    *wire->rx_end =
+        (struct rx_end){.first_at = TICK_NEVER, .wire = end, .has_errors = link->error_rate > 0};
     network->lookahead =
         min_u64(network->lookahead, wire->delay + pace_ticks(wire->pace, wire_bytes(0)));
 }
@@ -172,18 +172,18 @@ int network_init(struct network *network, const struct fabric *fabric, uint64_t 
 {
     size_t ends = 2 * (size_t)fabric->link_count;
 
-    memset(network, 0, offsetof(struct network, calendar));
-    calendar_init(&network->calendar);
-    network->calendar.foresee = fabric->link_count > LINKS_THAT_STAY_CACHED ? warm_host : NULL;
-    network->calendar.context = network;
+    memset(network, 0, offsetof(struct network, wheel));
+    timer_wheel_init(&network->wheel);
+    network->wheel.prefetch = fabric->link_count > LINKS_THAT_STAY_CACHED ? prefetch_host : NULL;
+    network->wheel.context = network;
     network->fabric = fabric;
     network->random.state = seed;
     network->stations = calloc(fabric->node_count, sizeof(*network->stations));
     network->losses = calloc(ends, sizeof(*network->losses));
     network->cuts = calloc(fabric->link_count, sizeof(*network->cuts));
-    network->inlets = calloc(ends, sizeof(*network->inlets));
+    network->rx_ends = calloc(ends, sizeof(*network->rx_ends));
     network->switches_due = calloc(fabric->switch_count, sizeof(*network->switches_due));
-    if (!network->stations || !network->losses || !network->cuts || !network->inlets ||
+    if (!network->stations || !network->losses || !network->cuts || !network->rx_ends ||
         !network->switches_due)
         return error_no_memory(error);
     network->wires = aligned_alloc(CACHE_LINE, ends * sizeof(*network->wires));
@@ -192,10 +192,10 @@ int network_init(struct network *network, const struct fabric *fabric, uint64_t 
 
     for (uint32_t node = 0; node < fabric->node_count; node++)
         network->stations[node] = (struct station){
-            .wake = {.at = TICK_NEVER, .kind = EVENT_WAKE, .subject = node},
+            .wake = {.at = TICK_NEVER, .kind = SIM_EVENT_WAKE, .subject = node},
             .network = network,
             .ends = fabric->nodes[node].ends,
-            .inlets = network->inlets + (fabric->nodes[node].ends - fabric->all_ends),
+            .rx_ends = network->rx_ends + (fabric->nodes[node].ends - fabric->all_ends),
         };
     network->lookahead = TICK_NEVER;
     for (uint32_t end = 0; end < ends; end++)
@@ -210,12 +210,12 @@ void network_release(struct network *network)
         host_free(network->stations[node].host);
     }
     for (uint32_t link = 0; network->wires && link < network->fabric->link_count; link++)
-        capture_close(network->wires[2 * (size_t)link].capture);
+        link_capture_close(network->wires[2 * (size_t)link].capture);
     frame_pool_release(&network->pool);
     free(network->stations);
     free(network->losses);
     free(network->cuts);
-    free(network->inlets);
+    free(network->rx_ends);
     free(network->switches_due);
     free(network->wires);
 }

@@ -12,12 +12,12 @@
 
 #include "dataplane/switch.h"
 #include "lib/random.h"
-#include "tools/lab/engine/capture.h"
 #include "tools/lab/engine/frames.h"
+#include "tools/lab/engine/link_capture.h"
 #include "tools/lab/fabric/fabric.h"
 
 /* Where a wire ends. Those of a node lie together, by port. */
-struct inlet {
+struct rx_end {
     struct lab_frame *first, *last; /* on their way to a switch */
     tick_t first_at;                /* or TICK_NEVER */
     tick_t dead_until;              /* frames that arrive by then are lost */
@@ -33,9 +33,10 @@ struct wire {
     uint64_t bytes;
     uint32_t peak_queue_bytes; /* of its sender, for whoever samples it to reset */
     uint32_t receiver;         /* a node */
-    struct inlet *inlet;
-    tick_t *receiver_due;    /* null if that is a host */
-    struct capture *capture; /* the same for both directions, or null; closed with the network */
+    struct rx_end *rx_end;
+    tick_t *receiver_due; /* null if that is a host */
+    struct link_capture
+        *capture; /* the same for both directions, or null; closed with the network */
 };
 
 struct wire_losses {
@@ -45,10 +46,10 @@ struct wire_losses {
 
 /* A node at work: it has a host or a switch. */
 struct station {
-    struct event wake; /* a switch's is only a time, and is not in the calendar */
+    struct sim_event wake; /* a switch's is only a time, and is not in the wheel */
     struct network *network;
     const uint32_t *ends; /* by port */
-    struct inlet *inlets;
+    struct rx_end *rx_ends;
     struct host *host;
     struct sw *sw;
     uint8_t priorities; /* of its latest frames, as a guess at the next */
@@ -56,7 +57,7 @@ struct station {
 
 /* Anything else that happens at a time. */
 struct timer {
-    struct event event;
+    struct sim_event event;
     void (*fire)(void *context);
     void *context;
     bool ignores_switches; /* so they need not be brought up to its time */
@@ -66,7 +67,7 @@ struct network {
     const struct fabric *fabric;
     struct station *stations; /* by node */
     struct wire *wires;
-    struct inlet *inlets;
+    struct rx_end *rx_ends;
     tick_t *switches_due; /* by switch: its next arrival or wake */
     tick_t lookahead;
     tick_t now;
@@ -80,7 +81,7 @@ struct network {
     bool halted; /* network_run returns after the event in hand */
     int failure; /* the first, with its cause in `error` */
     struct error error;
-    struct calendar calendar;
+    struct timer_wheel wheel;
 };
 
 /* `fabric` must outlive it. Release it whether or not this fails. */

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "lib/address.h"
 #include "lib/config/ini.h"
+#include "lib/net/address.h"
 #include "lib/tick.h"
 
 #define FABRIC_MAX_HOSTS 65536

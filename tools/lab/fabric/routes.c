@@ -187,7 +187,7 @@ static void write_routes(const struct fabric *fabric, const struct fabric_node *
     }
 }
 
-char *routes_words(const struct routes *routes, uint32_t node)
+char *routes_set_text(const struct routes *routes, uint32_t node)
 {
     const struct fabric *fabric = routes->fabric;
     struct portset *toward = calloc(fabric->leaf_count, sizeof(*toward));

@@ -30,7 +30,7 @@ void routes_update(struct routes *routes);
  * A switch's routes as the words of a `set`, "routes PREFIX=HOP,HOP ...", with neighbouring leaves
  * under one prefix wherever their next hops agree. From malloc, or null if memory ran out.
  */
-char *routes_words(const struct routes *routes, uint32_t node);
+char *routes_set_text(const struct routes *routes, uint32_t node);
 
 /* Between two hosts, by node. */
 struct path_quality routes_quality(const struct routes *routes, uint32_t source,

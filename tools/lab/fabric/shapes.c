@@ -4,9 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tools/lab/fabric/build.h"
-#include "tools/lab/fabric/select.h"
+#include "tools/lab/fabric/selector.h"
 
 enum shape {
     SHAPE_STAR,
@@ -221,7 +221,7 @@ static int make_shape(struct fabric *fabric, const struct ini *ini,
 }
 
 /* Applies the [link A B] sections whose ends are this particular, taken together. */
-static int adjust_links(struct fabric *fabric, const struct ini *ini, unsigned breadth,
+static int adjust_links(struct fabric *fabric, const struct ini *ini, unsigned level,
                         struct error *error)
 {
     for (size_t i = 0; i < ini->section_count; i++) {
@@ -234,7 +234,7 @@ static int adjust_links(struct fabric *fabric, const struct ini *ini, unsigned b
             continue;
         if (link_selector_parse(fabric, ends, pair, error))
             return ini_locate(ini, section->place, error);
-        if (pair[0].breadth + pair[1].breadth != breadth)
+        if (pair[0].level + pair[1].level != level)
             continue;
         for (uint32_t link = 0; link < fabric->link_count; link++)
             if (selects_link(fabric, pair, link) &&
@@ -256,7 +256,7 @@ int fabric_load(struct fabric *fabric, const struct ini *ini, const char *topolo
                                : make_shape(fabric, ini, &settings, error);
     fabric->ipv6 = settings.ipv6;
     fabric->reconvergence = settings.reconvergence;
-    for (unsigned breadth = 0; breadth < 2 * BREADTHS && !result; breadth++)
-        result = adjust_links(fabric, ini, breadth, error);
+    for (unsigned level = 0; level < 2 * SELECTOR_LEVELS && !result; level++)
+        result = adjust_links(fabric, ini, level, error);
     return result;
 }

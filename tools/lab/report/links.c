@@ -35,7 +35,8 @@ static bool is_among(const struct link_result *link, const struct link_result **
     return count;
 }
 
-size_t links_of_note(const struct results *results, const struct link_result **chosen, size_t limit)
+size_t links_select_busiest(const struct results *results, const struct link_result **chosen,
+                            size_t limit)
 {
     struct busy_links lists[LINK_MEASURES];
     size_t count = 0;

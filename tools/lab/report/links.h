@@ -21,5 +21,5 @@ struct busy_links {
 struct busy_links links_busiest(const struct results *results, enum link_measure measure);
 
 /* Fills `chosen` with the first of each list, then the second of each, and so on, none twice. */
-size_t links_of_note(const struct results *results, const struct link_result **chosen,
-                     size_t limit);
+size_t links_select_busiest(const struct results *results, const struct link_result **chosen,
+                            size_t limit);

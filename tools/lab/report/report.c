@@ -6,17 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/cell.h"
-#include "tools/cli/table.h"
-#include "tools/lab/report/escape.h"
-#include "tools/lab/report/files.h"
+#include "tools/common/cell.h"
+#include "tools/common/escape.h"
+#include "tools/common/files.h"
+#include "tools/common/table.h"
 #include "tools/lab/report/run_page.h"
 
 #define OUTPUTS (SHEETS + 4)
 
 struct report {
     const struct results *results;
-    struct digest digest;
+    struct report_data data;
 };
 
 static int by_end(const void *left, const void *right)
@@ -59,7 +59,7 @@ static int write_configuration(FILE *out, const void *subject)
 {
     const struct report *report = subject;
     const char *text = report->results->configuration;
-    char *command = command_text(json_object_get(report->digest.summary, "arguments"));
+    char *command = command_text(json_object_get(report->data.summary, "arguments"));
 
     if (!command)
         return -ENOMEM;
@@ -75,19 +75,19 @@ static int write_page(FILE *out, const void *subject)
 {
     const struct report *report = subject;
 
-    return run_page_write(out, &report->digest, report->results->configuration);
+    return run_page_write(out, &report->data, report->results->configuration);
 }
 
 /* The summary comes last, so that a script that waits for it finds the rest. */
-static void list_outputs(const struct report *report, struct output outputs[OUTPUTS])
+static void list_outputs(const struct report *report, struct output_file outputs[OUTPUTS])
 {
     for (enum sheet_id id = 0; id < SHEETS; id++)
         *outputs++ =
-            (struct output){sheet_forms[id].file, sheet_output, &report->digest.sheets[id]};
-    *outputs++ = (struct output){"fct.txt", write_fct, report->results};
-    *outputs++ = (struct output){RUN_CONFIG_FILE, write_configuration, report};
-    *outputs++ = (struct output){"report.html", write_page, report};
-    *outputs = (struct output){SUMMARY_FILE, json_output, report->digest.summary};
+            (struct output_file){sheet_schemas[id].file, sheet_output, &report->data.sheets[id]};
+    *outputs++ = (struct output_file){"fct.txt", write_fct, report->results};
+    *outputs++ = (struct output_file){RUN_CONFIG_FILE, write_configuration, report};
+    *outputs++ = (struct output_file){"report.html", write_page, report};
+    *outputs = (struct output_file){SUMMARY_FILE, json_output, report->data.summary};
 }
 
 /*
@@ -96,7 +96,7 @@ static void list_outputs(const struct report *report, struct output outputs[OUTP
  */
 static int remove_captures(const char *folder, struct error *error)
 {
-    struct sheet links = {.form = &sheet_forms[SHEET_LINKS]};
+    struct sheet links = {.form = &sheet_schemas[SHEET_LINKS]};
     char path[PATH_MAX + NAME_MAX], name[NAME_MAX + 1];
     int result = 0;
 
@@ -110,7 +110,7 @@ static int remove_captures(const char *folder, struct error *error)
         if (!arrow || strchr(name, '/') || length > NAME_MAX)
             continue;
         *arrow = '-';
-        result = files_remove(folder, &(struct output){.name = name}, 1, error);
+        result = files_remove(folder, &(struct output_file){.name = name}, 1, error);
     }
     sheet_free(&links);
     return result;
@@ -119,11 +119,11 @@ static int remove_captures(const char *folder, struct error *error)
 int report_prepare(const char *folder, struct error *error)
 {
     struct report none = {0};
-    struct output outputs[OUTPUTS];
+    struct output_file outputs[OUTPUTS];
 
     list_outputs(&none, outputs);
 
-    int result = files_spare(folder, QP_SERIES_FILE, "a switch's recording", error);
+    int result = files_refuse_existing(folder, QP_SERIES_FILE, "a switch's recording", error);
     if (!result)
         result = files_prepare(folder, outputs, OUTPUTS, error);
     return result ? result : remove_captures(folder, error);
@@ -132,7 +132,7 @@ int report_prepare(const char *folder, struct error *error)
 int report_remove(const char *folder, struct error *error)
 {
     struct report none = {0};
-    struct output outputs[OUTPUTS];
+    struct output_file outputs[OUTPUTS];
 
     list_outputs(&none, outputs);
     return files_remove(folder, outputs, OUTPUTS, error);
@@ -141,27 +141,27 @@ int report_remove(const char *folder, struct error *error)
 int report_write(const struct results *results, const char *folder, struct error *error)
 {
     struct report report = {.results = results};
-    struct output outputs[OUTPUTS];
-    int result = digest_make(results, &report.digest, error);
+    struct output_file outputs[OUTPUTS];
+    int result = report_data_make(results, &report.data, error);
 
     list_outputs(&report, outputs);
     if (!result)
         result = files_write(folder, outputs, OUTPUTS, error);
-    digest_free(&report.digest);
+    report_data_free(&report.data);
     return result;
 }
 
 int report_print(const struct results *results, bool json, struct error *error)
 {
-    struct digest digest;
-    int result = digest_make(results, &digest, error);
-    json_t *shown = summary_for_people(digest.summary);
+    struct report_data data;
+    int result = report_data_make(results, &data, error);
+    json_t *shown = summary_tables(data.summary);
 
-    if (!result && (!shown || (json && json_output(stdout, digest.summary))))
+    if (!result && (!shown || (json && json_output(stdout, data.summary))))
         result = error_no_memory(error);
     if (!result && !json)
         result = tables_print(shown, NULL, error);
     json_decref(shown);
-    digest_free(&digest);
+    report_data_free(&data);
     return result ? result : stdout_flush(error);
 }

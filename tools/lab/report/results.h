@@ -49,7 +49,7 @@ struct link_result {
     tick_t paused;
     uint64_t marks;
     uint64_t drops;
-    const struct link_bin *bins; /* results.bin_count of them, or null; see recorder.h */
+    const struct link_bin *bins; /* results.bin_count of them, or null; see link_sampler.h */
 };
 
 struct iteration_result {

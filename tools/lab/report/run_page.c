@@ -4,24 +4,24 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tools/cli/cell.h"
+#include "tools/common/cell.h"
+#include "tools/common/page.h"
 #include "tools/lab/report/links.h"
-#include "tools/lab/report/page.h"
 
 #define QUEUE_LINES 5
 
-struct choice {
-    struct rows rows[BUSY_LINKS];
+struct link_selection {
+    struct sheet_range rows[BUSY_LINKS];
     double sums[BUSY_LINKS];
     size_t count;
 };
 
 /* The names whose rows have the greatest sums in `column`, greatest first; none whose sum is 0. */
-static struct choice choose(const struct sheet *sheet, unsigned column, size_t limit)
+static struct link_selection choose(const struct sheet *sheet, unsigned column, size_t limit)
 {
-    struct choice choice = {0};
+    struct link_selection choice = {0};
 
-    for (struct rows rows = {.sheet = sheet}; rows_next_name(&rows);) {
+    for (struct sheet_range rows = {.sheet = sheet}; rows_next_name(&rows);) {
         double sum = rows_sum(rows, column);
 
         if (!(sum > (choice.count == limit ? choice.sums[limit - 1] : 0)))
@@ -39,22 +39,23 @@ static struct choice choose(const struct sheet *sheet, unsigned column, size_t l
     return choice;
 }
 
-static void write_flows(FILE *out, const struct digest *digest)
+static void write_flows(FILE *out, const struct report_data *data)
 {
-    struct rows sizes = sheet_rows(&digest->sheets[SHEET_SIZES]);
+    struct sheet_range sizes = sheet_rows(&data->sheets[SHEET_SIZES]);
     struct line_plot by_size = {
         .head = {"slowdown", "Slowdown by flow size"}, .x = size_axis, .y = slowdown_axis};
     struct line_plot cdf = {
         .head = {"cdf", "Distribution of slowdown"}, .x = slowdown_axis, .y = flow_share_axis};
 
-    plot_add(&by_size, (struct line){"mean", NULL, sizes, SIZES_BYTES, SIZES_MEAN, 0, LINE_POINTS});
     plot_add(&by_size,
-             (struct line){"median", NULL, sizes, SIZES_BYTES, SIZES_MEDIAN, 2, LINE_POINTS});
+             (struct plot_line){"mean", NULL, sizes, SIZES_BYTES, SIZES_MEAN, 0, LINE_POINTS});
     plot_add(&by_size,
-             (struct line){"99th percentile", NULL, sizes, SIZES_BYTES, SIZES_P99, 1, LINE_POINTS});
-    plot_add(&cdf, (struct line){.rows = sheet_rows(&digest->sheets[SHEET_CDF]),
-                                 .x = CDF_SLOWDOWN,
-                                 .y = CDF_SHARE});
+             (struct plot_line){"median", NULL, sizes, SIZES_BYTES, SIZES_MEDIAN, 2, LINE_POINTS});
+    plot_add(&by_size, (struct plot_line){"99th percentile", NULL, sizes, SIZES_BYTES, SIZES_P99, 1,
+                                          LINE_POINTS});
+    plot_add(&cdf, (struct plot_line){.rows = sheet_rows(&data->sheets[SHEET_CDF]),
+                                      .x = CDF_SLOWDOWN,
+                                      .y = CDF_SHARE});
 
     page_open_section(out, "Flows");
     if (!sizes.count)
@@ -66,10 +67,10 @@ static void write_flows(FILE *out, const struct digest *digest)
     page_close_section(out);
 }
 
-static void write_strips(FILE *out, const struct digest *digest, struct line_plot *plot,
-                         struct line pattern, const char *caption)
+static void write_strips(FILE *out, const struct report_data *data, struct line_plot *plot,
+                         struct plot_line pattern, const char *caption)
 {
-    struct choice choice = choose(&digest->sheets[SHEET_SERIES], pattern.y, BUSY_LINKS);
+    struct link_selection choice = choose(&data->sheets[SHEET_SERIES], pattern.y, BUSY_LINKS);
 
     for (size_t i = 0; i < choice.count; i++) {
         pattern.rows = choice.rows[i];
@@ -80,25 +81,25 @@ static void write_strips(FILE *out, const struct digest *digest, struct line_plo
         return;
     page_open_figure(out);
     plot_strips(out, plot);
-    page_close_figure(out, caption, sheet_forms[SHEET_SERIES].file);
+    page_close_figure(out, caption, sheet_schemas[SHEET_SERIES].file);
 }
 
-static void write_queues(FILE *out, const struct digest *digest)
+static void write_queues(FILE *out, const struct report_data *data)
 {
-    struct rows fabric = sheet_rows(&digest->sheets[SHEET_FABRIC]);
-    struct choice choice = choose(&digest->sheets[SHEET_SERIES], SERIES_QUEUE, QUEUE_LINES);
+    struct sheet_range fabric = sheet_rows(&data->sheets[SHEET_FABRIC]);
+    struct link_selection choice = choose(&data->sheets[SHEET_SERIES], SERIES_QUEUE, QUEUE_LINES);
     struct line_plot longest = {
         .head = {"queue", "Longest queue in the fabric"}, .x = time_axis, .y = queue_axis};
     struct line_plot links = {
         .head = {"link-queues", "Queues of the fullest links"}, .x = time_axis, .y = queue_axis};
 
     plot_add(&longest,
-             (struct line){"mean", NULL, fabric, FABRIC_START, FABRIC_LONGEST, 0, LINE_STEPS});
+             (struct plot_line){"mean", NULL, fabric, FABRIC_START, FABRIC_LONGEST, 0, LINE_STEPS});
     plot_add(&longest,
-             (struct line){"peak", NULL, fabric, FABRIC_START, FABRIC_PEAK, 0, LINE_AREA});
+             (struct plot_line){"peak", NULL, fabric, FABRIC_START, FABRIC_PEAK, 0, LINE_AREA});
     for (unsigned i = 0; i < choice.count; i++)
-        plot_add(&links, (struct line){rows_name(choice.rows[i]), NULL, choice.rows[i],
-                                       SERIES_START, SERIES_QUEUE, i, LINE_STEPS});
+        plot_add(&links, (struct plot_line){rows_name(choice.rows[i]), NULL, choice.rows[i],
+                                            SERIES_START, SERIES_QUEUE, i, LINE_STEPS});
 
     page_open_section(out, "Queues");
     if (choice.count) {
@@ -110,9 +111,9 @@ static void write_queues(FILE *out, const struct digest *digest)
     page_close_section(out);
 }
 
-static void write_pauses(FILE *out, const struct digest *digest)
+static void write_pauses(FILE *out, const struct report_data *data)
 {
-    struct rows fabric = sheet_rows(&digest->sheets[SHEET_FABRIC]);
+    struct sheet_range fabric = sheet_rows(&data->sheets[SHEET_FABRIC]);
     struct line_plot count = {
         .head = {"pauses", "Links paused by PFC"}, .x = time_axis, .y = paused_axis};
     struct line_plot strips = {.head = {"link-pauses", "The most paused links"},
@@ -120,21 +121,22 @@ static void write_pauses(FILE *out, const struct digest *digest)
                                .y = {.label = "Time paused", .unit = UNIT_SHARE},
                                .shows_traces = true};
 
-    plot_add(&count, (struct line){NULL, NULL, fabric, FABRIC_START, FABRIC_PAUSED, 1, LINE_STEPS});
+    plot_add(&count,
+             (struct plot_line){NULL, NULL, fabric, FABRIC_START, FABRIC_PAUSED, 1, LINE_STEPS});
     page_open_section(out, "Pauses");
-    if (rows_sum(sheet_rows(&digest->sheets[SHEET_SERIES]), SERIES_PAUSED) > 0)
+    if (rows_sum(sheet_rows(&data->sheets[SHEET_SERIES]), SERIES_PAUSED) > 0)
         page_lines(out, &count, "A link that is paused for half of the time counts as a half.");
     else
         page_element(out, "p", "No link was paused.");
-    write_strips(out, digest, &strips,
-                 (struct line){.y = SERIES_PAUSED, .color = 1, .style = LINE_STEPS},
+    write_strips(out, data, &strips,
+                 (struct plot_line){.y = SERIES_PAUSED, .color = 1, .style = LINE_STEPS},
                  "The link's sender, named first, is the one that has to wait.");
     page_close_section(out);
 }
 
-static void write_use(FILE *out, const struct digest *digest)
+static void write_use(FILE *out, const struct report_data *data)
 {
-    struct choice choice = choose(&digest->sheets[SHEET_LINKS], LINKS_USE, BUSY_LINKS);
+    struct link_selection choice = choose(&data->sheets[SHEET_LINKS], LINKS_USE, BUSY_LINKS);
     struct line_plot strips = {
         .head = {"link-use", "Use of the busiest links over time"}, .x = time_axis, .y = use_axis};
     struct bar bars[BUSY_LINKS];
@@ -148,25 +150,25 @@ static void write_use(FILE *out, const struct digest *digest)
         plot_bars(out, &(struct plot_head){"use", "Use of the busiest links"}, &use_axis, bars,
                   choice.count);
         page_close_figure(out, "Over the whole run, with headers, preamble and gap.",
-                          sheet_forms[SHEET_LINKS].file);
+                          sheet_schemas[SHEET_LINKS].file);
     } else {
         page_element(out, "p", "No link carried a frame.");
     }
-    write_strips(out, digest, &strips, (struct line){.y = SERIES_USE, .style = LINE_STEPS},
+    write_strips(out, data, &strips, (struct plot_line){.y = SERIES_USE, .style = LINE_STEPS},
                  "Each direction of a cable is a link.");
     page_close_section(out);
 }
 
-void run_page_links(FILE *out, const struct digest *digest)
+void run_page_links(FILE *out, const struct report_data *data)
 {
-    write_queues(out, digest);
-    write_pauses(out, digest);
-    write_use(out, digest);
+    write_queues(out, data);
+    write_pauses(out, data);
+    write_use(out, data);
 }
 
-static void write_iterations(FILE *out, const struct digest *digest)
+static void write_iterations(FILE *out, const struct report_data *data)
 {
-    struct rows rows = {.sheet = &digest->sheets[SHEET_ITERATIONS]};
+    struct sheet_range rows = {.sheet = &data->sheets[SHEET_ITERATIONS]};
     struct line_plot network = {.head = {"communication", "Communication time of each iteration"},
                                 .x = iteration_axis,
                                 .y = communication_axis};
@@ -179,12 +181,12 @@ static void write_iterations(FILE *out, const struct digest *digest)
     for (unsigned i = 0; i < PLOT_COLORS && rows_next_name(&rows); i++) {
         const char *name = rows_name(rows);
 
-        plot_add(&network, (struct line){name, NULL, rows, ITERATION_NUMBER,
-                                         ITERATION_COMMUNICATION, i, LINE_POINTS});
-        plot_add(&network, (struct line){name, "bound", rows, ITERATION_NUMBER, ITERATION_BOUND, i,
-                                         LINE_DASHED});
-        plot_add(&whole,
-                 (struct line){name, NULL, rows, ITERATION_NUMBER, ITERATION_TIME, i, LINE_POINTS});
+        plot_add(&network, (struct plot_line){name, NULL, rows, ITERATION_NUMBER,
+                                              ITERATION_COMMUNICATION, i, LINE_POINTS});
+        plot_add(&network, (struct plot_line){name, "bound", rows, ITERATION_NUMBER,
+                                              ITERATION_BOUND, i, LINE_DASHED});
+        plot_add(&whole, (struct plot_line){name, NULL, rows, ITERATION_NUMBER, ITERATION_TIME, i,
+                                            LINE_POINTS});
     }
     page_open_section(out, "Training");
     page_lines(out, &network, "The bound is the least that link capacity allows.");
@@ -208,23 +210,23 @@ static void write_heading(FILE *out, const json_t *summary)
         page_element(out, "pre class=\"alarm\"", diagnosis);
 }
 
-int run_page_write(FILE *out, const struct digest *digest, const char *configuration)
+int run_page_write(FILE *out, const struct report_data *data, const char *configuration)
 {
-    json_t *shown = summary_for_people(digest->summary);
+    json_t *shown = summary_tables(data->summary);
 
     if (!shown)
         return -ENOMEM;
 
-    json_t *links = page_hold_back(shown, LINKS_TITLE);
-    write_heading(out, digest->summary);
+    json_t *links = page_detach_table(shown, LINKS_TITLE);
+    write_heading(out, data->summary);
     page_tiles(out, shown);
     page_tables(out, shown);
-    write_iterations(out, digest);
-    write_flows(out, digest);
-    run_page_links(out, digest);
+    write_iterations(out, data);
+    write_flows(out, data);
+    run_page_links(out, data);
     page_tables(out, links);
     page_element(out, "h2", "To repeat this run");
-    page_command(out, digest->summary);
+    page_command(out, data->summary);
     fputs("<details><summary>The configuration in force</summary>\n", out);
     page_element(out, "pre", configuration);
     fputs("</details>\n", out);

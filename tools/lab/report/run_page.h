@@ -1,9 +1,9 @@
 #pragma once
 
-#include "tools/lab/report/digest.h"
+#include "tools/lab/report/report_data.h"
 
 /* Writes report.html. Returns 0 or -ENOMEM. */
-int run_page_write(FILE *out, const struct digest *digest, const char *configuration);
+int run_page_write(FILE *out, const struct report_data *data, const char *configuration);
 
 /* The sections on queues, pauses and use, from the sheets of links and of the fabric. */
-void run_page_links(FILE *out, const struct digest *digest);
+void run_page_links(FILE *out, const struct report_data *data);

@@ -25,9 +25,10 @@ static int by_slowdown(const void *left, const void *right)
     return (a->flow > b->flow) - (a->flow < b->flow);
 }
 
-int ranking_make(const struct results *results, struct ranking *ranking)
+int ranking_make(const struct results *results, struct slowdown_ranking *ranking)
 {
-    *ranking = (struct ranking){calloc(results->flow_count + 1, sizeof(*ranking->flows)), 0};
+    *ranking =
+        (struct slowdown_ranking){calloc(results->flow_count + 1, sizeof(*ranking->flows)), 0};
     if (!ranking->flows)
         return -ENOMEM;
     for (size_t i = 0; i < results->flow_count; i++) {
@@ -46,7 +47,8 @@ size_t percentile_index(size_t count, unsigned thousandths)
     return sub_floor(div_round_up(count * thousandths, 1000), 1);
 }
 
-static void add_flow(struct spread *spread, const struct ranked_flow *ranked, size_t class_size)
+static void add_flow(struct slowdown_stats *spread, const struct ranked_flow *ranked,
+                     size_t class_size)
 {
     if (spread->count == percentile_index(class_size, 500))
         spread->median = ranked->slowdown;
@@ -59,10 +61,10 @@ static void add_flow(struct spread *spread, const struct ranked_flow *ranked, si
     spread->count++;
 }
 
-static void finish_means(struct spread *spread)
+static void finish_means(struct slowdown_stats *spread)
 {
     if (!spread->count) {
-        *spread = (struct spread){0, NAN, NAN, NAN, NAN, NAN, NAN};
+        *spread = (struct slowdown_stats){0, NAN, NAN, NAN, NAN, NAN, NAN};
         return;
     }
     spread->mean /= (double)spread->count;
@@ -71,10 +73,11 @@ static void finish_means(struct spread *spread)
 }
 
 /* A class's flows are met in order of slowdown, so its percentiles need no sort of their own. */
-struct spread *ranking_spreads(const struct ranking *ranking,
-                               size_t (*class_of)(const struct flow_result *), size_t class_count)
+struct slowdown_stats *ranking_stats(const struct slowdown_ranking *ranking,
+                                     size_t (*class_of)(const struct flow_result *),
+                                     size_t class_count)
 {
-    struct spread *spreads = calloc(class_count + 1, sizeof(*spreads));
+    struct slowdown_stats *spreads = calloc(class_count + 1, sizeof(*spreads));
     size_t *sizes = calloc(class_count + 1, sizeof(*sizes));
 
     if (!spreads || !sizes) {

@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tools/lab/report/digest.h"
-#include "tools/lab/report/escape.h"
+#include "tools/common/escape.h"
 #include "tools/lab/report/links.h"
+#include "tools/lab/report/report_data.h"
 
 #define LISTED_LINKS 8
 
@@ -20,7 +20,7 @@ struct object {
     bool *failed;
 };
 
-struct tally {
+struct flow_stats {
     size_t flows;
     double delivered_bytes;
     tick_t first_start, last_end;
@@ -57,7 +57,7 @@ static struct object add_row(struct object parent, json_t *list, const char *nam
     return row;
 }
 
-static void tally_add(struct tally *tally, const struct flow_result *flow, tick_t run_end)
+static void tally_add(struct flow_stats *tally, const struct flow_result *flow, tick_t run_end)
 {
     bool finished = flow_finished(flow);
 
@@ -66,7 +66,8 @@ static void tally_add(struct tally *tally, const struct flow_result *flow, tick_
     tally->delivered_bytes += (double)(finished ? flow->bytes : flow->delivered_bytes);
 }
 
-static void put_flows(struct object object, const struct tally *tally, const struct spread *spread)
+static void put_flows(struct object object, const struct flow_stats *tally,
+                      const struct slowdown_stats *spread)
 {
     double seconds = (double)sub_floor(tally->last_end, tally->first_start) / TICKS_PER_S;
 
@@ -83,10 +84,10 @@ static void put_flows(struct object object, const struct tally *tally, const str
 }
 
 static void put_all_flows(struct object summary, const struct results *results,
-                          const struct ranking *ranking)
+                          const struct slowdown_ranking *ranking)
 {
-    struct spread *spread = ranking_spreads(ranking, NULL, 1);
-    struct tally tally = {0};
+    struct slowdown_stats *spread = ranking_stats(ranking, NULL, 1);
+    struct flow_stats tally = {0};
 
     for (size_t i = 0; i < results->flow_count; i++)
         tally_add(&tally, &results->flows[i], results->end);
@@ -102,10 +103,10 @@ static size_t group_of(const struct flow_result *flow)
 }
 
 static void put_groups(struct object summary, const struct results *results,
-                       const struct ranking *ranking)
+                       const struct slowdown_ranking *ranking)
 {
-    struct spread *spreads = ranking_spreads(ranking, group_of, results->group_count);
-    struct tally *tallies = calloc(results->group_count + 1, sizeof(*tallies));
+    struct slowdown_stats *spreads = ranking_stats(ranking, group_of, results->group_count);
+    struct flow_stats *tallies = calloc(results->group_count + 1, sizeof(*tallies));
     json_t *list = put_list(summary, "traffic");
 
     if (spreads && tallies) {
@@ -162,7 +163,7 @@ static void put_queues(struct object summary, const struct results *results)
 static void put_links(struct object summary, const struct results *results)
 {
     const struct link_result *links[LISTED_LINKS];
-    size_t count = links_of_note(results, links, ARRAY_SIZE(links));
+    size_t count = links_select_busiest(results, links, ARRAY_SIZE(links));
     json_t *list = put_list(summary, "busiest_links");
 
     for (size_t i = 0; i < count; i++) {
@@ -234,7 +235,7 @@ static void put_setup(struct object summary, const struct results *results)
     put_count(summary, "simulated_ns", whole_ns(results->end));
 }
 
-json_t *summary_make(const struct results *results, const struct ranking *ranking)
+json_t *summary_make(const struct results *results, const struct slowdown_ranking *ranking)
 {
     bool failed = false;
     struct object summary = {json_object(), &failed};

@@ -12,7 +12,7 @@
 #define HPCC_FORM "SRC DST PRIORITY PORT BYTES START"
 #define MAX_START_S 1000000
 
-struct flow {
+struct flow_file_entry {
     tick_t start;
     uint64_t bytes;
     uint32_t source;
@@ -23,8 +23,8 @@ struct flow {
 };
 
 struct flow_file {
-    struct source source;
-    struct flow *flows;
+    struct traffic_source source;
+    struct flow_file_entry *flows;
     size_t count;
     size_t taken;
 };
@@ -36,7 +36,7 @@ static const struct setting settings[] = {
     {0},
 };
 
-static int read_host(const struct setup *setup, const struct tokens *tokens, size_t index,
+static int read_host(const struct source_setup *setup, const struct tokens *tokens, size_t index,
                      const char *what, uint32_t *host, struct error *error)
 {
     uint64_t node = 0;
@@ -60,8 +60,8 @@ static int read_port(const struct tokens *tokens, uint64_t *port, struct error *
     return tokens_whole(tokens, 3, "the port", 0, UINT16_MAX, port, error);
 }
 
-static int read_flow(const struct setup *setup, const struct tokens *tokens, struct flow *flow,
-                     struct error *error)
+static int read_flow(const struct source_setup *setup, const struct tokens *tokens,
+                     struct flow_file_entry *flow, struct error *error)
 {
     size_t last = tokens->count - 1;
     uint64_t priority = 0;
@@ -121,8 +121,8 @@ static int check_rest(struct tokens *tokens, uint64_t count, struct error *error
         tokens, error, "there are more flows than the %" PRIu64 " that the file announces", count);
 }
 
-static int read_flows(struct flow_file *file, const struct setup *setup, struct tokens *tokens,
-                      struct error *error)
+static int read_flows(struct flow_file *file, const struct source_setup *setup,
+                      struct tokens *tokens, struct error *error)
 {
     uint64_t count = 0;
     size_t words = 0;
@@ -131,7 +131,7 @@ static int read_flows(struct flow_file *file, const struct setup *setup, struct 
     if (result)
         return result;
     while (file->count < count && (result = tokens_next(tokens, error)) > 0) {
-        struct flow flow = {0};
+        struct flow_file_entry flow = {0};
 
         if (check_dialect(tokens, &words, error) || read_flow(setup, tokens, &flow, error))
             return -EINVAL;
@@ -151,15 +151,15 @@ static int read_flows(struct flow_file *file, const struct setup *setup, struct 
 
 static int compare_flows(const void *a, const void *b)
 {
-    const struct flow *first = a;
-    const struct flow *second = b;
+    const struct flow_file_entry *first = a;
+    const struct flow_file_entry *second = b;
 
     if (first->start != second->start)
         return first->start < second->start ? -1 : 1;
     return first->line < second->line ? -1 : 1;
 }
 
-static int load(struct flow_file *file, const struct setup *setup, const char *path,
+static int load(struct flow_file *file, const struct source_setup *setup, const char *path,
                 struct error *error)
 {
     struct tokens tokens;
@@ -168,7 +168,7 @@ static int load(struct flow_file *file, const struct setup *setup, const char *p
     if (!result)
         result = read_flows(file, setup, &tokens, error);
     else if (result != -ENOMEM)
-        result = setup_blame(setup, "file", error);
+        result = setup_locate_error(setup, "file", error);
     tokens_close(&tokens);
     if (result || !file->count)
         return result;
@@ -178,7 +178,7 @@ static int load(struct flow_file *file, const struct setup *setup, const char *p
     return 0;
 }
 
-static int prepare(struct source *source, struct setup *setup, struct error *error)
+static int prepare(struct traffic_source *source, struct source_setup *setup, struct error *error)
 {
     char *path = NULL;
     int result = setup->section ? setup_path(setup, "file", &path, error) : 0;
@@ -190,12 +190,12 @@ static int prepare(struct source *source, struct setup *setup, struct error *err
     return result;
 }
 
-static void release(struct source *source)
+static void release(struct traffic_source *source)
 {
     free(((struct flow_file *)source)->flows);
 }
 
-static tick_t next_time(const struct source *source)
+static tick_t next_time(const struct traffic_source *source)
 {
     const struct flow_file *file = (const struct flow_file *)source;
 
@@ -204,10 +204,10 @@ static tick_t next_time(const struct source *source)
     return source->start + file->flows[file->taken].start - source->time_base;
 }
 
-static void pop(struct source *source, struct transfer *transfer)
+static void pop(struct traffic_source *source, struct transfer *transfer)
 {
     struct flow_file *file = (struct flow_file *)source;
-    const struct flow *flow = &file->flows[file->taken++];
+    const struct flow_file_entry *flow = &file->flows[file->taken++];
 
     transfer->source = flow->source;
     transfer->destination = flow->destination;
@@ -216,7 +216,7 @@ static void pop(struct source *source, struct transfer *transfer)
     transfer->priority = flow->priority;
 }
 
-const struct source_type file_source = {
+const struct traffic_source_type file_source = {
     .kind = "file",
     .size = sizeof(struct flow_file),
     .settings = settings,

@@ -7,22 +7,22 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "tools/lab/traffic/agenda.h"
+#include "tools/lab/traffic/min_time.h"
 #include "tools/lab/traffic/phases.h"
 #include "tools/lab/traffic/placement.h"
 
 #define MAX_CONNECTIONS (1 << 24)
 #define MOST_FORETOLD 8 /* collectives at a time */
 
-/* Pieces of the current collective. A lane's number is rank x qps + QP. */
-struct lane {
+/* Pieces of the current collective. A channel's number is rank x qps + QP. */
+struct job_channel {
     uint32_t sent;
     uint32_t received;
 };
 
-struct job {
-    struct source source;
-    struct placement placement;
+struct training_job {
+    struct traffic_source source;
+    struct rank_placement placement;
     struct job_shape shape;
     uint64_t iteration_goal;
     double jitter;
@@ -39,12 +39,12 @@ struct job {
     tick_t phase_start;
     uint64_t pieces_left; /* to complete in this collective */
     tick_t *ready;        /* when each rank has finished what comes before it */
-    struct lane *lanes;
-    struct agenda agenda;     /* when each lane sends next */
-    uint32_t begun, foretold; /* collectives, and how many had begun at the last forecast */
+    struct job_channel *channels;
+    struct min_time next_times; /* when each channel sends next */
+    uint32_t begun, foretold;   /* collectives, and how many had begun at the last forecast */
 };
 
-#define FIELD(name) offsetof(struct job, name)
+#define FIELD(name) offsetof(struct training_job, name)
 
 static const char *const placement_names[] = {"packed", "spread", "random", NULL};
 
@@ -72,22 +72,22 @@ static const struct setting settings[] = {
     {0},
 };
 
-static struct lane_plan plan_of(const struct job *job, uint32_t rank)
+static struct channel_sends sends_of(const struct training_job *job, uint32_t rank)
 {
-    return phase_plan(&job->phases[job->phase], &job->shape, rank);
+    return phase_sends(&job->phases[job->phase], &job->shape, rank);
 }
 
-static void schedule_lane(struct job *job, uint32_t number, tick_t now)
+static void schedule_channel(struct training_job *job, uint32_t number, tick_t now)
 {
-    const struct lane *lane = &job->lanes[number];
+    const struct job_channel *channel = &job->channels[number];
     uint32_t rank = (uint32_t)(number / job->shape.qps);
-    struct lane_plan plan = plan_of(job, rank);
-    bool has_piece = lane->sent < min_u64(plan.pieces, plan.own_pieces + lane->received);
+    struct channel_sends sends = sends_of(job, rank);
+    bool has_piece = channel->sent < min_u64(sends.pieces, sends.own_pieces + channel->received);
 
-    agenda_set(&job->agenda, number, has_piece ? max_u64(now, job->ready[rank]) : TICK_NEVER);
+    min_time_set(&job->next_times, number, has_piece ? max_u64(now, job->ready[rank]) : TICK_NEVER);
 }
 
-static tick_t first_ready(const struct job *job)
+static tick_t first_ready(const struct training_job *job)
 {
     tick_t first = TICK_NEVER;
 
@@ -96,7 +96,7 @@ static tick_t first_ready(const struct job *job)
     return first;
 }
 
-static tick_t last_ready(const struct job *job)
+static tick_t last_ready(const struct training_job *job)
 {
     tick_t last = 0;
 
@@ -105,13 +105,13 @@ static tick_t last_ready(const struct job *job)
     return last;
 }
 
-static void set_all_ready(struct job *job, tick_t time)
+static void set_all_ready(struct training_job *job, tick_t time)
 {
     for (uint32_t rank = 0; rank < job->ranks.count; rank++)
         job->ready[rank] = time;
 }
 
-static void compute(struct job *job, tick_t ticks)
+static void compute(struct training_job *job, tick_t ticks)
 {
     for (uint32_t rank = 0; rank < job->ranks.count; rank++) {
         double stretch = 1 + job->jitter * (2 * random_unit(&job->source.random) - 1);
@@ -120,20 +120,20 @@ static void compute(struct job *job, tick_t ticks)
     }
 }
 
-static void begin_collective(struct job *job)
+static void begin_collective(struct training_job *job)
 {
     if (job->barrier)
         set_all_ready(job, last_ready(job));
-    for (uint32_t number = 0; number < job->agenda.item_count; number++) {
-        job->lanes[number] = (struct lane){0};
-        job->pieces_left += plan_of(job, (uint32_t)(number / job->shape.qps)).pieces;
-        schedule_lane(job, number, 0);
+    for (uint32_t number = 0; number < job->next_times.item_count; number++) {
+        job->channels[number] = (struct job_channel){0};
+        job->pieces_left += sends_of(job, (uint32_t)(number / job->shape.qps)).pieces;
+        schedule_channel(job, number, 0);
     }
     job->begun++;
-    job->phase_start = agenda_first(&job->agenda).time;
+    job->phase_start = min_time_first(&job->next_times).time;
 }
 
-static void end_iteration(struct job *job)
+static void end_iteration(struct training_job *job)
 {
     struct traffic_group *group = &job->source.group;
     struct traffic_iteration *iteration = &job->iterations[group->iteration_count++];
@@ -144,7 +144,7 @@ static void end_iteration(struct job *job)
 }
 
 /* Goes from the start of `phase` to the next collective. Computing is only a sum, done at once. */
-static void run_to_collective(struct job *job)
+static void run_to_collective(struct training_job *job)
 {
     const struct traffic_group *group = &job->source.group;
 
@@ -164,19 +164,20 @@ static void run_to_collective(struct job *job)
     begin_collective(job);
 }
 
-static void count_collective(struct job *job, const struct phase *phase)
+static void count_collective(struct training_job *job, const struct phase *phase)
 {
     for (uint32_t rank = 0; rank < job->ranks.count; rank++) {
-        struct lane_plan plan = phase_plan(phase, &job->shape, rank);
-        double pieces = (double)plan.pieces * (double)(job->shape.qps * job->iteration_goal);
+        struct channel_sends sends = phase_sends(phase, &job->shape, rank);
+        double pieces = (double)sends.pieces * (double)(job->shape.qps * job->iteration_goal);
 
         job->source.transfer_count += pieces;
-        job->source.total_bytes += pieces * (double)plan.piece_bytes;
-        job->peer_count = (uint32_t)max_u64(job->peer_count, plan.first_hop > 1 ? 2 : plan.peers);
+        job->source.total_bytes += pieces * (double)sends.piece_bytes;
+        job->peer_count = (uint32_t)max_u64(job->peer_count, sends.first_hop > 1 ? 2 : sends.peers);
     }
 }
 
-static int count_work(struct job *job, const struct setup *setup, struct error *error)
+static int count_work(struct training_job *job, const struct source_setup *setup,
+                      struct error *error)
 {
     double compute_ticks = 0;
 
@@ -197,7 +198,8 @@ static int count_work(struct job *job, const struct setup *setup, struct error *
     return source_check_size(setup, job->source.transfer_count, compute_ticks, error);
 }
 
-static int find_bound(struct job *job, const struct setup *setup, struct error *error)
+static int find_bound(struct training_job *job, const struct source_setup *setup,
+                      struct error *error)
 {
     double sum = 0;
 
@@ -217,16 +219,16 @@ static int find_bound(struct job *job, const struct setup *setup, struct error *
     return 0;
 }
 
-static int start_job(struct job *job, struct error *error)
+static int start_job(struct training_job *job, struct error *error)
 {
     struct traffic_group *group = &job->source.group;
-    uint32_t lane_count = (uint32_t)(job->shape.ranks * job->shape.qps);
+    uint32_t channel_count = (uint32_t)(job->shape.ranks * job->shape.qps);
 
     job->iterations = calloc(job->iteration_goal, sizeof(*job->iterations));
     job->ready = calloc(job->ranks.count, sizeof(*job->ready));
-    job->lanes = calloc(lane_count, sizeof(*job->lanes));
-    if (!job->iterations || !job->ready || !job->lanes ||
-        agenda_init(&job->agenda, lane_count, error))
+    job->channels = calloc(channel_count, sizeof(*job->channels));
+    if (!job->iterations || !job->ready || !job->channels ||
+        min_time_init(&job->next_times, channel_count, error))
         return error_no_memory(error);
     group->is_job = true;
     group->rank_hosts = job->ranks.hosts;
@@ -237,16 +239,16 @@ static int start_job(struct job *job, struct error *error)
     return 0;
 }
 
-static int prepare(struct source *source, struct setup *setup, struct error *error)
+static int prepare(struct traffic_source *source, struct source_setup *setup, struct error *error)
 {
-    struct job *job = (struct job *)source;
+    struct training_job *job = (struct training_job *)source;
 
     if (setup_require(setup, "phases", error))
         return -EINVAL;
 
     int result = phases_parse(setup_value(setup, "phases"), &job->phases, &job->phase_count, error);
     if (result == -EINVAL)
-        return setup_blame(setup, "phases", error);
+        return setup_locate_error(setup, "phases", error);
     if (!result)
         result = place_ranks(&job->placement, source, setup, &job->ranks, error);
     job->shape.ranks = job->ranks.count;
@@ -257,56 +259,56 @@ static int prepare(struct source *source, struct setup *setup, struct error *err
     return result ? result : start_job(job, error);
 }
 
-static void release(struct source *source)
+static void release(struct traffic_source *source)
 {
-    struct job *job = (struct job *)source;
+    struct training_job *job = (struct training_job *)source;
 
     free(job->ranks.hosts);
     free(job->phases);
     free(job->iterations);
     free(job->ready);
-    free(job->lanes);
-    agenda_free(&job->agenda);
+    free(job->channels);
+    min_time_free(&job->next_times);
 }
 
-static tick_t next_time(const struct source *source)
+static tick_t next_time(const struct traffic_source *source)
 {
-    return agenda_first(&((const struct job *)source)->agenda).time;
+    return min_time_first(&((const struct training_job *)source)->next_times).time;
 }
 
-static void pop(struct source *source, struct transfer *transfer)
+static void pop(struct traffic_source *source, struct transfer *transfer)
 {
-    struct job *job = (struct job *)source;
-    struct agenda_entry due = agenda_first(&job->agenda);
+    struct training_job *job = (struct training_job *)source;
+    struct min_time_entry due = min_time_first(&job->next_times);
     uint32_t qps = (uint32_t)job->shape.qps;
     uint32_t rank = due.item / qps;
     uint32_t qp = due.item % qps;
-    struct lane_plan plan = plan_of(job, rank);
-    uint32_t hop = plan.first_hop + job->lanes[due.item].sent++ % plan.peers;
+    struct channel_sends sends = sends_of(job, rank);
+    uint32_t hop = sends.first_hop + job->channels[due.item].sent++ % sends.peers;
     uint32_t peer = (rank + hop) % job->ranks.count;
     uint32_t peer_slot = (uint32_t)min_u64(hop, job->peer_count) - 1;
 
     transfer->source = job->ranks.hosts[rank];
     transfer->destination = job->ranks.hosts[peer];
-    transfer->bytes = plan.piece_bytes;
+    transfer->bytes = sends.piece_bytes;
     transfer->connection =
         source->first_connection + (rank * job->peer_count + peer_slot) * qps + qp;
-    transfer->cookie = peer * qps + qp; /* the lane that it feeds */
-    schedule_lane(job, due.item, due.time);
+    transfer->cookie = peer * qps + qp; /* the channel that it feeds */
+    schedule_channel(job, due.item, due.time);
 }
 
 /* A QP delivers in order, so a count says which pieces have come. */
-static void delivered(struct source *source, const struct transfer *transfer, tick_t now)
+static void delivered(struct traffic_source *source, const struct transfer *transfer, tick_t now)
 {
-    struct job *job = (struct job *)source;
+    struct training_job *job = (struct training_job *)source;
 
-    job->lanes[transfer->cookie].received++;
-    schedule_lane(job, (uint32_t)transfer->cookie, now);
+    job->channels[transfer->cookie].received++;
+    schedule_channel(job, (uint32_t)transfer->cookie, now);
 }
 
-static void completed(struct source *source, tick_t now)
+static void completed(struct traffic_source *source, tick_t now)
 {
-    struct job *job = (struct job *)source;
+    struct training_job *job = (struct training_job *)source;
 
     if (--job->pieces_left)
         return;
@@ -317,45 +319,47 @@ static void completed(struct source *source, tick_t now)
     run_to_collective(job);
 }
 
-static tick_t next_prophecy(const struct source *source)
+static tick_t next_forecast_time(const struct traffic_source *source)
 {
-    const struct job *job = (const struct job *)source;
+    const struct training_job *job = (const struct training_job *)source;
 
     return job->foretold == job->begun ? TICK_NEVER : 0;
 }
 
-static void foretell_collective(const struct job *job, const struct phase *phase, uint64_t number,
-                                int64_t start, const struct audience *audience)
+static void announce_collective(const struct training_job *job, const struct phase *phase,
+                                uint64_t number, int64_t start,
+                                const struct traffic_forecast_sink *sink)
 {
     uint32_t ranks = job->ranks.count;
 
     for (uint32_t rank = 0; rank < ranks; rank++) {
-        struct lane_plan plan = phase_plan(phase, &job->shape, rank);
+        struct channel_sends sends = phase_sends(phase, &job->shape, rank);
 
-        for (uint32_t i = 0; plan.pieces && i < plan.peers; i++) {
-            uint32_t peer = (rank + plan.first_hop + i) % ranks;
-            const struct prophecy prophecy = {
+        for (uint32_t i = 0; sends.pieces && i < sends.peers; i++) {
+            uint32_t peer = (rank + sends.first_hop + i) % ranks;
+            const struct traffic_forecast announcement = {
                 .job = job->source.group.name,
                 .id = (number * ranks + rank) * ranks + peer,
                 .revision = job->begun,
                 .source = job->ranks.hosts[rank],
                 .destination = job->ranks.hosts[peer],
-                .bytes = plan.piece_bytes * job->shape.qps * (plan.pieces / plan.peers),
+                .bytes = sends.piece_bytes * job->shape.qps * (sends.pieces / sends.peers),
                 .start = start,
                 .duration = phase->least,
                 .priority = (uint8_t)job->source.priority,
                 .confidence = 100,
             };
 
-            audience->hear(audience->context, &prophecy);
+            sink->receive(sink->context, &announcement);
         }
     }
 }
 
 /* Whenever a collective ends: the next one and an iteration's worth after it, each at its bound. */
-static void foretell(struct source *source, tick_t now, const struct audience *audience)
+static void announce(struct traffic_source *source, tick_t now,
+                     const struct traffic_forecast_sink *sink)
 {
-    struct job *job = (struct job *)source;
+    struct training_job *job = (struct training_job *)source;
     uint64_t first = (uint64_t)source->group.iteration_count * job->phase_count + job->phase;
     uint64_t end = min_u64(first + job->phase_count + 1, job->iteration_goal * job->phase_count);
     tick_t start = job->phase_start;
@@ -365,14 +369,14 @@ static void foretell(struct source *source, tick_t now, const struct audience *a
         const struct phase *phase = &job->phases[n % job->phase_count];
 
         if (phase->kind != PHASE_COMPUTE)
-            foretell_collective(job, phase, job->begun + told++, (int64_t)(start - now), audience);
+            announce_collective(job, phase, job->begun + told++, (int64_t)(start - now), sink);
         start += phase->least;
     }
 }
 
-const struct source_type job_source = {
+const struct traffic_source_type job_source = {
     .kind = "job",
-    .size = sizeof(struct job),
+    .size = sizeof(struct training_job),
     .settings = settings,
     .prepare = prepare,
     .release = release,
@@ -380,6 +384,6 @@ const struct source_type job_source = {
     .pop = pop,
     .delivered = delivered,
     .completed = completed,
-    .next_prophecy = next_prophecy,
-    .foretell = foretell,
+    .next_forecast_time = next_forecast_time,
+    .announce = announce,
 };

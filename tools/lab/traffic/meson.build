@@ -1,7 +1,7 @@
 lab_traffic = declare_dependency(
   dependencies: [config, jansson],
   link_with: static_library('lab_traffic',
-    'agenda.c',
+    'min_time.c',
     'cdf.c',
     'flow_file.c',
     'job.c',

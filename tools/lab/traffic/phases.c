@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "lib/config/setting.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tools/lab/traffic/array.h"
 
 static const char *const kind_names[] = {
@@ -74,9 +74,10 @@ int phases_parse(const char *text, struct phase **phases, uint32_t *count, struc
 }
 
 /* Each step passes one rank's share to the next rank; all but the first pass on what has come. */
-static struct lane_plan ring_plan(uint64_t bytes, const struct job_shape *shape, uint64_t steps)
+static struct channel_sends ring_sends(uint64_t bytes, const struct job_shape *shape,
+                                       uint64_t steps)
 {
-    return (struct lane_plan){
+    return (struct channel_sends){
         .piece_bytes = div_round_up(bytes, shape->ranks * shape->qps * shape->chunks),
         .pieces = (uint32_t)(steps * shape->chunks),
         .own_pieces = (uint32_t)shape->chunks,
@@ -86,10 +87,10 @@ static struct lane_plan ring_plan(uint64_t bytes, const struct job_shape *shape,
 }
 
 /* `stage` counts from the rank that has the data. */
-static struct lane_plan chain_plan(uint64_t bytes, const struct job_shape *shape, uint64_t stage,
-                                   uint64_t hop)
+static struct channel_sends chain_sends(uint64_t bytes, const struct job_shape *shape,
+                                        uint64_t stage, uint64_t hop)
 {
-    return (struct lane_plan){
+    return (struct channel_sends){
         .piece_bytes = div_round_up(bytes, shape->qps * shape->chunks),
         .pieces = stage + 1 < shape->ranks ? (uint32_t)shape->chunks : 0,
         .own_pieces = stage ? 0 : (uint32_t)shape->chunks,
@@ -98,18 +99,19 @@ static struct lane_plan chain_plan(uint64_t bytes, const struct job_shape *shape
     };
 }
 
-struct lane_plan phase_plan(const struct phase *phase, const struct job_shape *shape, uint32_t rank)
+struct channel_sends phase_sends(const struct phase *phase, const struct job_shape *shape,
+                                 uint32_t rank)
 {
     uint32_t others = (uint32_t)shape->ranks - 1;
 
     switch (phase->kind) {
     case PHASE_ALL_REDUCE:
-        return ring_plan(phase->amount, shape, 2 * others);
+        return ring_sends(phase->amount, shape, 2 * others);
     case PHASE_ALL_GATHER:
     case PHASE_REDUCE_SCATTER:
-        return ring_plan(phase->amount, shape, others);
+        return ring_sends(phase->amount, shape, others);
     case PHASE_ALL_TO_ALL:
-        return (struct lane_plan){
+        return (struct channel_sends){
             .piece_bytes = div_round_up(phase->amount, shape->ranks * shape->qps),
             .pieces = others,
             .own_pieces = others,
@@ -117,11 +119,11 @@ struct lane_plan phase_plan(const struct phase *phase, const struct job_shape *s
             .peers = others,
         };
     case PHASE_PIPELINE:
-        return chain_plan(phase->amount, shape, rank, 1);
+        return chain_sends(phase->amount, shape, rank, 1);
     case PHASE_PIPELINE_BACK:
-        return chain_plan(phase->amount, shape, others - rank, others);
+        return chain_sends(phase->amount, shape, others - rank, others);
     default:
-        return (struct lane_plan){.peers = 1};
+        return (struct channel_sends){.peers = 1};
     }
 }
 
@@ -156,15 +158,15 @@ int phase_bound(const struct phase *phase, const struct job_shape *shape,
 
     struct crossing *leaves = ranks + shape->ranks;
     for (uint32_t rank = 0; rank < shape->ranks; rank++) {
-        struct lane_plan plan = phase_plan(phase, shape, rank);
-        struct traffic_wire_bytes wire = {.data = plan.piece_bytes};
-        double count = (double)shape->qps * plan.pieces / plan.peers;
+        struct channel_sends sends = phase_sends(phase, shape, rank);
+        struct traffic_wire_bytes wire = {.data = sends.piece_bytes};
+        double count = (double)shape->qps * sends.pieces / sends.peers;
         uint32_t leaf = spec->hosts[rank_hosts[rank]].leaf;
 
         if (spec->wire_bytes)
-            wire = spec->wire_bytes(spec->context, plan.piece_bytes);
-        for (uint32_t i = 0; i < plan.peers; i++) {
-            uint64_t peer = (rank + plan.first_hop + i) % shape->ranks;
+            wire = spec->wire_bytes(spec->context, sends.piece_bytes);
+        for (uint32_t i = 0; i < sends.peers; i++) {
+            uint64_t peer = (rank + sends.first_hop + i) % shape->ranks;
             uint32_t peer_leaf = spec->hosts[rank_hosts[peer]].leaf;
 
             add_transfers(&ranks[rank], &ranks[peer], count, wire);

@@ -1,8 +1,8 @@
 /*
  * The phases of a training job's iteration, and who sends what in each.
  *
- * A collective's data is cut into equal pieces and striped over the QPs. Each rank has a lane for
- * each QP, which sends its pieces in order and depends only on the same lane of other ranks.
+ * A collective's data is cut into equal pieces and striped over the QPs. Each rank has a channel
+ * for each QP, which sends its pieces in order and depends only on the same channel of other ranks.
  */
 #pragma once
 
@@ -33,8 +33,8 @@ struct job_shape {
     uint64_t chunks;
 };
 
-/* What each lane of one rank does in one collective. */
-struct lane_plan {
+/* What each channel of one rank does in one collective. */
+struct channel_sends {
     uint64_t piece_bytes;
     uint32_t pieces;     /* that it sends */
     uint32_t own_pieces; /* the first ones; each of the others waits for one more to arrive */
@@ -46,8 +46,8 @@ struct lane_plan {
 /* Reads "compute 1ms, all_reduce 8MB". The caller frees `phases` either way. */
 int phases_parse(const char *text, struct phase **phases, uint32_t *count, struct error *error);
 
-struct lane_plan phase_plan(const struct phase *phase, const struct job_shape *shape,
-                            uint32_t rank);
+struct channel_sends phase_sends(const struct phase *phase, const struct job_shape *shape,
+                                 uint32_t rank);
 
 /* The least time in which host links and leaves' uplinks can carry a collective's frames. */
 int phase_bound(const struct phase *phase, const struct job_shape *shape,

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 
 struct ranked_host {
     uint64_t order;
@@ -45,7 +45,7 @@ static int order_by_leaf(const struct traffic_spec *spec, bool spread, struct ho
 }
 
 /* Returns the name of a job that had one of the hosts, or null. */
-static const char *drop_taken(const struct setup *setup, struct host_list *list)
+static const char *drop_taken(const struct source_setup *setup, struct host_list *list)
 {
     const char *rival = NULL;
     uint32_t kept = 0;
@@ -60,18 +60,18 @@ static const char *drop_taken(const struct setup *setup, struct host_list *list)
     return rival;
 }
 
-static int refuse_shortage(const struct setup *setup, uint64_t ranks, uint32_t free_hosts,
+static int refuse_shortage(const struct source_setup *setup, uint64_t ranks, uint32_t free_hosts,
                            const char *rival, struct error *error)
 {
     error_set(error, EINVAL, "%" PRIu64 " ranks need a host each, and %" PRIu32 " %s free", ranks,
               free_hosts, free_hosts == 1 ? "is" : "are");
     if (rival)
         APPEND(error, ": job '%s' has others; to use them too, set share_hosts = yes", rival);
-    return setup_blame(setup, setup_value(setup, "hosts") ? "hosts" : "ranks", error);
+    return setup_locate_error(setup, setup_value(setup, "hosts") ? "hosts" : "ranks", error);
 }
 
-int place_ranks(const struct placement *placement, struct source *source, struct setup *setup,
-                struct host_list *list, struct error *error)
+int place_ranks(const struct rank_placement *placement, struct traffic_source *source,
+                struct source_setup *setup, struct host_list *list, struct error *error)
 {
     bool is_listed = setup_value(setup, "hosts") != NULL;
     int result = setup_hosts(setup, "hosts", list, error);

@@ -3,18 +3,18 @@
 
 #include "tools/lab/traffic/source.h"
 
-enum placement_kind {
+enum rank_placement_kind {
     PLACEMENT_PACKED,
     PLACEMENT_SPREAD,
     PLACEMENT_RANDOM,
 };
 
-struct placement {
+struct rank_placement {
     unsigned kind;
     uint64_t ranks; /* or SETTING_AUTO */
     bool share_hosts;
 };
 
 /* Chooses from the section's `hosts`, and unless it shares them, keeps them from later jobs. */
-int place_ranks(const struct placement *placement, struct source *source, struct setup *setup,
-                struct host_list *list, struct error *error);
+int place_ranks(const struct rank_placement *placement, struct traffic_source *source,
+                struct source_setup *setup, struct host_list *list, struct error *error);

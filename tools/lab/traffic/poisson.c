@@ -8,14 +8,14 @@
 #include "tools/lab/traffic/source.h"
 
 /* The next flow. It has its own generator, so that a copy can run ahead to count them all. */
-struct arrival {
+struct poisson_arrival {
     struct random random;
     double ticks; /* since the start */
     uint64_t bytes;
 };
 
 struct poisson {
-    struct source source;
+    struct traffic_source source;
     double load;
     tick_t duration;
     uint64_t bytes; /* unless there are `sizes` */
@@ -24,7 +24,7 @@ struct poisson {
     struct host_list receivers;
     uint64_t fastest_bps;
     double mean_gap_ticks;
-    struct arrival next;
+    struct poisson_arrival next;
 };
 
 #define FIELD(name) offsetof(struct poisson, name)
@@ -46,7 +46,7 @@ static const struct setting settings[] = {
     {0},
 };
 
-static void advance(const struct poisson *poisson, struct arrival *arrival)
+static void advance(const struct poisson *poisson, struct poisson_arrival *arrival)
 {
     arrival->ticks -= poisson->mean_gap_ticks * log1p(-random_unit(&arrival->random));
     arrival->bytes = poisson->sizes.count
@@ -54,12 +54,13 @@ static void advance(const struct poisson *poisson, struct arrival *arrival)
                          : poisson->bytes;
 }
 
-static bool is_in_time(const struct poisson *poisson, const struct arrival *arrival)
+static bool is_in_time(const struct poisson *poisson, const struct poisson_arrival *arrival)
 {
     return arrival->ticks < (double)poisson->duration;
 }
 
-static int read_sizes(struct poisson *poisson, const struct setup *setup, struct error *error)
+static int read_sizes(struct poisson *poisson, const struct source_setup *setup,
+                      struct error *error)
 {
     bool has_file = setup_value(setup, "sizes") != NULL;
     char *path = NULL;
@@ -76,15 +77,15 @@ static int read_sizes(struct poisson *poisson, const struct setup *setup, struct
     free(path);
     /* A fault inside the file has its own place. */
     if (result && result != -EINVAL && result != -ENOMEM)
-        return setup_blame(setup, "sizes", error);
+        return setup_locate_error(setup, "sizes", error);
     return result;
 }
 
 /* A sender is stranded only if every receiver is in its zone. */
-static int check_reach(const struct poisson *poisson, const struct setup *setup,
+static int check_reach(const struct poisson *poisson, const struct source_setup *setup,
                        struct error *error)
 {
-    const struct source *source = &poisson->source;
+    const struct traffic_source *source = &poisson->source;
     uint32_t zone = source_zone(source, poisson->receivers.hosts[0]);
 
     for (uint32_t i = 1; i < poisson->receivers.count; i++) {
@@ -117,7 +118,7 @@ static void set_rate(struct poisson *poisson)
     poisson->mean_gap_ticks = 8 * mean_bytes / (poisson->load * total_bps) * TICKS_PER_S;
 }
 
-static int prepare(struct source *source, struct setup *setup, struct error *error)
+static int prepare(struct traffic_source *source, struct source_setup *setup, struct error *error)
 {
     struct poisson *poisson = (struct poisson *)source;
     int result = read_sizes(poisson, setup, error);
@@ -136,7 +137,7 @@ static int prepare(struct source *source, struct setup *setup, struct error *err
 
     poisson->next.random.state = random_u64(&source->random);
     advance(poisson, &poisson->next);
-    for (struct arrival ahead = poisson->next; is_in_time(poisson, &ahead);
+    for (struct poisson_arrival ahead = poisson->next; is_in_time(poisson, &ahead);
          advance(poisson, &ahead)) {
         source->transfer_count++;
         source->total_bytes += (double)ahead.bytes;
@@ -144,7 +145,7 @@ static int prepare(struct source *source, struct setup *setup, struct error *err
     return 0;
 }
 
-static void release(struct source *source)
+static void release(struct traffic_source *source)
 {
     struct poisson *poisson = (struct poisson *)source;
 
@@ -153,7 +154,7 @@ static void release(struct source *source)
     free(poisson->receivers.hosts);
 }
 
-static tick_t next_time(const struct source *source)
+static tick_t next_time(const struct traffic_source *source)
 {
     const struct poisson *poisson = (const struct poisson *)source;
 
@@ -161,7 +162,7 @@ static tick_t next_time(const struct source *source)
                                                : TICK_NEVER;
 }
 
-static void pop(struct source *source, struct transfer *transfer)
+static void pop(struct traffic_source *source, struct transfer *transfer)
 {
     struct poisson *poisson = (struct poisson *)source;
     struct random *random = &source->random;
@@ -177,7 +178,7 @@ static void pop(struct source *source, struct transfer *transfer)
     advance(poisson, &poisson->next);
 }
 
-const struct source_type poisson_source = {
+const struct traffic_source_type poisson_source = {
     .kind = "poisson",
     .size = sizeof(struct poisson),
     .settings = settings,

@@ -3,24 +3,24 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "lib/wire.h"
+#include "lib/net/wire.h"
 #include "tools/lab/traffic/placement.h"
 #include "tools/lab/traffic/recording_file.h"
 
 #define MAX_HOSTS 1024
 
-struct recording {
-    struct source source;
-    struct placement placement;
+struct recording_source {
+    struct traffic_source source;
+    struct rank_placement placement;
     double speedup;
 
     struct host_list ranks;
-    struct entry *entries; /* by time */
+    struct recording_entry *entries; /* by time */
     size_t count;
     size_t taken, told; /* the next transfer, and the next of the others */
 };
 
-#define FIELD(name) offsetof(struct recording, name)
+#define FIELD(name) offsetof(struct recording_source, name)
 
 static const char *const placement_names[] = {"packed", "spread", "random", NULL};
 
@@ -41,7 +41,7 @@ static const struct setting settings[] = {
 
 static int by_time(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct recording_entry *a = left, *b = right;
     int order = compare_u64((uint64_t)a->at_ns, (uint64_t)b->at_ns);
 
     return order ? order : compare_u64(a->line, b->line);
@@ -52,7 +52,7 @@ static int by_address(const void *a, const void *b)
     return ip_compare(a, b);
 }
 
-static int rank_addresses(struct recording *recording, const struct setup *setup,
+static int rank_addresses(struct recording_source *recording, const struct source_setup *setup,
                           struct error *error)
 {
     struct ip_address addresses[MAX_HOSTS];
@@ -60,7 +60,7 @@ static int rank_addresses(struct recording *recording, const struct setup *setup
 
     /* The first time round finds them all, and so the second their places. */
     for (size_t n = 0; n < 4 * recording->count; n++) {
-        struct entry *entry = &recording->entries[n / 2 % recording->count];
+        struct recording_entry *entry = &recording->entries[n / 2 % recording->count];
         const struct ip_address *found =
             bsearch(&entry->ends[n % 2], addresses, count, sizeof(*found), by_address);
 
@@ -80,19 +80,20 @@ static int rank_addresses(struct recording *recording, const struct setup *setup
 }
 
 /* The place of the next transfer from `at`, or of the next entry that is none. */
-static size_t seek(const struct recording *recording, size_t at, bool transfer)
+static size_t seek(const struct recording_source *recording, size_t at, bool transfer)
 {
     while (at < recording->count && (recording->entries[at].verb == VERB_TRANSFER) != transfer)
         at++;
     return at;
 }
 
-static int set_times(struct recording *recording, const struct setup *setup, struct error *error)
+static int set_times(struct recording_source *recording, const struct source_setup *setup,
+                     struct error *error)
 {
-    struct entry *entries = recording->entries;
+    struct recording_entry *entries = recording->entries;
 
     qsort(entries, recording->count, sizeof(*entries), by_time);
-    for (struct entry *entry = entries; entry < entries + recording->count; entry++) {
+    for (struct recording_entry *entry = entries; entry < entries + recording->count; entry++) {
         double ticks = (double)(entry->at_ns - entries->at_ns) * TICKS_PER_NS / recording->speedup;
 
         if (source_check_size(setup, recording->source.transfer_count, ticks, error))
@@ -104,9 +105,10 @@ static int set_times(struct recording *recording, const struct setup *setup, str
     return 0;
 }
 
-static int load(struct recording *recording, const struct setup *setup, struct error *error)
+static int load(struct recording_source *recording, const struct source_setup *setup,
+                struct error *error)
 {
-    struct source *source = &recording->source;
+    struct traffic_source *source = &recording->source;
     char *path = NULL;
     int result = setup_require(setup, "file", error);
 
@@ -114,9 +116,9 @@ static int load(struct recording *recording, const struct setup *setup, struct e
         return result;
     result = recording_read(path, source->priority, &recording->entries, &recording->count, error);
     if (result && result != -ENOMEM && !recording->entries)
-        result = setup_blame(setup, "file", error);
+        result = setup_locate_error(setup, "file", error);
     for (size_t i = 0; recording->entries && i < recording->count; i++) {
-        const struct entry *entry = &recording->entries[i];
+        const struct recording_entry *entry = &recording->entries[i];
 
         source->transfer_count += entry->verb == VERB_TRANSFER;
         source->total_bytes += entry->verb == VERB_TRANSFER ? (double)entry->bytes : 0;
@@ -125,9 +127,9 @@ static int load(struct recording *recording, const struct setup *setup, struct e
     return result;
 }
 
-static int prepare(struct source *source, struct setup *setup, struct error *error)
+static int prepare(struct traffic_source *source, struct source_setup *setup, struct error *error)
 {
-    struct recording *recording = (struct recording *)source;
+    struct recording_source *recording = (struct recording_source *)source;
     int result = load(recording, setup, error);
 
     if (!result)
@@ -140,28 +142,28 @@ static int prepare(struct source *source, struct setup *setup, struct error *err
     return result;
 }
 
-static void release(struct source *source)
+static void release(struct traffic_source *source)
 {
-    free(((struct recording *)source)->entries);
-    free(((struct recording *)source)->ranks.hosts);
+    free(((struct recording_source *)source)->entries);
+    free(((struct recording_source *)source)->ranks.hosts);
 }
 
-static tick_t time_of(const struct recording *recording, size_t place)
+static tick_t time_of(const struct recording_source *recording, size_t place)
 {
     return place < recording->count ? recording->entries[place].at : TICK_NEVER;
 }
 
-static tick_t next_time(const struct source *source)
+static tick_t next_time(const struct traffic_source *source)
 {
-    const struct recording *recording = (const struct recording *)source;
+    const struct recording_source *recording = (const struct recording_source *)source;
 
     return time_of(recording, recording->taken);
 }
 
-static void pop(struct source *source, struct transfer *transfer)
+static void pop(struct traffic_source *source, struct transfer *transfer)
 {
-    struct recording *recording = (struct recording *)source;
-    const struct entry *entry = &recording->entries[recording->taken];
+    struct recording_source *recording = (struct recording_source *)source;
+    const struct recording_entry *entry = &recording->entries[recording->taken];
 
     transfer->source = recording->ranks.hosts[entry->ranks[0]];
     transfer->destination = recording->ranks.hosts[entry->ranks[1]];
@@ -173,18 +175,19 @@ static void pop(struct source *source, struct transfer *transfer)
     recording->taken = seek(recording, recording->taken + 1, true);
 }
 
-static tick_t next_prophecy(const struct source *source)
+static tick_t next_forecast_time(const struct traffic_source *source)
 {
-    const struct recording *recording = (const struct recording *)source;
+    const struct recording_source *recording = (const struct recording_source *)source;
 
     return time_of(recording, recording->told);
 }
 
-static void foretell(struct source *source, tick_t now, const struct audience *audience)
+static void announce(struct traffic_source *source, tick_t now,
+                     const struct traffic_forecast_sink *sink)
 {
-    struct recording *recording = (struct recording *)source;
-    const struct entry *entry = &recording->entries[recording->told];
-    const struct prophecy prophecy = {
+    struct recording_source *recording = (struct recording_source *)source;
+    const struct recording_entry *entry = &recording->entries[recording->told];
+    const struct traffic_forecast announcement = {
         .job = entry->job,
         /* Several sections may replay one file. */
         .id = (uint64_t)entry->id + ((uint64_t)source->first_connection << 32),
@@ -199,18 +202,18 @@ static void foretell(struct source *source, tick_t now, const struct audience *a
         .confidence = (uint8_t)entry->confidence,
     };
 
-    audience->hear(audience->context, &prophecy);
+    sink->receive(sink->context, &announcement);
     recording->told = seek(recording, recording->told + 1, false);
 }
 
-const struct source_type recording_source = {
+const struct traffic_source_type recording_source = {
     .kind = "recording",
-    .size = sizeof(struct recording),
+    .size = sizeof(struct recording_source),
     .settings = settings,
     .prepare = prepare,
     .release = release,
     .next_time = next_time,
     .pop = pop,
-    .next_prophecy = next_prophecy,
-    .foretell = foretell,
+    .next_forecast_time = next_forecast_time,
+    .announce = announce,
 };

@@ -13,7 +13,7 @@
 #include "tools/lab/traffic/array.h"
 #include "tools/lab/traffic/tokens.h"
 
-#define AT(name) #name, offsetof(struct entry, name)
+#define AT(name) #name, offsetof(struct recording_entry, name)
 #define DAY_NS ((int64_t)(FORECAST_MAX_TIME / TICKS_PER_NS))
 #define FORECASTS (1 << VERB_FORECAST)
 #define WITH_HOSTS (FORECASTS | 1 << VERB_TRANSFER)
@@ -21,7 +21,7 @@
 
 static const char *const verb_names[VERBS] = {"forecast", "withdraw", "transfer"};
 
-static const struct number {
+static const struct numeric_field {
     const char *key;
     size_t offset;
     int64_t least, most;
@@ -49,7 +49,7 @@ static bool whole_value(const json_t *value, int64_t *whole)
     return true;
 }
 
-static int refuse_number(const struct entry *entry, const struct number *number,
+static int refuse_number(const struct recording_entry *entry, const struct numeric_field *number,
                          const json_t *value, struct error *error)
 {
     char *given = json_dumps(value, JSON_ENCODE_ANY);
@@ -62,9 +62,9 @@ static int refuse_number(const struct entry *entry, const struct number *number,
     return -EINVAL;
 }
 
-static int read_numbers(const json_t *object, struct entry *entry, struct error *error)
+static int read_numbers(const json_t *object, struct recording_entry *entry, struct error *error)
 {
-    for (const struct number *each = numbers; each < numbers + ARRAY_SIZE(numbers); each++) {
+    for (const struct numeric_field *each = numbers; each < numbers + ARRAY_SIZE(numbers); each++) {
         const json_t *value = json_object_get(object, each->key);
         int64_t given;
 
@@ -85,7 +85,7 @@ static const char *text_of(const json_t *object, const char *key)
 }
 
 /* Leaves VERBS as the verb of an event that it does not know. */
-static int read_entry(const json_t *object, struct entry *entry, struct error *error)
+static int read_entry(const json_t *object, struct recording_entry *entry, struct error *error)
 {
     static const char *const ends[] = {"source", "destination"};
     const char *job = text_of(object, "job");
@@ -114,7 +114,8 @@ static int read_entry(const json_t *object, struct entry *entry, struct error *e
     return 0;
 }
 
-static int read_line(const struct tokens *tokens, struct entry *entry, struct error *error)
+static int read_line(const struct tokens *tokens, struct recording_entry *entry,
+                     struct error *error)
 {
     json_error_t cause;
     json_t *object = json_loads(tokens->words[0], JSON_REJECT_DUPLICATES, &cause);
@@ -127,8 +128,8 @@ static int read_line(const struct tokens *tokens, struct entry *entry, struct er
     return result ? tokens_locate(tokens, error) : 0;
 }
 
-int recording_read(const char *path, uint64_t priority, struct entry **entries, size_t *count,
-                   struct error *error)
+int recording_read(const char *path, uint64_t priority, struct recording_entry **entries,
+                   size_t *count, struct error *error)
 {
     struct tokens tokens;
     bool has_transfer = false;
@@ -136,7 +137,7 @@ int recording_read(const char *path, uint64_t priority, struct entry **entries, 
 
     tokens.form = TOKENS_WHOLE_LINES;
     while (!result && (result = tokens_next(&tokens, error)) > 0) {
-        struct entry entry = {
+        struct recording_entry entry = {
             .line = tokens.line, .priority = (int64_t)priority, .confidence = 100};
 
         result = read_line(&tokens, &entry, error);

@@ -3,15 +3,15 @@
 
 #include "lib/forecast/forecast.h"
 
-enum verb {
+enum recording_verb {
     VERB_FORECAST,
     VERB_WITHDRAW,
     VERB_TRANSFER,
     VERBS,
 };
 
-struct entry {
-    enum verb verb;
+struct recording_entry {
+    enum recording_verb verb;
     uint32_t line;
     char job[FORECAST_JOB_BYTES];
     struct ip_address ends[2];
@@ -23,5 +23,5 @@ struct entry {
 };
 
 /* In the file's order. `priority` is for lines with none. Free `*entries`, even if it fails. */
-int recording_read(const char *path, uint64_t priority, struct entry **entries, size_t *count,
-                   struct error *error);
+int recording_read(const char *path, uint64_t priority, struct recording_entry **entries,
+                   size_t *count, struct error *error);

@@ -8,7 +8,7 @@
 #include "tools/lab/traffic/source.h"
 
 struct rounds {
-    struct source source;
+    struct traffic_source source;
     uint64_t bytes;
     uint64_t qps;
     uint64_t repeats;
@@ -69,18 +69,18 @@ static const struct setting permutation_settings[] = {
     {0},
 };
 
-static int read_ends(struct rounds *rounds, const struct setup *setup, const char *senders_key,
-                     const char *receivers_key, struct error *error)
+static int read_ends(struct rounds *rounds, const struct source_setup *setup,
+                     const char *senders_key, const char *receivers_key, struct error *error)
 {
     int result = setup_hosts(setup, senders_key, &rounds->senders, error);
 
     return result ? result : setup_hosts(setup, receivers_key, &rounds->receivers, error);
 }
 
-static int plan_rounds(struct rounds *rounds, const struct setup *setup, uint32_t pair_count,
+static int size_rounds(struct rounds *rounds, const struct source_setup *setup, uint32_t pair_count,
                        struct error *error)
 {
-    struct source *source = &rounds->source;
+    struct traffic_source *source = &rounds->source;
     double pairs = (double)pair_count * (double)rounds->repeats;
     double wait = rounds->interval == SETTING_AUTO ? 0 : (double)rounds->interval;
 
@@ -94,7 +94,8 @@ static int plan_rounds(struct rounds *rounds, const struct setup *setup, uint32_
                              error);
 }
 
-static int prepare_flow(struct source *source, struct setup *setup, struct error *error)
+static int prepare_flow(struct traffic_source *source, struct source_setup *setup,
+                        struct error *error)
 {
     struct rounds *rounds = (struct rounds *)source;
 
@@ -109,7 +110,7 @@ static int prepare_flow(struct source *source, struct setup *setup, struct error
                             "a flow has one host at each end");
     if (rounds->senders.hosts[0] == rounds->receivers.hosts[0])
         return setup_refuse(setup, "receiver", error, "the host would send to itself");
-    return plan_rounds(rounds, setup, 1, error);
+    return size_rounds(rounds, setup, 1, error);
 }
 
 /* Brings `pair_count` senders other than the receiver to the front. */
@@ -128,7 +129,7 @@ static void draw_incast(struct rounds *rounds)
 }
 
 /* The most senders and receivers that any one zone has between them. */
-static int count_fullest_zone(const struct rounds *rounds, const struct setup *setup,
+static int count_fullest_zone(const struct rounds *rounds, const struct source_setup *setup,
                               uint32_t *fullest, struct error *error)
 {
     const struct host_list *ends[] = {&rounds->senders, &rounds->receivers};
@@ -161,7 +162,8 @@ static void drop_receiver(struct rounds *rounds)
     senders->count = kept;
 }
 
-static int prepare_incast(struct source *source, struct setup *setup, struct error *error)
+static int prepare_incast(struct traffic_source *source, struct source_setup *setup,
+                          struct error *error)
 {
     struct rounds *rounds = (struct rounds *)source;
     struct host_list *receivers = &rounds->receivers;
@@ -186,7 +188,7 @@ static int prepare_incast(struct source *source, struct setup *setup, struct err
         return setup_refuse(setup, "fan_in", error,
                             "there are only %" PRIu32 " senders beside the receiver", available);
     rounds->draw = draw_incast;
-    return plan_rounds(rounds, setup, (uint32_t)min_u64(rounds->fan_in, available), error);
+    return size_rounds(rounds, setup, (uint32_t)min_u64(rounds->fan_in, available), error);
 }
 
 /*
@@ -195,7 +197,7 @@ static int prepare_incast(struct source *source, struct setup *setup, struct err
  */
 static void draw_permutation(struct rounds *rounds)
 {
-    struct source *source = &rounds->source;
+    struct traffic_source *source = &rounds->source;
     const uint32_t *senders = rounds->senders.hosts;
     uint32_t *receivers = rounds->receivers.hosts;
 
@@ -218,7 +220,8 @@ static void draw_permutation(struct rounds *rounds)
     }
 }
 
-static int prepare_permutation(struct source *source, struct setup *setup, struct error *error)
+static int prepare_permutation(struct traffic_source *source, struct source_setup *setup,
+                               struct error *error)
 {
     struct rounds *rounds = (struct rounds *)source;
     const char *senders_key = setup_value(setup, "senders") ? "senders" : "receivers";
@@ -242,10 +245,10 @@ static int prepare_permutation(struct source *source, struct setup *setup, struc
     if (fullest > count)
         return setup_refuse(setup, senders_key, error, "the only host would send to itself");
     rounds->draw = draw_permutation;
-    return plan_rounds(rounds, setup, count, error);
+    return size_rounds(rounds, setup, count, error);
 }
 
-static void release(struct source *source)
+static void release(struct traffic_source *source)
 {
     struct rounds *rounds = (struct rounds *)source;
 
@@ -253,7 +256,7 @@ static void release(struct source *source)
     free(rounds->receivers.hosts);
 }
 
-static tick_t next_time(const struct source *source)
+static tick_t next_time(const struct traffic_source *source)
 {
     return ((const struct rounds *)source)->round_start;
 }
@@ -270,7 +273,7 @@ static uint32_t receiver_of(const struct rounds *rounds, uint64_t pair)
     return rounds->receivers.hosts[rounds->source.type == &incast_source ? 0 : pair];
 }
 
-static void pop(struct source *source, struct transfer *transfer)
+static void pop(struct traffic_source *source, struct transfer *transfer)
 {
     struct rounds *rounds = (struct rounds *)source;
     uint64_t pair = rounds->taken / rounds->qps;
@@ -292,7 +295,7 @@ static void pop(struct source *source, struct transfer *transfer)
         rounds->round_start += rounds->interval;
 }
 
-static void completed(struct source *source, tick_t now)
+static void completed(struct traffic_source *source, tick_t now)
 {
     struct rounds *rounds = (struct rounds *)source;
 
@@ -302,7 +305,7 @@ static void completed(struct source *source, tick_t now)
 }
 
 /* A round is announced once the one before has started, and again if its start then gets known. */
-static tick_t next_prophecy(const struct source *source)
+static tick_t next_forecast_time(const struct traffic_source *source)
 {
     const struct rounds *rounds = (const struct rounds *)source;
     bool is_told = rounds->revision && rounds->foretold_for == rounds->round_start;
@@ -310,7 +313,8 @@ static tick_t next_prophecy(const struct source *source)
     return is_told || rounds->round == rounds->repeats ? TICK_NEVER : 0;
 }
 
-static void foretell(struct source *source, tick_t now, const struct audience *audience)
+static void announce(struct traffic_source *source, tick_t now,
+                     const struct traffic_forecast_sink *sink)
 {
     struct rounds *rounds = (struct rounds *)source;
     double senders = source->type == &incast_source ? rounds->pair_count : 1;
@@ -325,7 +329,7 @@ static void foretell(struct source *source, tick_t now, const struct audience *a
                                        (double)(SOURCE_MAX_DAYS * 86400 * TICKS_PER_S));
         tick_t start =
             rounds->round_start == TICK_NEVER ? rounds->last_start + duration : rounds->round_start;
-        const struct prophecy prophecy = {
+        const struct traffic_forecast announcement = {
             .job = source->group.name,
             .id = rounds->round * rounds->pair_count + pair,
             .revision = rounds->revision,
@@ -338,7 +342,7 @@ static void foretell(struct source *source, tick_t now, const struct audience *a
             .confidence = 100,
         };
 
-        audience->hear(audience->context, &prophecy);
+        sink->receive(sink->context, &announcement);
     }
 }
 
@@ -351,9 +355,9 @@ static void foretell(struct source *source, tick_t now, const struct audience *a
      .next_time = next_time,                                                                       \
      .pop = pop,                                                                                   \
      .completed = completed,                                                                       \
-     .next_prophecy = next_prophecy,                                                               \
-     .foretell = foretell}
+     .next_forecast_time = next_forecast_time,                                                     \
+     .announce = announce}
 
-const struct source_type flow_source = ROUNDS_TYPE(flow);
-const struct source_type incast_source = ROUNDS_TYPE(incast);
-const struct source_type permutation_source = ROUNDS_TYPE(permutation);
+const struct traffic_source_type flow_source = ROUNDS_TYPE(flow);
+const struct traffic_source_type incast_source = ROUNDS_TYPE(incast);
+const struct traffic_source_type permutation_source = ROUNDS_TYPE(permutation);

@@ -9,11 +9,11 @@
 #include <strings.h>
 
 #include "lib/config/codecs.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/units.h"
 #include "tools/lab/traffic/array.h"
 
-int setup_blame(const struct setup *setup, const char *key, struct error *error)
+int setup_locate_error(const struct source_setup *setup, const char *key, struct error *error)
 {
     const struct ini_entry *entry = key ? ini_find(setup->section, key) : NULL;
 
@@ -26,7 +26,7 @@ int setup_blame(const struct setup *setup, const char *key, struct error *error)
     return -EINVAL;
 }
 
-int setup_refuse(const struct setup *setup, const char *key, struct error *error,
+int setup_refuse(const struct source_setup *setup, const char *key, struct error *error,
                  const char *format, ...)
 {
     va_list arguments;
@@ -34,22 +34,22 @@ int setup_refuse(const struct setup *setup, const char *key, struct error *error
     va_start(arguments, format);
     vsnprintf(error->text, sizeof(error->text), format, arguments);
     va_end(arguments);
-    return setup_blame(setup, key, error);
+    return setup_locate_error(setup, key, error);
 }
 
-const char *setup_value(const struct setup *setup, const char *key)
+const char *setup_value(const struct source_setup *setup, const char *key)
 {
     const struct ini_entry *entry = ini_find(setup->section, key);
 
     return entry && *entry->value ? entry->value : NULL;
 }
 
-int setup_require(const struct setup *setup, const char *key, struct error *error)
+int setup_require(const struct source_setup *setup, const char *key, struct error *error)
 {
     return setup_value(setup, key) ? 0 : setup_refuse(setup, NULL, error, "needs `%s`", key);
 }
 
-int setup_path(const struct setup *setup, const char *key, char **path, struct error *error)
+int setup_path(const struct source_setup *setup, const char *key, char **path, struct error *error)
 {
     if (setup_require(setup, key, error))
         return -EINVAL;
@@ -64,7 +64,8 @@ int setup_path(const struct setup *setup, const char *key, char **path, struct e
     return error_no_memory(error);
 }
 
-int setup_find_host(const struct setup *setup, uint64_t node, uint32_t *host, struct error *error)
+int setup_find_host(const struct source_setup *setup, uint64_t node, uint32_t *host,
+                    struct error *error)
 {
     if (node >= setup->spec->node_count)
         return error_set(error, EINVAL, "there is no node %" PRIu64 ": the ids are 0 to %" PRIu32,
@@ -84,7 +85,7 @@ static int append_host(struct host_list *list, uint32_t host, struct error *erro
 }
 
 /* Adds N or N-M. */
-static int append_range(const struct setup *setup, const char *item, bool *listed,
+static int append_range(const struct source_setup *setup, const char *item, bool *listed,
                         struct host_list *list, struct error *error)
 {
     struct ini_name first_text;
@@ -114,7 +115,7 @@ static int append_range(const struct setup *setup, const char *item, bool *liste
     return result;
 }
 
-static int append_listed(const struct setup *setup, const char *text, struct host_list *list,
+static int append_listed(const struct source_setup *setup, const char *text, struct host_list *list,
                          struct error *error)
 {
     bool *listed = calloc(setup->spec->host_count, sizeof(*listed));
@@ -129,7 +130,7 @@ static int append_listed(const struct setup *setup, const char *text, struct hos
     return result || list->count ? result : error_set(error, EINVAL, "lists no host");
 }
 
-int setup_hosts(const struct setup *setup, const char *key, struct host_list *list,
+int setup_hosts(const struct source_setup *setup, const char *key, struct host_list *list,
                 struct error *error)
 {
     const char *text = setup_value(setup, key);
@@ -138,7 +139,7 @@ int setup_hosts(const struct setup *setup, const char *key, struct host_list *li
     *list = (struct host_list){0};
     if (text && strcasecmp(text, "all") != 0) {
         result = append_listed(setup, text, list, error);
-        return result == -EINVAL ? setup_blame(setup, key, error) : result;
+        return result == -EINVAL ? setup_locate_error(setup, key, error) : result;
     }
     for (uint32_t host = 0; host < setup->spec->host_count && !result; host++)
         result = append_host(list, host, error);

@@ -6,7 +6,7 @@
 
 #define NOT_A_HOST UINT32_MAX
 
-struct setup {
+struct source_setup {
     const struct traffic_spec *spec;
     const struct ini_section *section; /* null for --flows */
     uint32_t *host_of_node;            /* or NOT_A_HOST */
@@ -20,26 +20,27 @@ struct host_list {
 };
 
 /* Writes a message behind the place of `key`, or of the section if that is not set. -EINVAL. */
-int setup_refuse(const struct setup *setup, const char *key, struct error *error,
+int setup_refuse(const struct source_setup *setup, const char *key, struct error *error,
                  const char *format, ...) PRINTF_LIKE(4, 5);
 
 /* Puts that place before the message that is there. -EINVAL. */
-int setup_blame(const struct setup *setup, const char *key, struct error *error);
+int setup_locate_error(const struct source_setup *setup, const char *key, struct error *error);
 
 /* The value of `key`, or null if it is unset or blank. */
-const char *setup_value(const struct setup *setup, const char *key);
+const char *setup_value(const struct source_setup *setup, const char *key);
 
 /* Refuses a section that lacks `key`. */
-int setup_require(const struct setup *setup, const char *key, struct error *error);
+int setup_require(const struct source_setup *setup, const char *key, struct error *error);
 
 /* The path that `key` gives, as seen from the working directory. The caller frees it. */
-int setup_path(const struct setup *setup, const char *key, char **path, struct error *error);
+int setup_path(const struct source_setup *setup, const char *key, char **path, struct error *error);
 
 /* Refuses a node that is a switch or does not exist; the error has no place yet. */
-int setup_find_host(const struct setup *setup, uint64_t node, uint32_t *host, struct error *error);
+int setup_find_host(const struct source_setup *setup, uint64_t node, uint32_t *host,
+                    struct error *error);
 
 /* Reads `key` as node ids and ranges of them, in their order. `all`, or no value, is every host. */
-int setup_hosts(const struct setup *setup, const char *key, struct host_list *list,
+int setup_hosts(const struct source_setup *setup, const char *key, struct host_list *list,
                 struct error *error);
 
 /* Swaps a random host from `index` onwards into `index`, and returns it: one step of a shuffle. */

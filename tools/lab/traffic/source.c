@@ -1,6 +1,6 @@
 #include "tools/lab/traffic/source.h"
 
-int source_check_size(const struct setup *setup, double transfer_count, double ticks,
+int source_check_size(const struct source_setup *setup, double transfer_count, double ticks,
                       struct error *error)
 {
     if (transfer_count > SOURCE_MAX_TRANSFERS)

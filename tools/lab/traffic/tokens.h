@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "lib/tick.h"
 
 #define TOKENS_MAX_FILE_BYTES (1 << 30)

@@ -8,24 +8,24 @@
 #include <strings.h>
 
 #include "lib/config/codecs.h"
-#include "lib/config/text.h"
-#include "tools/lab/traffic/agenda.h"
+#include "lib/text.h"
+#include "tools/lab/traffic/min_time.h"
 #include "tools/lab/traffic/source.h"
 
 #define MAX_CONNECTIONS (1 << 26)
 
-struct member {
-    struct source *source;
+struct source_entry {
+    struct traffic_source *source;
     char *name;
     const struct ini_section *section; /* only during traffic_create */
 };
 
 struct traffic {
     struct traffic_host *hosts;
-    struct member *members;
+    struct source_entry *members;
     uint32_t member_count;
-    struct agenda agenda; /* of the members */
-    struct agenda prophecies;
+    struct min_time next_times; /* of the members */
+    struct min_time forecast_times;
     tick_t time_base;
     uint32_t connection_count;
     uint64_t transfer_count;
@@ -47,10 +47,10 @@ bool traffic_owns_section(const char *name)
     return is_section_of(name, "traffic") || is_section_of(name, "job");
 }
 
-static int find_type(const struct setup *setup, const struct source_type **type,
+static int find_type(const struct source_setup *setup, const struct traffic_source_type **type,
                      struct error *error)
 {
-    static const struct source_type *const patterns[] = {
+    static const struct traffic_source_type *const patterns[] = {
         &file_source,        &flow_source,    &incast_source,
         &permutation_source, &poisson_source, &recording_source,
     };
@@ -71,27 +71,28 @@ static int find_type(const struct setup *setup, const struct source_type **type,
         error_set(error, EINVAL, "needs a `pattern`:");
     for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
         APPEND(error, "%s %s", i ? "," : "", patterns[i]->kind);
-    return setup_blame(setup, "pattern", error);
+    return setup_locate_error(setup, "pattern", error);
 }
 
 /* Makes the source of `setup->section`, with its settings read. */
-static int add_member(struct traffic *traffic, const struct setup *setup, struct error *error)
+static int add_member(struct traffic *traffic, const struct source_setup *setup,
+                      struct error *error)
 {
     const struct ini_section *section = setup->section;
     const char *title = section ? section->name : "flows";
     const char *name = strchr(title, ' ') ? strchr(title, ' ') + 1 : title;
-    const struct source_type *type = NULL;
+    const struct traffic_source_type *type = NULL;
 
     if (name_check(name, "-_.", error))
-        return setup_blame(setup, NULL, error);
+        return setup_locate_error(setup, NULL, error);
     if (find_type(setup, &type, error))
         return -EINVAL;
 
-    struct member *member = &traffic->members[traffic->member_count++];
-    *member = (struct member){calloc(1, type->size), strdup(name), section};
+    struct source_entry *member = &traffic->members[traffic->member_count++];
+    *member = (struct source_entry){calloc(1, type->size), strdup(name), section};
     if (!member->source)
         return error_no_memory(error);
-    *member->source = (struct source){
+    *member->source = (struct traffic_source){
         .type = type,
         .group = {.name = member->name, .kind = type->kind},
         .hosts = traffic->hosts,
@@ -103,7 +104,7 @@ static int add_member(struct traffic *traffic, const struct setup *setup, struct
     return settings_load(type->settings, setup->spec->ini, section, member->source, error);
 }
 
-static int add_members(struct traffic *traffic, struct setup *setup, struct error *error)
+static int add_members(struct traffic *traffic, struct source_setup *setup, struct error *error)
 {
     const struct ini *ini = setup->spec->ini;
     size_t section_count = ini ? ini->section_count : 0;
@@ -125,7 +126,7 @@ static int add_members(struct traffic *traffic, struct setup *setup, struct erro
 }
 
 /* The less choice a job has, the sooner it takes its hosts, wherever it stands in the file. */
-enum turn {
+enum placement_order {
     TURN_EXACT_HOSTS,
     TURN_AMONG_HOSTS,
     TURN_ANY_HOSTS,
@@ -133,7 +134,7 @@ enum turn {
     TURNS
 };
 
-static enum turn turn_of(const struct setup *setup)
+static enum placement_order turn_of(const struct source_setup *setup)
 {
     const char *ranks = setup_value(setup, "ranks");
     bool is_counted = ranks && strcasecmp(ranks, "auto") != 0;
@@ -143,13 +144,13 @@ static enum turn turn_of(const struct setup *setup)
     return is_counted ? TURN_ANY_HOSTS : TURN_REST;
 }
 
-static int prepare_members(struct traffic *traffic, struct setup *setup, struct error *error)
+static int prepare_members(struct traffic *traffic, struct source_setup *setup, struct error *error)
 {
     int result = 0;
 
-    for (enum turn turn = 0; turn < TURNS; turn++) {
+    for (enum placement_order turn = 0; turn < TURNS; turn++) {
         for (uint32_t i = 0; i < traffic->member_count && !result; i++) {
-            struct source *source = traffic->members[i].source;
+            struct traffic_source *source = traffic->members[i].source;
 
             setup->section = traffic->members[i].section;
             if (turn_of(setup) == turn)
@@ -161,26 +162,26 @@ static int prepare_members(struct traffic *traffic, struct setup *setup, struct 
 
 static void reschedule(struct traffic *traffic, uint32_t index)
 {
-    const struct source *source = traffic->members[index].source;
+    const struct traffic_source *source = traffic->members[index].source;
 
-    agenda_set(&traffic->agenda, index, source->type->next_time(source));
+    min_time_set(&traffic->next_times, index, source->type->next_time(source));
     if (source->forecast)
-        agenda_set(&traffic->prophecies, index, source->type->next_prophecy(source));
+        min_time_set(&traffic->forecast_times, index, source->type->next_forecast_time(source));
 }
 
 static int start_members(struct traffic *traffic, struct error *error)
 {
     tick_t first = TICK_NEVER;
 
-    if (agenda_init(&traffic->agenda, traffic->member_count, error) ||
-        agenda_init(&traffic->prophecies, traffic->member_count, error))
+    if (min_time_init(&traffic->next_times, traffic->member_count, error) ||
+        min_time_init(&traffic->forecast_times, traffic->member_count, error))
         return -ENOMEM;
     for (uint32_t i = 0; i < traffic->member_count; i++)
         first = min_u64(first, traffic->members[i].source->first_in_file);
     traffic->time_base = first == TICK_NEVER ? 0 : first - first % TICKS_PER_MS;
 
     for (uint32_t i = 0; i < traffic->member_count; i++) {
-        struct source *source = traffic->members[i].source;
+        struct traffic_source *source = traffic->members[i].source;
 
         source->time_base = traffic->time_base;
         source->first_connection = traffic->connection_count;
@@ -195,7 +196,7 @@ static int start_members(struct traffic *traffic, struct error *error)
     return 0;
 }
 
-static int index_hosts(struct traffic *traffic, struct setup *setup, struct error *error)
+static int index_hosts(struct traffic *traffic, struct source_setup *setup, struct error *error)
 {
     const struct traffic_spec *spec = setup->spec;
 
@@ -218,7 +219,7 @@ static int index_hosts(struct traffic *traffic, struct setup *setup, struct erro
 int traffic_create(const struct traffic_spec *spec, struct traffic **traffic, struct error *error)
 {
     struct traffic *made = calloc(1, sizeof(*made));
-    struct setup setup = {.spec = spec};
+    struct source_setup setup = {.spec = spec};
     int result = made ? index_hosts(made, &setup, error) : error_no_memory(error);
 
     if (!result)
@@ -240,15 +241,15 @@ void traffic_free(struct traffic *traffic)
     if (!traffic)
         return;
     for (uint32_t i = 0; i < traffic->member_count; i++) {
-        struct source *source = traffic->members[i].source;
+        struct traffic_source *source = traffic->members[i].source;
 
         if (source)
             source->type->release(source);
         free(source);
         free(traffic->members[i].name);
     }
-    agenda_free(&traffic->agenda);
-    agenda_free(&traffic->prophecies);
+    min_time_free(&traffic->next_times);
+    min_time_free(&traffic->forecast_times);
     free(traffic->members);
     free(traffic->hosts);
     free(traffic);
@@ -256,17 +257,17 @@ void traffic_free(struct traffic *traffic)
 
 tick_t traffic_next_time(const struct traffic *traffic)
 {
-    return agenda_first(&traffic->agenda).time;
+    return min_time_first(&traffic->next_times).time;
 }
 
 bool traffic_pop(struct traffic *traffic, tick_t now, struct transfer *transfer)
 {
-    struct agenda_entry due = agenda_first(&traffic->agenda);
+    struct min_time_entry due = min_time_first(&traffic->next_times);
 
     if (due.time > now || due.time == TICK_NEVER)
         return false;
 
-    struct source *source = traffic->members[due.item].source;
+    struct traffic_source *source = traffic->members[due.item].source;
     *transfer = (struct transfer){
         .id = traffic->taken++,
         .start = due.time,
@@ -282,7 +283,7 @@ bool traffic_pop(struct traffic *traffic, tick_t now, struct transfer *transfer)
 
 void traffic_delivered(struct traffic *traffic, const struct transfer *transfer, tick_t now)
 {
-    struct source *source = traffic->members[transfer->group].source;
+    struct traffic_source *source = traffic->members[transfer->group].source;
 
     if (source->type->delivered) {
         source->type->delivered(source, transfer, now);
@@ -292,7 +293,7 @@ void traffic_delivered(struct traffic *traffic, const struct transfer *transfer,
 
 void traffic_completed(struct traffic *traffic, const struct transfer *transfer, tick_t now)
 {
-    struct source *source = traffic->members[transfer->group].source;
+    struct traffic_source *source = traffic->members[transfer->group].source;
 
     traffic->completed++;
     traffic->completed_bytes += (double)transfer->bytes;
@@ -302,17 +303,17 @@ void traffic_completed(struct traffic *traffic, const struct transfer *transfer,
     }
 }
 
-tick_t traffic_next_prophecy(const struct traffic *traffic)
+tick_t traffic_next_forecast_time(const struct traffic *traffic)
 {
-    return agenda_first(&traffic->prophecies).time;
+    return min_time_first(&traffic->forecast_times).time;
 }
 
-void traffic_foretell(struct traffic *traffic, tick_t now, const struct audience *audience)
+void traffic_announce(struct traffic *traffic, tick_t now, const struct traffic_forecast_sink *sink)
 {
-    for (struct agenda_entry due; (due = agenda_first(&traffic->prophecies)).time <= now;) {
-        struct source *source = traffic->members[due.item].source;
+    for (struct min_time_entry due; (due = min_time_first(&traffic->forecast_times)).time <= now;) {
+        struct traffic_source *source = traffic->members[due.item].source;
 
-        source->type->foretell(source, now, audience);
+        source->type->announce(source, now, sink);
         reschedule(traffic, due.item);
     }
 }

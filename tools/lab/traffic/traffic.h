@@ -68,7 +68,7 @@ struct transfer {
 };
 
 /* A word on transfers to come, from one host to another, as their sender would give it. */
-struct prophecy {
+struct traffic_forecast {
     const char *job;
     uint64_t id;
     uint32_t revision;
@@ -80,8 +80,8 @@ struct prophecy {
     uint8_t confidence;
 };
 
-struct audience {
-    void (*hear)(void *context, const struct prophecy *prophecy);
+struct traffic_forecast_sink {
+    void (*receive)(void *context, const struct traffic_forecast *announcement);
     void *context;
 };
 
@@ -125,11 +125,12 @@ void traffic_delivered(struct traffic *traffic, const struct transfer *transfer,
 /* The last ACK reached the source. */
 void traffic_completed(struct traffic *traffic, const struct transfer *transfer, tick_t now);
 
-/* When traffic_foretell next has something to say. Popping and completing may bring it forward. */
-tick_t traffic_next_prophecy(const struct traffic *traffic);
+/* When traffic_announce next has something to say. Popping and completing may bring it forward. */
+tick_t traffic_next_forecast_time(const struct traffic *traffic);
 
 /* Says all that is due by `now`. Calling it or not makes no difference to the transfers. */
-void traffic_foretell(struct traffic *traffic, tick_t now, const struct audience *audience);
+void traffic_announce(struct traffic *traffic, tick_t now,
+                      const struct traffic_forecast_sink *sink);
 
 /* Every transfer has been taken and completed. It stays false if one never completes. */
 bool traffic_finished(const struct traffic *traffic);

@@ -8,48 +8,48 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "lib/config/text.h"
 #include "lib/host/host.h"
-#include "lib/tune/campaign.h"
+#include "lib/text.h"
+#include "lib/tune/study.h"
 #include "lib/units.h"
+#include "tools/common/escape.h"
+#include "tools/common/files.h"
+#include "tools/common/tuning_report.h"
 #include "tools/lab/engine/network.h"
 #include "tools/lab/options.h"
 #include "tools/lab/progress.h"
-#include "tools/lab/report/digest.h"
-#include "tools/lab/report/escape.h"
-#include "tools/lab/report/files.h"
-#include "tools/lab/report/pool.h"
-#include "tools/lab/report/tuning.h"
-#include "tools/lab/report/words.h"
+#include "tools/lab/report/report_data.h"
+#include "tools/lab/sweep/args.h"
+#include "tools/lab/sweep/process_pool.h"
 #include "tools/lab/tune/fragment.h"
 
 #define BATCH 64
 #define TIME_LIMIT 4 /* times the reference's */
 
 /* A run for a child process to make. */
-struct task {
+struct trial_task {
     struct trial_request request;
     const struct tune_setting *setting; /* or null */
     tick_t limit;
 };
 
-struct job {
+struct lab_tuning {
     struct run_options run;
     struct tune_options options;
     uint64_t jobs, fresh_runs, fresh_seed;
     struct trial_request request;
-    struct task tasks[BATCH];
-    struct trial trials[BATCH];
+    struct trial_task tasks[BATCH];
+    struct tune_trial trials[BATCH];
     struct trial_outcome *outcomes; /* shared with the children */
     struct trial_outcome survey, reference, fresh[2];
     struct journal journal;
-    struct campaign *campaign;
-    struct progress progress;
+    struct study *study;
+    struct progress_bar progress;
     bool failed;
     struct error *error;
 };
 
-#define AT(field) offsetof(struct job, field)
+#define AT(field) offsetof(struct lab_tuning, field)
 
 /* clang-format off */
 static const struct setting job_table[] = {
@@ -112,18 +112,18 @@ static void print_tune_help(void)
 }
 
 /* Parts the tuner's flags, which become KEY=VALUE words, from those of `run`. */
-struct parting {
-    struct words words;
+struct argument_splitter {
+    struct arg_reader words;
     json_t *own;
     bool taken;
 };
 
 static void take_flag(void *context, const struct setting *setting)
 {
-    struct parting *parting = context;
+    struct argument_splitter *parting = context;
     const char *value;
 
-    if (parting->taken || !words_take_option(&parting->words, flag_of(setting).text, &value))
+    if (parting->taken || !args_take_option(&parting->words, flag_of(setting).text, &value))
         return;
     parting->taken = true;
     if (json_array_append_new(parting->own, json_sprintf("%s=%s", setting->key, value)))
@@ -131,13 +131,13 @@ static void take_flag(void *context, const struct setting *setting)
                                           flag_of(setting).text);
 }
 
-static void take_job_flag(struct parting *parting, struct job *job)
+static void take_job_flag(struct argument_splitter *parting, struct lab_tuning *job)
 {
-    struct words *words = &parting->words;
+    struct arg_reader *words = &parting->words;
     const char *value;
 
     for (const struct setting *setting = job_table; setting->key && !parting->taken; setting++) {
-        parting->taken = words_take_option(words, flag_of(setting).text, &value);
+        parting->taken = args_take_option(words, flag_of(setting).text, &value);
         if (parting->taken && !words->result && setting_parse(setting, value, job, words->error)) {
             error_prefix(words->error, "%s", flag_of(setting).text);
             words->result = -EINVAL;
@@ -146,11 +146,11 @@ static void take_job_flag(struct parting *parting, struct job *job)
 }
 
 /* `rest` has room for twice `count` words. */
-static int parse(struct job *job, const char *const *arguments, size_t count, const char **rest,
-                 struct error *error)
+static int parse(struct lab_tuning *job, const char *const *arguments, size_t count,
+                 const char **rest, struct error *error)
 {
-    struct parting parting = {.words = {arguments, arguments + count, 0, error},
-                              .own = json_array()};
+    struct argument_splitter parting = {.words = {arguments, arguments + count, 0, error},
+                                        .own = json_array()};
     const char **own = rest + count;
     size_t rest_count = 0;
 
@@ -170,17 +170,17 @@ static int parse(struct job *job, const char *const *arguments, size_t count, co
         result = tune_options_parse(own, json_array_size(parting.own), OPTIONS_OF_LAB,
                                     &job->options, error);
     if (job->jobs == SETTING_AUTO)
-        job->jobs = pool_cores();
+        job->jobs = process_pool_cores();
     json_decref(parting.own);
     return result ? result : run_options_parse(rest, rest_count, &job->run, error);
 }
 
 /* Checks the scenario, and learns its seed and its hosts. */
-static int inspect(struct job *job, struct error *error)
+static int inspect(struct lab_tuning *job, struct error *error)
 {
     struct lab_request request = job->run.request;
     struct lab *lab = NULL;
-    struct bench bench;
+    struct lab_trial lab_trial;
 
     request.notifier.say = say;
 
@@ -197,57 +197,58 @@ static int inspect(struct job *job, struct error *error)
     job->request =
         (struct trial_request){&job->run.request, job->options.seed,
                                .each_port = !job->options.compression, .warnings.say = say};
-    result = bench_open(&bench, &job->request, error);
-    bench_close(&bench);
+    result = lab_trial_open(&lab_trial, &job->request, error);
+    lab_trial_close(&lab_trial);
     job->request.warnings.say = NULL;
     return result;
 }
 
 static int work(void *context, size_t index)
 {
-    struct job *job = context;
-    const struct task *task = &job->tasks[index];
-    struct bench bench;
+    struct lab_tuning *job = context;
+    const struct trial_task *task = &job->tasks[index];
+    struct lab_trial lab_trial;
     struct error error;
-    int result = bench_open(&bench, &task->request, &error);
+    int result = lab_trial_open(&lab_trial, &task->request, &error);
 
     /* A switch may refuse a setting, such as headroom that its buffer cannot hold. */
-    job->outcomes[index] = (struct trial_outcome){.sample.lease = LEASE_HARMED};
+    job->outcomes[index] = (struct trial_outcome){.sample.lease = LEASE_ABORTED};
     if (!result &&
-        !(task->setting && bench_try(&bench, &job->survey.sample, task->setting, &error)))
-        result = bench_run(&bench, task->limit, &job->outcomes[index], &error);
+        !(task->setting && lab_trial_apply(&lab_trial, &job->survey.sample, task->setting, &error)))
+        result = lab_trial_run(&lab_trial, task->limit, &job->outcomes[index], &error);
     if (result)
         fputs(error.text, stderr);
-    bench_close(&bench);
+    lab_trial_close(&lab_trial);
     return result ? EXIT_FAILED : 0;
 }
 
-static bool done(void *context, size_t index, int status, char *said)
+static bool done(void *context, size_t index, int status, char *stderr_output)
 {
-    struct job *job = context;
+    struct lab_tuning *job = context;
 
     if (status && !job->failed)
         error_set(job->error, EIO, "a trial failed: %s",
-                  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : said);
+                  WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : stderr_output);
     job->failed |= status != 0;
     progress_show(&job->progress,
                   (double)(job->journal.total + index) / (double)job->options.trials, TICK_NEVER);
     return !job->failed;
 }
 
-static int run_tasks(struct job *job, size_t count)
+static int run_tasks(struct lab_tuning *job, size_t count)
 {
     int result = interrupted
                      ? error_set(job->error, EINTR, "interrupted")
-                     : pool_run(&(struct pool){count, job->jobs, work, done, job}, job->error);
+                     : process_pool_run(&(struct process_pool){count, job->jobs, work, done, job},
+                                        job->error);
 
     return result ? result : job->failed ? -EIO : 0;
 }
 
 /* Round 1 has the user's seed, and round 0 that of the first fresh run. */
-static struct task task_for(const struct job *job, unsigned round)
+static struct trial_task task_for(const struct lab_tuning *job, unsigned round)
 {
-    struct task task = {.request = job->request, .limit = TICK_NEVER};
+    struct trial_task task = {.request = job->request, .limit = TICK_NEVER};
 
     if (round != 1)
         task.request.seed = (uint32_t)mix64(mix64(job->options.seed) + round);
@@ -256,10 +257,10 @@ static struct task task_for(const struct job *job, unsigned round)
 
 static bool does_harm(const struct trial_outcome *outcome, const struct trial_outcome *reference)
 {
-    return outcome->sample.lease == LEASE_HARMED || (outcome->stopped && !reference->stopped);
+    return outcome->sample.lease == LEASE_ABORTED || (outcome->stopped && !reference->stopped);
 }
 
-static int run_batch(struct job *job, unsigned count)
+static int run_batch(struct lab_tuning *job, unsigned count)
 {
     for (unsigned i = 0; i < count; i++) {
         job->tasks[i] = task_for(job, job->trials[i].round);
@@ -272,19 +273,19 @@ static int run_batch(struct job *job, unsigned count)
     int result = run_tasks(job, count);
     for (unsigned i = 0; i < count && !result; i++) {
         const struct trial_outcome *outcome = &job->outcomes[i];
-        struct trial *trial = &job->trials[i];
+        struct tune_trial *trial = &job->trials[i];
 
         if (trial->kind == TRIAL_REFERENCE)
             job->reference = *outcome;
         trial->measure = outcome->measure;
         trial->drops = outcome->drops;
-        trial->verdict = does_harm(outcome, &job->reference) ? TRIAL_HARMED : TRIAL_SCORED;
-        result = campaign_tell(job->campaign, trial, job->error);
+        trial->verdict = does_harm(outcome, &job->reference) ? TRIAL_ROLLED_BACK : TRIAL_SCORED;
+        result = study_report_trial(job->study, trial, job->error);
     }
     return result;
 }
 
-static int search(struct job *job)
+static int search(struct lab_tuning *job)
 {
     job->tasks[0] = task_for(job, 1);
 
@@ -292,9 +293,9 @@ static int search(struct job *job)
     if (result)
         return result;
     job->survey = job->reference = job->outcomes[0];
-    result = campaign_open(&job->options, &job->survey.sample, &job->survey.measure, false,
-                           &job->journal, &job->campaign, job->error);
-    for (unsigned count; !result && (count = campaign_plan(job->campaign, job->trials, BATCH));)
+    result = study_open(&job->options, &job->survey.sample, &job->survey.measure, false,
+                        &job->journal, &job->study, job->error);
+    for (unsigned count; !result && (count = study_next_trials(job->study, job->trials, BATCH));)
         result = run_batch(job, count);
     return result;
 }
@@ -311,14 +312,14 @@ static void add_completion(json_t *side, const struct trial_outcome *outcome)
 }
 
 /* The mean of the fresh runs, whose outcomes are every other one from `first`. */
-static void average(const struct job *job, size_t first, struct trial_outcome *mean)
+static void average(const struct lab_tuning *job, size_t first, struct trial_outcome *mean)
 {
     *mean = (struct trial_outcome){0};
     for (size_t i = 0; i < job->fresh_runs; i++) {
         const struct trial_outcome *outcome = &job->outcomes[2 * i + first];
         double runs = (double)job->fresh_runs;
 
-        measure_blend(&mean->measure, &outcome->measure, 1.0 / (double)(i + 1));
+        metrics_blend(&mean->measure, &outcome->measure, 1.0 / (double)(i + 1));
         mean->drops += outcome->drops;
         mean->stopped |= outcome->stopped;
         mean->mean_fct_ns += outcome->mean_fct_ns / runs;
@@ -332,7 +333,7 @@ static void average(const struct job *job, size_t first, struct trial_outcome *m
  * Runs the start and the result, as best.ini has it, with seeds that no trial had. A result that is
  * worse there is given up. If the start stays, `*reason` says why.
  */
-static int confirm(struct job *job, struct standing *standing, json_t **fragments,
+static int confirm(struct lab_tuning *job, struct study_status *standing, json_t **fragments,
                    const char **reason)
 {
     static const struct tune_setting unchanged;
@@ -355,7 +356,7 @@ static int confirm(struct job *job, struct standing *standing, json_t **fragment
         *reason = standing->space->count ? "no setting proved better than the start"
                                          : "no lossless queue is congested";
     } else if (best->stopped > start->stopped || best->drops > start->drops ||
-               campaign_score(job->campaign, &start->measure, &best->measure) < 0) {
+               study_score(job->study, &start->measure, &best->measure) < 0) {
         *reason = "the best setting was worse than the start on the fresh runs";
         *best = *start;
         standing->best = &unchanged;
@@ -365,14 +366,14 @@ static int confirm(struct job *job, struct standing *standing, json_t **fragment
     }
     standing->start_measure = start->measure;
     standing->best_measure = best->measure;
-    standing->best_score = campaign_score(job->campaign, &start->measure, &best->measure);
+    standing->best_score = study_score(job->study, &start->measure, &best->measure);
     return result;
 }
 
-static json_t *summarise(const struct job *job, const struct standing *standing, bool is_whole,
-                         const char *reason)
+static json_t *summarise(const struct lab_tuning *job, const struct study_status *standing,
+                         bool is_whole, const char *reason)
 {
-    json_t *summary = standing_to_json(standing, true), *arguments = json_array();
+    json_t *summary = study_status_to_json(standing, true), *arguments = json_array();
 
     for (size_t i = 0; i < job->run.kept_count; i++)
         json_array_append_new(arguments, json_text(job->run.kept[i]));
@@ -389,9 +390,9 @@ static json_t *summarise(const struct job *job, const struct standing *standing,
 }
 
 /* After an interruption, it writes the last good setting with what its trials measured. */
-static int conclude(struct job *job, bool is_whole)
+static int conclude(struct lab_tuning *job, bool is_whole)
 {
-    struct standing standing = campaign_standing(job->campaign);
+    struct study_status standing = study_status(job->study);
     const char *reason = is_whole ? NULL : "interrupted";
     json_t *fragments = NULL, *summary = NULL;
     int result =
@@ -413,7 +414,7 @@ static int conclude(struct job *job, bool is_whole)
     return result ? result : stdout_flush(job->error);
 }
 
-static int execute(struct job *job, struct error *error)
+static int execute(struct lab_tuning *job, struct error *error)
 {
     const struct sigaction action = {.sa_handler = on_signal,
                                      .sa_flags = SA_RESETHAND | SA_RESTART};
@@ -431,7 +432,7 @@ static int execute(struct job *job, struct error *error)
     result = search(job);
     if (!result)
         result = conclude(job, true);
-    if (result == -EINTR && job->campaign && !conclude(job, false))
+    if (result == -EINTR && job->study && !conclude(job, false))
         error_set(error, EINTR, "interrupted; the results so far are written");
     progress_hide(&job->progress);
     munmap(job->outcomes, bytes);
@@ -440,7 +441,7 @@ static int execute(struct job *job, struct error *error)
 
 int tune_command(const char *const *arguments, size_t count)
 {
-    struct job *job = calloc(1, sizeof(*job));
+    struct lab_tuning *job = calloc(1, sizeof(*job));
     const char **words = calloc(2 * count + 1, sizeof(*words));
     struct error error;
     int result =
@@ -457,7 +458,7 @@ int tune_command(const char *const *arguments, size_t count)
         status = exit_status(execute(job, &error), &error, EXIT_FAILED);
     }
     if (job) {
-        campaign_close(job->campaign);
+        study_close(job->study);
         journal_release(&job->journal);
         run_options_release(&job->run);
     }

@@ -9,25 +9,26 @@
 #include <stdlib.h>
 
 #include "dataplane/state.h"
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tools/lab/engine/network.h"
 
-enum form {
+enum fragment_form {
     FORM_PRIORITY,
     FORM_ROLES,
     FORM_PORTS,
     FORMS,
 };
 
-static struct watermarks in_force(const struct bench_switch *each, unsigned port, unsigned priority)
+static struct watermarks in_force(const struct lab_trial_switch *each, unsigned port,
+                                  unsigned priority)
 {
-    return telemetry_describe(each->site.telemetry.source.sw, port, priority).start;
+    return sampler_describe_port(each->target.sampler.source.sw, port, priority).start;
 }
 
-static struct ini_name section_for(const struct bench_switch *each, unsigned port,
-                                   unsigned priority, enum form form)
+static struct ini_name section_for(const struct lab_trial_switch *each, unsigned port,
+                                   unsigned priority, enum fragment_form form)
 {
-    const struct fabric *fabric = each->bench->network->fabric;
+    const struct fabric *fabric = each->lab_trial->network->fabric;
     const struct fabric_node *node = &fabric->nodes[each->node];
     uint32_t end = node->ends[port];
     struct ini_name section = {""};
@@ -42,12 +43,12 @@ static struct ini_name section_for(const struct bench_switch *each, unsigned por
 }
 
 /* Adds a section for each queue of `loaded` that differs from `wanted`, and counts those. */
-static int mend(const struct bench_switch *wanted, const struct bench_switch *loaded,
-                enum form form, json_t *sections)
+static int mend(const struct lab_trial_switch *wanted, const struct lab_trial_switch *loaded,
+                enum fragment_form form, json_t *sections)
 {
     int differing = 0;
 
-    for (unsigned port = 0; port < wanted->site.telemetry.source.sw->port_count; port++) {
+    for (unsigned port = 0; port < wanted->target.sampler.source.sw->port_count; port++) {
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             struct watermarks want = in_force(wanted, port, priority);
             struct watermarks have = in_force(loaded, port, priority);
@@ -86,38 +87,39 @@ static json_t *join_sections(json_t *sections)
 
 /* Loads what there is so far, and adds the next form. Returns how many ports differed, or -errno.
  */
-static int refine(const struct trial_request *scenario, const struct bench *wanted, enum form form,
-                  json_t *sections, struct error *error)
+static int refine(const struct trial_request *scenario, const struct lab_trial *wanted,
+                  enum fragment_form form, json_t *sections, struct error *error)
 {
     struct trial_request request = *scenario;
     json_t *text = join_sections(sections);
-    struct bench loaded;
+    struct lab_trial loaded;
 
     if (!text)
         return error_no_memory(error);
     request.fragment = json_object_size(sections) ? json_string_value(text) : NULL;
 
-    int result = bench_open(&loaded, &request, error);
+    int result = lab_trial_open(&loaded, &request, error);
     for (uint32_t i = 0; i < wanted->count && result >= 0; i++)
         result += mend(&wanted->switches[i], &loaded.switches[i], form, sections);
-    bench_close(&loaded);
+    lab_trial_close(&loaded);
     json_decref(text);
     return result;
 }
 
-static int add_scenario_fragment(const struct trial_request *request, const struct bench *wanted,
-                                 json_t *fragments, struct error *error)
+static int add_scenario_fragment(const struct trial_request *request,
+                                 const struct lab_trial *wanted, json_t *fragments,
+                                 struct error *error)
 {
     json_t *sections = json_object();
     int differing = sections ? 1 : error_no_memory(error);
 
-    for (enum form form = 0; form <= FORMS && differing > 0; form++)
+    for (enum fragment_form form = 0; form <= FORMS && differing > 0; form++)
         differing = refine(request, wanted, form, sections, error);
     /* A broad ecn_max under a narrow ecn_min of the scenario's does not even load. */
     if (differing == -EINVAL) {
         json_object_clear(sections);
         differing = 1;
-        for (enum form form = FORM_PORTS; form <= FORMS && differing > 0; form++)
+        for (enum fragment_form form = FORM_PORTS; form <= FORMS && differing > 0; form++)
             differing = refine(request, wanted, form, sections, error);
     }
     if (differing > 0)
@@ -129,13 +131,14 @@ static int add_scenario_fragment(const struct trial_request *request, const stru
     return differing;
 }
 
-static int add_switch_fragment(struct bench_switch *each, json_t *fragments, struct error *error)
+static int add_switch_fragment(struct lab_trial_switch *each, json_t *fragments,
+                               struct error *error)
 {
     struct ini_name name = {""};
-    int result = site_keep(&each->site, error);
-    char *text = site_fragment(&each->site);
+    int result = tune_target_keep(&each->target, error);
+    char *text = tune_target_fragment(&each->target);
 
-    APPEND(&name, "best-%s.ini", each->bench->network->fabric->nodes[each->node].name.text);
+    APPEND(&name, "best-%s.ini", each->lab_trial->network->fabric->nodes[each->node].name.text);
     if (!result && json_object_set_new(fragments, name.text, json_string(text)))
         result = error_no_memory(error);
     free(text);
@@ -145,16 +148,16 @@ static int add_switch_fragment(struct bench_switch *each, json_t *fragments, str
 int fragments_make(const struct trial_request *request, const struct tune_sample *names,
                    const struct tune_setting *setting, json_t **fragments, struct error *error)
 {
-    struct bench wanted;
-    int result = bench_open(&wanted, request, error);
+    struct lab_trial wanted;
+    int result = lab_trial_open(&wanted, request, error);
 
     *fragments = json_object();
     if (!result)
-        result = bench_try(&wanted, names, setting, error);
+        result = lab_trial_apply(&wanted, names, setting, error);
     if (!result)
         result = add_scenario_fragment(request, &wanted, *fragments, error);
     for (uint32_t i = 0; wanted.count > 1 && i < wanted.count && !result; i++)
         result = add_switch_fragment(&wanted.switches[i], *fragments, error);
-    bench_close(&wanted);
+    lab_trial_close(&wanted);
     return result;
 }

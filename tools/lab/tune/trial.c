@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "lib/config/text.h"
+#include "lib/text.h"
 #include "tools/lab/engine/network.h"
-#include "tools/lab/report/digest.h"
+#include "tools/lab/report/report_data.h"
 
 /* Looks come further apart as a run goes on, so a long one costs few more than a short one. */
 #define FIRST_LOOK (20 * TICKS_PER_US)
@@ -13,19 +13,20 @@
 
 static void name_role(void *context, unsigned port, struct group_name *role)
 {
-    const struct bench_switch *each = context;
-    const struct fabric *fabric = each->bench->network->fabric;
+    const struct lab_trial_switch *each = context;
+    const struct fabric *fabric = each->lab_trial->network->fabric;
     const struct fabric_node *node = &fabric->nodes[each->node];
     uint32_t end = node->ends[port];
 
-    if (each->bench->each_port)
+    if (each->lab_trial->each_port)
         APPEND(role, "%s>%s", node->name.text, fabric_port_name(fabric, end).text);
     else
         APPEND(role, "%s>%s", role_names[node->role],
                role_names[fabric_node_at(fabric, end ^ 1)->role]);
 }
 
-static int open_lab(struct bench *bench, const struct trial_request *request, struct error *error)
+static int open_lab(struct lab_trial *lab_trial, const struct trial_request *request,
+                    struct error *error)
 {
     struct lab_request scenario = *request->scenario;
     struct ini_source *sources = calloc(scenario.source_count + 2, sizeof(*sources));
@@ -43,95 +44,98 @@ static int open_lab(struct bench *bench, const struct trial_request *request, st
     scenario.sources = sources;
     scenario.notifier = (struct notifier){0};
 
-    int result = lab_open(&scenario, &bench->lab, error);
+    int result = lab_open(&scenario, &lab_trial->lab, error);
     free(sources);
     return result;
 }
 
-int bench_open(struct bench *bench, const struct trial_request *request, struct error *error)
+int lab_trial_open(struct lab_trial *lab_trial, const struct trial_request *request,
+                   struct error *error)
 {
-    *bench = (struct bench){.each_port = request->each_port};
+    *lab_trial = (struct lab_trial){.each_port = request->each_port};
 
-    int result = open_lab(bench, request, error);
+    int result = open_lab(lab_trial, request, error);
     if (result)
         return result;
-    bench->network = lab_network(bench->lab);
+    lab_trial->network = lab_network(lab_trial->lab);
 
-    const struct fabric *fabric = bench->network->fabric;
-    bench->switches = calloc(fabric->switch_count, sizeof(*bench->switches));
-    if (!bench->switches)
+    const struct fabric *fabric = lab_trial->network->fabric;
+    lab_trial->switches = calloc(fabric->switch_count, sizeof(*lab_trial->switches));
+    if (!lab_trial->switches)
         return error_no_memory(error);
-    bench->count = fabric->switch_count;
-    for (uint32_t i = 0; i < bench->count && !result; i++) {
-        struct bench_switch *each = &bench->switches[i];
-        const struct telemetry_source source = {
-            .sw = bench->network->stations[fabric->switches[i]].sw,
-            .watchdog = lab_watchdog(bench->lab, i),
+    lab_trial->count = fabric->switch_count;
+    for (uint32_t i = 0; i < lab_trial->count && !result; i++) {
+        struct lab_trial_switch *each = &lab_trial->switches[i];
+        const struct sampler_source source = {
+            .sw = lab_trial->network->stations[fabric->switches[i]].sw,
+            .watchdog = lab_watchdog(lab_trial->lab, i),
             .name_role = name_role,
             .context = each,
         };
 
-        each->bench = bench;
+        each->lab_trial = lab_trial;
         each->node = fabric->switches[i];
-        result = site_begin(&each->site, &source, 0, i ? &(struct notifier){0} : &request->warnings,
-                            error);
+        result = tune_target_begin(&each->target, &source, 0,
+                                   i ? &(struct notifier){0} : &request->warnings, error);
     }
     return result;
 }
 
-void bench_close(struct bench *bench)
+void lab_trial_close(struct lab_trial *lab_trial)
 {
-    for (uint32_t i = 0; i < bench->count; i++)
-        site_release(&bench->switches[i].site);
-    free(bench->switches);
-    lab_close(bench->lab);
+    for (uint32_t i = 0; i < lab_trial->count; i++)
+        tune_target_release(&lab_trial->switches[i].target);
+    free(lab_trial->switches);
+    lab_close(lab_trial->lab);
 }
 
-int bench_try(struct bench *bench, const struct tune_sample *names,
-              const struct tune_setting *setting, struct error *error)
+int lab_trial_apply(struct lab_trial *lab_trial, const struct tune_sample *names,
+                    const struct tune_setting *setting, struct error *error)
 {
     int result = 0;
 
-    for (uint32_t i = 0; i < bench->count && !result; i++) {
-        result = site_try(&bench->switches[i].site, names, setting, TICK_NEVER, error);
-        network_wake(bench->network, bench->switches[i].node);
+    for (uint32_t i = 0; i < lab_trial->count && !result; i++) {
+        result = tune_target_try(&lab_trial->switches[i].target, names, setting, TICK_NEVER, error);
+        network_wake(lab_trial->network, lab_trial->switches[i].node);
     }
     return result;
 }
 
 /* False once a switch has rolled back. */
-static bool look(struct bench *bench)
+static bool look(struct lab_trial *lab_trial)
 {
-    tick_t now = lab_now(bench->lab);
+    tick_t now = lab_now(lab_trial->lab);
     bool held = true;
 
-    for (uint32_t i = 0; i < bench->count; i++) {
-        struct site *site = &bench->switches[i].site;
+    for (uint32_t i = 0; i < lab_trial->count; i++) {
+        struct tune_target *target = &lab_trial->switches[i].target;
 
-        telemetry_look(&site->telemetry, now, 0);
-        site_poll(site, now);
-        held = held && site->state != LEASE_HARMED;
+        sampler_count_qps(&target->sampler, now, 0);
+        tune_target_poll(target, now);
+        held = held && target->state != LEASE_ABORTED;
     }
     return held;
 }
 
-static int take_samples(struct bench *bench, struct tune_sample *total, struct error *error)
+static int take_samples(struct lab_trial *lab_trial, struct tune_sample *total, struct error *error)
 {
     struct tune_sample part;
     int result = 0;
 
-    for (uint32_t i = 0; i < bench->count && !result; i++) {
-        site_sample(&bench->switches[i].site, lab_now(bench->lab), TICK_NEVER, &part);
+    for (uint32_t i = 0; i < lab_trial->count && !result; i++) {
+        tune_target_sample(&lab_trial->switches[i].target, lab_now(lab_trial->lab), TICK_NEVER,
+                           &part);
         result = sample_merge(total, &part, error);
     }
     return result;
 }
 
-static int take_results(struct bench *bench, struct trial_outcome *outcome, struct error *error)
+static int take_results(struct lab_trial *lab_trial, struct trial_outcome *outcome,
+                        struct error *error)
 {
     struct results results;
-    struct ranking ranking = {0};
-    int result = lab_finish(bench->lab, &results, error);
+    struct slowdown_ranking ranking = {0};
+    int result = lab_finish(lab_trial->lab, &results, error);
 
     if (result)
         return result;
@@ -142,7 +146,7 @@ static int take_results(struct bench *bench, struct trial_outcome *outcome, stru
         return error_no_memory(error);
 
     struct tune_record total = sample_total(&outcome->sample);
-    outcome->measure = record_measure(&total);
+    outcome->measure = record_metrics(&total);
     outcome->measure.throughput_bps = summary_number(summary, "goodput_bps");
     outcome->measure.queue_bytes = summary_number(summary, "mean_queue_bytes");
     outcome->drops = total.drops;
@@ -156,19 +160,20 @@ static int take_results(struct bench *bench, struct trial_outcome *outcome, stru
     return 0;
 }
 
-int bench_run(struct bench *bench, tick_t limit, struct trial_outcome *outcome, struct error *error)
+int lab_trial_run(struct lab_trial *lab_trial, tick_t limit, struct trial_outcome *outcome,
+                  struct error *error)
 {
     int result = 0;
 
     memset(outcome, 0, sizeof(*outcome));
     for (tick_t until = FIRST_LOOK;
-         !result && !lab_is_over(bench->lab) && lab_now(bench->lab) < limit;
+         !result && !lab_is_over(lab_trial->lab) && lab_now(lab_trial->lab) < limit;
          until += max_u64(FIRST_LOOK, until / LOOKS_PER_DOUBLING)) {
-        result = lab_advance(bench->lab, until, UINT64_MAX, error);
-        if (!look(bench))
+        result = lab_advance(lab_trial->lab, until, UINT64_MAX, error);
+        if (!look(lab_trial))
             break;
     }
     if (!result)
-        result = take_samples(bench, &outcome->sample, error);
-    return result ? result : take_results(bench, outcome, error);
+        result = take_samples(lab_trial, &outcome->sample, error);
+    return result ? result : take_results(lab_trial, outcome, error);
 }

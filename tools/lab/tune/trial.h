@@ -1,7 +1,7 @@
-/* One trial in the lab: a whole run of the scenario, with a tuner's site on each switch. */
+/* One trial in the lab: a whole run of the scenario, with a tuner's target on each switch. */
 #pragma once
 
-#include "control/site.h"
+#include "control/tune/target.h"
 #include "lib/tune/journal.h"
 #include "tools/lab/lab.h"
 
@@ -13,13 +13,13 @@ struct trial_request {
     struct notifier warnings;
 };
 
-struct bench {
+struct lab_trial {
     struct lab *lab;
     struct network *network;
-    struct bench_switch {
-        const struct bench *bench;
+    struct lab_trial_switch {
+        const struct lab_trial *lab_trial;
         uint32_t node;
-        struct site site;
+        struct tune_target target;
     } *switches;
     uint32_t count;
     bool each_port;
@@ -28,20 +28,21 @@ struct bench {
 /* It holds no pointer, so that a child process can hand it back. */
 struct trial_outcome {
     struct tune_sample sample;
-    struct measure measure; /* with the hosts' goodput, as `run` reports it */
+    struct tune_metrics measure; /* with the hosts' goodput, as `run` reports it */
     uint64_t drops;
     tick_t end;
     bool stopped; /* flows could not end */
     double mean_fct_ns, mean_slowdown, p99_slowdown, communication_ns;
 };
 
-/* `bench` may not move. Close it whether or not this fails. */
-int bench_open(struct bench *bench, const struct trial_request *request, struct error *error);
-void bench_close(struct bench *bench);
+/* `lab_trial` may not move. Close it whether or not this fails. */
+int lab_trial_open(struct lab_trial *lab_trial, const struct trial_request *request,
+                   struct error *error);
+void lab_trial_close(struct lab_trial *lab_trial);
 
-int bench_try(struct bench *bench, const struct tune_sample *names,
-              const struct tune_setting *setting, struct error *error);
+int lab_trial_apply(struct lab_trial *lab_trial, const struct tune_sample *names,
+                    const struct tune_setting *setting, struct error *error);
 
 /* Once. It ends early at `limit`, and as soon as a switch rolls the trial back. */
-int bench_run(struct bench *bench, tick_t limit, struct trial_outcome *outcome,
-              struct error *error);
+int lab_trial_run(struct lab_trial *lab_trial, tick_t limit, struct trial_outcome *outcome,
+                  struct error *error);

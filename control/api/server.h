@@ -1,0 +1,49 @@
+/*
+ * The control socket. It runs on the control thread's event loop, and no client can block it.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "lib/error.h"
+
+struct server_request {
+    const char *const *words; /* "show", "ports" */
+    size_t count;
+};
+
+/*
+ * A long result is made in parts, so that the event loop turns between them. While the handler
+ * leaves `more` set, it gets the same request and `position` again, once the client has read the
+ * part.
+ */
+struct reply_cursor {
+    bool more;
+    unsigned char position[32];
+};
+
+struct server_reply {
+    json_t *result;   /* on success: an object such as {"ports": [...]}, which the server frees */
+    json_t *warnings; /* an array of strings, made by the server */
+    struct error error;
+    struct reply_cursor cursor; /* zero for a new request */
+    bool deferred; /* nothing is sent: the request and `position` come again after server_resume */
+};
+
+/* Returns 0, -EINVAL if the request was wrong (the CLI's status 2), or another negative errno. */
+typedef int request_handler(void *context, const struct server_request *request,
+                            struct server_reply *reply);
+
+struct server;
+
+/* Takes over a socket that a dead switch left, and refuses one that a live switch holds. */
+int server_open(struct event_base *events, const char *path, request_handler *handler,
+                void *context, struct server **server, struct error *error);
+
+/* Asks the handler again, in the loop's next turns, about every request that it put off. */
+void server_resume(struct server *server);
+
+/* Drops the clients and removes the socket. */
+void server_close(struct server *server);

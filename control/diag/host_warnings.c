@@ -1,0 +1,124 @@
+#include "control/diag/host_warnings.h"
+
+#include <stdlib.h>
+
+#include "dataplane/stats/stats.h"
+
+#define POLL_INTERVAL (250 * TICKS_PER_MS)
+#define MIN_MARKS_FOR_CNP 100
+#define GRACE_POLLS 2 /* far longer than anything can be in flight */
+
+const struct host_warning_label host_warning_labels[HOST_WARNING_KINDS] = {
+    [HOST_WARNING_LOSSY_ROCE] = {"lossy_roce",
+                                 "RoCE data arrives on this lossy priority; set the host's traffic "
+                                 "class (106 is DSCP 26 with ECT), or make the priority lossless"},
+    [HOST_WARNING_NO_ECT] = {"no_ect",
+                             "RoCE data arrives that is not ECN-capable, so it cannot be "
+                             "marked; set ECT in the host's traffic class, or enable its ECN"},
+    [HOST_WARNING_NO_CNPS] = {"no_cnps",
+                              "frames are marked and no CNP has passed the switch; enable "
+                              "DCQCN on the receiving hosts"},
+    [HOST_WARNING_XOFF_IGNORED] =
+        {"xoff_ignored", "the peer goes on sending after XOFF; enable PFC for this priority "
+                         "on it, and make it trust DSCP or PCP as this port does"},
+};
+
+int host_warnings_init(struct host_warnings *host_warnings, const struct sw *sw,
+                       const struct notifier *notifier, struct error *error)
+{
+    *host_warnings = (struct host_warnings){.sw = sw, .notifier = *notifier};
+    host_warnings->states = calloc(sw->port_count, sizeof(*host_warnings->states));
+    return host_warnings->states ? 0 : error_no_memory(error);
+}
+
+void host_warnings_release(struct host_warnings *host_warnings)
+{
+    free(host_warnings->states);
+    host_warnings->states = NULL;
+}
+
+static uint8_t count_consecutive(uint8_t polls, bool holds)
+{
+    return holds ? (uint8_t)min_u64(polls + 1U, UINT8_MAX) : 0;
+}
+
+/* Either frames keep coming through a long pause, or they overran headroom that was enough. */
+static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, unsigned port,
+                         unsigned priority, const struct port_stats *totals)
+{
+    const struct port_profile *plan = &sw->tables->profile->ports[port];
+    const struct pg_counters *group = &totals->in.groups[priority];
+    const struct queue_counters *pfc = &totals->out.queues[priority];
+    bool arrived = group->frames != state->frames;
+    bool overran = group->dropped && totals->drops[DROP_HEADROOM] &&
+                   plan->groups[priority].headroom >= plan->needed_headroom_cells &&
+                   !sw->tables->profile->shared_headroom_cells;
+
+    state->paused_polls =
+        count_consecutive(state->paused_polls, READ_ONCE(sw->ports[port].pausing) >> priority & 1 &&
+                                                   pfc->xon_sent == state->xons);
+    state->xons = pfc->xon_sent;
+    state->frames = group->frames;
+    return pfc->xoff_sent && (overran || (arrived && state->paused_polls > GRACE_POLLS));
+}
+
+static void check_port(struct host_warnings *host_warnings, unsigned port, bool any_cnp)
+{
+    const struct port_config *config = &sw_config(host_warnings->sw)->ports[port];
+    struct port_stats totals = port_stats_read(host_warnings->sw, port);
+
+    for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+        const struct pg_counters *group = &totals.in.groups[priority];
+        struct host_warning_state *state = &host_warnings->states[port][priority];
+        bool lossless = config->priorities[priority].lossless;
+
+        state->marked_polls =
+            count_consecutive(state->marked_polls,
+                              lossless && totals.out.queues[priority].marked >= MIN_MARKS_FOR_CNP);
+
+        const bool found[HOST_WARNING_KINDS] = {
+            [HOST_WARNING_LOSSY_ROCE] = !lossless && group->roce_samples,
+            [HOST_WARNING_NO_ECT] =
+                config->priorities[priority].ecn.enabled && group->no_ect_samples,
+            [HOST_WARNING_NO_CNPS] = !any_cnp && state->marked_polls > GRACE_POLLS,
+            [HOST_WARNING_XOFF_IGNORED] =
+                ignores_xoff(host_warnings->sw, state, port, priority, &totals) && lossless,
+        };
+        for (unsigned warning = 0; warning < HOST_WARNING_KINDS; warning++) {
+            if (!found[warning] || state->active >> warning & 1)
+                continue;
+            state->active |= (uint8_t)(1U << warning);
+            notify(&host_warnings->notifier, "warning: port %s priority %u: %s", config->name,
+                   priority, host_warning_labels[warning].text);
+        }
+    }
+}
+
+tick_t host_warnings_poll(struct host_warnings *host_warnings, tick_t now)
+{
+    const struct sw *sw = host_warnings->sw;
+    bool any_cnp = false;
+
+    if (now < host_warnings->due)
+        return host_warnings->due;
+    host_warnings->due = now + POLL_INTERVAL;
+    if (host_warnings->clears != sw->tables->clears) {
+        if (!sw_settled(sw)) /* a worker still has its old counters */
+            return host_warnings->due;
+        host_warnings->clears = sw->tables->clears;
+        memset(host_warnings->states, 0, sw->port_count * sizeof(*host_warnings->states));
+    }
+    for (unsigned worker = 0; worker < sw->worker_count; worker++)
+        any_cnp |= READ_ONCE(sw_worker(sw, worker)->counters.notifications) != 0;
+    for (unsigned port = 0; port < sw->port_count; port++)
+        check_port(host_warnings, port, any_cnp);
+    return host_warnings->due;
+}
+
+uint8_t host_warnings_active(const struct host_warnings *host_warnings, unsigned port,
+                             unsigned priority)
+{
+    return host_warnings->clears == host_warnings->sw->tables->clears
+               ? host_warnings->states[port][priority].active
+               : 0;
+}

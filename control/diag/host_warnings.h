@@ -1,0 +1,50 @@
+/*
+ * Watches the counters for signs of hosts that are set up wrong, and says so once. A finding
+ * stands until the counters are cleared. For the control thread, which hands in the time.
+ */
+#pragma once
+
+#include "dataplane/switch.h"
+
+enum host_warning {
+    HOST_WARNING_LOSSY_ROCE,
+    HOST_WARNING_NO_ECT,
+    HOST_WARNING_NO_CNPS,
+    HOST_WARNING_XOFF_IGNORED,
+    HOST_WARNING_KINDS,
+};
+
+/* One priority of one port. */
+struct host_warning_state {
+    uint8_t active;       /* a bit for each */
+    uint8_t paused_polls; /* in a row, with no XON between them */
+    uint8_t marked_polls; /* since it had marked enough to expect a CNP */
+    uint64_t xons;
+    uint64_t frames;
+};
+
+struct host_warnings {
+    const struct sw *sw;
+    struct notifier notifier;
+    struct host_warning_state (*states)[PRIORITIES]; /* by port */
+    uint32_t clears;
+    tick_t due;
+};
+
+int host_warnings_init(struct host_warnings *host_warnings, const struct sw *sw,
+                       const struct notifier *notifier, struct error *error);
+void host_warnings_release(struct host_warnings *host_warnings);
+
+/* Returns when to call it next. Calling it sooner does no harm. */
+tick_t host_warnings_poll(struct host_warnings *host_warnings, tick_t now);
+
+/* A bit for each finding that stands. */
+uint8_t host_warnings_active(const struct host_warnings *host_warnings, unsigned port,
+                             unsigned priority);
+
+struct host_warning_label {
+    const char *name;
+    const char *text;
+};
+
+extern const struct host_warning_label host_warning_labels[HOST_WARNING_KINDS];

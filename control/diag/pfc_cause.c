@@ -1,0 +1,186 @@
+#include "control/diag/pfc_cause.h"
+
+#include <math.h>
+
+#define MIN_PAUSE_SHARE 0.1
+#define FULL_SHARE 0.8 /* of a port's speed, in frames' own bytes */
+#define MIN_LENGTH_DIVISOR                                                                         \
+    16 /* a queue counts from 1/16 of the longest, or of what the port holds */
+#define NO_PORT MAX_PORTS
+
+struct pfc_cause_search {
+    const struct qp_rates *rates;
+    const struct sw *sw;
+    unsigned port, priority;
+    struct pfc_causes *causes;
+    struct ingress_load sent[MAX_PORTS]; /* from `port`, by egress */
+};
+
+static const struct queue_rate *rate_of(const struct pfc_cause_search *search, unsigned port)
+{
+    return &search->rates->queues[port][search->priority];
+}
+
+/* A queue that swings may be empty at this instant. */
+static double length_of(const struct pfc_cause_search *search, unsigned port)
+{
+    return fmax((double)READ_ONCE(search->sw->ports[port].queues[search->priority].bytes),
+                rate_of(search, port)->mean_bytes);
+}
+
+/* Whether frames that joined it before the window may still be there. */
+static bool is_stuck(const struct pfc_cause_search *search, unsigned port)
+{
+    return rate_of(search, port)->bps / 8 * (double)search->rates->window / TICKS_PER_S <
+           length_of(search, port);
+}
+
+static void add_load(struct ingress_load *sender, const struct qp_rate *qp)
+{
+    sender->qps++;
+    sender->bps += qp->bps;
+}
+
+static bool has_egress(const struct pfc_cause_search *search, const struct qp_rate *qp)
+{
+    return qp->priority == search->priority && qp->egress < search->sw->port_count;
+}
+
+static void trace_qp(void *context, const struct qp_rate *qp)
+{
+    struct pfc_cause_search *search = context;
+
+    if (has_egress(search, qp) && qp->ingress == search->port)
+        add_load(&search->sent[qp->egress], qp);
+}
+
+static void attribute_qp(void *context, const struct qp_rate *qp)
+{
+    const struct pfc_cause_search *search = context;
+    struct pfc_causes *causes = search->causes;
+
+    if (!has_egress(search, qp))
+        return;
+    for (struct congested_queue *queue = causes->queues; queue < causes->queues + causes->count;
+         queue++) {
+        if (queue->port != qp->egress)
+            continue;
+        if (qp->bps > 0 || queue->cause == PFC_CAUSE_DRAINED || is_stuck(search, queue->port)) {
+            add_load(&queue->senders[qp->ingress], qp);
+            qp_ranking_offer(&queue->qps, PFC_CAUSES_MAX_QPS, qp);
+        }
+        return;
+    }
+    if (qp->ingress == search->port && causes->count && !causes->more &&
+        causes->queues->cause != PFC_CAUSE_DRAINED)
+        qp_ranking_offer(&causes->victims, PFC_CAUSES_MAX_QPS, qp);
+}
+
+static enum pfc_cause classify_queue(const struct pfc_cause_search *search,
+                                     const struct watchdog *watchdog,
+                                     const struct congested_queue *queue)
+{
+    const struct tables *tables = search->sw->tables;
+    const struct queue_rate *rate = rate_of(search, queue->port);
+    double speed = (double)tables->profile->ports[queue->port].speed_bps, all = 0, ingress_bps = 0;
+
+    if (tables->config->ports[queue->port].blocked)
+        return PFC_CAUSE_BLOCKED;
+    if (watchdog->storms[queue->port][search->priority].active)
+        return PFC_CAUSE_STORM;
+    if (rate->paused_share >= MIN_PAUSE_SHARE)
+        return PFC_CAUSE_PAUSED;
+    for (unsigned priority = 0; priority < PRIORITIES; priority++)
+        all += search->rates->queues[queue->port][priority].bps;
+    for (unsigned port = 0; port < search->sw->port_count; port++) {
+        uint64_t port_bps = tables->profile->ports[port].speed_bps;
+
+        if (queue->senders[port].bps > 0)
+            ingress_bps += port_bps ? (double)port_bps : INFINITY;
+    }
+    if (speed > 0 && rate->bps > 0 && (ingress_bps > speed || rate->bps >= FULL_SHARE * speed))
+        return PFC_CAUSE_OVERSUBSCRIBED;
+    return speed > 0 && all >= FULL_SHARE * speed ? PFC_CAUSE_OTHER_PRIORITIES : PFC_CAUSE_DEVICE;
+}
+
+/* Takes the longest of `lengths` that are notable beside each other and beside `held`. */
+static bool take_longest(struct pfc_cause_search *search, double *lengths, double held,
+                         enum pfc_cause cause)
+{
+    struct pfc_causes *causes = search->causes;
+
+    for (double least = held / MIN_LENGTH_DIVISOR;;) {
+        unsigned longest = 0;
+
+        for (unsigned port = 1; port < search->sw->port_count; port++)
+            longest = lengths[port] > lengths[longest] ? port : longest;
+        if (lengths[longest] <= least)
+            return causes->count;
+        least = fmax(least, lengths[longest] / MIN_LENGTH_DIVISOR);
+        lengths[longest] = 0;
+        if (causes->count == PFC_CAUSES_MAX_QUEUES)
+            causes->more++;
+        else
+            causes->queues[causes->count++] = (struct congested_queue){
+                .port = longest, .cause = cause, .traced = search->sent[longest].qps};
+    }
+}
+
+static void find_queues(struct pfc_cause_search *search)
+{
+    const struct sw *sw = search->sw;
+    struct pg_stats group = pg_stats_read(sw, search->port, search->priority);
+    double cell = sw->tables->profile->cell_bytes, lengths[MAX_PORTS] = {0};
+    bool pausing = READ_ONCE(sw->ports[search->port].pausing) >> search->priority & 1;
+    double held = cell * (group.held[CELLS].shared + group.held[CELLS].headroom);
+
+    if (pausing || rate_of(search, search->port)->pausing_share > 0) {
+        for (unsigned port = 0; port < sw->port_count; port++)
+            if (search->sent[port].bps > 0 || (search->sent[port].qps && is_stuck(search, port)))
+                lengths[port] = length_of(search, port);
+        if (take_longest(search, lengths, held, PFC_CAUSES))
+            return;
+
+        /* Frames that are not RoCE, or that found the QP table full, leave no trace. */
+        for (unsigned port = 0; port < sw->port_count; port++)
+            lengths[port] = held > 0 ? length_of(search, port) : 0;
+        if (take_longest(search, lengths, held, PFC_CAUSES) || pausing)
+            return;
+    }
+    for (unsigned port = 0; port < sw->port_count; port++) {
+        uint64_t peak = READ_ONCE(sw->ports[port].counters.queues[search->priority].peak_bytes);
+
+        lengths[port] = search->sent[port].qps ? (double)peak : 0;
+    }
+    take_longest(search, lengths, cell * group.shared_peak_cells, PFC_CAUSE_DRAINED);
+}
+
+static void classify_queues(struct pfc_cause_search *search, const struct watchdog *watchdog)
+{
+    struct pfc_causes *causes = search->causes;
+
+    qp_rates_visit(search->rates, attribute_qp, search);
+    for (unsigned n = 0; n < causes->count; n++)
+        if (causes->queues[n].cause != PFC_CAUSE_DRAINED)
+            causes->queues[n].cause = classify_queue(search, watchdog, &causes->queues[n]);
+}
+
+void pfc_causes_of_pausing(const struct qp_rates *rates, const struct watchdog *watchdog,
+                           unsigned port, unsigned priority, struct pfc_causes *causes)
+{
+    struct pfc_cause_search search = {rates, rates->sw, port, priority, .causes = causes};
+
+    *causes = (struct pfc_causes){0};
+    qp_rates_visit(rates, trace_qp, &search);
+    find_queues(&search);
+    classify_queues(&search, watchdog);
+}
+
+void pfc_causes_of_queue(const struct qp_rates *rates, const struct watchdog *watchdog,
+                         unsigned port, unsigned priority, struct pfc_causes *causes)
+{
+    struct pfc_cause_search search = {rates, rates->sw, NO_PORT, priority, .causes = causes};
+
+    *causes = (struct pfc_causes){.count = 1, .queues = {{.port = port, .traced = true}}};
+    classify_queues(&search, watchdog);
+}

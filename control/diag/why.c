@@ -1,0 +1,160 @@
+/* `why`: for each priority on which a port pauses or is paused, the facts and their cause. */
+#include "control/diag/why.h"
+
+#include <stdlib.h>
+
+#include "control/diag/pfc_cause.h"
+
+#define RECENT_PAUSE_WINDOW (60 * TICKS_PER_S)
+
+static const char *const cause_names[PFC_CAUSES] = {
+    [PFC_CAUSE_BLOCKED] = "blocked",
+    [PFC_CAUSE_STORM] = "storm",
+    [PFC_CAUSE_PAUSED] = "paused",
+    [PFC_CAUSE_OTHER_PRIORITIES] = "other_priorities",
+    [PFC_CAUSE_OVERSUBSCRIBED] = "oversubscribed",
+    [PFC_CAUSE_DEVICE] = "device",
+    [PFC_CAUSE_DRAINED] = "drained",
+};
+
+/* The fastest first. */
+static json_t *sender_rows(const struct show_context *show, const struct congested_queue *queue)
+{
+    json_t *rows = json_array();
+
+    for (unsigned port = 0; port < show->sw->port_count; port++) {
+        uint64_t bps = (uint64_t)queue->senders[port].bps;
+        size_t at = 0;
+
+        if (!queue->senders[port].qps)
+            continue;
+
+        json_t *row = json_object();
+        put_text(row, "port", show->config->ports[port].name);
+        put_count(row, "rate_bps", bps);
+        put_count(row, "qps", queue->senders[port].qps);
+        while (at < json_array_size(rows) &&
+               json_integer_value(json_object_get(json_array_get(rows, at), "rate_bps")) >=
+                   (json_int_t)bps)
+            at++;
+        json_array_insert_new(rows, at, row);
+    }
+    return rows;
+}
+
+static json_t *queue_row(const struct show_context *show, const struct congested_queue *queue,
+                         unsigned priority)
+{
+    const struct queue_rate *rate = &show->daemon->qp_rates->queues[queue->port][priority];
+    const struct port *state = &show->sw->ports[queue->port];
+    json_t *row = json_object();
+
+    put_text(row, "port", show->config->ports[queue->port].name);
+    put_text(row, "cause", cause_names[queue->cause]);
+    put_flag(row, "traced", queue->traced);
+    put_count(row, "queued_bytes", READ_ONCE(state->queues[priority].bytes));
+    put_count(row, "mean_bytes", (uint64_t)rate->mean_bytes);
+    put_count(row, "peak_bytes", READ_ONCE(state->counters.queues[priority].peak_bytes));
+    put_count(row, "tx_bps", (uint64_t)rate->bps);
+    put_optional(row, "speed_bps", show->tables->profile->ports[queue->port].speed_bps);
+    put(row, "paused_percent", json_real(100 * rate->paused_share));
+    put(row, "senders", sender_rows(show, queue));
+    put_count(row, "qp_count", queue->qps.offered);
+    put(row, "qps", ranking_rows(show, &queue->qps));
+    return row;
+}
+
+/* A row for a pause that runs or has lately ended; else null. */
+static json_t *add_pause(const struct show_context *show, json_t *rows, unsigned priority,
+                         const struct pause_timer *timer, bool runs, double share)
+{
+    tick_t until = READ_ONCE(timer->until), ago = sub_floor(show->now, until);
+
+    runs |= until > show->now;
+    if (!runs && (!READ_ONCE(timer->total) || ago > RECENT_PAUSE_WINDOW))
+        return NULL;
+
+    json_t *row = add_row(rows);
+    put_count(row, "priority", priority);
+    put_flag(row, "now", runs);
+    put_time(row, "ended_ns", runs ? 0 : ago);
+    put(row, "percent", json_real(100 * share));
+    return row;
+}
+
+static void explain_pausing(const struct show_context *show, unsigned priority,
+                            struct pfc_causes *causes, json_t *row)
+{
+    unsigned port = show->first_port;
+    json_t *queues = json_array();
+
+    pfc_causes_of_pausing(show->daemon->qp_rates, &show->daemon->watchdog, port, priority, causes);
+    for (unsigned n = 0; n < causes->count; n++)
+        json_array_append_new(queues, queue_row(show, &causes->queues[n], priority));
+    put_flag(row, "forced", show->tables->ports[port].forced_pause >> priority & 1);
+    put(row, "group", group_row(show, port, priority));
+    put(row, "queues", queues);
+    put_count(row, "more_queues", causes->more);
+    put_count(row, "victim_count", causes->victims.offered);
+    put(row, "victims", ranking_rows(show, &causes->victims));
+}
+
+static void add_priority(const struct show_context *show, unsigned priority,
+                         struct pfc_causes *causes, json_t *why)
+{
+    unsigned port = show->first_port;
+    const struct port *state = &show->sw->ports[port];
+    const struct queue_rate *rate = &show->daemon->qp_rates->queues[port][priority];
+    json_t *row =
+        add_pause(show, json_object_get(why, "pausing"), priority, &state->imposed[priority],
+                  READ_ONCE(state->pausing) >> priority & 1, rate->pausing_share);
+
+    if (row)
+        explain_pausing(show, priority, causes, row);
+    row = add_pause(show, json_object_get(why, "paused"), priority, &state->obeyed[priority], false,
+                    rate->paused_share);
+    if (row) {
+        pfc_causes_of_queue(show->daemon->qp_rates, &show->daemon->watchdog, port, priority,
+                            causes);
+        put(row, "queue", queue_row(show, causes->queues, priority));
+    }
+}
+
+static uint64_t faulted_frames(const struct sw *sw)
+{
+    uint64_t frames = 0;
+
+    for (unsigned worker = 0; worker < sw->worker_count; worker++)
+        frames += READ_ONCE(sw->workers[worker].faulted_frames);
+    return frames;
+}
+
+json_t *show_why(const struct show_context *show)
+{
+    if (!show_update_rates(show))
+        return json_object();
+
+    const struct port_config *port = &show->config->ports[show->first_port];
+    const struct buffer_profile *plan = show->tables->profile;
+    struct pfc_causes *causes = malloc(sizeof(*causes));
+    json_t *why = causes ? json_object() : NULL, *lossless = json_array();
+
+    FOR_EACH_BIT (priority, plan->ports[show->first_port].lossless)
+        json_array_append_new(lossless, json_integer((json_int_t)priority));
+    put_text(why, "port", port->name);
+    put_text(why, "link", link_state(show, show->first_port));
+    put(why, "lossless", lossless);
+    put_flag(why, "sends_pfc", port->pfc_send != PFC_SEND_OFF);
+    put_time(why, "window_ns", show->daemon->qp_rates->window);
+    put_time(why, "lately_ns", RECENT_PAUSE_WINDOW);
+    put_count(why, "pool_bytes", (uint64_t)plan->shared[CELLS] * plan->cell_bytes);
+    put_count(why, "pool_used_bytes",
+              (uint64_t)pool_stats_read(show->sw).shared[CELLS] * plan->cell_bytes);
+    put_count(why, "faulted_packets", faulted_frames(show->sw));
+    put(why, "pausing", json_array());
+    put(why, "paused", json_array());
+    for (unsigned priority = 0; why && priority < PRIORITIES; priority++)
+        add_priority(show, priority, causes, why);
+    free(causes);
+    return why;
+}

@@ -1,0 +1,173 @@
+#include "control/events/log.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "dataplane/pages.h"
+#include "dataplane/state.h"
+#include "lib/config/codecs.h"
+
+#define MAX_DETAIL_BYTES 40000 /* room for a setting's longest value, old and new */
+
+struct event_log_entry {
+    struct event_header header;
+    uint64_t wall_ns;
+    uint64_t offset; /* of its details, in the endless stream whose end `texts` holds */
+    uint32_t bytes;
+    uint32_t from_port;
+};
+
+struct event_log {
+    const struct sw *sw;
+    uint64_t wall_ns_at_zero;
+    uint64_t evicted, newest; /* it holds the numbers after the first, up to the second */
+    uint64_t written;
+    struct event_log_entry entries[EVENT_LOG_ENTRIES];
+    char texts[EVENT_LOG_BYTES + MAX_DETAIL_BYTES]; /* a text runs past the end rather than wrap */
+};
+
+int event_log_create(const struct sw *sw, struct event_log **event_log, struct error *error)
+{
+    *event_log = pages_map(sizeof(**event_log), sw->options.resident);
+    if (!*event_log)
+        return error_no_memory(error);
+    (*event_log)->sw = sw;
+    return 0;
+}
+
+void event_log_free(struct event_log *event_log)
+{
+    pages_unmap(event_log, sizeof(*event_log));
+}
+
+void event_log_set_clock(struct event_log *event_log, tick_t now, uint64_t wall_ns)
+{
+    event_log->wall_ns_at_zero = wall_ns - now / TICKS_PER_NS;
+}
+
+static const struct event_log_entry *entry_of(const struct event_log *event_log, uint64_t number)
+{
+    return &event_log->entries[number % EVENT_LOG_ENTRIES];
+}
+
+static unsigned port_or_none(const struct event_log *event_log, const char *name)
+{
+    struct error ignored;
+    unsigned port;
+
+    return name && !config_find_port(sw_config(event_log->sw), name, &port, &ignored)
+               ? port
+               : NO_EVENT_PORT;
+}
+
+/* Details that cannot be kept are left out, and the event still counts. */
+void event_log_add(struct event_log *event_log, struct event_header header, json_t *details)
+{
+    if (event_log) {
+        size_t bytes = json_dumpb(details, event_log->texts + event_log->written % EVENT_LOG_BYTES,
+                                  MAX_DETAIL_BYTES, JSON_COMPACT);
+        struct event_log_entry entry = {
+            header, event_log->wall_ns_at_zero + header.at / TICKS_PER_NS, event_log->written,
+            bytes <= MAX_DETAIL_BYTES ? (uint32_t)bytes : 0,
+            port_or_none(event_log, json_string_value(json_object_get(details, "from_port")))};
+
+        event_log->entries[++event_log->newest % EVENT_LOG_ENTRIES] = entry;
+        event_log->written += entry.bytes;
+        event_log->evicted =
+            max_u64(event_log->evicted, sub_floor(event_log->newest, EVENT_LOG_ENTRIES));
+        /* Whatever this text, or the next, may write over. */
+        while (entry_of(event_log, event_log->evicted + 1)->offset + EVENT_LOG_BYTES <
+               event_log->written + MAX_DETAIL_BYTES)
+            event_log->evicted++;
+    }
+    json_decref(details);
+}
+
+struct event_filter {
+    uint64_t kinds;
+    bool ports[NO_EVENT_PORT + 1];
+};
+
+static int make_filter(const struct event_log *event_log, const struct event_query *query,
+                       struct event_filter *filter, struct error *error)
+{
+    struct ini_name name;
+    unsigned port = NO_EVENT_PORT;
+
+    filter->kinds = query->kinds;
+    memset(filter->ports, !query->ports, sizeof(filter->ports));
+    if (!query->ports)
+        return 0;
+    for (const char *at = query->ports; list_next(&at, &name); filter->ports[port] = true)
+        if (config_find_port(sw_config(event_log->sw), name.text, &port, error))
+            return -EINVAL;
+    return port == NO_EVENT_PORT ? error_set(error, EINVAL, "port: the list is empty") : 0;
+}
+
+static bool filter_matches(const struct event_filter *filter, const struct event_log_entry *entry)
+{
+    return filter->kinds >> entry->header.kind & 1 &&
+           (filter->ports[entry->header.port] || filter->ports[entry->from_port]);
+}
+
+/* The number after which the answer starts. */
+static uint64_t find_start(const struct event_log *event_log, const struct event_query *query,
+                           const struct event_filter *filter, tick_t now)
+{
+    uint64_t start = event_log->newest;
+
+    if (query->after != SETTING_AUTO)
+        return min_u64(query->after, event_log->newest);
+    if (query->follow && query->last == SETTING_AUTO && query->since == SETTING_AUTO)
+        return start;
+    for (uint64_t found = 0; start > event_log->evicted && found < query->last; start--) {
+        if (sub_floor(now, entry_of(event_log, start)->header.at) > query->since)
+            break;
+        found += filter_matches(filter, entry_of(event_log, start));
+    }
+    return start;
+}
+
+static json_t *event_to_json(const struct event_log *event_log, uint64_t number)
+{
+    const struct event_log_entry *entry = entry_of(event_log, number);
+    const struct event_header *header = &entry->header;
+    const struct port_config *ports = sw_config(event_log->sw)->ports;
+    json_t *event = json_pack("{sI sI ss ss ss*}", "seq", (json_int_t)number, "time_ns",
+                              (json_int_t)entry->wall_ns, "kind", event_kind_names[header->kind],
+                              "event", header->event, "port",
+                              header->port == NO_EVENT_PORT ? NULL : ports[header->port].name);
+
+    json_object_update_new(event, json_loadb(event_log->texts + entry->offset % EVENT_LOG_BYTES,
+                                             entry->bytes, 0, NULL));
+    return event;
+}
+
+int event_log_read(const struct event_log *event_log, const struct event_query *query, tick_t now,
+                   json_t **result, struct error *error)
+{
+    struct event_filter filter;
+    char run[sizeof(uint64_t) * 2 + 1];
+
+    if (make_filter(event_log, query, &filter, error))
+        return -EINVAL;
+
+    uint64_t start = find_start(event_log, query, &filter, now);
+    uint64_t cursor = max_u64(start, event_log->evicted), missed = cursor - start;
+    json_t *events = json_array();
+    bool failed = false;
+    while (cursor < event_log->newest && json_array_size(events) < EVENT_LOG_PAGE)
+        if (filter_matches(&filter, entry_of(event_log, ++cursor)))
+            failed |= json_array_append_new(events, event_to_json(event_log, cursor)) != 0;
+
+    snprintf(run, sizeof(run), "%016" PRIx64, event_log->sw->identity);
+    *result =
+        json_pack("{so sI sI sb ss}", "events", events, "cursor", (json_int_t)cursor, "missed",
+                  (json_int_t)missed, "more", cursor < event_log->newest, "run", run);
+    if (*result && !failed)
+        return 0;
+    json_decref(*result);
+    *result = NULL;
+    return error_no_memory(error);
+}

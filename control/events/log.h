@@ -1,0 +1,42 @@
+/*
+ * The switch's latest events, in a ring of fixed size that clients read by cursor, so that none of
+ * them costs anything while it is away. For the control thread, which hands in the time.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "dataplane/switch.h"
+#include "lib/api/events.h"
+
+#define EVENT_LOG_ENTRIES 8192
+#define EVENT_LOG_BYTES (2 << 20)
+#define EVENT_LOG_PAGE 512 /* events in one reply */
+#define NO_EVENT_PORT MAX_PORTS
+
+struct event_log;
+
+/* What an event is, and the keys that it is found by. */
+struct event_header {
+    tick_t at;
+    enum event_kind kind;
+    const char *event; /* a constant: "start" */
+    unsigned port;     /* or NO_EVENT_PORT */
+};
+
+/* `sw` must outlive it. */
+int event_log_create(const struct sw *sw, struct event_log **event_log, struct error *error);
+void event_log_free(struct event_log *event_log);
+
+/* Says what the wall clock reads at `now`, in nanoseconds since 1970. */
+void event_log_set_clock(struct event_log *event_log, tick_t now, uint64_t wall_ns);
+
+/*
+ * Takes `details`, an object with the event's other keys. Its "from_port", if it has one, counts
+ * as a port of the event too. A null `event_log` discards it.
+ */
+void event_log_add(struct event_log *event_log, struct event_header header, json_t *details);
+
+/* Answers `events`, as docs/events.md says. The caller frees `*result`. */
+int event_log_read(const struct event_log *event_log, const struct event_query *query, tick_t now,
+                   json_t **result, struct error *error);

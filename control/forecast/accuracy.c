@@ -1,0 +1,114 @@
+#include "control/forecast/accuracy.h"
+
+#include <stdlib.h>
+
+#include "dataplane/paths/paths.h"
+#include "lib/forecast/patterns.h"
+
+#define GAP_DIVISOR 4 /* of a transfer's time */
+
+static struct pair_counter read_tally(const struct sw *sw, const struct host_pair *pair)
+{
+    struct pair_counter sum = {0};
+
+    for (unsigned worker = 0; pair->counter && worker < sw->worker_count; worker++) {
+        const struct pair_counter *tally =
+            &sw->workers[worker].paths->forecast.tallies[pair->counter - 1];
+        tick_t last_at = READ_ONCE(tally->last_at);
+
+        sum.bytes += READ_ONCE(tally->bytes);
+        for (unsigned i = 0; last_at > sum.last_at && i < PAIR_COUNTER_BURSTS; i++)
+            sum.began_at[i] = READ_ONCE(tally->began_at[i]);
+        sum.last_at = max_u64(sum.last_at, last_at);
+    }
+    return sum;
+}
+
+static int by_pair_and_start(const void *left, const void *right)
+{
+    const struct timeline_transfer *a = *(struct timeline_transfer *const *)left,
+                                   *b = *(struct timeline_transfer *const *)right;
+    int order = compare_u64(a->pair->key, b->pair->key);
+
+    order = order ? order : compare_u64(a->prediction.start, b->prediction.start);
+    return order ? order : compare_u64(a->id, b->id);
+}
+
+/* What passed while nothing was forecast for a pair is nobody's. */
+static void start_counting(const struct sw *sw, struct timeline *timeline,
+                           const struct timeline_transfer *first)
+{
+    struct host_pair *pair = first->pair;
+    bool is_new = !pair->counter;
+
+    if (is_new && !((pair->ends[0]->local || pair->ends[1]->local) &&
+                    timeline_assign_counter(timeline, pair)))
+        return;
+    if (is_new || !pair->awaited) {
+        struct pair_counter tally = read_tally(sw, pair);
+
+        pair->accounted = (struct accounted_traffic){tally.bytes, tally.last_at};
+    }
+    pair->awaited = true;
+    /* A power of two, so that the itinerary does not change with each revision. */
+    pair->gap = UINT64_C(1) << (63 - __builtin_clzll(first->prediction.duration / GAP_DIVISOR | 1));
+}
+
+/* Returns when to look at it again, or 0 if it is over. `after` is its pair's next, or null. */
+static tick_t score_transfer(const struct sw *sw, const struct timeline_transfer *transfer,
+                             const struct timeline_transfer *after, tick_t now)
+{
+    struct host_pair *pair = transfer->pair;
+    struct prediction prediction = transfer->prediction;
+    struct pair_counter tally = read_tally(sw, pair);
+    bool is_followed = after && after->prediction.start <= now;
+
+    prediction.duration = transfer_time(transfer);
+
+    tick_t due = prediction.start + prediction.duration;
+    if (pair->counter && !(is_followed && tally.bytes - pair->accounted.bytes >= prediction.bytes))
+        due = max_u64(due, trust_score_time(&prediction, &pair->accounted, &tally));
+    if (due > now)
+        return now < prediction.start + prediction.duration ? prediction.start + prediction.duration
+                                                            : due;
+    if (pair->counter)
+        trust_score_transfer(&transfer->job->record, &prediction, &pair->accounted, &tally,
+                             is_followed);
+    pair->awaited = after;
+    return 0;
+}
+
+tick_t accuracy_score_transfers(const struct sw *sw, struct timeline *timeline, tick_t now)
+{
+    struct timeline_transfer **open = calloc(timeline->open_count + 1,
+                                             sizeof(struct timeline_transfer *)),
+                             *each;
+    const struct host_pair *waiting = NULL;
+    tick_t next = TICK_NEVER;
+    size_t count = 0;
+
+    if (!open)
+        return now + TICKS_PER_S;
+    for (uint32_t i = 0; i < timeline->job_count; i++)
+        TAILQ_FOREACH (each, &timeline->jobs[i]->open, in_job)
+            open[count++] = each;
+    qsort(open, count, sizeof(struct timeline_transfer *), by_pair_and_start);
+    for (size_t i = 0; i < count; i++) {
+        const struct timeline_transfer *after =
+            i + 1 < count && open[i + 1]->pair == open[i]->pair ? open[i + 1] : NULL;
+
+        if (open[i]->pair == waiting)
+            continue;
+        start_counting(sw, timeline, open[i]);
+
+        tick_t due = score_transfer(sw, open[i], after, now);
+        if (due) {
+            waiting = open[i]->pair;
+            next = min_u64(next, due);
+        } else {
+            timeline_close(timeline, open[i]);
+        }
+    }
+    free(open);
+    return next;
+}

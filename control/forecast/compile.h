@@ -1,0 +1,17 @@
+/* Turns the path_plan and the timeline into an itinerary: this leaf's own part, as of now. */
+#pragma once
+
+#include "control/forecast/path_plan.h"
+
+struct forecast_compile_input {
+    const struct sw *sw;
+    const struct timeline *timeline;
+    const struct forecast_streams *streams;
+    const struct leaf_topology *topology;
+    const struct path_plans *path_plans;
+    bool spare_watermarks;
+    tick_t now;
+};
+
+/* Null if memory ran out. Lowers `*next` to when it would differ with no new forecast. */
+struct forecast_table *forecast_compile(const struct forecast_compile_input *input, tick_t *next);

@@ -1,0 +1,37 @@
+/*
+ * What a switch makes of forecasts. It belongs to the control thread, and is handed the time.
+ * Taking a forecast only notes it: the work is done in planner_poll, at a bounded rate.
+ */
+#pragma once
+
+#include "control/forecast/path_plan.h"
+#include "dataplane/switch.h"
+
+struct planner {
+    struct sw *sw;
+    struct timeline timeline;
+    struct announced_qps qps;
+    struct leaf_topology topology;
+    struct path_plans path_plans;
+    bool spare_watermarks; /* for its owner to set while a tuner is at work */
+    uint64_t refused;
+    tick_t due;
+    tick_t holdoff_until; /* no pass is made before this */
+};
+
+/* It may not be moved afterwards. One that is zeroed may be released too. */
+void planner_init(struct planner *planner, struct sw *sw);
+void planner_release(struct planner *planner);
+
+/* These fail with -ENOSPC or -ENOMEM. Poll after a batch of them. */
+int planner_take(struct planner *planner, const struct forecast *forecast, tick_t now,
+                 struct error *error);
+int planner_take_qp(struct planner *planner, const struct forecast_qp *qp, tick_t now,
+                    struct error *error);
+
+/* Fails with -ENOSPC unless planner_take has room for all of these. */
+int planner_admits(const struct planner *planner, const struct forecast *forecasts, size_t count,
+                   struct error *error);
+
+/* Returns when to call it next. It costs nothing if it is called sooner. */
+tick_t planner_poll(struct planner *planner, tick_t now);

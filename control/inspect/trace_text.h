@@ -1,0 +1,9 @@
+/* A traced frame's story, in words. */
+#pragma once
+
+#include <jansson.h>
+
+#include "dataplane/inspect/trace.h"
+
+/* A row for each step: `step`, `after_ns` and `text`. Null if memory ran out. */
+json_t *trace_text_steps(const struct config *config, const struct trace_record *story);

@@ -1,0 +1,114 @@
+/*
+ * Control's copy of the kernel's links, addresses, next hops, routes and neighbours, kept from
+ * netlink messages. It is handed the messages and the time, and makes no system call.
+ */
+#pragma once
+
+#include <linux/netlink.h>
+
+#include "dataplane/tables.h"
+
+/* Marks the routes and neighbours that we put into the kernel: 'R'. */
+#define RTPROT_ROCESW 82
+
+/* How long a neighbour that the kernel has lost is still used, while it is looked for again. */
+#define NEIGHBOR_GRACE (3 * TICKS_PER_S)
+
+/* In the order in which they are dumped. */
+enum kernel_cache_table {
+    KERNEL_LINKS,
+    KERNEL_ADDRESSES,
+    KERNEL_NEXTHOPS,
+    KERNEL_ROUTES,
+    KERNEL_NEIGHBORS,
+    KERNEL_TABLES,
+};
+
+/* It has no padding, so that it can be compared as bytes. */
+struct kernel_path {
+    struct ip_address gateway;
+    uint8_t extra_weight;
+    bool dead;
+    bool encapsulated;
+    uint32_t index; /* of its link; in a group, the next hop's id */
+};
+
+/* One entry of any table. Its key is `prefix` and `number`. */
+struct kernel_entry {
+    struct ip_prefix prefix; /* zero for a link or a next hop */
+    uint32_t number;         /* a route's metric, a next hop's id, or else the link's index */
+    uint32_t seen_epoch;     /* the table's epoch when the kernel last told of it */
+    uint32_t dumped;
+    bool is_static;
+    bool has_duplicates; /* the kernel has other routes with this key, behind this one */
+    bool group;
+    uint8_t type;       /* RTN_, of a route or a next hop */
+    uint32_t state;     /* a link's IFF_ flags, or a neighbour's NUD_ */
+    uint32_t nexthop;   /* the id of a route's, or 0 */
+    tick_t grace_until; /* not 0 for a neighbour that the kernel has lost */
+    struct mac_address mac;
+    uint16_t path_count;
+    struct kernel_path paths[];
+};
+
+/* A zeroed one is empty. The flags are for its user to clear. */
+struct kernel_cache {
+    void *trees[KERNEL_TABLES];
+    size_t counts[KERNEL_TABLES];
+    uint32_t epochs[KERNEL_TABLES];
+    bool dump_interrupted[KERNEL_TABLES]; /* since its dump began, so that may have skipped entries
+                                           */
+    bool changed;
+    bool neighbors_changed;
+    bool needs_resync; /* the kernel may differ in ways that it does not tell of: dump it again */
+    bool lost_static;  /* something went that we may have put there */
+    bool full;         /* a route was ignored, past MAX_ROUTES of the kernel's */
+    size_t static_route_count;
+};
+
+void kernel_cache_release(struct kernel_cache *cache);
+
+/* Takes a notification, or a message of a dump. Others are ignored. */
+void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *message, bool dumped,
+                         tick_t now);
+
+/* Notifications were lost. */
+void kernel_cache_overrun(struct kernel_cache *cache);
+
+/* The end of a whole dump forgets what it did not have. Until then the old entries serve. */
+void kernel_cache_begin_dump(struct kernel_cache *cache, enum kernel_cache_table table);
+void kernel_cache_end_dump(struct kernel_cache *cache, enum kernel_cache_table table, tick_t now);
+
+/* `prefix` may be null, for zero. A neighbour's has length 0. */
+struct kernel_entry *kernel_cache_find(const struct kernel_cache *cache,
+                                       enum kernel_cache_table table,
+                                       const struct ip_prefix *prefix, uint32_t number);
+bool kernel_cache_has_address(const struct kernel_cache *cache, const struct ip_address *address);
+bool kernel_cache_link_is_up(const struct kernel_cache *cache, uint32_t index);
+
+/* Visits a table in the order of its keys. */
+void kernel_cache_walk(const struct kernel_cache *cache, enum kernel_cache_table table,
+                       void (*visit)(void *context, struct kernel_entry *entry), void *context);
+
+/* The same, and afterwards forgets those for which `should_remove` held. */
+void kernel_cache_purge(struct kernel_cache *cache, enum kernel_cache_table table,
+                        bool (*should_remove)(void *context, struct kernel_entry *entry),
+                        void *context);
+
+/* A fact with room for its paths. */
+union kernel_entry_buffer {
+    struct kernel_entry entry;
+    char bytes[sizeof(struct kernel_entry) + MAX_NEXT_HOPS * sizeof(struct kernel_path)];
+};
+
+/* Reads a message, and returns its table; or KERNEL_TABLES if it is of no use to us. */
+enum kernel_cache_table kernel_entry_parse(const struct nlmsghdr *message,
+                                           union kernel_entry_buffer *buffer, bool *deleted);
+
+/*
+ * What the switch should forward by, or null if memory ran out. `indexes` has, for each interface,
+ * its tap's link, or 0. `tables` says which are up.
+ */
+struct kernel_routes *kernel_cache_export(const struct kernel_cache *cache,
+                                          const uint32_t indexes[INTERFACES],
+                                          const struct tables *tables);

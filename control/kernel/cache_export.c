@@ -1,0 +1,209 @@
+/* From the kernel's entries to the one route for each prefix that the switch forwards by. */
+#include "control/kernel/cache.h"
+
+#include <stdlib.h>
+
+#include <linux/rtnetlink.h>
+
+struct tap_link {
+    uint32_t index;
+    uint16_t interface;
+    bool enabled; /* the user has not set it down */
+};
+
+struct cache_export {
+    const struct kernel_cache *cache;
+    const struct tables *tables;
+    struct kernel_routes *learnt;
+    struct tap_link links[MAX_PORTS + MAX_ROUTED_VLANS];
+    size_t link_count;
+    size_t path_capacity;
+    bool last_is_live; /* the last route, which one of a higher metric may yet replace */
+    bool failed;
+};
+
+/* One of the kernel's routes, in the switch's terms. */
+struct route_candidate {
+    enum route_kind kind;
+    bool foreign; /* it has a path that the switch cannot take */
+    bool live;
+    unsigned path_count;
+    struct path paths[MAX_NEXT_HOPS];
+};
+
+static int compare_links(const void *a, const void *b)
+{
+    uint32_t x = ((const struct tap_link *)a)->index, y = ((const struct tap_link *)b)->index;
+
+    return (x > y) - (x < y);
+}
+
+static const struct tap_link *find_link(const struct cache_export *export, uint32_t index)
+{
+    return bsearch(&(struct tap_link){.index = index}, export->links, export->link_count,
+                   sizeof(export->links[0]), compare_links);
+}
+
+/* Paths with a gateway share the traffic. One without is used alone, and only if there are none. */
+static void add_path(const struct cache_export *export, struct route_candidate *route,
+                     const struct kernel_path *path, uint8_t extra_weight)
+{
+    const struct tap_link *link = find_link(export, path->index);
+
+    route->foreign |= !link || path->encapsulated;
+    if (!link || path->encapsulated || !link->enabled || path->dead)
+        return;
+    if (!path->gateway.version && route->path_count &&
+        (route->kind == ROUTE_GATEWAY || route->live))
+        return;
+    if (route->kind != ROUTE_GATEWAY) {
+        route->path_count = 0;
+        route->live = false;
+    }
+    route->kind = path->gateway.version ? ROUTE_GATEWAY : ROUTE_CONNECTED;
+    route->live |= interface_is_up(export->tables, link->interface);
+    route->paths[route->path_count++] = (struct path){path->gateway, extra_weight, link->interface};
+}
+
+static void add_nexthop(const struct cache_export *export, struct route_candidate *route,
+                        uint32_t id, uint8_t extra_weight)
+{
+    const struct kernel_entry *nexthop =
+        kernel_cache_find(export->cache, KERNEL_NEXTHOPS, NULL, id);
+
+    if (nexthop && nexthop->type == RTN_BLACKHOLE)
+        route->foreign = true;
+    else if (nexthop && !nexthop->group)
+        add_path(export, route, &nexthop->paths[0], extra_weight);
+}
+
+/* False if the route is as good as absent. */
+static bool translate(const struct cache_export *export, const struct kernel_entry *entry,
+                      struct route_candidate *route)
+{
+    const struct kernel_entry *group =
+        entry->nexthop ? kernel_cache_find(export->cache, KERNEL_NEXTHOPS, NULL, entry->nexthop)
+                       : NULL;
+
+    route->kind = entry->type == RTN_LOCAL ? ROUTE_LOCAL
+                  : entry->type == RTN_UNREACHABLE || entry->type == RTN_PROHIBIT
+                      ? ROUTE_UNREACHABLE
+                      : ROUTE_DISCARD;
+    route->foreign = route->live = false;
+    route->path_count = 0;
+    if (entry->type != RTN_UNICAST)
+        return entry->type != RTN_THROW;
+    for (unsigned n = 0; n < entry->path_count; n++)
+        add_path(export, route, &entry->paths[n], entry->paths[n].extra_weight);
+    for (unsigned n = 0; group && group->group && n < group->path_count; n++)
+        add_nexthop(export, route, group->paths[n].index, group->paths[n].extra_weight);
+    if (group && !group->group)
+        add_nexthop(export, route, entry->nexthop, 0);
+    return route->path_count || route->foreign;
+}
+
+/* Routes that follow each other mostly have the same paths, and then share them. */
+static uint32_t store_paths(struct cache_export *export, const struct route_candidate *route)
+{
+    struct kernel_routes *learnt = export->learnt;
+    size_t count = route->path_count, bytes = count * sizeof(route->paths[0]);
+
+    if (learnt->path_count >= count &&
+        !memcmp(&learnt->paths[learnt->path_count - count], route->paths, bytes))
+        return (uint32_t)(learnt->path_count - count);
+    if (learnt->path_count + count > export->path_capacity) {
+        struct path *more = reallocarray(learnt->paths, 2 * export->path_capacity, sizeof(*more));
+
+        if (!more) {
+            export->failed = true;
+            return 0;
+        }
+        learnt->paths = more;
+        export->path_capacity *= 2;
+    }
+    memcpy(&learnt->paths[learnt->path_count], route->paths, bytes);
+    learnt->path_count += count;
+    return (uint32_t)(learnt->path_count - count);
+}
+
+/* The lowest metric wins, unless all its links are down and another's are not. */
+static void export_route(void *argument, struct kernel_entry *entry)
+{
+    struct cache_export *export = argument;
+    struct kernel_routes *learnt = export->learnt;
+    bool same_prefix =
+        learnt->route_count && !memcmp(&learnt->routes[learnt->route_count - 1].prefix,
+                                       &entry->prefix, sizeof(entry->prefix));
+    struct route_candidate route;
+
+    if (entry->is_static || (same_prefix && export->last_is_live) ||
+        !translate(export, entry, &route))
+        return;
+
+    bool live = route.live || !route.path_count;
+    if (same_prefix && !live)
+        return;
+    learnt->route_count += !same_prefix;
+    learnt->routes[learnt->route_count - 1] = (struct kernel_route){
+        entry->prefix, route.kind, (uint8_t)route.path_count, store_paths(export, &route)};
+    export->last_is_live = live;
+}
+
+static void export_address(void *argument, struct kernel_entry *entry)
+{
+    struct kernel_routes *learnt = ((struct cache_export *)argument)->learnt;
+
+    if (!prefix_is_unroutable(&(struct ip_prefix){entry->prefix.address, 128}))
+        learnt->addresses[learnt->address_count++] = entry->prefix.address;
+}
+
+static void export_neighbor(void *argument, struct kernel_entry *entry)
+{
+    struct cache_export *export = argument;
+    const struct tap_link *link = find_link(export, entry->number);
+
+    if (link && !entry->is_static)
+        export->learnt->neighbors[export->learnt->neighbor_count++] =
+            (struct kernel_neighbor){entry->prefix.address, link->interface, entry->mac};
+}
+
+static bool export_all(struct cache_export *export, const uint32_t indexes[INTERFACES])
+{
+    const struct kernel_cache *cache = export->cache;
+    struct kernel_routes *learnt = export->learnt;
+
+    learnt->addresses = calloc(cache->counts[KERNEL_ADDRESSES] + 1, sizeof(*learnt->addresses));
+    learnt->routes = calloc(cache->counts[KERNEL_ROUTES] + 1, sizeof(*learnt->routes));
+    learnt->neighbors = calloc(cache->counts[KERNEL_NEIGHBORS] + 1, sizeof(*learnt->neighbors));
+    learnt->paths = calloc(export->path_capacity, sizeof(*learnt->paths));
+    if (!learnt->addresses || !learnt->routes || !learnt->neighbors || !learnt->paths)
+        return false;
+    for (uint16_t interface = 0; interface < INTERFACES; interface++) {
+        uint32_t index = indexes[interface];
+
+        learnt->taps[interface] = index;
+        if (index && export->link_count < ARRAY_SIZE(export->links))
+            export->links[export->link_count++] =
+                (struct tap_link){index, interface, kernel_cache_link_is_up(cache, index)};
+    }
+    qsort(export->links, export->link_count, sizeof(export->links[0]), compare_links);
+    kernel_cache_walk(cache, KERNEL_ADDRESSES, export_address, export);
+    kernel_cache_walk(cache, KERNEL_ROUTES, export_route, export);
+    kernel_cache_walk(cache, KERNEL_NEIGHBORS, export_neighbor, export);
+    return !export->failed;
+}
+
+struct kernel_routes *kernel_cache_export(const struct kernel_cache *cache,
+                                          const uint32_t indexes[INTERFACES],
+                                          const struct tables *tables)
+{
+    struct cache_export export = {.cache = cache,
+                                  .tables = tables,
+                                  .learnt = calloc(1, sizeof(struct kernel_routes)),
+                                  .path_capacity = MAX_NEXT_HOPS};
+
+    if (export.learnt && export_all(&export, indexes))
+        return export.learnt;
+    kernel_routes_free(export.learnt);
+    return NULL;
+}

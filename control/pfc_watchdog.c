@@ -1,0 +1,106 @@
+#include "control/pfc_watchdog.h"
+
+#include <stdlib.h>
+
+#include "dataplane/state.h"
+
+int pfc_watchdog_init(struct watchdog *watchdog, struct sw *sw, const struct notifier *notifier,
+                      struct error *error)
+{
+    *watchdog =
+        (struct watchdog){.sw = sw, .notifier = notifier ? *notifier : (struct notifier){0}};
+    watchdog->storms = calloc(sw->port_count, sizeof(*watchdog->storms));
+    return watchdog->storms ? 0 : error_no_memory(error);
+}
+
+void pfc_watchdog_release(struct watchdog *watchdog)
+{
+    free(watchdog->storms);
+    watchdog->storms = NULL;
+}
+
+/* When this queue's state will change if nothing else does, or TICK_NEVER. */
+static tick_t next_transition(const struct sw *sw, struct pfc_storm *storm, unsigned port,
+                              unsigned priority, tick_t now)
+{
+    const struct config *config = sw_config(sw);
+    const struct port *state = &sw->ports[port];
+    const struct queue *queue = &state->queues[priority];
+    bool watched = config->watchdog.action != STORM_OFF && sw->tables->ports[port].up &&
+                   config->ports[port].priorities[priority].lossless;
+
+    if (storm->active)
+        return watched ? READ_ONCE(state->last_xoff[priority]) + config->watchdog.restoration : now;
+
+    uint32_t departures = READ_ONCE(queue->departures);
+    bool stuck = watched && !config->ports[port].blocked && READ_ONCE(queue->frames) &&
+                 READ_ONCE(state->obeyed[priority].until) > now;
+    if (!storm->stuck || departures != storm->departures)
+        storm->stuck_at = now;
+    storm->stuck = stuck;
+    storm->departures = departures;
+    return stuck ? storm->stuck_at + config->watchdog.detection : TICK_NEVER;
+}
+
+static void toggle_storm(struct watchdog *watchdog, struct pfc_storm *storm, unsigned port,
+                         unsigned priority)
+{
+    static const char *const consequences[] = {
+        [STORM_OFF] = "",
+        [STORM_ALERT] = "its frames stay queued",
+        [STORM_DROP] = "dropping its frames",
+        [STORM_FORWARD] = "ignoring its pauses",
+    };
+    const struct config *config = sw_config(watchdog->sw);
+    const char *name = config->ports[port].name;
+
+    storm->active = !storm->active;
+    storm->stuck = false;
+    if (storm->active) {
+        storm->detected++;
+        notify(&watchdog->notifier, "port %s priority %u is in a pause storm: %s", name, priority,
+               consequences[config->watchdog.action]);
+    } else {
+        storm->restored++;
+        notify(&watchdog->notifier, "port %s priority %u: the pause storm has ended", name,
+               priority);
+    }
+}
+
+tick_t pfc_watchdog_poll(struct watchdog *watchdog, tick_t now)
+{
+    struct sw *sw = watchdog->sw;
+    unsigned action = sw_config(sw)->watchdog.action;
+    tick_t next = now + sw_config(sw)->watchdog.poll;
+
+    for (unsigned port = 0; port < sw->port_count; port++) {
+        uint8_t active = 0;
+        struct error error;
+
+        for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+            struct pfc_storm *storm = &watchdog->storms[port][priority];
+            tick_t at = next_transition(sw, storm, port, priority, now);
+
+            if (at <= now)
+                toggle_storm(watchdog, storm, port, priority);
+            else
+                next = min_u64(next, at);
+            active |= (uint8_t)(storm->active << priority);
+        }
+        /* If this fails, the next poll tries again. */
+        if (sw_set_storms(sw, port, action == STORM_DROP ? active : 0,
+                          action == STORM_FORWARD ? active : 0, &error))
+            notify(&watchdog->notifier, "the watchdog cannot act: %s", error.text);
+    }
+    return next;
+}
+
+void pfc_watchdog_clear_counters(struct watchdog *watchdog)
+{
+    for (unsigned port = 0; port < watchdog->sw->port_count; port++) {
+        for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+            watchdog->storms[port][priority].detected = 0;
+            watchdog->storms[port][priority].restored = 0;
+        }
+    }
+}

@@ -1,0 +1,32 @@
+/*
+ * The PFC watchdog. A storm is a lossless queue that has had frames, been paused and sent nothing
+ * for the detection time. It ends when no XOFF has come for the restoration time. For the control
+ * thread, which hands in the time.
+ */
+#pragma once
+
+#include "dataplane/switch.h"
+
+struct pfc_storm {
+    bool stuck; /* at each look since `stuck_at` */
+    bool active;
+    uint32_t departures;
+    tick_t stuck_at;
+    uint64_t detected;
+    uint64_t restored;
+};
+
+struct watchdog {
+    struct sw *sw;
+    struct notifier notifier;
+    struct pfc_storm (*storms)[PRIORITIES]; /* by port */
+};
+
+int pfc_watchdog_init(struct watchdog *watchdog, struct sw *sw, const struct notifier *notifier,
+                      struct error *error);
+void pfc_watchdog_release(struct watchdog *watchdog);
+
+/* Returns when to call it next. Calling it sooner does no harm. */
+tick_t pfc_watchdog_poll(struct watchdog *watchdog, tick_t now);
+
+void pfc_watchdog_clear_counters(struct watchdog *watchdog);

@@ -1,0 +1,141 @@
+/* `show` for routes, neighbours, and the kernel that gives some of them. */
+#include "control/show/show.h"
+
+/* About a millisecond of work, in routes and their paths. */
+#define ENTRIES_PER_PART 1000
+
+void put_interface(const struct show_context *show, json_t *row, unsigned interface)
+{
+    const struct config *config = show->config;
+
+    put_text(row, "port", interface < config->port_count ? config->ports[interface].name : NULL);
+    put_optional(row, "vlan", interface_vlan(interface));
+}
+
+static void put_origin(json_t *row, bool learnt)
+{
+    put_text(row, "origin", learnt ? "kernel" : "config");
+}
+
+/* The place is a prefix, since the table may be replaced between two parts. */
+struct route_range next_routes(const struct show_context *show)
+{
+    const struct fib *fib = show->tables->fib;
+    const struct route *last = fib->routes + fib->route_count;
+    struct reply_cursor *cursor = show->cursor;
+    struct route_range range = {fib->routes, NULL};
+
+    _Static_assert(sizeof(struct ip_prefix) <= sizeof(cursor->position), "a prefix must fit");
+    for (size_t count = fib->route_count; count; count /= 2)
+        if (memcmp(&range.first[count / 2].prefix, cursor->position, sizeof(struct ip_prefix)) < 0)
+            range.first += count - count / 2;
+    range.end = range.first;
+    for (unsigned entries = 0; range.end < last && entries < ENTRIES_PER_PART; range.end++)
+        entries += 1U + range.end->path_count;
+    cursor->more = range.end < last;
+    if (cursor->more)
+        memcpy(cursor->position, &range.end->prefix, sizeof(struct ip_prefix));
+    return range;
+}
+
+json_t *show_routes(const struct show_context *show)
+{
+    static const char *const kinds[] = {
+        [ROUTE_LOCAL] = "local",         [ROUTE_GATEWAY] = "static",
+        [ROUTE_DISCARD] = "drop",        [ROUTE_UNREACHABLE] = "unreachable",
+        [ROUTE_CONNECTED] = "connected", [ROUTE_UNROUTABLE] = NULL,
+    };
+    struct route_range range = next_routes(show);
+    json_t *rows = json_array();
+
+    for (const struct route *route = range.first; route < range.end; route++) {
+        bool gateways = route->kind == ROUTE_GATEWAY;
+
+        if (!kinds[route->kind])
+            continue;
+
+        json_t *row = add_row(rows);
+        json_t *next_hops = json_array();
+        for (unsigned n = 0; gateways && n < route->path_count; n++)
+            json_array_append_new(next_hops, json_string(ip_text(&route->paths[n].gateway).text));
+        put_text(row, "prefix", prefix_text(&route->prefix).text);
+        put_text(row, "kind", gateways && route->learnt ? "kernel" : kinds[route->kind]);
+        put(row, "next_hops", next_hops);
+        put_interface(show, row,
+                      route->path_count && !gateways ? route->paths[0].interface : NO_INTERFACE);
+        put_origin(row, route->learnt);
+    }
+    return rows;
+}
+
+static void add_neighbor(const struct show_context *show, json_t *rows,
+                         struct kernel_neighbor neighbor, bool learnt)
+{
+    json_t *row = add_row(rows);
+
+    put_text(row, "address", ip_text(&neighbor.address).text);
+    put_text(row, "mac", mac_text(&neighbor.mac).text);
+    put_interface(show, row, neighbor.interface);
+    put_origin(row, learnt);
+}
+
+json_t *show_neighbors(const struct show_context *show)
+{
+    const struct config *config = show->config;
+    const struct fib *fib = show->tables->fib;
+    json_t *rows = json_array();
+
+    for (const struct neighbor_config *given = config->neighbors;
+         given < config->neighbors + config->neighbor_count; given++) {
+        uint16_t interface = interface_toward(config, &given->address);
+
+        add_neighbor(show, rows, (struct kernel_neighbor){given->address, interface, given->mac},
+                     false);
+    }
+    for (const struct hop *hop = fib->hops; hop < fib->hops + fib->hop_count; hop++) {
+        struct kernel_neighbor neighbor = {hop->address, interface_of(hop->port, hop->vlan), {{0}}};
+
+        memcpy(&neighbor.mac, hop->macs + ETH_DESTINATION, sizeof(neighbor.mac));
+        if (hop->learnt)
+            add_neighbor(show, rows, neighbor, true);
+    }
+    return rows;
+}
+
+static void describe_tap(const struct show_context *show, const struct tap *tap, json_t *row)
+{
+    put_text(row, "name", tap->name);
+    put_interface(show, row, tap->interface);
+    put_flag(row, "carrier", tap->carrier);
+    put_count(row, "mtu", tap->mtu);
+    put_count(row, "to_kernel_packets", tap->to_kernel);
+    put_count(row, "from_kernel_packets", tap->from_kernel);
+    put_count(row, "withheld_packets", tap->withheld);
+    put_count(row, "lost_packets", tap->lost);
+}
+
+json_t *show_kernel(const struct show_context *show)
+{
+    const struct slow_path *slow = &show->daemon->slow;
+    const struct netlink *netlink = &slow->netlink;
+    json_t *row = json_object(), *taps = json_array();
+    uint64_t held = 0;
+
+    for (unsigned interface = 0; interface < INTERFACES; interface++)
+        if (slow->taps.of[interface])
+            describe_tap(show, slow->taps.of[interface], add_row(taps));
+    for (unsigned worker = 0; worker < show->sw->worker_count; worker++)
+        held += READ_ONCE(show->sw->workers[worker].neigh_queues->frames);
+    put_flag(row, "running", slow->running);
+    put_text(row, "netns", slow->running ? show->config->netns : NULL);
+    put_flag(row, "in_step",
+             slow->running && netlink_in_sync(netlink) && !netlink->cache.changed &&
+                 slow->static_routes.done);
+    put_count(row, "routes",
+              netlink->cache.counts[KERNEL_ROUTES] - netlink->cache.static_route_count);
+    put_count(row, "overruns", netlink->overruns);
+    put_count(row, "resyncs", netlink->resyncs);
+    put_count(row, "held_packets", held);
+    put(row, "taps", taps);
+    return row;
+}

@@ -1,0 +1,112 @@
+/* `show` for the switch as a whole. */
+#include "control/show/show.h"
+
+json_t *show_switch(const struct show_context *show)
+{
+    struct frame_stats frames = ports_frame_totals(show->daemon);
+    const struct rte_mempool *pool = show->daemon->pollers.pool;
+    json_t *row = json_object();
+
+    put_text(row, "name", show->config->name);
+    put_text(row, "version", ROCESW_VERSION);
+    put_time(row, "uptime_ns", show->now - show->daemon->started_at);
+    put_count(row, "ports", show->sw->port_count);
+    put_count(row, "workers", show->sw->worker_count);
+    put_count(row, "frame_memory_bytes", show->daemon->frame_memory_bytes);
+    put_count(row, "frame_buffers", pool->size);
+    put_count(row, "free_frame_buffers", rte_mempool_avail_count(pool));
+    put_count(row, "carried_packets", frames.carried);
+    put_count(row, "received_packets", frames.received);
+    put_count(row, "generated_packets", frames.generated);
+    put_count(row, "sent_packets", frames.sent);
+    put_count(row, "queued_packets", frames.queued);
+    put_count(row, "consumed_packets", frames.consumed);
+    put_count(row, "dropped_packets", frames.dropped);
+    return row;
+}
+
+static void describe_worker(const struct show_context *show, unsigned index, json_t *row)
+{
+    const struct poller *poller = &show->daemon->pollers.each[index];
+    const struct worker *worker = sw_worker(show->sw, index);
+    struct worker_counters counters = {0};
+    int cpu = show->config->worker_cpus[index];
+    json_t *ports = json_array();
+    uint64_t received = 0;
+
+    counters_add(&counters, &worker->counters, sizeof(counters));
+    for (unsigned port = 0; port < show->sw->port_count; port++) {
+        if (show->sw->owners[port] == index)
+            json_array_append_new(ports, ipc_text(show->config->ports[port].name));
+        if (worker->rxqs[port])
+            received += READ_ONCE(worker->rxqs[port]->counters.frames);
+    }
+    put_count(row, "worker", index);
+    put(row, "cpu", cpu < 0 ? json_null() : json_integer(cpu));
+    put(row, "ports", ports);
+    put_count(row, "rx_packets", received);
+    put_count(row, "handed_over_packets", counters.handed_over);
+    put_time(row, "busy_ns", READ_ONCE(poller->busy));
+    put_time(row, "longest_gap_ns", READ_ONCE(poller->longest_gap));
+    put_count(row, "stalls", READ_ONCE(poller->stalls));
+    put_count(row, "qps", READ_ONCE(worker->qps.live));
+    put_count(row, "qps_created", counters.qps_created);
+    put_count(row, "qps_aged", counters.qps_aged);
+    put_count(row, "untracked_packets", counters.untracked_frames);
+    put_count(row, "moves", counters.moves);
+    put_count(row, "moves_given_up", counters.moves_given_up);
+    put_count(row, "forced_moves", counters.forced_moves);
+    put_count(row, "signal_packets", counters.oam_sent);
+    put_count(row, "signal_bytes", counters.oam_bytes);
+}
+
+json_t *show_workers(const struct show_context *show)
+{
+    json_t *rows = json_array();
+
+    for (unsigned index = 0; index < show->sw->worker_count; index++)
+        describe_worker(show, index, add_row(rows));
+    return rows;
+}
+
+static void add_value(void *sections, const char *section, const char *key, const char *value,
+                      bool is_default)
+{
+    (void)is_default;
+    if (!json_object_get(sections, section))
+        put(sections, section, json_object());
+    put_text(json_object_get(sections, section), key, value);
+}
+
+json_t *show_config(const struct show_context *show)
+{
+    json_t *sections = json_object();
+
+    config_visit(show->config, add_value, sections);
+    return sections;
+}
+
+static void add_setting(void *rows, const char *section, const struct setting *setting)
+{
+    json_t *row = add_row(rows);
+    json_t *choices = json_array();
+
+    for (const char *const *choice = setting->choices; choice && *choice; choice++)
+        json_array_append_new(choices, json_string(*choice));
+    if (setting->type == SETTING_BOOL) {
+        json_array_append_new(choices, json_string("yes"));
+        json_array_append_new(choices, json_string("no"));
+    }
+    put_text(row, "section", section);
+    put_text(row, "key", setting->key);
+    put_text(row, "help", setting->help);
+    put(row, "choices", choices);
+}
+
+json_t *show_settings(const struct show_context *show)
+{
+    json_t *rows = json_array();
+
+    config_visit_live_keys(show->config, add_setting, rows);
+    return rows;
+}

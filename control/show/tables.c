@@ -1,0 +1,130 @@
+/* `show` for what the switch forwards by: MACs and QPs. */
+#include <stdlib.h>
+
+#include "control/events/qp_moves.h"
+#include "control/show/qp_rates.h"
+#include "control/show/qp_snapshot.h"
+
+#define QPS_PER_PART 500       /* a millisecond or two of work */
+#define ENTRIES_PER_PART 32768 /* of which most may be free */
+
+_Static_assert(sizeof(struct qp_cursor) <= sizeof(((struct reply_cursor *)0)->position),
+               "it must fit");
+
+static const char *port_name(const struct show_context *show, unsigned port)
+{
+    return port < show->config->port_count ? show->config->ports[port].name : NULL;
+}
+
+static int compare_macs(const void *a, const void *b)
+{
+    const struct fdb_entry *x = a, *y = b;
+
+    return x->vlan != y->vlan ? (int)x->vlan - (int)y->vlan
+                              : memcmp(&x->mac, &y->mac, sizeof(x->mac));
+}
+
+json_t *show_macs(const struct show_context *show)
+{
+    struct fdb_entry *entries = calloc(FDB_SLOTS, sizeof(*entries));
+    size_t count = 0;
+
+    if (!entries)
+        return NULL;
+    for (size_t slot = 0; slot < FDB_SLOTS; slot++)
+        count += fdb_read(&show->sw->fdb, slot, &entries[count]);
+    qsort(entries, count, sizeof(*entries), compare_macs);
+
+    json_t *rows = json_array();
+    for (const struct fdb_entry *entry = entries; entry < entries + count; entry++) {
+        json_t *row = add_row(rows);
+
+        put_count(row, "vlan", entry->vlan);
+        put_text(row, "mac", mac_text(&entry->mac).text);
+        put_text(row, "port", port_name(show, entry->port));
+        put_time(row, "idle_ns",
+                 entry->idle_steps * (show->config->bridge.ageing / FDB_AGEING_STEPS));
+    }
+    free(entries);
+    return rows;
+}
+
+static int compare_qps(const void *a, const void *b)
+{
+    const struct qp_view *x = a, *y = b;
+    int order = ip_compare(&x->source, &y->source);
+
+    if (!order)
+        order = ip_compare(&x->destination, &y->destination);
+    if (!order)
+        order = (int)x->number - (int)y->number;
+    return order ? order
+                 : (int)(x->vlan * PRIORITIES + x->priority) -
+                       (int)(y->vlan * PRIORITIES + y->priority);
+}
+
+json_t *add_qp_row(const struct show_context *show, json_t *rows, const struct qp_view *qp)
+{
+    json_t *row = add_row(rows);
+
+    put_text(row, "source", ip_text(&qp->source).text);
+    put_text(row, "destination", ip_text(&qp->destination).text);
+    put_count(row, "qp", qp->number);
+    put_optional(row, "vlan", qp->vlan);
+    put_count(row, "priority", qp->priority);
+    put_text(row, "ingress", port_name(show, qp->ingress));
+    put_text(row, "port", port_name(show, qp->egress));
+    return row;
+}
+
+/* Entries never move, so a QP that is there throughout is in exactly one part. */
+static size_t next_qps(const struct show_context *show, struct qp_snapshot *found)
+{
+    struct qp_cursor at;
+    size_t count = 0;
+
+    memcpy(&at, show->cursor->position, sizeof(at));
+    for (unsigned step = 0;
+         step < ENTRIES_PER_PART && count < QPS_PER_PART && qp_cursor_find(show->sw, &at);
+         step++, at.entry++) {
+        if (!qp_table_read(&show->sw->workers[at.worker].qps, at.entry, show->tables->clears,
+                           &found[count].qp))
+            continue;
+        found[count].worker = at.worker;
+        qp_snapshot_find_route(show->tables->fib, &found[count++]);
+    }
+    show->cursor->more = qp_cursor_find(show->sw, &at);
+    memcpy(show->cursor->position, &at, sizeof(at));
+    return count;
+}
+
+json_t *show_qps(const struct show_context *show)
+{
+    struct qp_snapshot *found = calloc(QPS_PER_PART, sizeof(*found));
+
+    if (!found)
+        return NULL;
+
+    size_t count = next_qps(show, found);
+    qsort(found, count, sizeof(*found), compare_qps);
+
+    json_t *rows = json_array();
+    for (const struct qp_snapshot *each = found; each < found + count; each++) {
+        const struct qp_view *qp = &each->qp;
+        json_t *row = add_qp_row(show, rows, qp);
+
+        put_text(row, "next_hop", each->hop ? ip_text(&each->hop->address).text : NULL);
+        put_text(row, "reason", path_reason_names[qp->reason]);
+        put_count(row, "moves", qp->moves);
+        put_flag(row, "moving", qp->moving);
+        put_count(row, "packets", qp->frames);
+        put_count(row, "bytes", qp->bytes);
+        put_count(row, "marked_packets", qp->marks);
+        put_count(row, "cnps", qp->cnps);
+        put_count(row, "naks", qp->naks);
+        put_time(row, "idle_ns", sub_floor(show->now, qp->last_seen));
+        put_count(row, "worker", each->worker);
+    }
+    free(found);
+    return rows;
+}

@@ -1,0 +1,71 @@
+/* One sample for `top`: counters as `show` has them, read at one time, and the fastest QPs. */
+#include "control/show/qp_rates.h"
+#include "control/show/show.h"
+
+bool show_update_rates(const struct show_context *show)
+{
+    struct qp_cursor at;
+
+    memcpy(&at, show->cursor->position, sizeof(at));
+    show->cursor->more = !qp_rates_update(show->daemon->qp_rates, &at, show->now);
+    memcpy(show->cursor->position, &at, sizeof(at));
+    return !show->cursor->more;
+}
+
+json_t *ranking_rows(const struct show_context *show, const struct qp_ranking *ranking)
+{
+    json_t *rows = json_array();
+
+    for (unsigned n = 0; n < ranking->count; n++) {
+        const struct qp_rate *rate = ranking->best[n];
+        struct qp_view qp;
+
+        if (!qp_rates_read(show->daemon->qp_rates, rate, &qp))
+            continue;
+
+        json_t *row = add_qp_row(show, rows, &qp);
+        put_count(row, "rate_bps", (uint64_t)rate->bps);
+        put_count(row, "marks_per_s", (uint64_t)(rate->marks_per_s + 0.5));
+        put_count(row, "sent_bytes", qp.bytes);
+    }
+    return rows;
+}
+
+struct top_qps {
+    const struct show_context *show;
+    struct qp_ranking ranking;
+};
+
+static void rank_qp(void *context, const struct qp_rate *qp)
+{
+    struct top_qps *fastest = context;
+    const struct show_context *show = fastest->show;
+    bool all = show->end_port - show->first_port == show->sw->port_count;
+
+    if (qp->bps > 0 && (all || qp->ingress == show->first_port || qp->egress == show->first_port))
+        qp_ranking_offer(&fastest->ranking, QP_RANKING_MAX, qp);
+}
+
+json_t *show_top(const struct show_context *show)
+{
+    if (!show_update_rates(show))
+        return json_object();
+
+    const struct buffer_profile *plan = show->tables->profile;
+    struct top_qps fastest = {.show = show};
+    json_t *top = json_object();
+
+    put_text(top, "name", show->config->name);
+    put_time(top, "uptime_ns", show->now - show->daemon->started_at);
+    put_time(top, "counted_ns", sub_floor(show->now, READ_ONCE(show->sw->workers->cleared_at)));
+    put_count(top, "pool_bytes", (uint64_t)plan->shared[CELLS] * plan->cell_bytes);
+    put_count(top, "pool_used_bytes",
+              (uint64_t)pool_stats_read(show->sw).shared[CELLS] * plan->cell_bytes);
+    put(top, "ports", show_ports(show));
+    put(top, "priorities", busy_priority_rows(show));
+    put(top, "drops", show_drops(show));
+    qp_rates_visit(show->daemon->qp_rates, rank_qp, &fastest);
+    put_count(top, "active_qps", fastest.ranking.offered);
+    put(top, "qps", ranking_rows(show, &fastest.ranking));
+    return top;
+}

@@ -1,7 +1,0 @@
-/* The service manager that started the switch, if one did. */
-#pragma once
-
-#include "lib/error.h"
-
-/* Sends `state`, such as "READY=1", to $NOTIFY_SOCKET as sd_notify(3) does. A failure is logged. */
-void supervisor_tell(const char *state, const struct notifier *log);

@@ -1,0 +1,260 @@
+#include "control/tune/sampler.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "dataplane/qos/pfc.h"
+#include "dataplane/stats/stats.h"
+#include "lib/text.h"
+#include "lib/units.h"
+
+/* A QP at a NIC's least rate sends a frame in about half this much of its port's time. */
+#define ACTIVE_QP_BYTES (2 << 20)
+#define DATA_FRAME_BYTES 128   /* ACKs and CNPs are shorter */
+#define MAX_QPS_PER_SCAN 16384 /* of a larger table, every nth is read */
+
+struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsigned priority)
+{
+    const struct config *config = sw_config(sw);
+    const struct port_config *given = &config->ports[port];
+    const struct priority_config *marks = &given->priorities[priority];
+    const struct buffer_profile *plan = sw->tables->profile;
+    const struct port_profile *planned = &plan->ports[port];
+
+    return (struct tune_group){
+        .priority = priority,
+        .ports = 1,
+        .speed_bps = planned->speed_bps ? planned->speed_bps : planned->wire_bps,
+        .delay = given->delay,
+        .longest_frame_bytes = mtu_frame_bytes((uint32_t)given->mtu),
+        .pool_bytes = (uint64_t)plan->shared[CELLS] * plan->cell_bytes,
+        .ingress_ports = sw->port_count - 1,
+        .needed_headroom_bytes = (uint64_t)planned->needed_headroom_cells * plan->cell_bytes,
+        .fixed_size = config->buffer.size_bytes != SETTING_AUTO && !plan->shared_headroom_cells,
+        .fragile = plan->shared_headroom_cells || given->pfc_send == PFC_SEND_OFF ||
+                   strcmp(config->policies[POLICY_BUFFER].schema->name, "dynamic"),
+        .start = {marks->ecn.min_bytes, marks->ecn.max_bytes, marks->ecn.probability, marks->alpha,
+                  marks->xon_offset_bytes, marks->headroom_bytes},
+    };
+}
+
+static void find_fabric_ports(const struct fib *fib, bool is_fabric[MAX_PORTS])
+{
+    for (size_t i = 0; i < fib->member_count; i++)
+        if (fib->members[i].hop && !fib->members[i].hop->vlan)
+            is_fabric[fib->members[i].hop->port] = true;
+}
+
+static uint64_t drops_of(const struct tune_sampler *sampler, const struct sampled_queue *sampled)
+{
+    const struct sampler_source *source = &sampler->source;
+    const struct sw *sw = source->sw;
+    uint64_t drops = 0;
+
+    for (unsigned worker = 0; worker < sw->worker_count; worker++) {
+        const struct rxq *lane = sw->workers[worker].rxqs[sampled->port];
+
+        drops += lane ? READ_ONCE(lane->counters.groups[sampled->priority].dropped) : 0;
+    }
+    /* A device does not know the priority of what it lost; its port's first takes the blame. */
+    if (source->device_drops && (sampled == sampler->sampled || sampled[-1].port != sampled->port))
+        drops += source->device_drops(source->context, sampled->port);
+    return drops;
+}
+
+static const struct pfc_storm *storm_of(const struct tune_sampler *sampler,
+                                        const struct sampled_queue *sampled)
+{
+    return &sampler->source.watchdog->storms[sampled->port][sampled->priority];
+}
+
+static struct tune_record read_totals(const struct tune_sampler *sampler,
+                                      const struct sampled_queue *sampled, tick_t now)
+{
+    const struct sw *sw = sampler->source.sw;
+    const struct port *port = &sw->ports[sampled->port];
+    const struct queue_counters *counters = &port->counters.queues[sampled->priority];
+    const struct queue *queue = &port->queues[sampled->priority];
+    struct tune_record totals = {
+        .bytes = READ_ONCE(counters->bytes),
+        .marks = READ_ONCE(counters->marked),
+        .pauses = READ_ONCE(counters->xoff_sent),
+        .drops = drops_of(sampler, sampled),
+        .storms = storm_of(sampler, sampled)->detected,
+        .paused = pause_elapsed(&port->imposed[sampled->priority], now),
+        .area = queue_stats_area(sw, sampled->port, sampled->priority, now),
+    };
+
+    for (unsigned i = 0; i < QUEUE_BUCKETS; i++)
+        totals.histogram[i] = READ_ONCE(port->histograms[sampled->priority][i]);
+
+    uint64_t queued_bytes = READ_ONCE(queue->bytes);
+    if (queued_bytes)
+        totals.histogram[queue_bucket(queued_bytes)] +=
+            sub_floor(now, READ_ONCE(queue->changed_at));
+    return totals;
+}
+
+static int add_queue(struct tune_sampler *sampler, unsigned port, unsigned priority, bool is_fabric,
+                     struct error *error)
+{
+    const struct sampler_source *source = &sampler->source;
+    struct tune_group group = sampler_describe_port(source->sw, port, priority);
+
+    if (source->name_role)
+        source->name_role(source->context, port, &group.name);
+    else
+        APPEND(&group.name, "%s", is_fabric ? "fabric" : "host");
+    APPEND(&group.name, "/%s/%u", speed_text(group.speed_bps).text, priority);
+
+    int index = sample_add_group(sampler->groups, &group, error);
+    if (index < 0)
+        return index;
+    sampler->indexes[port][priority] = (int)sampler->count;
+    sampler->sampled[sampler->count++] =
+        (struct sampled_queue){.port = port, .priority = priority, .group = (unsigned)index};
+    return 0;
+}
+
+static void open_window(struct tune_sampler *sampler, struct sampled_queue *sampled, tick_t now)
+{
+    sampled->before = read_totals(sampler, sampled, now);
+    sampled->last_area = sampled->before.area;
+}
+
+int sampler_init(struct tune_sampler *sampler, const struct sampler_source *source, tick_t now,
+                 struct error *error)
+{
+    const struct tables *tables = source->sw->tables;
+    bool is_fabric[MAX_PORTS] = {0};
+    unsigned port_count = source->sw->port_count, count = 1;
+    int result = 0;
+
+    for (unsigned port = 0; port < port_count; port++)
+        count += (unsigned)__builtin_popcount(tables->profile->ports[port].lossless);
+    *sampler = (struct tune_sampler){
+        .source = *source,
+        .groups = calloc(1, sizeof(*sampler->groups)),
+        .sampled = calloc(count, sizeof(*sampler->sampled)),
+        .indexes = calloc(port_count + 1, sizeof(*sampler->indexes)),
+        .window_at = now,
+        .clears = tables->clears,
+    };
+    if (!sampler->groups || !sampler->sampled || !sampler->indexes)
+        return error_no_memory(error);
+    find_fabric_ports(tables->fib, is_fabric);
+    memset(sampler->indexes, -1, port_count * sizeof(*sampler->indexes));
+    for (unsigned port = 0; port < port_count; port++)
+        FOR_EACH_BIT (priority, tables->profile->ports[port].lossless)
+            if (!result)
+                result = add_queue(sampler, port, priority, is_fabric[port], error);
+    for (unsigned i = 0; i < sampler->count; i++)
+        open_window(sampler, &sampler->sampled[i], now);
+    return result;
+}
+
+void sampler_release(struct tune_sampler *sampler)
+{
+    free(sampler->groups);
+    free(sampler->sampled);
+    free(sampler->indexes);
+    *sampler = (struct tune_sampler){0};
+}
+
+static void count_qps(struct tune_sampler *sampler, const struct qp_table *qps, tick_t now,
+                      tick_t recently)
+{
+    const struct sw *sw = sampler->source.sw;
+    uint32_t touched = READ_ONCE(qps->touched), stride = touched / MAX_QPS_PER_SCAN + 1;
+    struct qp_view qp;
+
+    for (uint32_t n = 0; n < touched; n += stride) {
+        if (!qp_table_read(qps, n, sw->tables->clears, &qp) || qp.egress >= sw->port_count ||
+            sampler->indexes[qp.egress][qp.priority] < 0 ||
+            qp.bytes <= DATA_FRAME_BYTES * qp.frames)
+            continue;
+
+        struct sampled_queue *sampled = &sampler->sampled[sampler->indexes[qp.egress][qp.priority]];
+        pace_t pace = pace_of(sampler->groups->groups[sampled->group].speed_bps);
+        if (sub_floor(now, qp.last_seen) > max_u64(recently, pace_ticks(pace, ACTIVE_QP_BYTES)))
+            continue;
+        sampled->qps += stride;
+        sampled->seen.frame_bytes =
+            max_u64(sampled->seen.frame_bytes, qp.bytes / max_u64(qp.frames, 1));
+    }
+}
+
+void sampler_count_qps(struct tune_sampler *sampler, tick_t now, tick_t recently)
+{
+    const struct sw *sw = sampler->source.sw;
+    struct sampled_queue *const end = sampler->sampled + sampler->count;
+
+    for (struct sampled_queue *sampled = sampler->sampled; sampled < end; sampled++)
+        sampled->qps = 0;
+    for (unsigned worker = 0; worker < sw->worker_count; worker++)
+        count_qps(sampler, &sw->workers[worker].qps, now, recently);
+    for (struct sampled_queue *sampled = sampler->sampled; sampled < end; sampled++) {
+        double area = queue_stats_area(sw, sampled->port, sampled->priority, now);
+        double weight = sampled->qps ? fmax(area - sampled->last_area, 0) : 0;
+
+        sampled->seen.qps_area += weight * sampled->qps;
+        sampled->seen.counted_area += weight;
+        sampled->last_area = area;
+    }
+}
+
+/* A reading that races with its worker may run ahead of the next, so none may go back. */
+static struct tune_record close_window(struct tune_sampler *sampler, struct sampled_queue *sampled,
+                                       tick_t now)
+{
+    const struct sw *sw = sampler->source.sw;
+    struct tune_record before = sampled->before, record = sampled->seen;
+    const struct tune_record *after = &sampled->before;
+
+    open_window(sampler, sampled, now);
+    sampled->seen = (struct tune_record){0};
+    record.bytes = sub_floor(after->bytes, before.bytes);
+    record.marks = sub_floor(after->marks, before.marks);
+    record.pauses = sub_floor(after->pauses, before.pauses);
+    record.drops = sub_floor(after->drops, before.drops);
+    record.storms =
+        max_u64(sub_floor(after->storms, before.storms), storm_of(sampler, sampled)->active);
+    record.paused = sub_floor(after->paused, before.paused);
+    record.area = record.longest_area = fmax(after->area - before.area, 0);
+    for (unsigned i = 0; i < QUEUE_BUCKETS; i++) {
+        record.histogram[i] = sub_floor(after->histogram[i], before.histogram[i]);
+        record.on += record.histogram[i];
+    }
+    record.headroom_peak_bytes =
+        (uint64_t)sw->tables->profile->cell_bytes *
+        pg_stats_read(sw, sampled->port, sampled->priority).headroom_peak_cells;
+    return record;
+}
+
+void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_sample *sample)
+{
+    uint32_t clears = sampler->source.sw->tables->clears;
+
+    sampler_count_qps(sampler, now, 0);
+    *sample = *sampler->groups;
+    sample->length = now - sampler->window_at;
+    sample->disturbed = clears != sampler->clears;
+    for (unsigned i = 0; i < sampler->count; i++) {
+        struct tune_record record = close_window(sampler, &sampler->sampled[i], now);
+
+        record_merge_ports(&sample->records[sampler->sampled[i].group], &record);
+    }
+    sampler->window_at = now;
+    sampler->clears = clears;
+}
+
+uint64_t sampler_loss_count(const struct tune_sampler *sampler)
+{
+    uint64_t loss_count = 0;
+
+    for (unsigned i = 0; i < sampler->count; i++)
+        loss_count += drops_of(sampler, &sampler->sampled[i]) +
+                      storm_of(sampler, &sampler->sampled[i])->detected;
+    return loss_count;
+}

@@ -1,0 +1,53 @@
+/*
+ * Turns the workers' counters into one record for each group of ports and window of time. It only
+ * reads, and belongs to the control thread, which hands in the time.
+ */
+#pragma once
+
+#include "control/pfc_watchdog.h"
+#include "lib/tune/sample.h"
+
+struct sampler_source {
+    struct sw *sw;
+    const struct watchdog *watchdog;
+    /* Both may be null. By default a port is `fabric` if a route leads through it, else `host`. */
+    void (*name_role)(void *context, unsigned port, struct group_name *role);
+    uint64_t (*device_drops)(void *context, unsigned port);
+    void *context;
+};
+
+/* One lossless priority of one port. */
+struct sampled_queue {
+    unsigned port, priority, group;
+    struct tune_record before; /* its running totals as the window began */
+    struct tune_record seen;   /* what the looks of this window found */
+    double last_area;
+    unsigned qps; /* at the latest look */
+};
+
+struct tune_sampler {
+    struct sampler_source source;
+    struct tune_sample *groups; /* with no records */
+    struct sampled_queue *sampled;
+    unsigned count;
+    int (*indexes)[PRIORITIES]; /* by port: the index in `sampled`, or -1 */
+    tick_t window_at;
+    uint32_t clears;
+};
+
+/* Groups the ports as they are configured now. Release it whether or not this fails. */
+int sampler_init(struct tune_sampler *sampler, const struct sampler_source *source, tick_t now,
+                 struct error *error);
+void sampler_release(struct tune_sampler *sampler);
+
+/* Counts the QPs that sent data lately, or within `recently` if that is longer. */
+void sampler_count_qps(struct tune_sampler *sampler, tick_t now, tick_t recently);
+
+/* Looks, and ends the window. */
+void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_sample *sample);
+
+/* Lossless drops and storms, added up. It falls when counters are cleared. */
+uint64_t sampler_loss_count(const struct tune_sampler *sampler);
+
+/* A group of this one port. */
+struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsigned priority);

@@ -1,0 +1,137 @@
+/* A NIC: any DPDK device that is not one of the virtual ones that we know. */
+#include "dataplane/io/nic/nic.h"
+
+#include <errno.h>
+
+#include "dataplane/io/eal/eal.h"
+
+static const enum rte_eth_event_type events[] = {RTE_ETH_EVENT_INTR_LSC, RTE_ETH_EVENT_INTR_RMV,
+                                                 RTE_ETH_EVENT_INTR_RESET};
+
+/* With DCB a frame arrives on its class's queue, and the classes are dealt to the port's queues. */
+static uint16_t receive_classes(struct device *device, uint16_t queue, struct rte_mbuf **frames,
+                                uint16_t count)
+{
+    struct nic *nic = (struct nic *)device;
+    uint16_t received = 0;
+
+    /* Vector drivers need room for several frames, so the first to give any ends the call. */
+    for (unsigned i = queue; i < PRIORITIES && !received; i += device->rx_queues) {
+        uint32_t tc = ring_cursor_next(&nic->cursors[queue], queue, device->rx_queues, PRIORITIES);
+
+        received = rte_eth_rx_burst(nic->ethdev.port, nic->rx_queue_of[tc], frames, count);
+    }
+    return received;
+}
+
+static uint16_t transmit_by_priority(struct device *device, unsigned priority,
+                                     struct rte_mbuf **frames, uint16_t count)
+{
+    const struct nic *nic = (struct nic *)device;
+
+    return rte_eth_tx_burst(nic->ethdev.port, nic->tx_queue_of[priority], frames, count);
+}
+
+/* Runs on DPDK's interrupt thread, which may not call into the driver. */
+static int on_event(uint16_t port, enum rte_eth_event_type event, void *nic, void *unused)
+{
+    (void)port, (void)unused;
+    atomic_fetch_or(&((struct nic *)nic)->events, 1U << event);
+    return 0;
+}
+
+static int nic_start(struct device *device, struct rte_mempool *pool, struct error *error)
+{
+    struct nic *nic = (struct nic *)device;
+    int status = ethdev_configure(&nic->ethdev, pool, error);
+
+    if (status < 0 && nic->flow_ctrl.nic_obeys)
+        error_prefix(error, "with the queues that pfc_obey = nic needs");
+    if (status < 0 || (status = nic_map_queues(nic, pool, error)) < 0)
+        return status;
+    nic->has_callbacks = true;
+    for (size_t i = 0; i < ARRAY_SIZE(events); i++)
+        rte_eth_dev_callback_register(nic->ethdev.port, events[i], on_event, nic);
+    status = ethdev_run(&nic->ethdev, error);
+    if (status < 0)
+        return status;
+    nic_read_counters(nic, &nic->at_start); /* no reset reaches the kernel's */
+    return nic_set_flow_control(nic, error);
+}
+
+static bool nic_poll_link(struct device *device)
+{
+    struct nic *nic = (struct nic *)device;
+    unsigned came = atomic_exchange(&nic->events, 0);
+
+    if (came & ~(1U << RTE_ETH_EVENT_INTR_LSC) && !nic->gone) {
+        nic->gone = true;
+        device_notify(device, "%s was removed or reset; it stays down until the switch restarts",
+                      device->identity);
+    }
+    if (came)
+        nic->ethdev.next_link_poll = 0;
+    return !nic->gone && ethdev_ops.poll_link(device);
+}
+
+static void nic_stats(struct device *device, struct device_stats *stats)
+{
+    const struct nic *nic = (struct nic *)device;
+    struct device_stats now;
+
+    ethdev_ops.stats(device, stats);
+    nic_read_counters(nic, &now);
+    device_stats_add_since(stats, &now, &nic->at_start);
+}
+
+static void nic_close(struct device *device)
+{
+    struct nic *nic = (struct nic *)device;
+
+    nic_restore_flow_control(nic);
+    for (size_t i = 0; nic->has_callbacks && i < ARRAY_SIZE(events); i++)
+        while (rte_eth_dev_callback_unregister(nic->ethdev.port, events[i], on_event, nic) ==
+               -EAGAIN)
+            eal_sleep(TICKS_PER_MS); /* it is running */
+    ethdev_ops.close(device);
+}
+
+static int nic_open(struct device *device, struct devargs *devargs, struct error *error)
+{
+    struct nic *nic = (struct nic *)device;
+    struct ethdev *ethdev = &nic->ethdev;
+    struct rte_eth_dev_info info;
+
+    device->ops = ethdev_ops;
+    device->ops.start = nic_start;
+    device->ops.poll_link = nic_poll_link;
+    device->ops.stats = nic_stats;
+    device->ops.close = nic_close;
+    nic->flow_ctrl = device->spec->flow_ctrl;
+    ethdev->hardware = true;
+
+    int status = ethdev_attach(ethdev, devargs, error);
+    if (status < 0)
+        return status;
+    status = rte_eth_dev_info_get(ethdev->port, &info);
+    if (status < 0)
+        return error_set(error, -status, "%s does not describe itself", devargs->name);
+    if (info.if_index)
+        if_indextoname(info.if_index, nic->kernel_name);
+    status = nic_check_profile(nic, devargs, &info, error);
+    if (status < 0)
+        return status;
+
+    device->info.nic = true;
+    device->info.node = rte_eth_dev_socket_id(ethdev->port);
+    ethdev->conf.intr_conf.lsc = (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
+    ethdev->conf.intr_conf.rmv = (*info.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0;
+    nic_choose_queues(nic, &info);
+    if (nic->uses_dcb)
+        device->ops.receive = receive_classes;
+    if (nic->flow_ctrl.nic_obeys)
+        device->ops.transmit_by_priority = transmit_by_priority;
+    return 0;
+}
+
+const struct device_driver nic_driver = {sizeof(struct nic), nic_open};

@@ -1,0 +1,39 @@
+/*
+ * The bridge's table of MAC addresses. Every worker learns into it and control ages it. An entry
+ * is one word, written by compare-and-swap, and only when an address is new, has moved, or is
+ * first seen in an ageing step: most frames only read.
+ */
+#pragma once
+
+#include "lib/net/address.h"
+
+#define FDB_BUCKETS 8192
+#define FDB_BUCKET_SLOTS 8
+#define FDB_SLOTS ((size_t)FDB_BUCKETS * FDB_BUCKET_SLOTS)
+#define FDB_AGEING_STEPS 8 /* in one ageing time */
+
+struct fdb {
+    uint64_t *slots;
+    uint64_t step;
+};
+
+struct fdb_entry {
+    struct mac_address mac;
+    unsigned vlan;
+    unsigned port;
+    unsigned idle_steps;
+};
+
+bool fdb_init(struct fdb *fdb, bool resident);
+void fdb_release(struct fdb *fdb);
+
+/* The port, or -1. */
+int fdb_find(const struct fdb *fdb, const uint8_t *mac, unsigned vlan);
+
+/* False if there was no room, and frames to this address will be flooded. */
+bool fdb_learn(struct fdb *fdb, const uint8_t *mac, unsigned vlan, unsigned port);
+
+/* The rest are for control. */
+void fdb_age(struct fdb *fdb);
+void fdb_clear(struct fdb *fdb);
+bool fdb_read(const struct fdb *fdb, size_t slot, struct fdb_entry *entry);

@@ -1,0 +1,121 @@
+/*
+ * The routing table. Control builds one whole and it never changes, so workers read it freely.
+ * Prefixes are flattened into sorted, disjoint spans: the table is as small as its routes, and a
+ * lookup is a binary search, which a QP makes once and then remembers.
+ */
+#pragma once
+
+#include "dataplane/l3/kernel_routes.h"
+
+/* A neighbour, with what a frame needs to reach it. */
+struct hop {
+    uint8_t macs[12]; /* destination, then source */
+    uint16_t port;    /* if `vlan` is 0; else the bridge finds the port */
+    uint16_t vlan;
+    uint32_t mtu;
+    uint32_t id; /* never 0, and the same in every table, whatever the MAC */
+    struct ip_address address;
+    bool learnt;
+};
+
+struct member {
+    const struct hop *hop;
+    uint32_t since; /* the generation in which it joined its route */
+    uint32_t weight;
+};
+
+struct route {
+    struct ip_prefix prefix;
+    uint8_t kind; /* enum route_kind */
+    bool learnt;
+    bool weighted;
+    uint8_t path_count;
+    uint8_t member_count; /* the paths whose gateway's MAC is known */
+    const struct path *paths;
+    const struct member *members;
+};
+
+struct fib {
+    unsigned users; /* control's count of the tables that share it */
+    size_t route_count;
+    struct route *routes; /* by address, then length */
+    size_t hop_count;
+    struct hop *hops; /* by address, then interface */
+    size_t path_count;
+    struct path *paths;
+    size_t member_count;
+    struct member *members;
+    struct spans {
+        size_t count;
+        unsigned __int128 *starts;
+        const struct route **routes;
+    } spans[2]; /* IPv4, IPv6 */
+    uint64_t taps[INTERFACES / 64];
+    uint64_t gateways[INTERFACES / 64]; /* interfaces on which a route has ever had a next hop */
+};
+
+static inline bool fib_has_tap(const struct fib *fib, unsigned interface)
+{
+    return interface < INTERFACES && fib->taps[interface / 64] >> interface % 64 & 1;
+}
+
+/* Ports, then VLANs. */
+static inline const struct interface_config *nth_interface(const struct config *config, unsigned n)
+{
+    return n < config->port_count ? &config->ports[n].l3
+                                  : &config->vlans[n - config->port_count].l3;
+}
+
+static inline uint16_t nth_interface_number(const struct config *config, unsigned n)
+{
+    return interface_of(n, n < config->port_count ? 0 : config->vlans[n - config->port_count].id);
+}
+
+static inline bool carries_vlan(const struct port_config *port, unsigned vlan)
+{
+    return !port->l3.address_count &&
+           (port->vlan == vlan || port->trunk[vlan / 64] >> vlan % 64 & 1);
+}
+
+/* Null unless the interface is routed. */
+const struct interface_config *interface_config(const struct config *config, unsigned interface);
+
+/* A VLAN's is the highest of its ports'. */
+uint32_t interface_mtu(const struct config *config, unsigned interface);
+
+/* The interface whose configured subnet holds `address`, or NO_INTERFACE. */
+uint16_t interface_toward(const struct config *config, const struct ip_address *address);
+
+/*
+ * `learnt` may be null. For one prefix or neighbour, the configuration wins over it. Members that
+ * `previous` (or null) already had keep their `since`; the rest get `generation`.
+ */
+int fib_build(const struct config *config, const struct kernel_routes *kernel,
+              const struct fib *previous, uint32_t generation, struct fib **fib,
+              struct error *error);
+void fib_free(struct fib *fib);
+
+/* Makes the spans from the routes. For fib_build. */
+bool fib_flatten(struct fib *fib);
+
+/* The longest match for the address at `bytes`, or null. */
+const struct route *fib_lookup(const struct fib *fib, unsigned version, const uint8_t *bytes);
+
+/* The route for exactly this prefix, or null. */
+const struct route *fib_route(const struct fib *fib, const struct ip_prefix *prefix);
+
+/* The route's member whose hop has this id, or null. */
+const struct member *route_member(const struct route *route, uint32_t hop_id);
+
+/* The neighbour with this address on this interface, or null. */
+const struct hop *fib_hop(const struct fib *fib, const struct ip_address *address,
+                          unsigned interface);
+
+/* Whether it lies within multicast, loopback or link-local addresses. */
+bool prefix_is_unroutable(const struct ip_prefix *prefix);
+
+/* The order of a table's hops. */
+int hop_compare(const void *a, const void *b);
+
+/* Tells of configured next hops and neighbours that cannot be used. */
+void fib_warn(const struct fib *fib, const struct config *config, const struct notifier *notifier);

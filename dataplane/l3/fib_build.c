@@ -1,0 +1,317 @@
+/* Merges the configuration and what was learnt into a routing table. */
+#include "dataplane/l3/fib.h"
+
+#include <stdlib.h>
+
+#include "lib/random.h"
+
+static const struct ip_prefix unroutable[] = {
+    {{4, {127}}, 8},         {{4, {224}}, 4},  {{4, {255, 255, 255, 255}}, 32},
+    {{6, {0xfe, 0x80}}, 10}, {{6, {0xff}}, 8}, {{6, {0}}, 127},
+};
+
+static const struct kernel_routes nothing_learnt;
+
+struct fib_builder {
+    struct fib *fib;
+    const struct config *config;
+    const struct kernel_routes *learnt;
+    const struct fib *previous;
+    uint32_t generation;
+};
+
+bool prefix_is_unroutable(const struct ip_prefix *prefix)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(unroutable); i++)
+        if (prefix->length >= unroutable[i].length &&
+            prefix_contains(&unroutable[i], &prefix->address))
+            return true;
+    return false;
+}
+
+void kernel_routes_free(struct kernel_routes *learnt)
+{
+    if (!learnt)
+        return;
+    free(learnt->addresses);
+    free(learnt->routes);
+    free(learnt->paths);
+    free(learnt->neighbors);
+    free(learnt);
+}
+
+void fib_free(struct fib *fib)
+{
+    if (!fib)
+        return;
+    for (size_t i = 0; i < ARRAY_SIZE(fib->spans); i++) {
+        free(fib->spans[i].starts);
+        free(fib->spans[i].routes);
+    }
+    free(fib->routes);
+    free(fib->hops);
+    free(fib->paths);
+    free(fib->members);
+    free(fib);
+}
+
+/* Sorts by `rank`, keeps the first of each run that `same` finds equal, and returns how many. */
+static size_t sort_unique(void *items, size_t count, size_t size,
+                          int (*rank)(const void *, const void *),
+                          int (*same)(const void *, const void *))
+{
+    char *bytes = items;
+    size_t kept = 0;
+
+    qsort(items, count, size, rank);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || same(bytes + (kept - 1) * size, bytes + i * size))
+            memmove(bytes + kept++ * size, bytes + i * size, size);
+    return kept;
+}
+
+static void add_hop(struct fib_builder *builder, const struct kernel_neighbor *neighbor,
+                    bool learnt)
+{
+    const struct interface_config *l3 = interface_config(builder->config, neighbor->interface);
+    unsigned vlan = interface_vlan(neighbor->interface);
+
+    if (!l3)
+        return;
+
+    /* Several links may have one address: the link-local ones, and any that the kernel is told. */
+    bool scoped = interface_toward(builder->config, &neighbor->address) != neighbor->interface;
+    struct hop *hop = &builder->fib->hops[builder->fib->hop_count++];
+    *hop = (struct hop){
+        .port = vlan ? 0 : neighbor->interface,
+        .vlan = (uint16_t)vlan,
+        .mtu = interface_mtu(builder->config, neighbor->interface),
+        .id = (uint32_t)mix_bytes(scoped ? mix64(neighbor->interface + 1U) : 0, &neighbor->address,
+                                  sizeof(neighbor->address)) |
+              1,
+        .address = neighbor->address,
+        .learnt = learnt,
+    };
+    memcpy(hop->macs + ETH_DESTINATION, &neighbor->mac, sizeof(neighbor->mac));
+    memcpy(hop->macs + ETH_SOURCE, &l3->mac, sizeof(l3->mac));
+}
+
+static int rank_hops(const void *a, const void *b)
+{
+    int order = hop_compare(a, b);
+
+    return order ? order : ((const struct hop *)a)->learnt - ((const struct hop *)b)->learnt;
+}
+
+static void add_hops(struct fib_builder *builder)
+{
+    const struct config *config = builder->config;
+    struct fib *fib = builder->fib;
+
+    for (size_t i = 0; i < config->neighbor_count; i++) {
+        const struct neighbor_config *given = &config->neighbors[i];
+        struct kernel_neighbor neighbor = {given->address,
+                                           interface_toward(config, &given->address), given->mac};
+
+        add_hop(builder, &neighbor, false);
+    }
+    for (size_t i = 0; i < builder->learnt->neighbor_count; i++)
+        add_hop(builder, &builder->learnt->neighbors[i], true);
+    fib->hop_count =
+        sort_unique(fib->hops, fib->hop_count, sizeof(*fib->hops), rank_hops, hop_compare);
+}
+
+static struct route *add_route(struct fib *fib, struct ip_prefix prefix, enum route_kind kind)
+{
+    struct route *route = &fib->routes[fib->route_count++];
+
+    for (unsigned bit = prefix.length; bit < 128; bit = (bit | 7) + 1)
+        prefix.address.bytes[bit / 8] &= (uint8_t)(0xff00 >> bit % 8);
+    *route = (struct route){.prefix = prefix, .kind = kind, .paths = &fib->paths[fib->path_count]};
+    return route;
+}
+
+static void add_path(struct fib *fib, struct route *route, struct path path)
+{
+    fib->paths[fib->path_count++] = path;
+    route->path_count++;
+}
+
+static struct route *add_local(struct fib *fib, const struct ip_address *address)
+{
+    return add_route(fib, (struct ip_prefix){*address, address->version == 4 ? 32 : 128},
+                     ROUTE_LOCAL);
+}
+
+static void add_configured_routes(struct fib *fib, const struct config *config)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(unroutable); i++)
+        add_route(fib, unroutable[i], ROUTE_UNROUTABLE);
+    for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
+        const struct interface_config *l3 = nth_interface(config, n);
+        struct path link = {.interface = nth_interface_number(config, n)};
+
+        for (unsigned i = 0; i < l3->address_count; i++) {
+            if (ip_is_link_local(&l3->addresses[i].address))
+                continue;
+            add_path(fib, add_route(fib, l3->addresses[i], ROUTE_CONNECTED), link);
+            add_path(fib, add_local(fib, &l3->addresses[i].address), link);
+        }
+    }
+    for (size_t i = 0; i < config->route_count; i++) {
+        const struct route_config *given = &config->routes[i];
+        struct route *route =
+            add_route(fib, given->prefix, given->next_hop_count ? ROUTE_GATEWAY : ROUTE_DISCARD);
+
+        for (unsigned n = 0; n < given->next_hop_count; n++)
+            add_path(fib, route,
+                     (struct path){.gateway = given->next_hops[n],
+                                   .interface = interface_toward(config, &given->next_hops[n])});
+    }
+}
+
+static int compare_prefixes(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct ip_prefix)); /* both kinds of route start with theirs */
+}
+
+/* Where two routes have one prefix, the earlier kind wins. */
+static int rank_routes(const void *a, const void *b)
+{
+    const struct route *x = a, *y = b;
+    int order = compare_prefixes(a, b);
+
+    return order ? order : x->kind != y->kind ? x->kind - y->kind : x->learnt - y->learnt;
+}
+
+/* The learnt routes come sorted, and may be many, so they are merged in from the far end. */
+static void merge_learnt_routes(struct fib *fib, const struct kernel_routes *learnt)
+{
+    size_t ours = fib->route_count, total = ours + learnt->route_count, at = total;
+
+    for (size_t theirs = learnt->route_count; theirs;) {
+        const struct kernel_route *route = &learnt->routes[theirs - 1];
+        int order = ours ? compare_prefixes(&fib->routes[ours - 1], route) : -1;
+
+        theirs -= order <= 0;
+        if (order >= 0)
+            fib->routes[--at] = fib->routes[--ours];
+        else
+            fib->routes[--at] = (struct route){.prefix = route->prefix,
+                                               .kind = route->kind,
+                                               .learnt = true,
+                                               .path_count = route->path_count,
+                                               .paths = &fib->paths[route->first_path]};
+    }
+    memmove(&fib->routes[ours], &fib->routes[at], (total - at) * sizeof(*fib->routes));
+    fib->route_count = ours + total - at;
+}
+
+static void add_routes(struct fib_builder *builder)
+{
+    const struct kernel_routes *learnt = builder->learnt;
+    struct fib *fib = builder->fib;
+
+    for (; fib->path_count < learnt->path_count; fib->path_count++)
+        fib->paths[fib->path_count] = learnt->paths[fib->path_count];
+    add_configured_routes(fib, builder->config);
+    for (size_t i = 0; i < learnt->address_count; i++)
+        add_local(fib, &learnt->addresses[i])->learnt = true;
+    fib->route_count = sort_unique(fib->routes, fib->route_count, sizeof(*fib->routes), rank_routes,
+                                   compare_prefixes);
+    merge_learnt_routes(fib, learnt);
+}
+
+/* The route that served this one's addresses before. `*next` walks the old table, in step. */
+static const struct route *predecessor(const struct fib *previous, const struct route *route,
+                                       size_t *next)
+{
+    const struct ip_address *first = &route->prefix.address;
+    int order = -1;
+
+    if (!previous)
+        return NULL;
+    while (*next < previous->route_count &&
+           (order = compare_prefixes(&previous->routes[*next], route)) < 0)
+        ++*next;
+    return order ? fib_lookup(previous, first->version, first->bytes) : &previous->routes[*next];
+}
+
+static void add_members(struct fib_builder *builder, struct route *route, const struct route *was)
+{
+    struct fib *fib = builder->fib;
+
+    route->members = &fib->members[fib->member_count];
+    for (const struct path *path = route->paths; path < route->paths + route->path_count; path++) {
+        const struct hop *hop = fib_hop(fib, &path->gateway, path->interface);
+        const struct member *old = hop && was ? route_member(was, hop->id) : NULL;
+
+        if (path->interface < INTERFACES)
+            fib->gateways[path->interface / 64] |= UINT64_C(1) << path->interface % 64;
+        route->weighted |= path->extra_weight != route->paths[0].extra_weight;
+        if (!hop || route_member(route, hop->id))
+            continue;
+        fib->members[fib->member_count++] =
+            (struct member){hop, old ? old->since : builder->generation, path->extra_weight + 1U};
+        route->member_count++;
+    }
+}
+
+static bool allocate(struct fib *fib, const struct config *config,
+                     const struct kernel_routes *learnt)
+{
+    size_t connected = 0, next_hops = 0, members = 0;
+
+    for (unsigned n = 0; n < config->port_count + config->vlan_count; n++)
+        connected += 2 * (size_t)nth_interface(config, n)->address_count;
+    for (size_t i = 0; i < config->route_count; i++)
+        next_hops += config->routes[i].next_hop_count;
+    for (size_t i = 0; i < learnt->route_count; i++)
+        members += learnt->routes[i].path_count;
+    fib->routes = calloc(ARRAY_SIZE(unroutable) + connected + config->route_count +
+                             learnt->address_count + learnt->route_count,
+                         sizeof(*fib->routes));
+    fib->hops = calloc(config->neighbor_count + learnt->neighbor_count + 1, sizeof(*fib->hops));
+    fib->paths = calloc(connected + next_hops + learnt->path_count + 1, sizeof(*fib->paths));
+    fib->members = calloc(next_hops + members + 1, sizeof(*fib->members));
+    return fib->routes && fib->hops && fib->paths && fib->members;
+}
+
+static bool fill(struct fib_builder *builder)
+{
+    const struct config *config = builder->config;
+    struct fib *fib = builder->fib;
+    size_t next = 0;
+
+    if (!allocate(fib, config, builder->learnt))
+        return false;
+    for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
+        unsigned interface = nth_interface_number(config, n);
+
+        if (builder->learnt->taps[interface] && nth_interface(config, n)->address_count)
+            fib->taps[interface / 64] |= UINT64_C(1) << interface % 64;
+    }
+    if (builder->previous)
+        memcpy(fib->gateways, builder->previous->gateways, sizeof(fib->gateways));
+    add_hops(builder);
+    add_routes(builder);
+    for (struct route *route = fib->routes; route < fib->routes + fib->route_count; route++)
+        if (route->kind == ROUTE_GATEWAY)
+            add_members(builder, route, predecessor(builder->previous, route, &next));
+    return fib_flatten(fib);
+}
+
+int fib_build(const struct config *config, const struct kernel_routes *learnt,
+              const struct fib *previous, uint32_t generation, struct fib **fib,
+              struct error *error)
+{
+    struct fib_builder builder = {calloc(1, sizeof(struct fib)), config,
+                                  learnt ? learnt : &nothing_learnt, previous, generation};
+
+    if (!builder.fib || !fill(&builder)) {
+        fib_free(builder.fib);
+        return error_no_memory(error);
+    }
+    *fib = builder.fib;
+    return 0;
+}

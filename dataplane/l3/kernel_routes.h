@@ -1,0 +1,63 @@
+/* What control has learnt from the kernel, to be merged with the configuration into a `fib`. */
+#pragma once
+
+#include "lib/config/config.h"
+
+/* A routed interface's number: its port's, or one for each VLAN after those. */
+#define INTERFACES (MAX_PORTS + VLAN_IDS)
+#define NO_INTERFACE 0xffff
+
+static inline uint16_t interface_of(unsigned port, unsigned vlan)
+{
+    return (uint16_t)(vlan ? MAX_PORTS + vlan : port);
+}
+
+/* 0 for a port. */
+static inline unsigned interface_vlan(unsigned interface)
+{
+    return interface > MAX_PORTS && interface < INTERFACES ? interface - MAX_PORTS : 0;
+}
+
+/* A way out. It has no padding, so that it can be compared as bytes. */
+struct path {
+    struct ip_address gateway; /* of either family; version 0 if the destination is on the link */
+    uint8_t extra_weight;      /* its weight, less one */
+    uint16_t interface;
+};
+
+enum route_kind {
+    ROUTE_LOCAL,
+    ROUTE_GATEWAY,
+    ROUTE_DISCARD,
+    ROUTE_UNREACHABLE, /* the sender is told */
+    ROUTE_CONNECTED,   /* it has one path, with no gateway */
+    ROUTE_UNROUTABLE,  /* multicast, loopback, link-local */
+};
+
+struct kernel_route {
+    struct ip_prefix prefix;
+    uint8_t kind; /* enum route_kind */
+    uint8_t path_count;
+    uint32_t first_path; /* routes may share theirs */
+};
+
+struct kernel_neighbor {
+    struct ip_address address;
+    uint16_t interface;
+    struct mac_address mac;
+};
+
+/* It and its arrays come from malloc. */
+struct kernel_routes {
+    bool taps[INTERFACES]; /* where the kernel answers, and finds neighbours */
+    size_t address_count;
+    struct ip_address *addresses; /* the switch's own */
+    size_t route_count;
+    struct kernel_route *routes; /* in the order of their prefixes' bytes, no host bits set */
+    size_t path_count;
+    struct path *paths;
+    size_t neighbor_count;
+    struct kernel_neighbor *neighbors;
+};
+
+void kernel_routes_free(struct kernel_routes *kernel);

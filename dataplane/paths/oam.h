@@ -1,0 +1,96 @@
+/*
+ * What leaves tell each other about the paths between them. A signal carries the addresses of two
+ * hosts, so any router forwards it as it does their traffic, and the last rocesw before its
+ * destination takes it out. docs/paths.md gives the format.
+ */
+#pragma once
+
+#include "dataplane/frame.h"
+#include "dataplane/l3/fib.h"
+#include "lib/random.h"
+
+#define OAM_UDP_PORT 47910
+#define OPCODE_MARKER 0xfe /* in the range that is left to manufacturers */
+
+enum oam_kind {
+    OAM_HELLO = 1,      /* which leaf has this host? */
+    OAM_PROBE,          /* queues with the data, and so measures its delay */
+    OAM_PING,           /* is never paused, and so tells a dead path from a paused one */
+    OAM_MARKER,         /* follows a QP's last frame on its path */
+    OAM_RESERVATION,    /* is the last link free for a long message? */
+    OAM_TOPOLOGY_QUERY, /* which uplinks has that leaf, and which plan? */
+    OAM_KINDS,
+};
+
+struct oam_msg {
+    uint8_t kind; /* enum oam_kind */
+    bool echo;
+    bool retrace; /* its echo is to leave by the port where it came in */
+    uint8_t worker;
+    uint64_t origin;
+    uint32_t subject; /* these three mean something only to the origin */
+    uint32_t number;
+    union {
+        tick_t sent_at;
+        tick_t duration; /* of a booking; 0 only asks */
+        uint64_t digest; /* in the echo of a survey */
+    };
+    uint32_t mbps; /* of a booking */
+    bool insists;  /* it is to be granted at another's cost */
+
+    /* Added by the leaf that echoes. The counts are of the port where it came in, and wrap. */
+    bool pausing;   /* that port has its peer paused */
+    bool drained;   /* that port is being drained */
+    bool congested; /* a marker's QP meets a long queue on its last hop; a booking is refused */
+    uint64_t leaf;
+    tick_t received_at; /* by that leaf's clock */
+    uint32_t port_bytes;
+    uint32_t port_oam_msgs;
+    uint32_t port_mbps;
+};
+
+/* What routers hash and queue by. */
+struct flow_hdr {
+    struct ip_address source;
+    struct ip_address destination;
+    uint8_t dscp;
+    uint8_t priority;
+    uint16_t source_port;
+    uint32_t flow_label;
+    uint32_t qp;
+};
+
+struct worker;
+
+static inline uint64_t host_hash(const struct ip_address *host)
+{
+    return mix64(load64(host->bytes) + mix64(load64(host->bytes + 8) + host->version));
+}
+
+/* Whether a parsed frame has a signal's port or opcode. */
+static ALWAYS_INLINE bool may_be_oam(const uint8_t *data, const struct headers *headers)
+{
+    const uint8_t *udp = data + headers->l4;
+
+    if (headers->roce)
+        return udp[UDP_BYTES + BTH_OPCODE] == OPCODE_MARKER;
+    return headers->has_ports && headers->protocol == PROTOCOL_UDP &&
+           load_be16(udp + UDP_DESTINATION) == OAM_UDP_PORT;
+}
+
+/* The envelope of any UDP frame, but for its priority. */
+struct flow_hdr flow_hdr_of(const uint8_t *data, const struct headers *headers);
+
+/* Moves an envelope to the highest priority that is never paused on `port`. */
+void flow_hdr_set_high_priority(const struct worker *worker, unsigned port,
+                                struct flow_hdr *flow_hdr);
+
+/* False if the frame is not a whole signal of our version. */
+bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr *flow_hdr);
+
+/* Queues a signal behind what the worker has already sent that way. False if there is no room. */
+bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hdr *flow_hdr,
+              const struct oam_msg *oam);
+
+/* The bytes on the wire of a probe and its echo together. */
+unsigned oam_exchange_bytes(unsigned ip_version);

@@ -1,0 +1,116 @@
+/* The paths as a policy is shown them: our own ports as they are, and the rest as last probed. */
+#include <math.h>
+
+#include "dataplane/paths/paths.h"
+
+#define CLAIM_LIFE 8 /* in a meter's memories */
+
+/* A claim fades as the meter rises. */
+static double claim_left(const struct worker *worker, const struct load_meter *meter, unsigned port)
+{
+    int64_t claimed = READ_ONCE(meter->claimed);
+    tick_t age = sub_floor(worker->now, READ_ONCE(meter->claimed_at));
+    tick_t memory = pace_ticks(pace_of(port_bps(&worker->tables->profile->ports[port])),
+                               (uint64_t)PATH_LOAD_BYTES);
+
+    if (!claimed || age >= CLAIM_LIFE * memory)
+        return 0;
+    return (double)claimed / SHARE_ONE * exp(-(double)age / (double)memory);
+}
+
+void path_claim(const struct policy_call *call, const struct path_view *view, double bps)
+{
+    struct worker *worker = call->worker;
+
+    if (view->hop->vlan)
+        return;
+
+    struct load_meter *meter = &worker->paths->meters[view->hop->port];
+    double load = claim_left(worker, meter, view->hop->port) + bps / (double)view->near.bps;
+    WRITE_ONCE(meter->claimed, (int64_t)(load * SHARE_ONE));
+    WRITE_ONCE(meter->claimed_at, worker->now);
+}
+
+/* The share of the port's speed that was queued for it, over about the last PATH_LOAD_BYTES. */
+static double read_meter(struct worker *worker, unsigned port)
+{
+    struct load_meter *meter = &worker->paths->meters[port];
+    double room = (double)(int64_t)(worker->now - meter->read_at) *
+                  (double)(int64_t)port_bps(&worker->tables->profile->ports[port]) /
+                  (8.0 * TICKS_PER_S);
+    uint64_t offered = READ_ONCE(worker->sw->ports[port].offered_bytes);
+    double memory = PATH_LOAD_BYTES;
+
+    meter->load = (meter->load * memory + (double)(int64_t)(offered - meter->offered_bytes)) /
+                  (memory + room);
+    meter->offered_bytes = offered;
+    meter->read_at = worker->now;
+    return meter->load;
+}
+
+static struct path_view view_of(struct worker *worker, const struct placement *placement,
+                                const struct member *member)
+{
+    const struct hop *hop = member->hop;
+    const struct far_path *far = leaf_path(placement->likely_leaf, hop->id);
+    struct path_view view = {.hop = hop, .weight = member->weight};
+
+    if (hop->vlan) { /* its port is the bridge's affair, so all such look alike */
+        view.near.bps = placement->ingress_bps;
+        return view;
+    }
+    view.near.bps = port_bps(&worker->tables->profile->ports[hop->port]);
+    view.near.load = read_meter(worker, hop->port);
+    for (unsigned i = 0; i < worker->sw->worker_count; i++)
+        view.near.load +=
+            claim_left(worker, &worker->sw->workers[i].paths->meters[hop->port], hop->port);
+    view.near.delay = uplink_delay(worker, hop->port, placement->priority);
+    view.near.paused = uplink_is_paused(worker, hop->port, placement->priority);
+    if (far) {
+        view.far.delay = leaf_delay(placement->likely_leaf, far, worker->now);
+        view.far.bps = far->last_link_bps;
+        view.far.load = (double)far->load / SHARE_ONE;
+        view.far.paused = far->pausing_at &&
+                          worker->now - far->pausing_at < 8 * placement->likely_leaf->round_trip;
+        view.loss = (double)far->loss / SHARE_ONE;
+    }
+    if (worker->tables->forecast_table)
+        forecast_add_load(worker->tables->forecast_table, placement, &view);
+    return view;
+}
+
+enum path_state path_state_of(const struct tables *tables, const struct far_leaf *leaf,
+                              const struct hop *hop)
+{
+    const struct far_path *far = leaf_path(leaf, hop->id);
+
+    if (!hop_is_up(tables, hop))
+        return PATH_STATE_DOWN;
+    if (far && READ_ONCE(far->dead))
+        return PATH_STATE_DEAD;
+    return hop_is_drained(tables, hop) || (far && READ_ONCE(far->drained)) ? PATH_STATE_DRAINED
+                                                                           : PATH_STATE_UP;
+}
+
+enum path_state best_path_state(const struct tables *tables, const struct placement *placement)
+{
+    uint64_t least = PATH_STATE_DOWN;
+
+    for (unsigned i = 0; least && i < placement->route->member_count; i++)
+        least = min_u64(least,
+                        path_state_of(tables, placement->leaf, placement->route->members[i].hop));
+    return (enum path_state)least;
+}
+
+unsigned path_views(const struct policy_call *call, const struct placement *placement,
+                    struct path_view *views)
+{
+    const struct route *route = placement->route;
+    enum path_state least = best_path_state(call->tables, placement);
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < route->member_count; i++)
+        if (path_state_of(call->tables, placement->leaf, route->members[i].hop) == least)
+            views[count++] = view_of(call->worker, placement, &route->members[i]);
+    return count;
+}

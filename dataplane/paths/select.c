@@ -1,0 +1,302 @@
+/* Between routing and the path policy: what the policy is shown, and what is made of its answer. */
+#include "dataplane/l3/route.h"
+#include "dataplane/paths/paths.h"
+#include "lib/config/pins.h"
+
+#define ACKNOWLEDGEMENT_BYTES 100 /* on average, at most */
+#define RETH_LENGTH 12
+#define RETH_BYTES 16
+#define OPCODE_WRITE_FIRST 0x06
+#define REVIEW_TO_MOVE_FRAMES 16 /* while a QP is where the operator does not want it */
+
+struct flow_hdr qp_flow_hdr(const struct qp *qp)
+{
+    struct qp_view view;
+
+    qp_read_key(qp, qp->key.rest, &view);
+    return (struct flow_hdr){
+        view.source,          view.destination,    qp->path.dscp, (uint8_t)view.priority,
+        qp->path.source_port, qp->path.flow_label, view.number};
+}
+
+void qp_take_path(struct qp *qp, const struct hop *hop, enum path_reason reason)
+{
+    bool moves = qp->hop_id && qp->hop_id != hop->id;
+
+    if (qp->hop_id != hop->id) {
+        WRITE_ONCE(qp->left_hop_id, qp->hop_id);
+        WRITE_ONCE(qp->path.left_egress, qp->egress);
+        WRITE_ONCE(qp->path.reason, (uint8_t)reason);
+        WRITE_ONCE(qp->hop_id, hop->id);
+    }
+    if (!hop->vlan)
+        WRITE_ONCE(qp->egress, hop->port);
+    if (moves) /* last, so that control never sees the new count with the old path */
+        __atomic_store_n(&qp->path.moves, qp->path.moves + 1, __ATOMIC_RELEASE);
+}
+
+void paths_review_all(struct worker *worker)
+{
+    worker->qp_generation++;
+    if (worker->paths->fences.used)
+        worker->fences_at = 0;
+}
+
+/* The frames of the WRITE that this one starts; 1 if it ends a message; else 0. */
+static uint32_t announced_frames(const struct rte_mbuf *frame, const struct headers *headers)
+{
+    /* A bit for each operation that is the first or a middle frame of its message. */
+    const uint32_t unfinished =
+        1 << 0x00 | 1 << 0x01 | 1 << 0x06 | 1 << 0x07 | 1 << 0x0d | 1 << 0x0e;
+    const uint32_t reth = headers->l4 + UDP_BYTES + BTH_BYTES, payload = reth + RETH_BYTES;
+    const uint8_t *data = frame_data(frame);
+    unsigned opcode = data[headers->l4 + UDP_BYTES + BTH_OPCODE];
+    uint64_t bytes = sub_floor((uint64_t)headers->l3 + headers->ip_bytes, payload + ICRC_BYTES);
+
+    if (opcode == OPCODE_CNP || !(unfinished >> (opcode & ~OPCODE_TRANSPORT_MASK) & 1))
+        return 1;
+    if ((opcode & ~OPCODE_UC) != OPCODE_WRITE_FIRST || frame->data_len < payload || !bytes)
+        return 0;
+    return (uint32_t)div_round_up(load_be32(data + reth + RETH_LENGTH), bytes);
+}
+
+/* What the QP has sent since the last look, and what it has said is to come. */
+static void note_progress(struct placement *placement, const struct rte_mbuf *frame,
+                          const struct headers *headers, tick_t now)
+{
+    struct qp *qp = placement->qp;
+    uint32_t passed = qp->path.granted - qp->review_in,
+             announced = announced_frames(frame, headers);
+
+    qp->path.frames_left =
+        announced ? announced : (uint32_t)sub_floor(qp->path.frames_left, passed);
+    placement->frame_bytes = frame->pkt_len;
+    placement->message_bytes = (uint64_t)qp->path.frames_left * wire_bytes(frame->pkt_len);
+    placement->starts_message = announced > 1;
+    placement->since_bytes = (uint64_t)passed * wire_bytes(frame->pkt_len);
+    placement->since_ticks = now - qp->path.reviewed_at;
+    qp->path.reviewed_at = now;
+}
+
+/* The member that the operator has tied the QP to, if that is up. */
+static const struct hop *pinned_hop(const struct tables *tables, const struct route *route,
+                                    const struct flow_hdr *qp)
+{
+    const struct pin *pin = pin_find(tables->config, &qp->source, &qp->destination, qp->qp);
+
+    for (unsigned i = 0; pin && i < route->member_count; i++) {
+        const struct hop *hop = route->members[i].hop;
+        bool named = pin->next_hop.version ? !ip_compare(&hop->address, &pin->next_hop)
+                                           : !hop->vlan && hop->port == pin->port;
+
+        if (named && hop_is_up(tables, hop))
+            return hop;
+    }
+    return NULL;
+}
+
+/* A signal needs a port of its own to leave by. */
+static bool can_oam(const struct route *route)
+{
+    for (unsigned i = 0; i < route->member_count; i++)
+        if (route->members[i].hop->vlan)
+            return false;
+    return true;
+}
+
+struct flow_hdr select_save_flow(const struct arrival *arrival, struct rte_mbuf *frame,
+                                 const struct headers *headers)
+{
+    struct flow_hdr flow_hdr = flow_hdr_of(frame_data(frame), headers);
+    struct qp_path *path = &frame_qp(frame)->path;
+
+    flow_hdr.priority = meta_of(frame)->priority;
+    if (!path->noted) {
+        path->moved_at = path->reviewed_at = arrival->worker->now;
+        path->granted = frame_qp(frame)->review_in;
+        path->frames_left = 0;
+    }
+    path->noted = true;
+    path->dscp = flow_hdr.dscp;
+    path->source_port = flow_hdr.source_port;
+    path->flow_label = flow_hdr.flow_label;
+    WRITE_ONCE(path->ingress, (uint8_t)arrival->port);
+    path->in_transit = arrival_is_from_fabric(arrival, frame);
+    return flow_hdr;
+}
+
+/*
+ * Under a policy that does not probe, the far leaf is sought only where order depends on it.
+ * False if it is being sought, and may yet be found.
+ */
+static bool find_leaf(struct worker *worker, struct placement *placement,
+                      const struct flow_hdr *flow_hdr, bool has_data)
+{
+    const struct tables *tables = worker->tables;
+    const struct hop *current = placement->current;
+    bool unwanted = current && (hop_is_drained(tables, current) ||
+                                (placement->pinned && placement->pinned != current));
+    bool doubtful = worker->overflow_until && worker->paths->leaves.sought;
+    bool hopeless = true;
+
+    if ((unwanted || doubtful || tables_policy(tables, POLICY_PATH)->probes) &&
+        can_oam(placement->route))
+        placement->leaf =
+            far_leaves_find(worker, placement->route, flow_hdr, placement->in_transit, &hopeless);
+    if (placement->leaf && (unwanted || has_data))
+        far_leaves_use(worker, placement->leaf, flow_hdr, placement->in_transit,
+                       !current || (placement->starts_message && !placement->qp->path.on_plan));
+    placement->round_trip = placement->leaf ? placement->leaf->round_trip : 0;
+    return placement->leaf || hopeless;
+}
+
+/*
+ * A QP that looks new may have found the table full before, and still have frames on its hashed
+ * path. That path, until `ageing` has passed and later probes have come through it; else null.
+ */
+static const struct hop *untracked_hop(const struct worker *worker,
+                                       const struct placement *placement, bool answered)
+{
+    if (!worker->overflow_until)
+        return NULL;
+
+    const struct hop *hop = route_hashed_hop(worker->tables, placement->route, placement->flow_hash,
+                                             worker->overflow_generation);
+    const struct far_path *far = leaf_path(placement->leaf, hop->id);
+    bool flushed =
+        placement->leaf
+            ? far && far->flushed_at > worker->overflowed_at
+            : answered && (hop->vlan || !uplink_is_paused(worker, hop->port, placement->priority));
+
+    return worker->now >= worker->overflow_until && flushed ? NULL : hop;
+}
+
+void select_add(struct arrival *arrival, struct rte_mbuf *frame, const struct headers *headers,
+                const struct route *route, uint64_t flow_hash)
+{
+    const struct tables *tables = arrival->tables;
+    struct worker *worker = arrival->worker;
+    struct qp *qp = frame_qp(frame);
+    struct flow_hdr flow_hdr = select_save_flow(arrival, frame, headers);
+    struct placement *placement = &arrival->placements[arrival->placement_count++];
+
+    *placement = (struct placement){
+        .qp = qp,
+        .route = route,
+        .flow_hash = flow_hash,
+        .priority = flow_hdr.priority,
+        .ingress_bps = tables->profile->ports[arrival->port].wire_bps,
+        .in_transit = qp->path.in_transit,
+        .current = route_live_member(tables, route, qp->hop_id),
+        .moves = qp->path.moves,
+        .settled_ticks = worker->now - qp->path.moved_at,
+        .failed_moves = qp->path.failures,
+        .booked = qp->path.reservation,
+        .pinned = pinned_hop(tables, route, &flow_hdr),
+    };
+    qp->placing = true;
+    note_progress(placement, frame, headers, worker->now);
+    bool answered =
+        find_leaf(worker, placement, &flow_hdr,
+                  opcode_carries_data(frame_data(frame)[headers->l4 + UDP_BYTES + BTH_OPCODE]));
+    if (!qp->hop_id && (placement->current = untracked_hop(worker, placement, answered)))
+        qp_take_path(qp, placement->current, PATH_HASHED);
+    if (placement->current &&
+        path_state_of(tables, placement->leaf, placement->current) == PATH_STATE_DEAD)
+        placement->current = NULL;
+    placement->likely_leaf = placement->leaf || placement->current || answered
+                                 ? placement->leaf
+                                 : far_leaves_guess(&worker->paths->leaves, &flow_hdr.destination);
+    if (!placement->in_transit && qp->bytes < ACKNOWLEDGEMENT_BYTES * qp->frames)
+        placement->way_back = reservation_return_hop(worker, route, &flow_hdr);
+    placement->may_book =
+        (placement->leaf || !answered) && !placement->in_transit && !placement->pinned;
+    placement->may_move =
+        placement->leaf && placement->current && (!arrival->releasing || arrival->unfenced);
+    placement->hop = placement->current
+                         ? placement->current
+                         : route_hashed_hop(tables, route, flow_hash, ANY_GENERATION);
+}
+
+/* The policy's answer, unless the operator's word or a failure rules it out. */
+static const struct hop *vet(const struct policy_call *call, const struct placement *placement,
+                             enum path_reason *reason)
+{
+    const struct tables *tables = call->tables;
+    const struct hop *hop =
+        placement->hop ? route_live_member(tables, placement->route, placement->hop->id) : NULL;
+    enum path_state least = best_path_state(tables, placement);
+
+    if (placement->pinned && path_state_of(tables, placement->leaf, placement->pinned) == least) {
+        *reason = PATH_PINNED;
+        return placement->pinned;
+    }
+    if (placement->current && path_state_of(tables, placement->leaf, placement->current) != least)
+        *reason = PATH_DRAINED;
+    if (hop && path_state_of(tables, placement->leaf, hop) == least)
+        return hop;
+
+    struct path_view views[MAX_NEXT_HOPS];
+    unsigned count = path_views(call, placement, views);
+    return count ? views[placement->flow_hash % count].hop : placement->route->members[0].hop;
+}
+
+/* A booking takes the QP's moves in hand. Returns where it is to go on for now. */
+static const struct hop *book(struct worker *worker, const struct placement *placement,
+                              const struct hop *hop, enum path_reason reason, bool may_hold)
+{
+    /* With no frame sent yet, or only on a path that it can stay on. */
+    bool settled = placement->current || !placement->qp->hop_id;
+
+    if (placement->book && placement->may_book && settled && reason != PATH_DRAINED)
+        return reservation_make(worker, placement, hop, may_hold);
+    reservation_end(worker, placement->qp);
+    return hop;
+}
+
+static void decide(const struct arrival *arrival, const struct policy_call *call,
+                   const struct placement *placement, bool unordered)
+{
+    struct worker *worker = call->worker;
+    struct qp *qp = placement->qp;
+    enum path_reason reason = placement->planned    ? PATH_PLANNED
+                              : !placement->current ? PATH_PLACED
+                              : placement->way_back ? PATH_BOOKED
+                                                    : PATH_CONGESTED;
+    const struct hop *hop = vet(call, placement, &reason);
+    uint64_t review_in = placement->review_frames ? placement->review_frames : UINT32_MAX;
+
+    if (!placement->current && qp->hop_id && qp->hop_id != hop->id) {
+        STAT_ADD(worker->counters.forced_moves, 1);
+        reason = route_live_member(call->tables, placement->route, qp->hop_id) ? PATH_DEAD
+                                                                               : PATH_WITHDRAWN;
+    }
+    hop = book(worker, placement, hop, reason, !arrival->releasing);
+    if (placement->current && hop != placement->current && !unordered) {
+        if (reason != PATH_CONGESTED)
+            review_in = min_u64(review_in,
+                                (uint64_t)REVIEW_TO_MOVE_FRAMES << min_u64(qp->path.failures, 8));
+        if (placement->may_move)
+            fence_start(worker, qp, hop, reason);
+        hop = placement->current;
+    }
+    qp_take_path(qp, hop, reason);
+    qp->review_in = qp->path.granted = (uint32_t)review_in;
+    qp->placing = false;
+    qp->path.on_plan = placement->planned;
+    /* A frame that is leaving a fence is the last to go before that shuts again. */
+    qp->hop = qp->path.fence && !arrival->releasing ? NULL : hop;
+}
+
+void select_run(struct arrival *arrival)
+{
+    const struct policy *policy = tables_policy(arrival->tables, POLICY_PATH);
+    struct policy_call call = policy_call_for(arrival->worker, POLICY_PATH);
+    unsigned count = arrival->placement_count;
+
+    if (arrival->tables->forecast_table)
+        count = forecast_place(&call, arrival->placements, count);
+    policy->place(&call, arrival->placements, count);
+    for (unsigned i = 0; i < arrival->placement_count; i++)
+        decide(arrival, &call, &arrival->placements[i], policy->unordered);
+}

@@ -1,0 +1,394 @@
+#include "dataplane/qos/buffer.h"
+
+/* A group, with what stays the same about it during one burst. */
+struct pg_account {
+    unsigned port;
+    unsigned index;
+    bool lossless;
+    struct rxq *rxq;
+    struct priority_group *group;
+    const struct port_profile *port_profile;
+    const struct pg_profile *profile;
+    uint32_t others[RESOURCES]; /* shared use by the port's other lanes */
+    struct share share;
+};
+
+static ALWAYS_INLINE struct pg_account open_account(struct worker *worker, unsigned port,
+                                                    unsigned index)
+{
+    const struct sw *sw = worker->sw;
+    struct pg_account account = {.port = port, .index = index, .rxq = worker->rxqs[port]};
+
+    account.group = &account.rxq->groups[index];
+    account.port_profile = &worker->tables->profile->ports[port];
+    account.profile = &account.port_profile->groups[index];
+    account.lossless = account.port_profile->lossless >> index & 1;
+    if (worker->handoffs && worker->tables->config->ports[port].rx_queues > 1) {
+        for (unsigned other = 0; other < sw->worker_count; other++) {
+            const struct rxq *rxq = sw->workers[other].rxqs[port];
+
+            for (int r = 0; rxq && rxq != account.rxq && r < RESOURCES; r++)
+                account.others[r] += READ_ONCE(rxq->groups[index].held[r].shared);
+        }
+    }
+    account.share = buffer_share(
+        worker, (struct claimant){
+                    .port = port,
+                    .group = index,
+                    .alpha = account.profile->alpha,
+                    .used_cells = account.group->held[CELLS].shared + account.others[CELLS],
+                });
+    return account;
+}
+
+static ALWAYS_INLINE void note_peaks(struct worker *worker, const struct pg_account *account)
+{
+    struct priority_group *group = account->group;
+
+    STAT_MAX(group->shared_peak_cells, group->held[CELLS].shared + account->others[CELLS]);
+    for (int r = 0; r < RESOURCES; r++)
+        STAT_MAX(worker->shared_peak[r], worker->use.shared[r] + worker->others_shared[r]);
+}
+
+/*
+ * Charges the reservation and the share, or nothing. Several frames are charged together only if
+ * each would fit alone: that is, if all fit under the limit that the last one would leave.
+ */
+static ALWAYS_INLINE bool charge_shared(struct worker *worker, const struct pg_account *account,
+                                        charge_t charge)
+{
+    bool several = charge_part(charge, DESCRIPTORS) > 1;
+    struct occupancy *held = account->group->held;
+    uint32_t reserved[RESOURCES], shared[RESOURCES];
+
+    for (int r = 0; r < RESOURCES; r++) {
+        uint32_t need = charge_part(charge, r);
+        uint32_t free = buffer_free(worker, r);
+
+        reserved[r] =
+            (uint32_t)min_u64(need, sub_floor(account->profile->reserved, held[r].reserved));
+        shared[r] = need - reserved[r];
+        if (shared[r] && (shared[r] > free ||
+                          (uint64_t)held[r].shared + account->others[r] + shared[r] >
+                              share_limit(account->share, several ? free - shared[r] : free)))
+            return false;
+    }
+    for (int r = 0; r < RESOURCES; r++) {
+        STAT_ADD(held[r].reserved, reserved[r]);
+        STAT_ADD(held[r].shared, shared[r]);
+        STAT_ADD(worker->use.shared[r], shared[r]);
+    }
+    note_peaks(worker, account);
+    return true;
+}
+
+/* Software's headroom is used first; only what is past it counts against the chip's. */
+static void count_chip_headroom(struct worker *worker, unsigned port, struct priority_group *group)
+{
+    uint32_t software = worker->tables->profile->ports[port].software_headroom[CELLS];
+    uint32_t cells = (uint32_t)sub_floor(group->held[CELLS].headroom, software);
+
+    STAT_ADD(worker->use.headroom_cells, cells - group->chip_headroom_cells);
+    group->chip_headroom_cells = cells;
+    STAT_MAX(group->headroom_peak_cells, group->held[CELLS].headroom);
+    STAT_MAX(worker->headroom_peak_cells,
+             worker->use.headroom_cells + worker->others_headroom_cells);
+}
+
+static bool fits_headroom(const struct port_profile *profile, unsigned priority,
+                          const struct priority_group *group, charge_t charge)
+{
+    for (int r = 0; r < RESOURCES; r++)
+        if (group->held[r].headroom + charge_part(charge, r) >
+            profile->groups[priority].headroom + profile->software_headroom[r])
+            return false;
+    return true;
+}
+
+static bool charge_headroom(struct worker *worker, const struct pg_account *account,
+                            charge_t charge)
+{
+    const uint32_t *software = account->port_profile->software_headroom;
+    uint32_t pool = worker->tables->profile->shared_headroom_cells;
+    struct priority_group *group = account->group;
+
+    if (!fits_headroom(account->port_profile, account->index, group, charge))
+        return false;
+
+    uint64_t of_chip =
+        sub_floor(group->held[CELLS].headroom + charge_part(charge, CELLS), software[CELLS]);
+    if (pool && of_chip > group->chip_headroom_cells &&
+        of_chip - group->chip_headroom_cells + worker->use.headroom_cells +
+                worker->others_headroom_cells >
+            pool)
+        return false;
+    for (int r = 0; r < RESOURCES; r++)
+        STAT_ADD(group->held[r].headroom, charge_part(charge, r));
+    count_chip_headroom(worker, account->port, group);
+    return true;
+}
+
+bool buffer_has_headroom_for_burst(const struct worker *worker, unsigned port, unsigned priority)
+{
+    const struct buffer_profile *profile = worker->tables->profile;
+    uint32_t longest = mtu_frame_bytes((uint32_t)worker->tables->config->ports[port].mtu);
+    charge_t burst = BURST * charge_of(cells_of(profile, longest), 1);
+    const struct priority_group *group = &worker->rxqs[port]->groups[priority];
+
+    /* An empty headroom must take something, or nothing would ever end the wait. */
+    return !group->held[CELLS].headroom ||
+           fits_headroom(&profile->ports[port], priority, group, burst);
+}
+
+static void set_pausing(struct worker *worker, unsigned port, uint8_t priorities)
+{
+    WRITE_ONCE(worker->rxqs[port]->pausing, priorities);
+    if (priorities)
+        portset_add(&worker->pausing, port);
+    else
+        portset_remove(&worker->pausing, port);
+    if (worker->sw->owners[port] == worker->index)
+        worker_wake(worker, port);
+    worker->progress++;
+}
+
+static bool admit_one(struct worker *worker, const struct pg_account *account,
+                      struct rte_mbuf *frame)
+{
+    charge_t charge = charge_of(meta_of(frame)->cells, 1);
+    struct rxq *rxq = account->rxq;
+    enum drop_reason reason = account->index == FLOOD_GROUP ? DROP_FLOOD_LIMIT : DROP_INGRESS_LIMIT;
+
+    if (charge_shared(worker, account, charge))
+        return true;
+    if (account->lossless) {
+        if (!(rxq->pausing >> account->index & 1))
+            set_pausing(worker, account->port, (uint8_t)(rxq->pausing | 1U << account->index));
+        if (charge_headroom(worker, account, charge))
+            return true;
+        reason = DROP_HEADROOM;
+        worker->freed = true; /* with no headroom at all, nothing may ever leave to end the pause */
+    }
+    STAT_ADD(rxq->counters.groups[account->index].dropped, 1);
+    STAT_ADD(rxq->counters.drops[reason], 1);
+    worker_drop(worker, account->port, frame, reason);
+    return false;
+}
+
+static charge_t charge_for(struct rte_mbuf *const *frames, unsigned count)
+{
+    uint32_t cells = 0;
+
+    for (unsigned i = 0; i < count; i++)
+        cells += meta_of(frames[i])->cells;
+    return charge_of(cells, count);
+}
+
+/*
+ * As admit_one for each, in fewer steps: halves are tried in the share, and once a frame has gone
+ * to headroom, so must those after it that are no smaller. Moves those that stay to `kept`.
+ */
+static unsigned admit_in_parts(struct worker *worker, const struct pg_account *account,
+                               struct rte_mbuf **frames, unsigned count, struct rte_mbuf **kept)
+{
+    struct rte_mbuf **first = kept;
+
+    for (unsigned done = 0, part = count / 2; done < count;) {
+        uint32_t headroom = account->group->held[DESCRIPTORS].headroom;
+        unsigned taken = (unsigned)min_u64(part, count - done);
+
+        if (taken > 1 && !charge_shared(worker, account, charge_for(frames + done, taken))) {
+            part = taken / 2;
+            continue;
+        }
+        if (taken <= 1) {
+            uint16_t cells = meta_of(frames[done])->cells;
+
+            if (admit_one(worker, account, frames[done++]))
+                *kept++ = frames[done - 1];
+            taken = 0;
+            while (account->group->held[DESCRIPTORS].headroom > headroom && done + taken < count &&
+                   meta_of(frames[done + taken])->cells >= cells)
+                taken++;
+            if (taken && !charge_headroom(worker, account, charge_for(frames + done, taken)))
+                taken = 0;
+        }
+        memmove(kept, frames + done, taken * sizeof(*kept));
+        kept += taken;
+        done += taken;
+    }
+    return (unsigned)(kept - first);
+}
+
+unsigned buffer_admit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
+                      unsigned count)
+{
+    const struct buffer_profile *profile = worker->tables->profile;
+    unsigned kept = 0;
+
+    for (unsigned first = 0, end; first < count; first = end) {
+        struct pg_account account = open_account(worker, port, meta_of(frames[first])->group);
+        uint8_t reader = (uint8_t)worker->index;
+        uint32_t cells = 0;
+
+        for (end = first; end < count && meta_of(frames[end])->group == account.index; end++) {
+            struct frame_meta *meta = meta_of(frames[end]);
+
+            meta->reader = reader;
+            meta->ingress = (uint8_t)port;
+            meta->lossless = account.lossless;
+            meta->cells = cells_of(profile, frames[end]->pkt_len);
+            cells += meta->cells;
+        }
+        STAT_ADD(account.rxq->counters.groups[account.index].frames, end - first);
+
+        if (UNLIKELY(!charge_shared(worker, &account, charge_of(cells, end - first)))) {
+            kept += admit_in_parts(worker, &account, frames + first, end - first, frames + kept);
+            continue;
+        }
+        if (UNLIKELY(kept != first))
+            memmove(frames + kept, frames + first, (end - first) * sizeof(*frames));
+        kept += end - first;
+    }
+    return kept;
+}
+
+bool buffer_admit_whole(struct worker *worker, unsigned port, unsigned priority, charge_t charge)
+{
+    struct pg_account account = open_account(worker, port, priority);
+
+    if (!charge_shared(worker, &account, charge))
+        return false;
+    STAT_ADD(account.rxq->counters.groups[priority].frames, charge_part(charge, DESCRIPTORS));
+    return true;
+}
+
+static ALWAYS_INLINE void release_own(struct worker *worker, unsigned port, unsigned index,
+                                      charge_t charge)
+{
+    struct priority_group *group = &worker->rxqs[port]->groups[index];
+    bool had_headroom = group->held[CELLS].headroom;
+
+    for (int r = 0; r < RESOURCES; r++) {
+        struct occupancy *held = &group->held[r];
+        uint32_t left = charge_part(charge, r);
+        uint32_t headroom = (uint32_t)min_u64(left, held->headroom);
+        uint32_t shared = (uint32_t)min_u64(left - headroom, held->shared);
+
+        WRITE_ONCE(held->headroom, held->headroom - headroom);
+        WRITE_ONCE(held->shared, held->shared - shared);
+        WRITE_ONCE(held->reserved, held->reserved - (left - headroom - shared));
+        WRITE_ONCE(worker->use.shared[r], worker->use.shared[r] - shared);
+    }
+    if (had_headroom)
+        count_chip_headroom(worker, port, group);
+    worker->freed = true;
+}
+
+void buffer_release(struct worker *worker, uint32_t pg_id, charge_t charge)
+{
+    unsigned reader = pg_id & 0xff, port = pg_id >> 8 & 0xff, index = pg_id >> 16;
+
+    if (LIKELY(reader == worker->index)) {
+        release_own(worker, port, index, charge);
+        return;
+    }
+
+    struct handoff *from = &worker->sw->workers[reader].handoffs[worker->index];
+    STAT_ADD(from->returned[port].groups[index], charge);
+    __atomic_store_n(&from->returns, from->returns + 1, __ATOMIC_RELEASE);
+}
+
+static void collect_releases(struct worker *worker, struct handoff *to)
+{
+    uint64_t returns = __atomic_load_n(&to->returns, __ATOMIC_ACQUIRE);
+
+    if (returns == to->collected_returns)
+        return;
+    to->collected_returns = returns;
+    worker->progress++;
+    for (unsigned port = 0; port < worker->port_count; port++) {
+        for (unsigned index = 0; worker->rxqs[port] && index < GROUPS; index++) {
+            charge_t total = READ_ONCE(to->returned[port].groups[index]);
+            charge_t *collected = &to->collected[port].groups[index];
+
+            if (total != *collected)
+                release_own(worker, port, index, total - *collected);
+            *collected = total;
+        }
+    }
+}
+
+void buffer_sync(struct worker *worker)
+{
+    const struct sw *sw = worker->sw;
+    struct pool_use others = {0};
+
+    for (unsigned other = 0; other < sw->worker_count; other++) {
+        const struct pool_use *use = &sw->workers[other].use;
+
+        if (other == worker->index)
+            continue;
+        collect_releases(worker, &worker->handoffs[other]);
+        for (int r = 0; r < RESOURCES; r++)
+            others.shared[r] += READ_ONCE(use->shared[r]);
+        others.headroom_cells += READ_ONCE(use->headroom_cells);
+    }
+    for (int r = 0; r < RESOURCES; r++) {
+        worker->freed |= others.shared[r] < worker->others_shared[r];
+        worker->others_shared[r] = others.shared[r];
+    }
+    worker->others_headroom_cells = others.headroom_cells;
+}
+
+/* A priority that is lossless no more keeps no headroom, so it has all of it if that is undone. */
+static void give_up_headroom(struct worker *worker, const struct pg_account *account)
+{
+    for (int r = 0; r < RESOURCES; r++) {
+        struct occupancy *held = &account->group->held[r];
+
+        STAT_ADD(held->shared, held->headroom);
+        STAT_ADD(worker->use.shared[r], held->headroom);
+        WRITE_ONCE(held->headroom, 0);
+    }
+    count_chip_headroom(worker, account->port, account->group);
+}
+
+/* SONiC's rule: headroom is free again, and use is at most max(xon, limit - xon_offset). */
+static bool has_drained(const struct worker *worker, const struct pg_account *account)
+{
+    for (int r = 0; r < RESOURCES; r++) {
+        const struct occupancy *held = &account->group->held[r];
+        uint32_t free = buffer_free(worker, r);
+        uint64_t used = (uint64_t)held->shared + account->others[r];
+        uint64_t limit = min_u64(share_limit(account->share, free), used + free);
+
+        if (held->headroom ||
+            used > max_u64(account->profile->xon, sub_floor(limit, account->profile->xon_offset)))
+            return false;
+    }
+    return true;
+}
+
+void buffer_resume(struct worker *worker)
+{
+    worker->freed = false;
+    FOR_EACH_PORT (port, &worker->pausing, worker->port_count) {
+        const struct rxq *rxq = worker->rxqs[port];
+        uint8_t lossless = worker->tables->profile->ports[port].lossless;
+        uint8_t pausing = rxq->pausing;
+
+        FOR_EACH_BIT (priority, rxq->pausing) {
+            if (lossless >> priority & 1 && rxq->groups[priority].held[CELLS].headroom)
+                continue;
+
+            struct pg_account account = open_account(worker, port, (unsigned)priority);
+            if (!account.lossless)
+                give_up_headroom(worker, &account);
+            if (!account.lossless || has_drained(worker, &account))
+                pausing &= (uint8_t)~(1U << priority);
+        }
+        if (pausing != rxq->pausing)
+            set_pausing(worker, port, pausing);
+    }
+}

@@ -1,0 +1,54 @@
+/*
+ * The shared buffer. A frame is charged to its ingress group by the worker that read it: first to
+ * the group's reservation, then to its share of the pool, then, if it is lossless, to headroom.
+ * What leaves is taken off in the opposite order. Cells and descriptors are counted alike.
+ */
+#pragma once
+
+#include "dataplane/state.h"
+
+/* Charges frames from one port, drops those that do not fit, and returns how many remain. */
+unsigned buffer_admit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
+                      unsigned count);
+
+/* Charges frames of one priority whose notes are complete, if all fit with no need of headroom. */
+bool buffer_admit_whole(struct worker *worker, unsigned port, unsigned priority, charge_t charge);
+
+/* Whether a lossless group's own headroom could take a burst of the longest frames. */
+bool buffer_has_headroom_for_burst(const struct worker *worker, unsigned port, unsigned priority);
+
+/* Who was charged for a frame, as one word, so that runs of them are cheap to find. */
+static inline uint32_t pg_id_of(const struct frame_meta *meta)
+{
+    return load32(&meta->reader) & 0xffffff; /* reader, ingress and group */
+}
+
+/* Gives back a charge, on any worker. */
+void buffer_release(struct worker *worker, uint32_t pg_id, charge_t charge);
+
+/* Takes up what the other workers have used of the pool, and have sent of this one's frames. */
+void buffer_sync(struct worker *worker);
+
+/* Ends the pause of groups that have drained enough. */
+void buffer_resume(struct worker *worker);
+
+static inline uint32_t buffer_free(const struct worker *worker, enum resource resource)
+{
+    return (uint32_t)sub_floor(worker->tables->profile->shared[resource],
+                               (uint64_t)worker->others_shared[resource] +
+                                   worker->use.shared[resource]);
+}
+
+static inline uint64_t share_limit(struct share share, uint32_t free)
+{
+    return share.base_cells + (share.alpha * free >> ALPHA_SHIFT);
+}
+
+/* Asks the policy. */
+static inline struct share buffer_share(struct worker *worker, struct claimant claimant)
+{
+    struct policy_call call = policy_call_for(worker, POLICY_BUFFER);
+
+    claimant.free_cells = buffer_free(worker, CELLS);
+    return tables_policy(worker->tables, POLICY_BUFFER)->share(&call, &claimant);
+}

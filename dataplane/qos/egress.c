@@ -1,0 +1,162 @@
+#include "dataplane/qos/egress.h"
+
+#include "dataplane/qos/buffer.h"
+#include "dataplane/qos/ecn.h"
+#include "dataplane/qos/pfc.h"
+#include "dataplane/qos/queue.h"
+
+#define QUANTUM_BYTES_PER_WEIGHT 256
+#define BURSTS_PER_POLL 8 /* so that one port cannot keep its worker from reading */
+
+/* The first frames of a queue. Their notes are gone once they are sent, so sums are kept here. */
+struct tx_batch {
+    struct rte_mbuf *frames[BURST];
+    struct rte_mbuf *rest;
+    unsigned count;
+    uint32_t bytes;
+    uint32_t wire_bytes;
+    unsigned release_count;
+    struct pg_release {
+        uint32_t pg_id;
+        charge_t charge;
+    } releases[BURST];
+};
+
+/*
+ * Deficit round robin, in the form that lets a queue overdraw by one frame and repay that on its
+ * next turn, which needs no look at the frame before it is chosen.
+ */
+static unsigned next_turn(struct port *port, const struct port_config *config, uint8_t ready)
+{
+    while (!(ready >> port->turn & 1) || port->queues[port->turn].deficit_bytes <= 0) {
+        port->turn = (port->turn + 1) % PRIORITIES;
+
+        int32_t *deficit = &port->queues[port->turn].deficit_bytes;
+        if (*deficit > 0)
+            *deficit = 0;
+        if (ready >> port->turn & 1)
+            *deficit += (int32_t)config->priorities[port->turn].weight * QUANTUM_BYTES_PER_WEIGHT;
+    }
+    return port->turn;
+}
+
+/* Takes frames while they start within `allowed` bytes on the wire; always at least one. */
+static ALWAYS_INLINE void gather(struct tx_batch *batch, struct rte_mbuf *frame, uint64_t allowed)
+{
+    struct rte_mbuf **next = batch->frames, **const end = batch->frames + BURST;
+    struct pg_release *release = batch->releases;
+    uint64_t wire = 0, padding = 0;
+
+    do {
+        struct rte_mbuf **first = next;
+        uint32_t pg_id = pg_id_of(meta_of(frame)), cells = 0;
+
+        do {
+            *next++ = frame;
+            cells += meta_of(frame)->cells;
+            wire += frame->pkt_len + ETH_OVERHEAD_BYTES;
+            if (UNLIKELY(frame->pkt_len < ETH_MIN_FRAME_BYTES)) {
+                padding += ETH_MIN_FRAME_BYTES - frame->pkt_len;
+                wire += ETH_MIN_FRAME_BYTES - frame->pkt_len;
+            }
+            frame = meta_of(frame)->next;
+        } while (frame && next < end && wire <= allowed && pg_id_of(meta_of(frame)) == pg_id);
+        *release++ = (struct pg_release){pg_id, charge_of(cells, (uint32_t)(next - first))};
+    } while (frame && next < end && wire <= allowed);
+
+    batch->release_count = (unsigned)(release - batch->releases);
+    batch->rest = frame;
+    batch->count = (unsigned)(next - batch->frames);
+    batch->bytes = (uint32_t)(wire - padding) - batch->count * ETH_OVERHEAD_BYTES;
+    batch->wire_bytes = (uint32_t)wire;
+}
+
+/* Leaves the last frame in its queue, where it is still linked and charged. */
+static void put_back(struct tx_batch *batch)
+{
+    struct rte_mbuf *frame = batch->frames[--batch->count];
+    struct pg_release *release = &batch->releases[batch->release_count - 1];
+
+    meta_of(frame)->ecn_checked = true;
+    release->charge -= charge_of(meta_of(frame)->cells, 1);
+    batch->release_count -= !release->charge;
+    batch->bytes -= frame->pkt_len;
+    batch->wire_bytes -= wire_bytes(frame->pkt_len);
+    batch->rest = frame;
+}
+
+/* Sends a burst from the queue whose turn it is. Returns its bit if the device refused any. */
+static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
+{
+    const struct port_profile *profile = &worker->tables->profile->ports[index];
+    struct port *port = &worker->sw->ports[index];
+    tick_t late = worker->now - port->free_at;
+    uint64_t allowed = !profile->pace ? UINT64_MAX
+                       : late         ? (late << PACE_SHIFT) / profile->pace
+                                      : 0;
+    bool contested = !(ready & profile->strict) && ready & (ready - 1);
+    unsigned priority =
+        31U - (unsigned)__builtin_clz(ready & profile->strict ? ready & profile->strict : ready);
+    struct tx_batch batch;
+
+    if (contested) {
+        priority = next_turn(port, &worker->tables->config->ports[index], ready);
+        allowed = min_u64(allowed, (uint64_t)port->queues[priority].deficit_bytes - 1);
+    }
+    gather(&batch, port->queues[priority].head, allowed);
+    ecn_mark_burst(worker, index, priority, batch.frames, batch.count, batch.bytes);
+
+    unsigned offered = batch.count;
+    unsigned sent = worker_transmit(worker, index, batch.frames, offered);
+    while (UNLIKELY(batch.count > sent))
+        put_back(&batch);
+
+    charge_t total = 0;
+    for (unsigned i = 0; i < batch.release_count; i++) {
+        buffer_release(worker, batch.releases[i].pg_id, batch.releases[i].charge);
+        total += batch.releases[i].charge;
+    }
+    queue_remove(port, priority, batch.rest, total, batch.bytes, worker->now);
+    if (contested)
+        port->queues[priority].deficit_bytes -= (int32_t)batch.wire_bytes;
+    port->free_at += pace_ticks(profile->pace, batch.wire_bytes);
+    STAT_ADD(port->counters.queues[priority].frames, sent);
+    STAT_ADD(port->counters.queues[priority].bytes, batch.bytes);
+    worker->progress += sent;
+    return (uint8_t)((sent != offered) << priority);
+}
+
+tick_t egress_serve(struct worker *worker, unsigned port)
+{
+    const struct tables *tables = worker->tables;
+    struct port *state = &worker->sw->ports[port];
+    uint8_t discards = port_discards(&tables->ports[port]);
+    const struct port_config *config = &tables->config->ports[port];
+    uint8_t held = config->blocked ? UINT8_MAX : discards;
+    tick_t due = pfc_send_due(worker, port);
+    tick_t now = worker->now;
+
+    if (UNLIKELY(state->backlog & discards) && !queue_discard(worker, port))
+        due = now;
+    if (state->paused)
+        held |= pfc_held(worker, port, &due);
+
+    for (unsigned bursts = 0; state->backlog & ~held; bursts++) {
+        /* Time lost to a late poll is made up. Time spent idle or paused is not. */
+        tick_t credit = state->sending ? tables->config->stall : 0;
+
+        state->free_at = max_u64(state->free_at, sub_floor(now, credit));
+        state->sending = true;
+        if (state->free_at > now || bursts == BURSTS_PER_POLL)
+            return min_u64(due, max_u64(state->free_at, now));
+
+        uint8_t refused = send_burst(worker, port, state->backlog & (uint8_t)~held);
+        if (UNLIKELY(refused)) {
+            /* A NIC that obeys pauses has a queue for each priority, and the others may be free. */
+            held |= config->pfc_obey == PFC_OBEY_NIC ? refused : UINT8_MAX;
+            due = min_u64(due, now + DEVICE_RETRY);
+        }
+    }
+    state->sending = false;
+    return due;
+}

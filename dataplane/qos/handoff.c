@@ -1,0 +1,176 @@
+#include "dataplane/qos/handoff.h"
+
+#include <stdlib.h>
+
+/* The same moves on x86 as DPDK's other model, but as atomics, which ThreadSanitizer can follow. */
+#ifndef RTE_USE_C11_MEM_MODEL
+#define RTE_USE_C11_MEM_MODEL
+#endif
+#include <rte_ring.h>
+
+#include "dataplane/pages.h"
+#include "dataplane/paths/oam_rx.h"
+#include "dataplane/qos/pfc.h"
+#include "dataplane/qos/queue.h"
+
+#define MIN_RING_FRAMES 2048
+#define BURSTS_PER_DRAIN 8
+
+static unsigned ring_frames(const struct handoff *handoff)
+{
+    return rte_align32pow2((uint32_t)max_u64(MIN_RING_FRAMES, 2UL * BURST * handoff->ports_owned));
+}
+
+/* One mapping holds both sides' credits, and then the ring. */
+static size_t mapped_bytes(const struct worker *worker, const struct handoff *handoff)
+{
+    return 2 * sizeof(struct released_charges) * worker->port_count +
+           (size_t)rte_ring_get_memsize(ring_frames(handoff));
+}
+
+bool handoff_init(struct worker *worker)
+{
+    const struct sw *sw = worker->sw;
+
+    worker->handoffs = pages_map(sw->worker_count * sizeof(*worker->handoffs), false);
+    if (!worker->handoffs)
+        return false;
+    for (unsigned port = 0; port < sw->port_count; port++)
+        worker->handoffs[sw->owners[port]].ports_owned++;
+    for (unsigned other = 0; other < sw->worker_count; other++) {
+        struct handoff *to = &worker->handoffs[other];
+
+        if (other == worker->index)
+            continue;
+        to->collected = pages_map(mapped_bytes(worker, to), sw->options.resident);
+        if (!to->collected)
+            return false;
+        to->returned = to->collected + sw->port_count;
+        to->ring = (struct rte_ring *)(to->returned + sw->port_count);
+        if (rte_ring_init(to->ring, "handoff", ring_frames(to), RING_F_SP_ENQ | RING_F_SC_DEQ))
+            return false;
+    }
+    return true;
+}
+
+void handoff_release(struct worker *worker)
+{
+    for (unsigned other = 0; worker->handoffs && other < worker->sw->worker_count; other++) {
+        struct handoff *to = &worker->handoffs[other];
+        void *frame;
+
+        while (to->ring && !rte_ring_sc_dequeue(to->ring, &frame))
+            worker_free(worker, frame);
+        pages_unmap(to->collected, mapped_bytes(worker, to));
+    }
+    pages_unmap(worker->handoffs, worker->sw->worker_count * sizeof(*worker->handoffs));
+}
+
+/* For the sender. rte_ring_free_count reads the other side's index with no atomic. */
+static unsigned free_slots(const struct rte_ring *ring)
+{
+    return ring->capacity - (ring->prod.tail - READ_ONCE(ring->cons.tail));
+}
+
+unsigned handoff_room(const struct worker *worker)
+{
+    uint64_t room = BURST;
+
+    for (unsigned other = 0; other < worker->sw->worker_count; other++) {
+        const struct handoff *to = &worker->handoffs[other];
+
+        if (to->ring && to->ports_owned)
+            room = min_u64(room, free_slots(to->ring) / to->ports_owned);
+    }
+    return (unsigned)room;
+}
+
+bool handoff_has_spare(const struct worker *worker, unsigned to)
+{
+    return to == worker->index ||
+           free_slots(worker->handoffs[to].ring) > BURST * worker->handoffs[to].ports_owned;
+}
+
+bool handoff_post(struct worker *worker, unsigned to, struct rte_mbuf *frame)
+{
+    return handoff_has_spare(worker, to) && !rte_ring_sp_enqueue(worker->handoffs[to].ring, frame);
+}
+
+static void deliver(struct worker *worker, struct rte_mbuf **frames, unsigned count)
+{
+    unsigned data = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        const struct frame_meta *meta = meta_of(frames[i]);
+
+        if (LIKELY(meta->group != CONTROL_GROUP))
+            frames[data++] = frames[i];
+        else if (meta->ip_version)
+            oam_rx_deliver(worker, frames[i]);
+        else
+            pfc_receive(worker, meta->egress, frames[i]);
+    }
+    queue_add(worker, frames, data);
+}
+
+void handoff_send(struct worker *worker, struct rte_mbuf **frames, unsigned count)
+{
+    uint64_t owners = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        const struct frame_meta *meta = meta_of(frames[i]);
+        unsigned owner = worker->sw->owners[meta->egress];
+        struct handoff *to = &worker->handoffs[owner];
+
+        to->stage[to->staged++] = frames[i];
+        STAT_ADD(to->sent, meta->group != CONTROL_GROUP);
+        owners |= UINT64_C(1) << owner;
+    }
+    FOR_EACH_BIT (owner, owners) {
+        struct handoff *to = &worker->handoffs[owner];
+
+        if (owner == worker->index) {
+            deliver(worker, to->stage, to->staged);
+        } else {
+            /* handoff_room saw to it that they fit. */
+            rte_ring_sp_enqueue_bulk(to->ring, (void **)to->stage, to->staged, NULL);
+            STAT_ADD(worker->counters.handed_over, to->staged);
+        }
+        to->staged = 0;
+    }
+}
+
+void handoff_drain(struct worker *worker)
+{
+    for (unsigned other = 0; other < worker->sw->worker_count; other++) {
+        struct handoff *from = &worker->sw->workers[other].handoffs[worker->index];
+        struct rte_mbuf *frames[BURST];
+        unsigned count = BURST;
+
+        for (unsigned n = 0; from->ring && count == BURST && n < BURSTS_PER_DRAIN; n++) {
+            unsigned data = 0;
+
+            count = rte_ring_sc_dequeue_burst(from->ring, (void **)frames, BURST, NULL);
+            if (!count)
+                break;
+            for (unsigned i = 0; i < count; i++)
+                data += meta_of(frames[i])->group != CONTROL_GROUP;
+            STAT_ADD(from->taken, data);
+            deliver(worker, frames, count);
+            worker->progress += count;
+        }
+    }
+}
+
+uint64_t handoff_pending(const struct worker *worker)
+{
+    uint64_t pending = 0;
+
+    for (unsigned other = 0; worker->handoffs && other < worker->sw->worker_count; other++) {
+        const struct handoff *to = &worker->handoffs[other];
+
+        if (to->ring)
+            pending += sub_floor(READ_ONCE(to->sent), READ_ONCE(to->taken));
+    }
+    return pending;
+}

@@ -1,0 +1,181 @@
+#include "dataplane/qos/pfc.h"
+
+#include "dataplane/inspect/faults.h"
+#include "dataplane/qos/buffer.h"
+#include "lib/net/pfc.h"
+
+/* Refreshing this often leaves three quarters of a pause as slack for a stalled worker. */
+#define REFRESH_QUANTA (PFC_MAX_QUANTA / 4)
+#define DEAD_LINK_RETRY TICKS_PER_MS
+
+/* A new time replaces the running one. */
+static void set_timer(struct pause_timer *timer, tick_t now, tick_t duration)
+{
+    WRITE_ONCE(timer->total, pause_elapsed(timer, now) + duration);
+    WRITE_ONCE(timer->until, now + duration);
+}
+
+uint8_t pfc_wanted(const struct worker *worker, unsigned port)
+{
+    const struct port_config *config = &worker->tables->config->ports[port];
+    const struct sw *sw = worker->sw;
+    uint8_t wanted = worker->rxqs[port]->pausing | worker->tables->ports[port].forced_pause;
+
+    for (unsigned queue = 1; queue < config->rx_queues; queue++)
+        wanted |=
+            READ_ONCE(sw->workers[(worker->index + queue) % sw->worker_count].rxqs[port]->pausing);
+    return config->pfc_send == PFC_SEND_OFF || !config->enabled ? 0 : wanted;
+}
+
+static bool send_frame(struct worker *worker, unsigned port, const struct pfc_message *message)
+{
+    const struct port_config *config = &worker->tables->config->ports[port];
+    const struct port_profile *profile = &worker->tables->profile->ports[port];
+    const struct sw_io *io = &worker->sw->options.io;
+    struct port *state = &worker->sw->ports[port];
+    struct rte_mbuf *frame = io->allocate(io->context, PFC_FRAME_BYTES);
+
+    if (!frame)
+        return false;
+    *meta_of(frame) = (struct frame_meta){.egress = (uint16_t)port, .group = CONTROL_GROUP};
+    pfc_encode(frame_data(frame), &config->l3.mac,
+               config->pfc_send == PFC_SEND_TUNNEL ? TYPE_PFC_TUNNEL : TYPE_MAC_CONTROL, message);
+    if (!worker_transmit(worker, port, &frame, 1)) {
+        worker_free(worker, frame);
+        return false;
+    }
+
+    STAT_ADD(state->counters.pfc_frames, 1);
+    faults_count_storm(worker, port);
+    FOR_EACH_BIT (priority, message->enabled) {
+        struct queue_counters *counters = &state->counters.queues[priority];
+
+        if (message->quanta[priority])
+            STAT_ADD(counters->xoff_sent, 1);
+        else
+            STAT_ADD(counters->xon_sent, 1);
+    }
+    /* It does not wait for the shaper, but where that fills the wire, the next frame waits for it.
+     */
+    if (profile->pace == profile->wire_pace)
+        state->free_at = (state->sending ? state->free_at : max_u64(state->free_at, worker->now)) +
+                         pace_ticks(profile->pace, wire_bytes(PFC_FRAME_BYTES));
+    return true;
+}
+
+tick_t pfc_send_due(struct worker *worker, unsigned port)
+{
+    struct port *state = &worker->sw->ports[port];
+    uint8_t wanted = pfc_wanted(worker, port);
+    tick_t now = worker->now;
+
+    if (LIKELY(!wanted && !state->pausing))
+        return TICK_NEVER;
+    if (wanted == state->pausing && now < state->refresh_at)
+        return state->refresh_at;
+
+    struct pfc_message message = {.enabled = wanted | state->pausing};
+    FOR_EACH_BIT (priority, wanted)
+        message.quanta[priority] = PFC_MAX_QUANTA;
+
+    /* Under backpressure the pause is that worker_room lets nothing be read. */
+    bool sends_frames = worker->tables->config->ports[port].pfc_send != PFC_SEND_BACKPRESSURE;
+    if (sends_frames && !send_frame(worker, port, &message))
+        return now + (worker->tables->ports[port].up ? DEVICE_RETRY : DEAD_LINK_RETRY);
+
+    uint8_t lapsed = state->lapsed & wanted;
+    FOR_EACH_BIT (priority, wanted & state->pausing) {
+        if (state->imposed[priority].until < now && sends_frames) {
+            lapsed |= (uint8_t)(1U << priority);
+            STAT_ADD(state->counters.queues[priority].lapses, 1);
+        }
+    }
+    WRITE_ONCE(state->lapsed, lapsed);
+
+    pace_t pace = worker->tables->profile->ports[port].wire_pace;
+    FOR_EACH_BIT (priority, message.enabled)
+        set_timer(&state->imposed[priority], now, pfc_duration(pace, message.quanta[priority]));
+    WRITE_ONCE(state->pausing, wanted);
+    state->refresh_at = now + pfc_duration(pace, REFRESH_QUANTA);
+    worker->progress++;
+    return wanted ? state->refresh_at : TICK_NEVER;
+}
+
+bool pfc_stops_reading(const struct worker *worker, unsigned port)
+{
+    if (worker->tables->config->ports[port].pfc_send == PFC_SEND_BACKPRESSURE)
+        return true;
+
+    /*
+     * A peer whose pause ran out had the right to send, and no headroom covers stall upon stall.
+     * Its frames wait in the ring, at the cost of its other priorities, rather than be dropped.
+     */
+    FOR_EACH_BIT (priority, worker->rxqs[port]->pausing & READ_ONCE(worker->sw->ports[port].lapsed))
+        if (!buffer_has_headroom_for_burst(worker, port, (unsigned)priority))
+            return true;
+    return false;
+}
+
+void pfc_receive(struct worker *worker, unsigned port, struct rte_mbuf *frame)
+{
+    const struct port_profile *profile = &worker->tables->profile->ports[port];
+    bool obeys = worker->tables->config->ports[port].pfc_obey == PFC_OBEY_SOFTWARE;
+    struct port *state = &worker->sw->ports[port];
+    struct pfc_message message = {0};
+
+    pfc_decode(frame_data(frame), frame->data_len, &message);
+    worker_free(worker, frame);
+    FOR_EACH_BIT (priority, message.enabled) {
+        struct queue_counters *counters = &state->counters.queues[priority];
+        uint16_t quanta = message.quanta[priority];
+
+        if (quanta) {
+            STAT_ADD(counters->xoff_received, 1);
+            WRITE_ONCE(state->last_xoff[priority], worker->now);
+        } else {
+            STAT_ADD(counters->xon_received, 1);
+        }
+        if (obeys && profile->lossless >> priority & 1) {
+            set_timer(&state->obeyed[priority], worker->now,
+                      pfc_duration(profile->wire_pace, quanta));
+            state->paused |= (uint8_t)(1U << priority);
+        }
+    }
+    worker_wake(worker, port);
+}
+
+uint8_t pfc_held(struct worker *worker, unsigned port, tick_t *due)
+{
+    struct port *state = &worker->sw->ports[port];
+
+    FOR_EACH_BIT (priority, state->paused) {
+        tick_t until = state->obeyed[priority].until;
+
+        if (until <= worker->now)
+            state->paused &= (uint8_t)~(1U << priority);
+        else if (state->backlog >> priority & 1)
+            *due = min_u64(*due, until);
+    }
+    return state->paused & worker->tables->profile->ports[port].lossless &
+           (uint8_t)~worker->tables->ports[port].storm_forward;
+}
+
+void pfc_link_down(struct worker *worker, unsigned port)
+{
+    struct port *state = &worker->sw->ports[port];
+
+    for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+        set_timer(&state->obeyed[priority], worker->now, 0);
+        set_timer(&state->imposed[priority], worker->now, 0);
+    }
+    WRITE_ONCE(state->pausing, 0);
+    WRITE_ONCE(state->lapsed, 0);
+}
+
+void pfc_link_up(struct worker *worker, unsigned port)
+{
+    struct port *state = &worker->sw->ports[port];
+
+    state->refresh_at = 0;
+    WRITE_ONCE(state->lapsed, pfc_wanted(worker, port));
+}

@@ -1,0 +1,51 @@
+/* Egress queues. Only a port's owner touches them. Every frame in one has been charged. */
+#pragma once
+
+#include "dataplane/state.h"
+
+/* Queues frames for this worker's ports. Lossy ones meet their queue's limit, and WRED. */
+void queue_add(struct worker *worker, struct rte_mbuf *const *frames, unsigned count);
+
+/* The same for lossless frames of one queue, whose sums are known. */
+void queue_add_alike(struct worker *worker, struct rte_mbuf *const *frames, unsigned count,
+                     uint32_t cells, uint64_t bytes);
+
+/* As queue_add, for a frame that the instruments have seen. */
+void queue_add_one(struct worker *worker, struct rte_mbuf *frame);
+
+/* Drops a charged frame at its egress port. */
+void queue_drop(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason);
+
+/* Drops some of the frames that the port discards; false if there are more. */
+bool queue_discard(struct worker *worker, unsigned port);
+
+/* Call before `bytes` changes. */
+static inline void queue_integrate(struct port *port, unsigned priority, tick_t now)
+{
+    struct queue *queue = &port->queues[priority];
+
+    if (queue->bytes && now != queue->changed_at) {
+        double total = queue->byte_ticks +
+                       (double)(int64_t)queue->bytes * (double)(int64_t)(now - queue->changed_at);
+
+        __atomic_store(&queue->byte_ticks, &total, __ATOMIC_RELAXED);
+        STAT_ADD(port->histograms[priority][queue_bucket(queue->bytes)], now - queue->changed_at);
+    }
+    WRITE_ONCE(queue->changed_at, now);
+}
+
+/* Takes the first frames off a queue; `rest` is the one after them. */
+static inline void queue_remove(struct port *port, unsigned priority, struct rte_mbuf *rest,
+                                charge_t charge, uint64_t bytes, tick_t now)
+{
+    struct queue *queue = &port->queues[priority];
+
+    queue_integrate(port, priority, now);
+    queue->head = rest;
+    queue->cells -= charge_part(charge, CELLS);
+    WRITE_ONCE(queue->bytes, queue->bytes - bytes);
+    STAT_ADD(queue->departures, charge_part(charge, DESCRIPTORS));
+    WRITE_ONCE(queue->frames, queue->frames - charge_part(charge, DESCRIPTORS));
+    if (!rest)
+        port->backlog &= (uint8_t)~(1U << priority);
+}

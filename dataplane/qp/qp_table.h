@@ -1,0 +1,205 @@
+/*
+ * A worker's table of the QPs that it receives. Only that worker changes it, except for `marks`,
+ * which the owner of the QP's egress port counts. Entries never move, and are handed out from the
+ * start of their array, so the memory in use follows the number of QPs.
+ */
+#pragma once
+
+#include "dataplane/counters.h"
+#include "dataplane/l3/fib.h"
+
+#define QP_NO_EGRESS 0xffff
+#define QP_SLOT_MASK 0x7fffffU /* of a word of the index */
+
+/* An IPv4 QP is wholly in these two words. IPv6 addresses are hashed into the first. */
+struct qp_key {
+    uint64_t addresses;
+    uint64_t rest; /* never 0 */
+};
+
+#define QP_KEY_PRIORITY_SHIFT 24
+#define QP_KEY_VERSION_SHIFT 28
+#define QP_KEY_VLAN_SHIFT 32
+#define IPV6_PAIR_WORDS 4
+
+/* Why a QP is on its path. */
+enum path_reason {
+    PATH_NO_CHOICE,
+    PATH_PLACED,
+    PATH_HASHED, /* the table was full, so it may have had frames on the hashed path */
+    PATH_CONGESTED,
+    PATH_BOOKED,
+    PATH_PLANNED,
+    PATH_PINNED,
+    PATH_DRAINED,
+    PATH_DEAD,
+    PATH_WITHDRAWN,
+    PATH_REASONS,
+};
+
+/* Of a QP that leaves by a next hop. */
+struct qp_path {
+    tick_t reviewed_at;
+    tick_t moved_at;
+    uint32_t granted;     /* its `review_in` then */
+    uint32_t frames_left; /* of its message then, if that said its length */
+    uint32_t moves;
+    uint32_t marker; /* the number whose echo would vouch for all its frames, or 0 */
+    uint32_t flow_label;
+    uint16_t source_port;
+    uint16_t edition; /* of the plan that the next three are about */
+    uint8_t deviations;
+    bool off_plan;
+    bool on_plan; /* at its last look. Its plan may fill the links, so it asks for few probes */
+    uint8_t dscp;
+    uint8_t ingress;      /* of its first frame since any change; kept for every QP */
+    uint8_t fence;        /* 1 + its place among the fences, or 0 */
+    uint8_t reservation;  /* likewise among the bookings */
+    uint8_t reason;       /* enum path_reason */
+    uint8_t failures;     /* moves given up in a row */
+    bool noted;           /* the fields of its frames above are known */
+    bool was_granted;     /* its last booking was granted */
+    bool in_transit;      /* it comes from the fabric */
+    bool flushed;         /* nothing of it is left in the fabric */
+    uint16_t left_egress; /* the port that it last moved from */
+};
+
+struct qp {
+    /* The first cache line is all that an IPv4 data frame touches. */
+    _Alignas(CACHE_LINE) struct qp_key key; /* `rest` is 0 in a free entry */
+    uint64_t frames;
+    uint64_t bytes;
+    tick_t last_seen;
+    const struct hop *hop; /* null unless routed; valid only in `generation` */
+    uint32_t generation;
+    uint32_t review_in; /* frames until its path is looked at again */
+    union {
+        uint32_t
+            leaves_after; /* once `expiring`: its queue's departures when its last frame goes */
+        uint32_t next_free;
+    };
+    uint16_t egress;
+    bool expiring;
+    bool placing; /* waiting for the path policy, in this burst */
+
+    uint64_t ipv6[IPV6_PAIR_WORDS]; /* source and destination */
+    uint64_t marks;
+    uint64_t cnps;
+    uint64_t naks;
+    uint32_t hop_id; /* its path, which outlives `hop`; 0 if it has none */
+    uint32_t hash;
+
+    uint32_t clears;      /* the counters belong to the time after this many clears */
+    uint32_t left_hop_id; /* the path that it last moved from */
+    struct qp_path path;
+};
+
+struct qp_table {
+    uint32_t *index; /* open addressing: entry number + 1 under the top of its hash, or 0 */
+    uint32_t index_mask;
+    uint32_t capacity;
+    struct qp *entries;
+    uint32_t touched; /* entries ever handed out */
+    uint32_t live;
+    uint32_t first_free; /* entry number + 1, or 0 */
+};
+
+/* An entry as control sees it. */
+struct qp_view {
+    struct ip_address source, destination;
+    uint32_t number, vlan, priority;
+    uint32_t ingress, egress, hop_id;
+    uint32_t left_egress, left_hop_id; /* before its last move */
+    uint32_t moves, reason;
+    bool moving;
+    uint64_t frames, bytes, marks, cnps, naks;
+    tick_t last_seen;
+};
+
+bool qp_table_init(struct qp_table *qps, uint32_t capacity, bool resident);
+void qp_table_release(struct qp_table *qps);
+
+/* Adds a QP that qp_table_find did not find. Null if the table is full. */
+struct qp *qp_table_add(struct qp_table *qps, struct qp_key key, const uint8_t *ipv6,
+                        uint32_t hash);
+void qp_table_remove(struct qp_table *qps, struct qp *qp);
+
+/* Sets a view to the addresses, number, VLAN and priority of an entry whose key has `rest`. */
+void qp_read_key(const struct qp *qp, uint64_t rest, struct qp_view *view);
+
+/* For control: reads entry `n`, below `touched`. False if it is free. */
+bool qp_table_read(const struct qp_table *qps, uint32_t n, uint32_t clears, struct qp_view *view);
+
+static inline uint64_t folded_product(uint64_t a, uint64_t b)
+{
+    unsigned __int128 product = (unsigned __int128)a * b;
+
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+/* Both addresses of an IP packet in one word: as they are for IPv4, hashed for IPv6. */
+static inline uint64_t address_pair(const uint8_t *ip, unsigned version)
+{
+    const uint8_t *pair = ip + IPV6_SOURCE;
+
+    if (LIKELY(version == 4))
+        return load64(ip + IPV4_SOURCE);
+    return folded_product(load64(pair) ^ UINT64_C(0x243f6a8885a308d3),
+                          load64(pair + 8) ^ UINT64_C(0x13198a2e03707344)) +
+           folded_product(load64(pair + 16) ^ UINT64_C(0xa4093822299f31d0),
+                          load64(pair + 24) ^ UINT64_C(0x082efa98ec4e6c89));
+}
+
+static inline uint64_t qp_key_rest(uint32_t number, unsigned priority, unsigned version,
+                                   unsigned vlan)
+{
+    return number | priority << QP_KEY_PRIORITY_SHIFT | version << QP_KEY_VERSION_SHIFT |
+           (uint64_t)vlan << QP_KEY_VLAN_SHIFT;
+}
+
+static inline unsigned qp_key_priority(struct qp_key key)
+{
+    return (unsigned)(key.rest >> QP_KEY_PRIORITY_SHIFT) % PRIORITIES;
+}
+
+/* Places a QP in the index. Paths use a stronger hash, which is needed only once. */
+static inline uint32_t qp_hash(struct qp_key key)
+{
+    return (uint32_t)folded_product(key.addresses ^ UINT64_C(0x452821e638d01377),
+                                    key.rest ^ UINT64_C(0xbe5466cf34e90c6c));
+}
+
+/* `ipv6` points at the packet's two addresses, and is null for IPv4. */
+static ALWAYS_INLINE bool qp_has_key(const struct qp *qp, struct qp_key key, const uint8_t *ipv6)
+{
+    return qp->key.addresses == key.addresses && qp->key.rest == key.rest &&
+           (!ipv6 || !memcmp(qp->ipv6, ipv6, sizeof(qp->ipv6)));
+}
+
+static ALWAYS_INLINE struct qp *qp_table_find(const struct qp_table *qps, struct qp_key key,
+                                              const uint8_t *ipv6, uint32_t hash)
+{
+    for (uint32_t at = hash;; at++) {
+        uint32_t word = qps->index[at & qps->index_mask];
+
+        if (UNLIKELY(!word))
+            return NULL;
+
+        struct qp *qp = &qps->entries[(word & QP_SLOT_MASK) - 1];
+        if (LIKELY((word ^ hash) <= QP_SLOT_MASK && qp_has_key(qp, key, ipv6)))
+            return qp;
+    }
+}
+
+/* The entry that qp_table_find will most likely give, or else any. It reads only the index. */
+static ALWAYS_INLINE struct qp *qp_table_guess(const struct qp_table *qps, uint32_t hash)
+{
+    for (uint32_t at = hash;; at++) {
+        uint32_t word = qps->index[at & qps->index_mask];
+
+        if (UNLIKELY(!word))
+            return qps->entries;
+        if (LIKELY((word ^ hash) <= QP_SLOT_MASK))
+            return &qps->entries[(word & QP_SLOT_MASK) - 1];
+    }
+}

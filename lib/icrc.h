@@ -1,9 +1,0 @@
-/* RoCEv2's invariant CRC. Each call takes a whole frame whose `headers` have `roce` set. */
-#pragma once
-
-#include "lib/headers.h"
-
-/* Fills in the last four bytes of the IP packet. */
-void icrc_write(uint8_t *frame, const struct headers *headers);
-
-bool icrc_is_valid(const uint8_t *frame, const struct headers *headers);

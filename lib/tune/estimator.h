@@ -1,0 +1,33 @@
+/*
+ * Measures a setting on live traffic, from a series of windows. It waits for the queue to settle,
+ * counts only time in which traffic flowed, and goes on for longer if the windows disagree.
+ */
+#pragma once
+
+#include "lib/tune/sample.h"
+
+enum estimator_state {
+    ESTIMATOR_MORE,
+    ESTIMATOR_DONE,
+    ESTIMATOR_IDLE, /* for longer than its patience */
+};
+
+struct estimator {
+    /* For the caller to set, with the rest zeroed. */
+    tick_t window;
+    tick_t patience;
+    double usual_bps; /* far below this, with no queue, is a job's silence between its phases */
+
+    tick_t silent;
+    double settling, measured; /* in windows */
+    bool settled;
+    double last_level, last_trend;
+    struct tune_sample sum;
+    /* Over the windows, each weighted by its bytes. */
+    double weight, squared_weight, rate, squared_rate, paused;
+};
+
+enum estimator_state estimator_add(struct estimator *estimator, const struct tune_sample *sample);
+struct tune_metrics estimator_result(const struct estimator *estimator);
+
+bool sample_is_congested(const struct tune_sample *sample);

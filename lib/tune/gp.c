@@ -1,0 +1,301 @@
+#include "lib/tune/gp.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST (GP_MAX_TRIALS + 1)
+#define DRAWS 64
+
+/* Throughput matters to a fraction of this, and far from the start it hardly matters by how much.
+ */
+#define THROUGHPUT_SCALE 0.03
+
+enum response {
+    RESPONSE_THROUGHPUT,
+    RESPONSE_DELAY,
+    RESPONSE_PAUSED,
+    RESPONSES,
+};
+
+/* Two ramps act alike if they reach these probabilities at like queues, whatever their corners. */
+static const double ramp_levels[] = {0.005, 0.03, 0.2, 1};
+#define LEVELS ARRAY_SIZE(ramp_levels)
+
+/* Each fit takes the likeliest of these: reaches in octaves, and noise as a share of the variance.
+ */
+static const double reaches[] = {1.5, 3, 6};
+static const double noises[] = {0.001, 0.005, 0.025, 0.12, 0.6};
+
+/* A setting in octaves, each group scaled by its weight. */
+struct gp_features {
+    struct {
+        float ramp[LEVELS];
+        float pfc[3];
+    } groups[TUNE_MAX_GROUPS];
+};
+
+/* Squared. */
+struct distance {
+    double ramp, pfc;
+};
+
+struct process {
+    double values[MOST];
+    double mean, variance, noise;
+    double ramp_reach, pfc_reach;
+    double factor[MOST][MOST]; /* Cholesky's, of the covariance */
+    double whitened[MOST];     /* the values less their mean, through that */
+};
+
+struct gp_posterior {
+    double mean, stddev, noise; /* the last two are standard deviations */
+};
+
+struct gp_model {
+    const struct search_space *space;
+    const struct objective *objective;
+    double paused_before;
+    unsigned count;
+    unsigned rounds[MOST];
+    struct gp_features features[MOST];
+    struct distance distances[MOST][MOST];
+    struct process processes[RESPONSES];
+    double draws[DRAWS][RESPONSES];
+};
+
+struct gp_model *gp_new(const struct search_space *space, const struct objective *objective)
+{
+    struct gp_model *gp = calloc(1, sizeof(*gp));
+    struct random random = {0};
+
+    if (!gp)
+        return NULL;
+    gp->space = space;
+    gp->objective = objective;
+    for (unsigned i = 0; i < DRAWS; i++)
+        for (unsigned r = 0; r < RESPONSES; r++)
+            gp->draws[i][r] = i % 2 ? -gp->draws[i - 1][r] : random_normal(&random);
+    return gp;
+}
+
+static void describe(const struct search_space *space, const struct tune_setting *setting,
+                     struct gp_features *features)
+{
+    for (unsigned i = 0; i < space->count; i++) {
+        const struct space_group *group = &space->groups[i];
+        const struct watermarks *marks =
+            setting->changed >> group->index & 1 ? &setting->groups[group->index] : &group->start;
+        double span = (double)(marks->ecn_max_bytes - marks->ecn_min_bytes);
+        double frame = (double)group->link.frame_bytes, scale = sqrt(group->weight);
+        double offset =
+            marks->xon_offset_bytes == SETTING_AUTO ? 2 * frame : (double)marks->xon_offset_bytes;
+        double headroom = marks->headroom_bytes == SETTING_AUTO ? 0 : (double)marks->headroom_bytes;
+
+        for (unsigned level = 0; level < LEVELS; level++) {
+            double reached = fmin(ramp_levels[level] / fmax(marks->ecn_probability, 1e-9), 1);
+
+            features->groups[i].ramp[level] =
+                (float)(scale / 2 *
+                        log2(4 * frame + (double)marks->ecn_min_bytes + reached * span));
+        }
+        features->groups[i].pfc[0] =
+            (float)(scale * log2(fluid_pause_bytes(&group->link, marks->alpha)));
+        features->groups[i].pfc[1] = (float)(scale / 8 * log2(frame + offset));
+        features->groups[i].pfc[2] = (float)(scale * headroom * (double)group->link.ingress_ports /
+                                             ((double)group->link.pool_bytes + headroom));
+    }
+}
+
+static double squared_gap(const float *a, const float *b, size_t count)
+{
+    double sum = 0;
+
+    for (size_t i = 0; i < count; i++)
+        sum += (a[i] - b[i]) * (a[i] - b[i]);
+    return sum;
+}
+
+static struct distance distance_between(const struct gp_model *gp, const struct gp_features *a,
+                                        const struct gp_features *b)
+{
+    struct distance distance = {0};
+
+    for (unsigned i = 0; i < gp->space->count; i++) {
+        distance.ramp += squared_gap(a->groups[i].ramp, b->groups[i].ramp, LEVELS);
+        distance.pfc +=
+            squared_gap(a->groups[i].pfc, b->groups[i].pfc, ARRAY_SIZE(a->groups[i].pfc));
+    }
+    return distance;
+}
+
+/* Matérn's, of order 5/2. */
+static double correlation(const struct process *process, struct distance distance)
+{
+    double r = sqrt(5 * (distance.ramp / (process->ramp_reach * process->ramp_reach) +
+                         distance.pfc / (process->pfc_reach * process->pfc_reach)));
+
+    return (1 + r + r * r / 3) * exp(-r);
+}
+
+void gp_add(struct gp_model *gp, const struct tune_setting *setting,
+            const struct metrics_change *change, unsigned round)
+{
+    unsigned n = gp->count;
+
+    if (n == MOST)
+        return;
+    gp->count++;
+    gp->rounds[n] = round;
+    describe(gp->space, setting, &gp->features[n]);
+    for (unsigned i = 0; i <= n; i++)
+        gp->distances[n][i] = distance_between(gp, &gp->features[n], &gp->features[i]);
+    gp->processes[RESPONSE_THROUGHPUT].values[n] = asinh(change->throughput / THROUGHPUT_SCALE);
+    gp->processes[RESPONSE_DELAY].values[n] = change->delay;
+    gp->processes[RESPONSE_PAUSED].values[n] = sqrt(change->paused);
+}
+
+void gp_clear(struct gp_model *gp, double paused)
+{
+    gp->count = 0;
+    gp->paused_before = paused;
+    gp_add(gp, &(struct tune_setting){0}, &(struct metrics_change){.paused = paused}, UINT32_MAX);
+}
+
+static double dot(const double *a, const double *b, unsigned count)
+{
+    double sum = 0;
+
+    for (unsigned i = 0; i < count; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+/* Fits with the process's own reaches and noise. Returns the log likelihood, but for a constant. */
+static double factorise(const struct gp_model *gp, struct process *process)
+{
+    double log_determinant = 0;
+    unsigned n = gp->count;
+
+    for (unsigned i = 0; i < n; i++) {
+        double *row = process->factor[i];
+
+        for (unsigned j = 0; j <= i; j++) {
+            double shared = (i == j) + (gp->rounds[i] == gp->rounds[j]) * 0.5;
+            double rest = correlation(process, gp->distances[i][j]) + process->noise * shared -
+                          dot(row, process->factor[j], j);
+
+            row[j] = i == j ? sqrt(fmax(rest, 1e-9)) : rest / process->factor[j][j];
+        }
+        process->whitened[i] =
+            (process->values[i] - process->mean - dot(row, process->whitened, i)) / row[i];
+        log_determinant += log(row[i]);
+    }
+    process->variance = dot(process->whitened, process->whitened, n) / n + 1e-9;
+    return -log_determinant - n * log(process->variance) / 2;
+}
+
+static void fit(const struct gp_model *gp, struct process *process)
+{
+    size_t choices = ARRAY_SIZE(reaches) * ARRAY_SIZE(reaches) * ARRAY_SIZE(noises), likeliest = 0;
+    double highest = -INFINITY;
+
+    process->mean = 0;
+    for (unsigned i = 0; i < gp->count; i++)
+        process->mean += process->values[i] / gp->count;
+    /* The last pass repeats the likeliest. */
+    for (size_t pass = 0; pass <= choices; pass++) {
+        size_t choice = pass < choices ? pass : likeliest;
+
+        process->ramp_reach = reaches[choice % ARRAY_SIZE(reaches)];
+        process->pfc_reach = reaches[choice / ARRAY_SIZE(reaches) % ARRAY_SIZE(reaches)];
+        process->noise = noises[choice / ARRAY_SIZE(reaches) / ARRAY_SIZE(reaches)];
+
+        double likelihood = factorise(gp, process);
+        if (likelihood > highest) {
+            highest = likelihood;
+            likeliest = choice;
+        }
+    }
+}
+
+void gp_fit(struct gp_model *gp)
+{
+    for (unsigned r = 0; r < RESPONSES; r++)
+        fit(gp, &gp->processes[r]);
+}
+
+static void believe(const struct gp_model *gp, const struct tune_setting *setting,
+                    struct gp_posterior beliefs[RESPONSES])
+{
+    struct distance distances[MOST];
+    struct gp_features features;
+    unsigned n = gp->count;
+
+    describe(gp->space, setting, &features);
+    for (unsigned i = 0; i < n; i++)
+        distances[i] = distance_between(gp, &features, &gp->features[i]);
+    for (unsigned r = 0; r < RESPONSES; r++) {
+        const struct process *process = &gp->processes[r];
+        double through[MOST];
+
+        for (unsigned i = 0; i < n; i++)
+            through[i] =
+                (correlation(process, distances[i]) - dot(process->factor[i], through, i)) /
+                process->factor[i][i];
+        beliefs[r] = (struct gp_posterior){
+            .mean = process->mean + dot(through, process->whitened, n),
+            .stddev = sqrt(process->variance * fmax(1 - dot(through, through, n), 0)),
+            .noise = sqrt(process->variance * process->noise),
+        };
+    }
+}
+
+static double score_at(const struct gp_model *gp, const double values[RESPONSES])
+{
+    double root = fmax(values[RESPONSE_PAUSED], 0);
+    const struct metrics_change change = {THROUGHPUT_SCALE * sinh(values[RESPONSE_THROUGHPUT]),
+                                          values[RESPONSE_DELAY], root * root, gp->paused_before};
+
+    return score_of(gp->objective, &change);
+}
+
+/* Noise counts too: a setting that sits on the floor falls below it in half of its runs. */
+double gp_mean_score(const struct gp_model *gp, const struct tune_setting *setting)
+{
+    struct gp_posterior beliefs[RESPONSES];
+    double sum = 0, values[RESPONSES];
+
+    believe(gp, setting, beliefs);
+    for (unsigned i = 0; i < DRAWS; i++) {
+        for (unsigned r = 0; r < RESPONSES; r++)
+            values[r] =
+                beliefs[r].mean + hypot(beliefs[r].stddev, beliefs[r].noise) * gp->draws[i][r];
+        sum += score_at(gp, values);
+    }
+    return sum / DRAWS;
+}
+
+double gp_expected_improvement(const struct gp_model *gp, const struct tune_setting *setting,
+                               double best, double exploration)
+{
+    struct gp_posterior beliefs[RESPONSES];
+    double sum = 0, highest = -INFINITY, values[RESPONSES];
+
+    believe(gp, setting, beliefs);
+    for (unsigned i = 0; i < DRAWS; i++) {
+        for (unsigned r = 0; r < RESPONSES; r++)
+            values[r] = beliefs[r].mean + exploration * beliefs[r].stddev * gp->draws[i][r];
+
+        /* As in gp_mean_score, by a run on either side. */
+        values[RESPONSE_THROUGHPUT] -= beliefs[RESPONSE_THROUGHPUT].noise;
+        double score = score_at(gp, values) / 2;
+        values[RESPONSE_THROUGHPUT] += 2 * beliefs[RESPONSE_THROUGHPUT].noise;
+        score += score_at(gp, values) / 2;
+
+        sum += fmax(score - best, 0);
+        highest = fmax(highest, score);
+    }
+    /* Among settings that promise nothing, the nearest miss comes first. */
+    return sum > 0 ? sum / DRAWS : highest - best;
+}

@@ -1,0 +1,18 @@
+unit_tests += {
+  'dataplane/bridge': [rig],
+  'dataplane/buffer': [rig],
+  'dataplane/ecn': [rig],
+  'dataplane/egress': [rig],
+  'dataplane/express': [rig],
+  'dataplane/fabrics': [witness],
+  'dataplane/faults': [rig],
+  'dataplane/guarantees': [rig],
+  'dataplane/neigh_queue': [rig],
+  'dataplane/order': [fabric_rig],
+  'dataplane/paths': [fabric_rig],
+  'dataplane/pfc': [rig],
+  'dataplane/punt': [rig],
+  'dataplane/qp_table': [rig],
+  'dataplane/route': [rig],
+  'dataplane/threads': [threaded_rig],
+}

@@ -1,0 +1,515 @@
+/*
+ * Guarantees 1 to 4 in random fabrics, under random traffic, failures, changes and faults. This
+ * file draws them, and the witness judges each frame. A failure prints its scenario and its steps.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "dataplane/stats/stats.h"
+#include "lib/text.h"
+#include "tests/rig/seeds.h"
+#include "tests/rig/witness.h"
+
+#define USUAL_SEEDS 120
+#define STEPS 40
+#define MOST_EVENTS 10000000 /* a usual run has 30,000 */
+#define LONG_STORM_US 120000 /* more than the watchdog's least detection time */
+
+struct script {
+    char text[4096];
+};
+
+static struct run {
+    struct random dice;
+    struct script scenario;
+    struct {
+        char text[16384];
+    } steps;
+    unsigned span_us; /* in which traffic starts and things happen */
+    unsigned leaves, spines, hosts;
+    bool has_cores;
+    tick_t reconvergence, failures_from, last_event;
+    bool injects, may_corrupt;
+    bool may_silence; /* a path, by blocking a port or by losing hellos and pings */
+    const char *policies;
+} run;
+
+/* What all runs together have met. */
+static struct {
+    struct worker_counters workers;
+    uint64_t pauses, marks, retransmitted, deadlocks, exhausted_pools;
+} met;
+
+static unsigned roll(unsigned bound)
+{
+    return (unsigned)random_below(&run.dice, bound);
+}
+
+static bool one_in(unsigned odds)
+{
+    return !roll(odds);
+}
+
+static PRINTF_LIKE(2, 3) void draw(struct script *to, const char *format, ...)
+{
+    struct script pattern;
+
+    FORMAT_INTO(pattern.text, format);
+    append_choices(to->text, sizeof(to->text), &run.dice, pattern.text);
+}
+
+#define SCENARIO(...) draw(&run.scenario, __VA_ARGS__)
+
+static void draw_shape(void)
+{
+    unsigned shape = roll(10), hosts_per_leaf = 1 + roll(shape < 9 ? 3 : 2);
+
+    if (shape < 2) {
+        run.hosts = 3 + roll(10);
+        SCENARIO("[fabric]\nshape = star\nhosts = %u\n", run.hosts);
+        return;
+    }
+    run.has_cores = shape == 9;
+    run.leaves = run.has_cores ? 8 : 2 + roll(3);
+    run.spines = run.has_cores ? 8 : 1 + roll(4);
+    run.hosts = run.leaves * hosts_per_leaf;
+    if (run.has_cores)
+        SCENARIO("[fabric]\nshape = fat-tree\nk = 4\n");
+    else
+        SCENARIO("[fabric]\nshape = leaf-spine\nleaves = %u\nspines = %u\ncables = {1|1|2}\n",
+                 run.leaves, run.spines);
+    SCENARIO("hosts_per_leaf = %u\n", hosts_per_leaf);
+}
+
+/* In the fat tree, a pod has two leaves and two spines, and each spine two cores. */
+static void draw_link(void)
+{
+    unsigned leaf = roll(run.leaves), spine = roll(run.spines), side = roll(2);
+
+    if (!run.leaves || one_in(5))
+        SCENARIO("host%u leaf", roll(run.hosts));
+    else if (!run.has_cores)
+        SCENARIO("leaf%u spine%u", leaf, spine);
+    else if (one_in(2))
+        SCENARIO("leaf%u spine%u", leaf, leaf / 2 * 2 + side);
+    else
+        SCENARIO("spine%u core%u", spine, spine % 2 * 2 + side);
+}
+
+static void draw_fabric(unsigned gigabits)
+{
+    draw_shape();
+    run.reconvergence = roll(run.span_us / 4) * US;
+    SCENARIO("speed = %uG\ndelay = {100ns|1us|1us|5us}\nipv6 = {no|yes}\n", gigabits);
+    SCENARIO("reconvergence = %uus\n", (unsigned)(run.reconvergence / US));
+    if (run.leaves)
+        SCENARIO("uplink_speed = {auto|auto|%uM|%uG}\n", gigabits * 400, gigabits * 4);
+    if (one_in(2)) {
+        SCENARIO("[link ");
+        draw_link();
+        SCENARIO("]\nspeed = {%uM|%uG}\ndelay = {0|1us|20us}\n", gigabits * 250, gigabits);
+    }
+}
+
+static void draw_switches(void)
+{
+    unsigned workers = one_in(3) ? 2 + roll(2) : 1;
+
+    SCENARIO("[switch]\ncores = 0-%u\n[port all]\npfc_send = {frames|frames|tunnel}\n",
+             workers - 1);
+    SCENARIO("rx_queues = %u\n", 1 + roll(workers));
+    SCENARIO("[buffer]\ncell = {64|144|256|1024}\npolicy = {dynamic|dynamic|static}\n"
+             "descriptors = {auto|auto|auto|100|2000}\n[policy static]\nlimit = {10KB|60KB}\n"
+             "[paths]\npolicy = %s\n"
+             "[policy proactive]\nmargin = {0|1/4}\nbook = {64KB|4MB}\n"
+             "[qps]\ncapacity = {4|16|1000|1000|1000|1000}\nageing = {1ms|10s}\n"
+             "[forecast]\nenabled = {no|no|yes}\n"
+             "[watchdog]\naction = {alert|drop|drop|forward}\ndetection = 100ms\n"
+             "restoration = 100ms\n[priority 1]\nalpha = {1/256|8}\nqueue_alpha = {1/256|1}\n"
+             "wred = {no|yes}\nwred_min = 5KB\nwred_max = 30KB\necn = {no|yes}\n",
+             run.policies);
+    for (unsigned priority = 3; priority <= 4; priority++)
+        SCENARIO("[priority %u]\nalpha = {1/256|1/256|1/64|1/8|8}\nreserved = {2KiB|10KB}\n"
+                 "ecn = {yes|yes|no}\necn_min = {2KB|20KB}\necn_max = {25KB|200KB}\n",
+                 priority);
+}
+
+/* Each host sends about `frames` frames for each kind of traffic. */
+static void draw_traffic(unsigned mtu, unsigned frames)
+{
+    unsigned bytes = frames * mtu;
+
+    for (unsigned n = 2 + roll(2); n; n--) {
+        unsigned kind = roll(4);
+
+        SCENARIO("[%s t%u]\npriority = {3|3|4}\n", kind ? "traffic" : "job", n);
+        SCENARIO("start = %uus\n", one_in(2) ? 0 : roll(run.span_us / 2));
+        if (kind == 0)
+            SCENARIO("share_hosts = yes\niterations = 2\nphases = {all_to_all|all_reduce} %u, "
+                     "compute {10us|1.3ms}\n",
+                     bytes / 3);
+        else if (kind == 1)
+            SCENARIO("pattern = incast\nreceiver = all\nbytes = %u\nrepeats = 2\n", bytes / 2);
+        else if (kind == 2)
+            SCENARIO("pattern = permutation\nbytes = %u\nqps = {1|1|3}\n", bytes);
+        else
+            SCENARIO("pattern = poisson\nbytes = %u\nload = {3|10}%%\nduration = %uus\n",
+                     bytes / 8 + 1, run.span_us);
+    }
+    /* Long QPs would go back N without end. */
+    if (one_in(2))
+        SCENARIO("[traffic lossy]\npriority = 1\npattern = incast\nreceiver = all\nbytes = %u\n"
+                 "qps = 4\nrepeats = 2\ninterval = %uus\n",
+                 16 * mtu, run.span_us / 3);
+}
+
+static void draw_span(unsigned least_us, tick_t *at)
+{
+    unsigned from = roll(run.span_us);
+    unsigned until = from + least_us + 1 + roll(one_in(3) ? 10 : run.span_us);
+
+    SCENARIO("\nat = %uus\nuntil = %uus\n", from, until);
+    *at = min_u64(*at, from * US);
+    run.last_event = max_u64(run.last_event, until * US + run.reconvergence);
+}
+
+static void draw_events(bool long_storm)
+{
+    tick_t unused = 0;
+
+    run.failures_from = TICK_NEVER;
+    for (unsigned n = one_in(2) ? 0 : 1 + roll(3); n; n--) {
+        SCENARIO("[event f%u]\nfail = ", n);
+        draw_link();
+        draw_span(0, &run.failures_from);
+    }
+    for (unsigned n = long_storm + roll(3); n; n--) {
+        SCENARIO("[event s%u]\npriority = {3|3|4}\nstorm = host%u", n, roll(run.hosts));
+        draw_span(long_storm && n == 1 ? LONG_STORM_US : 0, &unused);
+    }
+}
+
+/* Only a switch knows what its ports claim. The one that claims most is left a small pool. */
+static void shrink_buffers(unsigned mtu)
+{
+    uint64_t claimed = 0;
+
+    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++) {
+        const struct buffer_profile *plan = fabric_nth_switch(n)->tables->profile;
+
+        claimed = max_u64(claimed, (plan->size_cells - plan->shared[CELLS]) * plan->cell_bytes);
+    }
+    SCENARIO("[buffer]\nsize = %u\n", (unsigned)claimed + 4096 + mtu * (1 + roll(60)));
+    fabric_open("%s", run.scenario.text);
+}
+
+static void draw_signals(void)
+{
+    if (one_in(2))
+        return;
+    fabric.kinds = run.may_silence ? UINT32_MAX : ~(1U << OAM_HELLO | 1U << OAM_PING);
+    fabric.loss = one_in(4) ? 0.9 : 0.2;
+    fabric.loss *= random_unit(&run.dice);
+    fabric.lateness = 0.05 * random_unit(&run.dice);
+    fabric.doubling = 0.05 * random_unit(&run.dice);
+    fabric.latest = roll(run.span_us) * US;
+    APPEND(&run.steps, "signals of kinds %#x are lost at odds of %.2f\n", fabric.kinds,
+           fabric.loss);
+}
+
+static bool has_failures(void)
+{
+    return run.failures_from != TICK_NEVER;
+}
+
+static void open_run(void)
+{
+    static const unsigned speeds[] = {1, 10, 10, 25, 100, 400}, mtus[] = {256, 1024, 1024, 4096};
+
+    run = (struct run){.dice = {mix64(current_seed)}};
+
+    unsigned gigabits = speeds[roll(ARRAY_SIZE(speeds))], mtu = mtus[roll(ARRAY_SIZE(mtus))];
+    bool long_storm = gigabits <= 10 && one_in(8);
+    run.span_us = 20 + 6 * mtu / gigabits;
+    run.injects = one_in(2);
+    run.may_corrupt = one_in(4);
+    run.may_silence = one_in(4);
+    run.policies = one_in(2) ? "{ecmp|ecmp|proactive}" : "{proactive|proactive|restless}";
+    SCENARIO("[run]\nseed = %u\n", (unsigned)current_seed);
+    if (long_storm) /* a marker that is lost just after it is awaited for twice as long */
+        SCENARIO("patience = 5s\n");
+    draw_fabric(gigabits);
+    draw_switches();
+    SCENARIO("[nic]\npath_mtu = %u\nack_timeout = %uus\nretries = 60\nack_interval = {2|8}\n"
+             "ack_dscp = {auto|auto|48}\nnotify = {cnp|ack}\n[dcqcn]\nenabled = {yes|no}\n"
+             "min_rate = %uM\n",
+             mtu, long_storm ? 30000 : 2 * run.span_us + 200, gigabits * 20);
+    draw_traffic(mtu, 800 / run.hosts);
+    draw_events(long_storm);
+    fabric_open("%s", run.scenario.text);
+    if (!run.has_cores && one_in(3))
+        shrink_buffers(mtu);
+    fabric.random.state = random_u64(&run.dice);
+    draw_signals();
+    witness_open();
+    witness.failures_from = run.failures_from;
+    witness.failures_until = run.last_event;
+    witness.ages_blindly = strstr(run.policies, "ecmp") || run.may_silence || has_failures();
+}
+
+static void note_step(const struct sw *sw, const char *words)
+{
+    APPEND(&run.steps, "at %.3fus: %s %s\n", (double)lab_now(fabric.lab) / US, sw_config(sw)->name,
+           words);
+}
+
+static void set(struct sw *sw, const char *words)
+{
+    note_step(sw, words);
+    fabric_set_one(sw, words);
+}
+
+static void change_a_switch(struct sw *sw)
+{
+    static const char *const changes[] = {
+        "priority {3|4} alpha={1/256|1/32|1|256}",
+        "priority {3|4} xon={0|5KB|1MB} xon_offset={0|auto|100KB}",
+        "priority {1|3|4} reserved={0|2KiB}",
+        "priority {1|3|4} ecn={yes|no} ecn_min={0|10KB} ecn_max={10KB|1MB}",
+        "priority {1|3|4} weight={1|15|255} strict={no|no|yes}",
+        "buffer policy={dynamic|static}",
+        "policy static limit={1KB|50KB|1MB}",
+        "policy proactive move={yes|yes|no} margin={0|1/4}",
+    };
+    struct script words = {""};
+
+    if (one_in(8))
+        draw(&words, "paths policy=%s", run.policies);
+    else
+        draw(&words, "%s", changes[roll(ARRAY_SIZE(changes))]);
+    set(sw, words.text);
+}
+
+static void change_a_port(struct sw *sw, unsigned port)
+{
+    const char *name = sw_config(sw)->ports[port].name;
+    unsigned megabits = (unsigned)(sw->tables->profile->ports[port].wire_bps / MEGABIT);
+    struct script words = {""};
+    struct qp_view qps[8];
+    unsigned count = fabric_qps(sw, qps, ARRAY_SIZE(qps));
+    const struct qp_view *qp = &qps[roll(count)];
+
+    if (count && one_in(3))
+        draw(&words, "pins %s-%s={%s|%s|}", ip_text(&qp->source).text,
+             ip_text(&qp->destination).text, name, name);
+    else if (run.may_silence && one_in(3))
+        draw(&words, "port %s blocked=yes", name);
+    else
+        draw(&words, "port %s {speed=%uM|speed=%uM|speed=|drain=yes|drain=no}", name, megabits / 2,
+             megabits / 10);
+    set(sw, words.text);
+}
+
+static void inject(struct sw *sw, unsigned port)
+{
+    static const char *const names[] = {"drop", "mark", "delay", "reorder", "corrupt", "storm"};
+    struct fault_spec spec = fault_spec_of(roll(FAULT_ACTIONS));
+    struct script words = {""};
+
+    if (spec.action == FAULT_CORRUPT && !run.may_corrupt)
+        return;
+    if (spec.action == FAULT_STORM || one_in(2)) {
+        spec.ports = (struct portset){0};
+        portset_add(&spec.ports, port);
+        APPEND(&words, "port %s ", sw_config(sw)->ports[port].name);
+    }
+    if (spec.action == FAULT_STORM)
+        spec.priorities = 1 << 3;
+    spec.choice.kind = spec.action == FAULT_CORRUPT || one_in(2) ? FRAMES_DATA : FRAMES_ROCE;
+    spec.probability = one_in(2) ? 0.02 : random_unit(&run.dice);
+    spec.seed = random_u64(&run.dice);
+    spec.count = spec.action == FAULT_STORM || one_in(3) ? 0 : 1 + roll(20);
+    spec.time = (1 + roll(run.span_us / 4)) * US;
+    spec.distance = 1 + roll(4);
+    APPEND(&words, "fault %s kind=%u probability=%.2f count=%u time=%uus", names[spec.action],
+           spec.choice.kind, spec.probability, (unsigned)spec.count, (unsigned)(spec.time / US));
+    note_step(sw, words.text);
+    witness_inject(sw, &spec);
+}
+
+static void mend(struct sw *sw)
+{
+    while (witness_withdraw(sw))
+        note_step(sw, "loses its oldest fault");
+    for (unsigned port = 0; port < sw->port_count; port++) {
+        struct script words = {""};
+
+        APPEND(&words, "port %s blocked=no", sw_config(sw)->ports[port].name);
+        if (sw_config(sw)->ports[port].blocked)
+            set(sw, words.text);
+    }
+}
+
+static void take_step(void)
+{
+    struct sw *sw = fabric_any_switch();
+    unsigned port = roll(sw->port_count), kind = roll(8);
+
+    if (kind < 2)
+        change_a_switch(sw);
+    else if (kind < 4)
+        change_a_port(sw, port);
+    else if (kind == 4 && run.injects)
+        inject(sw, port);
+    else if (kind == 5 && witness_withdraw(sw))
+        note_step(sw, "loses its oldest fault");
+    else if (kind == 6)
+        mend(sw);
+}
+
+static bool has_lossless_flows_left(void)
+{
+    const struct results *results = &fabric.results;
+
+    for (size_t i = 0; i < results->flow_count; i++)
+        if (results->flows[i].duration == TICK_NEVER &&
+            !strstr(results->groups[results->flows[i].group], "lossy"))
+            return true;
+    return false;
+}
+
+/*
+ * Two things may never end, and are drained by cutting every link. Ways round a failed link can go
+ * down and up again, and so close a cycle of pauses. And lossy QPs can go back N for ever.
+ */
+static void finish_traffic(void)
+{
+    struct error error;
+
+    assert_int_equal(lab_advance(fabric.lab, TICK_NEVER, MOST_EVENTS, &error), 0);
+    assert_int_equal(lab_finish(fabric.lab, &fabric.results, &error), 0);
+
+    bool deadlocked = fabric.results.outcome == OUTCOME_DEADLOCK && has_failures();
+    if (!deadlocked && has_lossless_flows_left() && !run.may_corrupt)
+        fail_msg("%s", fabric.results.diagnosis ? fabric.results.diagnosis : "flows never end");
+    met.deadlocks += deadlocked;
+    if (deadlocked || !lab_is_over(fabric.lab)) {
+        witness.failures_until = TICK_NEVER;
+        for (uint32_t link = 0; link < fabric.network->fabric->link_count; link++)
+            network_set_link(fabric.network, link, false);
+    }
+}
+
+static void assert_empty(const struct sw *sw)
+{
+    struct pool_stats pool = pool_stats_read(sw);
+
+    assert_int_equal(pool.shared[CELLS] | pool.shared[DESCRIPTORS] | pool.headroom_cells, 0);
+    for (unsigned port = 0; port < sw->port_count; port++) {
+        assert_int_equal(sw->ports[port].pausing | sw->ports[port].backlog, 0);
+        for (unsigned group = 0; group < GROUPS; group++) {
+            struct occupancy cells = pg_stats_read(sw, port, group).held[CELLS];
+
+            assert_int_equal(cells.reserved | cells.shared | cells.headroom, 0);
+        }
+        for (const struct queue *queue = sw->ports[port].queues;
+             queue < sw->ports[port].queues + PRIORITIES; queue++)
+            assert_int_equal(queue->bytes | queue->cells, 0);
+    }
+    met.exhausted_pools += pool.shared_peak[CELLS] > sw->tables->profile->shared[CELLS] * 0.9;
+}
+
+/* Probes never end, but there are moments with none queued. */
+static void drain(void)
+{
+    fabric_run_on(sub_floor(run.last_event, lab_now(fabric.lab)) + US);
+    for (tick_t wait = US; witness_audit(); wait += wait / 2) {
+        assert_in_range(wait, 0, TICKS_PER_S);
+        fabric_run_on(wait);
+    }
+    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++)
+        assert_empty(fabric_nth_switch(n));
+}
+
+static void play(void)
+{
+    open_run();
+    for (unsigned step = 0; step < STEPS && !lab_is_over(fabric.lab); step++) {
+        take_step();
+        fabric_run(random_below(&run.dice, 2 * US * run.span_us / STEPS));
+        if (one_in(8))
+            witness_audit();
+    }
+    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++)
+        mend(fabric_nth_switch(n));
+    finish_traffic();
+    drain();
+
+    struct worker_counters counted = fabric_counters();
+    if (!has_failures() && !run.may_silence)
+        assert_int_equal(counted.forced_moves, 0);
+    counters_add(&met.workers, &counted, sizeof(counted));
+    met.pauses += fabric.results.totals.pauses;
+    met.marks += fabric.results.totals.marks;
+    met.retransmitted += fabric.results.totals.retransmitted;
+    witness_close();
+}
+
+static void assert_all_was_met(uint64_t seeds)
+{
+    const uint64_t *drops = witness.counts.drops;
+    const struct named_count counts[] = {
+        {"frames delivered", witness.counts.delivered},
+        {"pauses", met.pauses},
+        {"marks", met.marks},
+        {"pools nearly full", met.exhausted_pools},
+        {"frames passed between workers", met.workers.handed_over},
+        {"moves", met.workers.moves},
+        {"moves given up", met.workers.moves_given_up},
+        {"forced moves", met.workers.forced_moves},
+        {"QPs on a forecast's path", met.workers.planned},
+        {"QPs forgotten", met.workers.qps_aged},
+        {"frames that found a table full", met.workers.untracked_frames},
+        {"frames overtaken at a forced move", witness.counts.overtaken_by_force},
+        {"frames overtaken in a fault", witness.counts.overtaken_by_fault},
+        {"frames corrupted", witness.counts.corrupted},
+        {"frames sent again", met.retransmitted},
+        {"drops at a dead link", drops[DROP_LINK_DOWN]},
+        {"drops by the watchdog", drops[DROP_WATCHDOG]},
+        {"drops by a fault", drops[DROP_INJECTED]},
+        {"lossy drops", drops[DROP_INGRESS_LIMIT] + drops[DROP_QUEUE_LIMIT] + drops[DROP_WRED]},
+    };
+
+    print_message("%" PRIu64 " runs; %" PRIu64 " deadlocked round a failed link, and %" PRIu64
+                  " frames were overtaken after outlasting `ageing`\n",
+                  seeds, met.deadlocks, witness.counts.overtaken_by_age);
+    for (const struct named_count *each = counts; each < counts + ARRAY_SIZE(counts); each++) {
+        print_message("%12" PRIu64 " %s\n", each->count, each->name);
+        assert_true(each->count || seeds < USUAL_SEEDS);
+    }
+}
+
+static void random_fabrics_hold_the_guarantees(void **state)
+{
+    while (next_seed(USUAL_SEEDS))
+        play();
+    assert_all_was_met(seed_count(USUAL_SEEDS));
+}
+
+static int tell_the_story(void **state)
+{
+    if (current_seed)
+        fprintf(stderr, "%s\n%s", run.scenario.text, run.steps.text);
+    tell_failed_seed();
+    witness_close();
+    return fabric_close(state);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(random_fabrics_hold_the_guarantees, tell_the_story),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,412 @@
+/* What proactive paths do in a fabric: probing, placing, moving, and the operator's word. */
+#include "dataplane/stats/stats.h"
+#include "tests/rig/fabric.h"
+
+/* Hosts 0-3 are on leaf0, 4-7 on leaf1, and so on. */
+#define LEAVES(leaves, spines)                                                                     \
+    "[fabric]\nshape = leaf-spine\nhosts_per_leaf = 4\nleaves = " #leaves "\nspines = " #spines "\n"
+#define FLOW(from, to, bytes, start)                                                               \
+    "[traffic f" #from "]\npattern = flow\nsender = " #from "\nreceiver = " #to "\nbytes = " bytes \
+    "\nstart = " start "\n"
+#define NO_BOOKING "[policy proactive]\nbook = none\n"
+
+static struct qp_view only_qp(const char *leaf)
+{
+    struct qp_view views[2];
+
+    assert_int_equal(fabric_qps(fabric_switch(leaf), views, 2), 1);
+    return views[0];
+}
+
+static const char *port_of(const char *leaf, struct qp_view qp)
+{
+    return sw_config(fabric_switch(leaf))->ports[qp.egress].name;
+}
+
+static uint64_t sent_by(const char *name, const char *port)
+{
+    const struct sw *sw = fabric_switch(name);
+
+    return port_stats_read(sw, fabric_port(sw, port)).out.queues[3].bytes;
+}
+
+static double worst_slowdown(void)
+{
+    double worst = 0;
+
+    for (size_t i = 0; i < fabric.results.flow_count; i++) {
+        const struct flow_result *flow = &fabric.results.flows[i];
+
+        if ((double)flow->duration > worst * (double)flow->ideal)
+            worst = (double)flow->duration / (double)flow->ideal;
+    }
+    return worst;
+}
+
+static void end_whole(void)
+{
+    fabric_run_out();
+    assert_int_equal(fabric_drops(), 0);
+    assert_int_equal(fabric.results.totals.reordered + fabric.results.totals.retransmitted, 0);
+    assert_int_equal(fabric_counters().forced_moves, 0);
+}
+
+static void pin(const char *leaf, unsigned from, unsigned to, const char *port)
+{
+    fabric_set("%s pins 10.0.%u.%u-10.0.%u.%u=%s", leaf, from / 4, from % 4 * 4 + 2, to / 4,
+               to % 4 * 4 + 2, port);
+}
+
+static void signals_take_under_a_hundredth_of_every_link(void **state)
+{
+    static const char *const fabrics[] = {
+        LEAVES(2, 2),
+        LEAVES(8, 2) "ipv6 = yes\n",
+        LEAVES(4, 4) "[link leaf1 spine0]\nspeed = 10G\n",
+        LEAVES(3, 2) "[switch]\ncores = 0-2\n",
+        LEAVES(4, 2) "cables = 2\n",
+        "[fabric]\nshape = fat-tree\n",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(fabrics); i++) {
+        fabric_open("%s[traffic]\npattern = poisson\nbytes = 10KB\nload = 5%%\nduration = 3ms\n",
+                    fabrics[i]);
+        end_whole();
+        assert_true(fabric.signals[OAM_PROBE] > 1000);
+        for (uint32_t end = 0; end < 2 * fabric.network->fabric->link_count; end++) {
+            const struct fabric_link *link = &fabric.network->fabric->links[end / 2];
+            bool to_host = fabric_node_at(fabric.network->fabric, end ^ 1)->role == ROLE_HOST;
+
+            assert_in_range(fabric.oam_bytes[end], 0,
+                            to_host ? 0 : bytes_in(fabric.results.end, link->speed_bps) / 100);
+        }
+    }
+}
+
+static void qps_that_start_together_each_get_an_uplink(void **state)
+{
+    for (unsigned seed = 1; seed <= 5; seed++) {
+        fabric_open(
+            LEAVES(2,
+                   4) "[run]\nseed = %u\n[switch]\ncores = %s\n[traffic]\npattern = permutation\n"
+                      "senders = 0-3\nreceivers = 4-7\nbytes = 1MB\n",
+            seed, seed % 2 ? "0" : "0-2");
+        end_whole();
+        assert_true(worst_slowdown() < 1.01);
+    }
+}
+
+/* Only the probes can tell leaf0 of leaf1's flow, and the far leaf's clock is anywhere. */
+static void a_new_qp_avoids_a_busy_downlink(void **state)
+{
+    for (unsigned seed = 1; seed <= 6; seed++) {
+        fabric_open(LEAVES(3, 2) FLOW(4, 8, "3MB", "0") FLOW(1, 10, "1KB", "0")
+                        FLOW(0, 9, "1MB", "100us") "[run]\nseed = %u\n",
+                    seed);
+        fabric.skew = mix64(seed);
+        end_whole();
+        assert_true(worst_slowdown() < 1.01);
+        assert_int_equal(fabric_counters().moves, 0);
+    }
+}
+
+static void a_slow_link_further_on_is_avoided(void **state)
+{
+    fabric_open(LEAVES(2, 2)
+                    FLOW(1, 5, "1KB", "0") "[link leaf1 spine0]\nspeed = 25G\n"
+                                           "[traffic]\npattern = flow\nsender = 0\nreceiver = "
+                                           "4\nbytes = 1MB\nstart = 50us\nrepeats = 8\n");
+    end_whole();
+    assert_true(worst_slowdown() < 1.01);
+}
+
+static void of_two_qps_that_collide_one_moves_and_both_then_stay(void **state)
+{
+    for (unsigned seed = 1; seed <= 6; seed++) {
+        fabric_open(LEAVES(3, 2) NO_BOOKING FLOW(0, 8, "20MB", "0")
+                        FLOW(4, 9, "20MB", "0") "[run]\nseed = %u\n[dcqcn]\nenabled = no\n",
+                    seed);
+        pin("leaf0", 0, 8, "spine0");
+        pin("leaf1", 4, 9, "spine0");
+        fabric_run(30 * US);
+        pin("leaf0", 0, 8, "");
+        pin("leaf1", 4, 9, "");
+        end_whole();
+        assert_string_not_equal(port_of("leaf0", only_qp("leaf0")),
+                                port_of("leaf1", only_qp("leaf1")));
+        assert_in_range(fabric_counters().moves, 1, 5);
+        assert_true(worst_slowdown() < 1.5); /* together they would take 2 */
+    }
+}
+
+static void qps_whose_bottleneck_is_their_last_hop_stay(void **state)
+{
+    for (unsigned ecn = 0; ecn < 2; ecn++) {
+        fabric_open(LEAVES(3, 4) NO_BOOKING "[priority 3]\necn = %s\n[traffic]\npattern = incast\n"
+                                            "senders = 0, 1, 4, 9\nreceiver = 8\nbytes = 10MB\n",
+                    ecn ? "yes" : "no");
+        fabric_run(100 * US);
+
+        uint64_t early = fabric_counters().moves;
+        end_whole();
+        assert_in_range(fabric_counters().moves, early, early + ecn);
+    }
+}
+
+static void a_move_is_not_mistaken_for_congestion(void **state)
+{
+    fabric_open(LEAVES(2, 2) "delay = 10us\n" FLOW(0, 4, "10MB", "0"));
+    fabric_run(100 * US);
+    fabric_set("leaf0 port %s drain=yes", port_of("leaf0", only_qp("leaf0")));
+    end_whole();
+    assert_int_equal(only_qp("leaf0").moves, 1);
+    assert_int_equal(fabric.results.totals.marks, 0);
+}
+
+/* On the path of leaf0's one QP, from now. */
+static const char *spring_leak(double share)
+{
+    const char *spine = port_of("leaf0", only_qp("leaf0"));
+
+    fabric.leaky_switch = fabric_switch(spine);
+    fabric.leaky_port = fabric_port(fabric.leaky_switch, "leaf1");
+    fabric.leak = share;
+    return spine;
+}
+
+static void a_path_that_goes_silent_is_left(void **state)
+{
+    fabric_open(LEAVES(2, 2) FLOW(0, 4, "40MB", "0") "[nic]\nack_timeout = 10ms\n");
+    fabric_run(500 * US);
+
+    const char *spine = spring_leak(1);
+    fabric_run(2 * MS);
+    assert_string_not_equal(port_of("leaf0", only_qp("leaf0")), spine);
+    assert_int_equal(only_qp("leaf0").reason, PATH_DEAD);
+    fabric_run_out();
+}
+
+static void a_path_that_loses_a_little_is_left_in_order(void **state)
+{
+    fabric_open(LEAVES(2, 2) FLOW(0, 4, "200MB", "0"));
+    fabric_run(100 * US);
+
+    const char *spine = spring_leak(0.02);
+    fabric_run(5 * MS);
+    assert_string_not_equal(port_of("leaf0", only_qp("leaf0")), spine);
+    assert_int_equal(fabric_counters().forced_moves, 0);
+}
+
+static void a_dead_link_in_the_third_tier_is_left(void **state)
+{
+    struct qp_view qp;
+
+    fabric_open(
+        "[fabric]\nshape = fat-tree\n" FLOW(0, 15, "100MB", "0") "[nic]\nack_timeout = 10ms\n");
+    fabric_run(200 * US);
+    fabric.leaky_switch = fabric_switch(port_of("leaf0", only_qp("leaf0")));
+    assert_int_equal(fabric_qps(fabric.leaky_switch, &qp, 1), 1);
+    fabric.leaky_port = qp.egress;
+    fabric.leak = 1;
+    fabric_run_out();
+    assert_true(fabric.results.end < 30 * MS);
+}
+
+static void a_pause_never_makes_a_path_dead_nor_lets_its_qp_be_forgotten(void **state)
+{
+    fabric_open(LEAVES(2, 2) FLOW(0, 4, "900KB", "0") FLOW(
+        1, 5, "1KB",
+        "40ms") "[qps]\nageing = 1ms\n"
+                "[priority 3]\nalpha = 1/16\necn = no\n[event]\nstorm = host4\nuntil = 20ms\n");
+    fabric_run(19 * MS);
+    assert_true(sent_by("leaf0", "spine0") + sent_by("leaf0", "spine1") > 900000);
+    assert_true(only_qp("leaf0").last_seen < 1 * MS);
+    fabric_run(10 * MS);
+    assert_int_equal(fabric_switch("leaf0")->workers->qps.live, 0);
+    end_whole();
+}
+
+static unsigned qps_on_first_spines(void)
+{
+    struct qp_view view;
+
+    return fabric_qps(fabric_switch("spine0"), &view, 1) +
+           fabric_qps(fabric_switch("spine1"), &view, 1);
+}
+
+/* Its leaf's markers do not reach it, and its frames may still be paused in the core it chose. */
+static void a_spine_with_a_choice_also_asks_before_it_forgets(void **state)
+{
+    fabric_open("[fabric]\nshape = fat-tree\n[qps]\nageing = 1ms\n" FLOW(0, 15, "100KB", "0")
+                    FLOW(8, 9, "1KB", "20ms"));
+    fabric.kinds = 1 << OAM_MARKER;
+    fabric.loss = 1;
+    fabric_run(8 * MS);
+    assert_int_equal(qps_on_first_spines(), 1);
+    fabric.loss = 0;
+    fabric_run(8 * MS);
+    assert_int_equal(qps_on_first_spines(), 0);
+    end_whole();
+}
+
+/* Echoes go before all else, so too many of them would starve a slow link and delay each other. */
+static void last_markers_are_repeated_no_faster_than_probes(void **state)
+{
+    fabric_open(LEAVES(2, 2) "speed = 1G\n[qps]\nageing = 1ms\n" FLOW(1, 2, "1KB", "40ms")
+                    FLOW(0, 4, "50KB", "0") "qps = 50\n");
+    fabric.kinds = 1 << OAM_MARKER;
+    fabric.loss = 1;
+    fabric_run(5 * MS);
+
+    uint64_t before = fabric.signals[OAM_MARKER];
+    fabric_run(10 * MS);
+    /* Each leaf may probe about 30 times in that while, and sweeps its 50 QPs 40 times. */
+    assert_in_range(fabric.signals[OAM_MARKER] - before, 20, 80);
+    fabric.loss = 0;
+    fabric_run(24 * MS);
+    assert_int_equal(fabric_switch("leaf0")->workers->qps.live, 0);
+    end_whole();
+}
+
+static void with_no_answer_qps_are_placed_on_local_load_and_stay(void **state)
+{
+    fabric_open(LEAVES(
+        2, 4) "[traffic]\npattern = permutation\nsenders = 0-3\nreceivers = 4-7\nbytes = 20MB\n");
+    fabric.kinds = UINT32_MAX;
+    fabric.loss = 1;
+    fabric_run(200 * US);
+    fabric_set("leaf0 port spine0 drain=yes");
+    end_whole();
+    assert_true(worst_slowdown() < 1.05);
+    assert_int_equal(
+        fabric_counters().moves + fabric.signals[OAM_MARKER] + fabric.signals[OAM_PROBE], 0);
+}
+
+static void signals_count_only_on_fabric_ports(void **state)
+{
+    fabric_open(LEAVES(2, 2) FLOW(0, 4, "1MB", "0") "[leaf1 port spine]\nfabric = no\n");
+    fabric_run_out();
+    assert_int_equal(fabric.signals[OAM_PROBE], 0);
+    assert_true(fabric_drops());
+    assert_int_equal(fabric.results.drops[DROP_STRAY_OAM].count, fabric_drops());
+}
+
+static void a_pin_moves_its_qp_under_any_policy(void **state)
+{
+    static const char *const policies[] = {"proactive", "ecmp"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(policies); i++) {
+        fabric_open(LEAVES(2, 3) FLOW(0, 4, "10MB", "0") "[paths]\npolicy = %s\n", policies[i]);
+        pin("leaf0", 0, 4, "spine1");
+        fabric_run(100 * US);
+        assert_string_equal(port_of("leaf0", only_qp("leaf0")), "spine1");
+        fabric_set("leaf0 pins 10.0.0.2-10.0.1.2/%u=spine2", only_qp("leaf0").number);
+        fabric_run(100 * US);
+        assert_string_equal(port_of("leaf0", only_qp("leaf0")), "spine2");
+        assert_int_equal(only_qp("leaf0").reason, PATH_PINNED);
+        end_whole();
+        assert_in_range(sent_by("leaf0", "spine0"), 0, 100000); /* probes */
+    }
+}
+
+static void a_drained_link_empties_in_both_directions_without_loss(void **state)
+{
+    static const struct {
+        const char *fabric, *near, *far;
+    } links[] = {{LEAVES(2, 2), "leaf0", "spine0"},
+                 {"[fabric]\nshape = fat-tree\n", "spine0", "core0"}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+        fabric_open(
+            "%s[traffic]\npattern = permutation\nacross_leaves = yes\nbytes = 30MB\nqps = 4\n",
+            links[i].fabric);
+        fabric_run(200 * US);
+        assert_true(sent_by(links[i].near, links[i].far));
+        fabric_set("%s port %s drain=yes", links[i].near, links[i].far);
+        fabric_run(1 * MS);
+
+        uint64_t up = sent_by(links[i].near, links[i].far),
+                 down = sent_by(links[i].far, links[i].near);
+        fabric_run(500 * US);
+        assert_false(lab_is_over(fabric.lab));
+        assert_in_range(sent_by(links[i].near, links[i].far) - up, 0, 30000); /* probes */
+        if (!i)
+            assert_in_range(sent_by(links[i].far, links[i].near) - down, 0, 30000);
+        end_whole();
+    }
+}
+
+/* Every link is full, and every frame is acknowledged. */
+static void long_messages_that_can_each_have_a_path_get_one(void **state)
+{
+    for (unsigned seed = 1; seed <= 4; seed++) {
+        fabric_open(
+            LEAVES(4, 4) "[run]\nseed = %u\n[switch]\ncores = %s\n[nic]\nack_interval = 1\n"
+                         "[traffic]\npattern = permutation\nacross_leaves = yes\nbytes = 20MB\n",
+            seed, seed % 2 ? "0" : "0-2");
+        end_whole();
+        assert_true(worst_slowdown() < 1.12);
+    }
+}
+
+static void a_long_message_that_is_alone_does_not_wait(void **state)
+{
+    fabric_open(LEAVES(2, 2) "delay = 10us\n" FLOW(0, 4, "5MB", "0"));
+    end_whole();
+    assert_true(fabric.signals[OAM_RESERVATION] && worst_slowdown() < 1.005);
+}
+
+static void spraying_reorders(void **state)
+{
+    fabric_open(LEAVES(2, 2) FLOW(
+        0, 4, "100KB",
+        "0") "[paths]\npolicy = spray\n[link leaf0 spine0]\ndelay = 3us\n[run]\nduration = 1ms\n");
+    fabric_run(2 * MS);
+    assert_int_equal(lab_finish(fabric.lab, &fabric.results, &(struct error){""}), 0);
+    assert_true(fabric.results.totals.reordered);
+}
+
+static void a_flowlet_changes_its_path_only_after_a_gap(void **state)
+{
+    for (unsigned gap = 30; gap <= 300; gap += 270) {
+        fabric_open(
+            LEAVES(2,
+                   2) "[paths]\npolicy = flowlet\n[job]\nranks = 2\nhosts = 0, 4\niterations = 20\n"
+                      "phases = compute %uus, all_to_all 100KB\n",
+            gap);
+        end_whole();
+
+        struct qp_view qps[2];
+        assert_int_equal(fabric_qps(fabric_switch("leaf0"), qps, 2), 2);
+        assert_int_equal(qps[0].moves + qps[1].moves > 0, gap > 100);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FABRIC_TEST(signals_take_under_a_hundredth_of_every_link),
+        FABRIC_TEST(qps_that_start_together_each_get_an_uplink),
+        FABRIC_TEST(a_new_qp_avoids_a_busy_downlink),
+        FABRIC_TEST(a_slow_link_further_on_is_avoided),
+        FABRIC_TEST(of_two_qps_that_collide_one_moves_and_both_then_stay),
+        FABRIC_TEST(qps_whose_bottleneck_is_their_last_hop_stay),
+        FABRIC_TEST(a_move_is_not_mistaken_for_congestion),
+        FABRIC_TEST(a_path_that_goes_silent_is_left),
+        FABRIC_TEST(a_path_that_loses_a_little_is_left_in_order),
+        FABRIC_TEST(a_dead_link_in_the_third_tier_is_left),
+        FABRIC_TEST(a_pause_never_makes_a_path_dead_nor_lets_its_qp_be_forgotten),
+        FABRIC_TEST(a_spine_with_a_choice_also_asks_before_it_forgets),
+        FABRIC_TEST(last_markers_are_repeated_no_faster_than_probes),
+        FABRIC_TEST(with_no_answer_qps_are_placed_on_local_load_and_stay),
+        FABRIC_TEST(signals_count_only_on_fabric_ports),
+        FABRIC_TEST(a_pin_moves_its_qp_under_any_policy),
+        FABRIC_TEST(a_drained_link_empties_in_both_directions_without_loss),
+        FABRIC_TEST(long_messages_that_can_each_have_a_path_get_one),
+        FABRIC_TEST(a_long_message_that_is_alone_does_not_wait),
+        FABRIC_TEST(spraying_reorders),
+        FABRIC_TEST(a_flowlet_changes_its_path_only_after_a_gap),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

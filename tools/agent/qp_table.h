@@ -1,0 +1,32 @@
+/* The host's connected QPs, and the telling of them to the switches. */
+#pragma once
+
+#include "lib/forecast/forecast.h"
+#include "lib/forecast/rocesw-forecast.h"
+#include "tools/agent/verbs_event.h"
+
+#define AGENT_MAX_QPS 65536
+
+/* Each QP is told again once in so many calls of agent_qp_table_resend. */
+#define AGENT_RESEND_PERIOD 50
+
+/* Set the first two, and zero the rest. */
+struct agent_qp_table {
+    struct rocesw_client *client;
+    bool quiet;
+    int last_failure;
+    unsigned turn;
+    bool reported_failure; /* in this round */
+    size_t count;
+    struct agent_qp {
+        uint32_t process;
+        uint64_t handle;
+        struct forecast_qp qp;
+    } entries[AGENT_MAX_QPS];
+};
+
+/* `argument` is a struct agent_qp_table. */
+void agent_qp_table_update(void *argument, const struct verbs_event *event);
+
+/* Tells a share of the QPs again, for a switch that lost a datagram or has restarted. */
+void agent_qp_table_resend(struct agent_qp_table *table);

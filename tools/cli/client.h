@@ -1,0 +1,19 @@
+/* Running commands. Each has its own connection, so a shell outlives a restart of its switch. */
+#pragma once
+
+#include "tools/cli/options.h"
+
+/* Sends a command to the switch that the options lead to. The caller frees `result`. */
+int client_call(const struct client_options *options, const char *const *words, size_t count,
+                const struct notifier *warnings, json_t **result, struct error *error);
+
+int client_print_json(const json_t *result, struct error *error);
+
+/* Runs a command, or `help`, and prints its result. */
+int client_run(const struct invocation *invocation, struct error *error);
+
+/* Prints the error, if `result` is one, and returns the exit status for it. */
+int client_report_error(int result, const struct error *error);
+
+/* For a stream of results. Fails with -EPIPE or -EINTR if the stream is simply over. */
+int client_flush(struct error *error);

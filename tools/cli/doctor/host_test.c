@@ -1,0 +1,218 @@
+/* Tests a port against a host that is sending RoCE through the switch. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "tools/cli/doctor/port_sample.h"
+
+#define WATCH_TIME (300 * TICKS_PER_MS)
+#define GRACE_TIME (50 * TICKS_PER_MS) /* for what was on its way when the pause began */
+#define PAUSED_TIME (100 * TICKS_PER_MS)
+#define PAUSE_TIME "2s"  /* how long a pause can outlast a doctor that is killed */
+#define FEWEST_FRAMES 30 /* in WATCH_TIME, for silence to mean anything */
+#define LEAK_DIVISOR 4   /* a pause lapses while our worker is stalled, so some frames may pass */
+#define ATTEMPTS 2
+
+#define START_TRAFFIC "keep the host sending, as with 'ib_write_bw --tclass 106 -D 30'"
+
+struct host_test {
+    struct doctor_context *doctor;
+    const json_t *row;
+    const char *name;
+    unsigned priority;
+    double frames_per_tick;
+};
+
+/* Finds the priority that carries the most RoCE. Returns whether a pause can be tested on it. */
+static bool test_arrival(struct host_test *port)
+{
+    struct doctor_context *doctor = port->doctor;
+    const struct finding_topic topic = {doctor, "roce", port->name};
+    struct port_sample before = sample_port(doctor, port->name);
+    uint64_t most = 0;
+
+    doctor_command(doctor, "pause %s 0 0", port->name); /* so that each QP is sampled again */
+    doctor_sleep(WATCH_TIME);
+
+    struct port_sample after = sample_port(doctor, port->name);
+    for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+        const struct priority_sample *was = &before.priorities[priority];
+        uint64_t frames = sub_floor(after.priorities[priority].offered, was->offered);
+
+        if (after.priorities[priority].roce_samples > was->roce_samples && frames >= most) {
+            most = max_u64(frames, 1);
+            port->priority = priority;
+        }
+    }
+    port->frames_per_tick = (double)most / (double)(after.at - before.at);
+
+    if (!most) {
+        finding(&topic, FINDING_FAILED,
+                "no RoCE data was among the %" PRIu64 " frames that arrived",
+                sub_floor(after.received, before.received));
+        if (flag_in(port->row, "nic") && !strncmp(text_in(port->row, "driver"), "mlx5", 4))
+            fix_roce_not_delivered(&topic, port->row);
+        else
+            finding_fix(&topic, START_TRAFFIC "; if it is, turn this NIC's own RoCE off");
+    } else if (!after.priorities[port->priority].lossless) {
+        finding(&topic, FINDING_FAILED, "UDP 4791 arrives on priority %u, which is lossy",
+                port->priority);
+        finding_fix(&topic, "set the host's traffic class (106 is DSCP 26 with ECT), or make the "
+                            "priority lossless");
+    } else {
+        finding(&topic, FINDING_OK, "UDP 4791 arrives on priority %u", port->priority);
+        if (most >= FEWEST_FRAMES)
+            return true;
+
+        const struct finding_topic xoff = {doctor, "xoff", port->name};
+        finding(&xoff, FINDING_SKIPPED, "too few frames are forwarded to tell");
+        finding_fix(&xoff, START_TRAFFIC "; 'rocesw show drops' says if its frames are dropped");
+    }
+    return false;
+}
+
+struct pause_samples {
+    struct port_sample start, early, late, after; /* the middle two are taken during the pause */
+};
+
+static struct pause_samples pause_host(const struct host_test *port, tick_t time)
+{
+    struct pause_samples trial = {.start = sample_port(port->doctor, port->name)};
+
+    doctor_command(port->doctor, "pause %s %u " PAUSE_TIME, port->name, port->priority);
+    doctor_sleep(GRACE_TIME);
+    trial.early = sample_port(port->doctor, port->name);
+    doctor_sleep(time);
+    trial.late = sample_port(port->doctor, port->name);
+    doctor_command(port->doctor, "pause %s %u 0", port->name, port->priority);
+    doctor_sleep(WATCH_TIME);
+    trial.after = sample_port(port->doctor, port->name);
+    return trial;
+}
+
+static uint64_t offered_between(const struct host_test *port, const struct port_sample *first,
+                                const struct port_sample *second)
+{
+    return sub_floor(second->priorities[port->priority].offered,
+                     first->priorities[port->priority].offered);
+}
+
+/* Silence proves nothing of a host that had finished anyway. */
+static void judge_silence(const struct host_test *port, const struct pause_samples *trial)
+{
+    const struct finding_topic topic = {port->doctor, "xoff", port->name};
+
+    if (offered_between(port, &trial->late, &trial->after)) {
+        finding(&topic, FINDING_OK, "a pause of priority %u stopped the host, which then went on",
+                port->priority);
+    } else {
+        finding(&topic, FINDING_SKIPPED, "the host sent nothing after the pause either");
+        finding_fix(&topic, START_TRAFFIC);
+    }
+}
+
+static void test_frames(const struct host_test *port)
+{
+    const struct finding_topic topic = {port->doctor, "xoff", port->name};
+    uint64_t leaked = 0;
+
+    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
+        struct pause_samples trial = pause_host(port, PAUSED_TIME);
+        double usual = port->frames_per_tick * (double)(trial.late.at - trial.early.at);
+
+        leaked = offered_between(port, &trial.early, &trial.late);
+        if ((double)leaked <= usual / LEAK_DIVISOR) {
+            judge_silence(port, &trial);
+            return;
+        }
+    }
+    finding(&topic, FINDING_FAILED,
+            "the host sent %" PRIu64 " frames through a pause of priority %u", leaked,
+            port->priority);
+    finding_fix(&topic,
+                "if the host counts the pauses ('ethtool -S'), turn its PFC on for priority %u and "
+                "make it trust DSCP; if not, they are lost on the way: set pfc_send = %s",
+                port->priority,
+                doctor_port_has(port->doctor, port->name, "pfc_send", "tunnel") ? "frames"
+                                                                                : "backpressure");
+}
+
+/* Nothing is read meanwhile, so what tells is whether the ring overflows. */
+static void test_backpressure(const struct host_test *port)
+{
+    const struct finding_topic topic = {port->doctor, "xoff", port->name};
+    struct pause_samples trial = pause_host(port, 2 * PAUSED_TIME);
+    const struct port_sample *start = &trial.start, *after = &trial.after;
+    bool nic_paused =
+        after->link_pauses_sent > start->link_pauses_sent ||
+        after->priorities[port->priority].xoffs_sent > start->priorities[port->priority].xoffs_sent;
+
+    if (after->missed > start->missed) {
+        finding(&topic, FINDING_FAILED, "%" PRIu64 " frames were lost while the port was not read",
+                after->missed - start->missed);
+        finding_fix(&topic, nic_paused
+                                ? "the host ignores the NIC's pauses; turn on its PFC, or for "
+                                  "link-level pause run 'ethtool -A INTERFACE rx on' there"
+                                : "a full ring makes this device send no pause; set "
+                                  "pfc_send = frames, or turn on the NIC's own PFC");
+    } else if (nic_paused || !(flag_in(port->row, "nic") || flag_in(port->row, "ring_overflows"))) {
+        judge_silence(port, &trial);
+    } else {
+        finding(&topic, FINDING_SKIPPED, "the host did not fill the ring");
+        finding_fix(&topic, "send faster, or with more QPs");
+    }
+}
+
+/* The switch cannot make a host pause it, so this goes by the pauses since the last `clear`. */
+static void check_obeying(const struct host_test *port)
+{
+    const struct finding_topic topic = {port->doctor, "obey", port->name};
+    struct port_sample now = sample_port(port->doctor, port->name);
+    bool any = false;
+
+    for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+        const struct priority_sample *each = &now.priorities[priority];
+
+        if (!each->xoffs_received)
+            continue;
+        any = true;
+        if (!each->lossless) {
+            finding(&topic, FINDING_WARNING, "the host pauses priority %u, which is lossy here",
+                    priority);
+            finding_fix(&topic, "give the host and the switch the same lossless priorities");
+        } else if (doctor_port_has(port->doctor, port->name, "pfc_obey", "nic")) {
+            finding(&topic, FINDING_SKIPPED,
+                    "the NIC counted %" PRIu64
+                    " pauses of priority %u, and does not say if it obeyed",
+                    each->xoffs_received, priority);
+            finding_fix(&topic, "test the NIC with 'rocesw doctor loop'");
+        } else {
+            finding(&topic, each->obeyed_ns ? FINDING_OK : FINDING_FAILED,
+                    "the host's pauses of priority %u were %s (%" PRIu64 " so far)", priority,
+                    each->obeyed_ns ? "obeyed" : "not obeyed", each->xoffs_received);
+            if (!each->obeyed_ns)
+                fix_pause_ignored(&topic, priority);
+        }
+    }
+    if (!any) {
+        finding(&topic, FINDING_SKIPPED, "no PFC frame has come from the host");
+        finding_fix(&topic, "send the host more than it can take and run this again, or test the "
+                            "port with 'rocesw doctor loop'");
+    }
+}
+
+void test_host(struct doctor_context *doctor, const json_t *port)
+{
+    struct host_test subject = {.doctor = doctor, .row = port, .name = text_in(port, "name")};
+    const struct finding_topic xoff = {doctor, "xoff", subject.name};
+    bool sends = test_arrival(&subject);
+
+    if (doctor_port_has(doctor, subject.name, "pfc_send", "off")) {
+        finding(&xoff, FINDING_FAILED, "it has pfc_send = off");
+        finding_fix(&xoff, "set pfc_send = frames or backpressure");
+    } else if (sends && doctor_port_has(doctor, subject.name, "pfc_send", "backpressure")) {
+        test_backpressure(&subject);
+    } else if (sends) {
+        test_frames(&subject);
+    }
+    check_obeying(&subject);
+}

@@ -1,0 +1,34 @@
+/* A port's counters at one moment, and the fixes that the tests of a link share. */
+#pragma once
+
+#include "lib/net/wire.h"
+#include "tools/cli/doctor/context.h"
+
+struct priority_sample {
+    uint64_t offered;      /* frames from the peer that reached the buffer */
+    uint64_t roce_samples; /* grows at each QP's first data after any `pause` */
+    uint64_t sent, queued;
+    uint64_t xoffs_sent, xoffs_received;
+    uint64_t obeyed_ns;
+    bool lossless;
+};
+
+struct port_sample {
+    tick_t at;
+    uint64_t received, dropped; /* both with those that the device lost */
+    uint64_t missed;
+    uint64_t link_pauses_sent, link_pauses_received;
+    struct priority_sample priorities[PRIORITIES];
+};
+
+struct port_sample sample_port(struct doctor_context *doctor, const char *port);
+
+/* Only `sent` and `queued`, in a single call. */
+struct priority_sample sample_queue(struct doctor_context *doctor, const char *port,
+                                    unsigned priority);
+
+/* For a port that gets other frames and none of UDP 4791. */
+void fix_roce_not_delivered(const struct finding_topic *topic, const json_t *port);
+
+/* For a port that has heard PFC and has not stopped. */
+void fix_pause_ignored(const struct finding_topic *topic, unsigned priority);

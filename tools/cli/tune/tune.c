@@ -1,0 +1,379 @@
+#include "tools/cli/tune/tune.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "lib/net/wire.h"
+#include "lib/text.h"
+#include "lib/tune/suggest.h"
+#include "lib/units.h"
+#include "tools/cli/client.h"
+#include "tools/cli/signals.h"
+#include "tools/cli/tune/central.h"
+#include "tools/common/axis.h"
+#include "tools/common/cell.h"
+#include "tools/common/table.h"
+#include "tools/common/tuning_report.h"
+#include "tools/lab/report/report_data.h"
+
+#define OUT_KEY "out="
+#define WATCH_STEP (100 * TICKS_PER_MS)
+#define USUAL_FRAME_BYTES 4154 /* a payload of 4096 */
+#define USUAL_QPS 8
+
+struct tune_session {
+    const struct client_options *options;
+    const struct notifier *warnings;
+    struct central_tuner central;
+    double shown_trials;
+};
+
+void tune_visit_keys(enum command_id id,
+                     void (*visit)(void *context, const struct setting *setting), void *context)
+{
+    static const struct setting out = {
+        "out", SETTING_TEXT, .help = "Wait for the end, and save the result in this folder"};
+
+    if (id == COMMAND_TUNE_START) {
+        tune_options_visit(OPTIONS_OF_START, visit, context);
+        visit(context, &out);
+    } else if (id == COMMAND_TUNE_SUGGEST) {
+        tune_options_visit(OPTIONS_OF_SUGGEST, visit, context);
+    }
+}
+
+static void say(void *context, const char *text)
+{
+    (void)context;
+    print_escaped(stderr, text, strlen(text));
+    fputc('\n', stderr);
+}
+
+static void show_progress(struct tune_session *task, const json_t *status)
+{
+    const json_t *best = json_object_get(status, "best");
+    double trials = summary_number(status, "trials");
+
+    if (trials == task->shown_trials || isnan(trials))
+        return;
+    task->shown_trials = trials;
+    if (trials == 0) {
+        fputs("waiting for a lossless queue to congest\n", stderr);
+        return;
+    }
+    fprintf(stderr, "trial %3.0f", trials);
+    if (!json_object_get(status, "tunings"))
+        fprintf(stderr, " of %.0f", summary_number(status, "budget"));
+    fprintf(stderr, ": last good score %.1f, queue %s", summary_number(best, "score"),
+            value_label(UNIT_BYTES, summary_number(best, "queue_bytes")).text);
+    fprintf(stderr, ", throughput %s\n",
+            value_label(UNIT_BPS, summary_number(best, "throughput_bps")).text);
+}
+
+static int print_json(json_t *body, struct error *error)
+{
+    json_t *result = json_pack("{sO}", "tune", body);
+    int status = result ? client_print_json(result, error) : error_no_memory(error);
+
+    json_decref(result);
+    return status;
+}
+
+/* A switch's name may be anything that another program put on the socket. */
+static void add_fragment(json_t *fragments, const json_t *status, size_t n)
+{
+    struct ini_name name = {""};
+
+    APPEND(&name, "best-%.63s", summary_text(status, "switch"));
+    for (char *at = name.text; (at = strchr(at, '/'));)
+        *at = '_';
+
+    struct ini_name file = name;
+    APPEND(&file, ".ini");
+    if (json_object_get(fragments, file.text)) /* two switches share a name */
+        APPEND(&name, "~%zu", n + 1);
+    APPEND(&name, ".ini");
+    json_object_set_new(fragments, name.text, json_string(summary_text(status, "fragment")));
+}
+
+/* `switches` has the status of each. best.ini is written where one file serves them all. */
+static int save(json_t *summary, const json_t *switches, const char *folder, struct error *error)
+{
+    const char *first = summary_text(json_array_get(switches, 0), "fragment");
+    json_t *fragments = json_object();
+    bool alike = json_array_size(switches) > 0;
+
+    for (size_t n = 0; json_array_size(switches) > 1 && n < json_array_size(switches); n++) {
+        add_fragment(fragments, json_array_get(switches, n), n);
+        alike = alike && !strcmp(first, summary_text(json_array_get(switches, n), "fragment"));
+    }
+    if (alike)
+        json_object_set_new(fragments, "best.ini", json_string(first));
+
+    int result = tuning_prepare(folder, error);
+    if (!result)
+        result = tuning_write(summary, fragments, folder, error);
+    json_decref(fragments);
+    return result;
+}
+
+/* Saves it if there is a folder, prints it, and fails if the tuner did. */
+static int deliver(const struct tune_session *task, json_t *summary, const json_t *switches,
+                   const char *folder, struct error *error)
+{
+    int result = summary && switches ? 0 : error_no_memory(error);
+
+    if (!result && folder)
+        result = save(summary, switches, folder, error);
+    if (!result)
+        result = task->options->json ? print_json(summary, error) : tuning_print(summary, error);
+    if (!result && !strcmp(summary_text(summary, "state"), "failed"))
+        result = error_set(error, EIO, "%s", summary_text(summary, "reason"));
+    return result;
+}
+
+static int fetch(const struct tune_session *task, const char *noun, json_t **body,
+                 struct error *error)
+{
+    return central_call(task->options, 0, (const char *const[]){"tune", noun}, 2, task->warnings,
+                        body, error);
+}
+
+static int fetch_result(const struct tune_session *task, const char *folder, bool prints,
+                        struct error *error)
+{
+    json_t *summary = NULL;
+    int result = fetch(task, "history", &summary, error);
+    json_t *switches = json_pack("[O]", summary);
+
+    if (!result && !json_object_get(summary, "history"))
+        result = error_set(error, ENOENT, "this switch's own tuner has not run");
+    if (!result)
+        result = prints ? deliver(task, summary, switches, folder, error)
+                        : save(summary, switches, folder, error);
+    json_decref(switches);
+    json_decref(summary);
+    return result;
+}
+
+static bool is_searching(const json_t *status)
+{
+    const char *state = summary_text(status, "state");
+
+    return !strcmp(state, "waiting") || !strcmp(state, "searching") || !strcmp(state, "recalling");
+}
+
+/* Follows the switch's own tuner until it rests or ends. Ctrl-C leaves that running. */
+static int watch(struct tune_session *task, const char *folder, struct error *error)
+{
+    bool searching = true;
+    int result = 0;
+
+    catch_signals(false);
+    while (!result && searching) {
+        json_t *status = NULL;
+
+        result = fetch(task, "status", &status, error);
+        show_progress(task, status);
+        searching = is_searching(status);
+        json_decref(status);
+        if (searching && !sleep_until(clock_now() + WATCH_STEP))
+            result =
+                error_set(error, EINTR, "interrupted; the switch goes on tuning until `tune stop`");
+    }
+    release_signals();
+    return result ? result : fetch_result(task, folder, true, error);
+}
+
+static void drive(struct tune_session *task, struct tuner *tuner)
+{
+    for (tick_t due; (due = tuner_poll(tuner, clock_now())) != TICK_NEVER;) {
+        json_t *status = tuner_to_json(tuner, false);
+
+        show_progress(task, status);
+        json_decref(status);
+        if (!sleep_until(due))
+            tuner_stop(tuner, "interrupted");
+    }
+}
+
+static int tune_centrally(struct tune_session *task, const struct tune_options *options,
+                          const char *folder, struct error *error)
+{
+    const struct tuner_ops plant = central_plant(&task->central);
+    struct tuner *tuner = NULL;
+
+    catch_signals(false);
+
+    int result = central_begin(&task->central, error);
+    if (!result)
+        result = tuner_new(options, &plant, &(struct notifier){say, NULL}, &tuner, error);
+    if (!result)
+        drive(task, tuner);
+
+    json_t *switches = central_end(&task->central),
+           *summary = result ? NULL : tuner_to_json(tuner, true);
+    release_signals();
+    json_object_set(summary, "switches", switches);
+    if (!result)
+        result = deliver(task, summary, switches, folder, error);
+    json_decref(summary);
+    json_decref(switches);
+    tuner_free(tuner);
+    return result;
+}
+
+static int start(struct tune_session *task, const struct command_call *call, struct error *error)
+{
+    const char *words[IPC_MAX_WORDS] = {"tune", "start"}, *folder = NULL;
+    struct tune_options options;
+    size_t count = 2;
+    json_t *none = NULL;
+
+    for (size_t i = 0; i < call->argument_count; i++) {
+        if (!strncasecmp(call->arguments[i], OUT_KEY, strlen(OUT_KEY)))
+            folder = call->arguments[i] + strlen(OUT_KEY);
+        else
+            words[count++] = call->arguments[i];
+    }
+    if (folder && !*folder)
+        return error_set(error, EINVAL, "out= needs a folder");
+
+    int result = tune_options_parse(words + 2, count - 2, OPTIONS_OF_START, &options, error);
+    if (!result && folder)
+        result = tuning_prepare(folder, error);
+    if (result)
+        return result;
+    if (central_switch_count(task->options) > 1)
+        return tune_centrally(task, &options, folder, error);
+    result = central_call(task->options, 0, words, count, task->warnings, &none, error);
+    json_decref(none);
+    return result || !folder ? result : watch(task, folder, error);
+}
+
+/* A port that belongs to no switch, with SONiC's watermarks. */
+static void imagine(const struct tune_options *options, struct tune_sample *sample)
+{
+    struct tune_group *group = &sample->groups[sample->count++];
+
+    *group = (struct tune_group){
+        .speed_bps = options->speed_bps,
+        .delay = options->delay,
+        .longest_frame_bytes = USUAL_FRAME_BYTES,
+        .pool_bytes = options->pool_bytes,
+        .ingress_ports = options->qps == SETTING_AUTO ? USUAL_QPS : options->qps,
+        .start = {1 << 20, 2 << 20, 0.05, 0.125, SETTING_AUTO, SETTING_AUTO},
+    };
+    APPEND(&group->name, "%s", speed_text(options->speed_bps).text);
+}
+
+/* With no QP in sight, it plans for one from each of the other ports. */
+static json_t *suggest_rows(const struct tune_options *options, const struct tune_sample *sample)
+{
+    bool any_active = sample_total(sample).counted_area > 0;
+    json_t *rows = json_array();
+
+    for (unsigned i = 0; i < sample->count; i++) {
+        struct fluid_link link =
+            group_link(&sample->groups[i], &sample->records[i], &options->hosts);
+
+        if (options->qps != SETTING_AUTO)
+            link.qps = (unsigned)options->qps;
+        else if (!any_active)
+            link.qps = (unsigned)max_u64(link.ingress_ports, 2);
+        if (!any_active || sample->records[i].counted_area > 0)
+            json_array_append_new(
+                rows, suggestion_to_json(&sample->groups[i], &link, &options->objective));
+    }
+    return rows;
+}
+
+static int suggest(struct tune_session *task, const struct command_call *call, struct error *error)
+{
+    struct tune_sample *sample = calloc(1, sizeof(*sample));
+    struct tune_options options;
+    int result = sample ? tune_options_parse(call->arguments, call->argument_count,
+                                             OPTIONS_OF_SUGGEST, &options, error)
+                        : error_no_memory(error);
+
+    if (!result && options.speed_bps != SETTING_AUTO)
+        imagine(&options, sample);
+    else if (!result)
+        result = central_sample(&task->central, sample, error);
+
+    json_t *rows = result ? NULL : json_pack("{so}", "suggestions", suggest_rows(&options, sample));
+    if (!result)
+        result = task->options->json ? client_print_json(rows, error)
+                                     : tables_print(rows, &commands[call->id].view, error);
+    json_decref(rows);
+    free(sample);
+    return result;
+}
+
+static int print_body(const struct tune_session *task, enum command_id id, json_t *body,
+                      struct error *error)
+{
+    if (task->options->json)
+        return print_json(body, error);
+    if (id == COMMAND_TUNE_STATUS)
+        return tuning_print(body, error);
+
+    json_t *shown = id == COMMAND_TUNE_HISTORY
+                        ? json_pack("{sO*}", "history", json_object_get(body, "history"))
+                        : json_incref(body);
+    int result = tables_print(shown, task->options->all ? NULL : &commands[id].view, error);
+    json_decref(shown);
+    return result;
+}
+
+/* To each switch in turn. One that fails does not keep the rest from stopping. */
+static int pass_on(const struct tune_session *task, const struct invocation *invocation,
+                   enum command_id id, struct error *error)
+{
+    size_t count = central_switch_count(task->options);
+    json_t *bodies = json_array();
+    int first = 0;
+
+    for (size_t n = 0; n < count; n++) {
+        struct error later;
+        json_t *body = NULL;
+        int result = central_call(task->options, n, invocation->words, invocation->count,
+                                  task->warnings, &body, first ? &later : error);
+
+        if (body && count > 1 && task->options->json)
+            json_array_append(bodies, body);
+        else if (body)
+            result = print_body(task, id, body, first ? &later : error);
+        json_decref(body);
+        first = first ? first : result;
+    }
+    if (json_array_size(bodies) && !first)
+        first = print_json(bodies, error);
+    json_decref(bodies);
+    return first;
+}
+
+int tune_run(const struct invocation *invocation, const struct command_call *call,
+             const struct notifier *warnings, struct error *error)
+{
+    struct tune_session task = {&invocation->options,
+                                warnings,
+                                {.options = &invocation->options, .warnings = warnings},
+                                .shown_trials = -1};
+
+    if (call->id == COMMAND_TUNE_START)
+        return start(&task, call, error);
+    if (call->id == COMMAND_TUNE_SUGGEST)
+        return suggest(&task, call, error);
+    if (call->id != COMMAND_TUNE_WATCH && call->id != COMMAND_TUNE_SAVE)
+        return pass_on(&task, invocation, call->id, error);
+    if (central_switch_count(task.options) > 1)
+        return error_set(error, EINVAL,
+                         "this is for one switch's own tuner; a central one shows its "
+                         "progress, and takes out=DIR");
+    return call->id == COMMAND_TUNE_WATCH ? watch(&task, NULL, error)
+                                          : fetch_result(&task, call->arguments[0], false, error);
+}

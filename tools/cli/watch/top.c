@@ -1,0 +1,195 @@
+#include "tools/cli/watch/top.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <string.h>
+
+#include "tools/cli/client.h"
+#include "tools/cli/signals.h"
+#include "tools/common/cell.h"
+#include "tools/lab/report/report_data.h"
+
+#define PATIENCE_MS 5000 /* in place of the default timeout, since keys wait for the switch */
+#define FIRST_SCREEN (250 * TICKS_PER_MS)
+#define SHORTEST_WINDOW ((tick_t)TOP_SHORTEST_WINDOW_NS * TICKS_PER_NS)
+#define PIPED_QPS 10
+#define MOST_QPS 100
+
+struct top {
+    tick_t interval;
+    uint64_t count, qps;
+    const char *port;
+
+    struct client_options options;
+    bool on_screen;
+    struct screen screen;
+    json_t *sample; /* the last that came */
+    tick_t asked_at;
+    json_t *rates;
+    int result; /* of the last try */
+    struct error *error;
+};
+
+const struct setting top_settings[] = {
+    {"interval", SETTING_TIME, offsetof(struct top, interval), "1s", "100ms", "3600s",
+     .help = "Between two samples"},
+    {"count", SETTING_COUNT, offsetof(struct top, count), "unlimited", "1",
+     .flags = SETTING_TAKES_UNLIMITED, .help = "End after so many samples"},
+    {"port", SETTING_TEXT, offsetof(struct top, port),
+     .help = "Only this port, and the QPs that come in or leave by it"},
+    {"qps", SETTING_COUNT, offsetof(struct top, qps), "auto", "0", "100",
+     .flags = SETTING_TAKES_AUTO, .help = "The most QPs to list; auto fills a screen, or is 10"},
+    {0},
+};
+
+static int fetch(struct top *top, json_t **sample)
+{
+    json_t *reply;
+    int result = client_call(&top->options, (const char *const[]){"top", top->port},
+                             top->port ? 2 : 1, NULL, &reply, top->error);
+
+    *sample = json_incref(json_object_get(reply, "top"));
+    json_decref(reply);
+    if (!result && !*sample)
+        return error_set(top->error, EPROTO, "the switch gave no sample");
+    return result;
+}
+
+static void take_sample(struct top *top)
+{
+    tick_t asked_at = clock_now();
+    json_t *sample;
+
+    top->result = fetch(top, &sample);
+    if (top->sample && summary_number(sample, "counted_ns") < TOP_SHORTEST_WINDOW_NS) {
+        json_decref(sample);
+        sleep_until(clock_now() + SHORTEST_WINDOW);
+        top->result = fetch(top, &sample);
+    }
+    if (top->result)
+        return;
+    if (top->sample) {
+        json_decref(top->rates);
+        top->rates = top_rates(top->sample, sample,
+                               (double)(clock_now() - top->asked_at) / TICKS_PER_NS, top->qps);
+        top->result = top->rates ? 0 : error_no_memory(top->error);
+    }
+    json_decref(top->sample);
+    top->sample = sample;
+    top->asked_at = asked_at;
+}
+
+static void draw_screen(const struct top *top)
+{
+    struct screen_size window = screen_get_size();
+
+    window.rows--; /* a line end on the last would scroll */
+    window.columns--;
+    fputs(SCREEN_HOME, stdout);
+    if (top->result) {
+        print_escaped(stdout, top->error->text, strlen(top->error->text));
+        fputs(SCREEN_LINE_END, stdout);
+    } else if (top->rates) {
+        top_draw(stdout, top->rates, window, top->options.all, SCREEN_LINE_END);
+    }
+    printf(SCREEN_CLEAR_REST "\x1b[%uH%sq leaves", window.rows + 1,
+           top->result ? "trying again; " : "");
+}
+
+static void print_sample(struct top *top)
+{
+    if (top->options.json) {
+        json_t *line = json_pack("{sO}", "top", top->rates);
+
+        top->result = client_print_json(line, top->error);
+        json_decref(line);
+    } else {
+        top_draw(stdout, top->rates, (struct screen_size){UINT_MAX, UINT_MAX}, top->options.all,
+                 "\n");
+        putchar('\n');
+    }
+}
+
+static void suspend(struct top *top)
+{
+    screen_leave(&top->screen);
+    release_signals();
+    raise(SIGTSTP);
+    catch_signals(true);
+    screen_enter(&top->screen);
+}
+
+/* False if the user has had enough. */
+static bool wait_until(struct top *top, tick_t due)
+{
+    for (;;) {
+        if (top->on_screen)
+            draw_screen(top);
+        if (fflush(stdout))
+            return false;
+
+        enum wake_reason waking = sleep_or_input(due, top->screen.keys);
+        if (waking == WAKE_STOP || (waking == WAKE_INPUT && screen_quit_requested(&top->screen)))
+            return false;
+        if (waking == WAKE_SUSPEND)
+            suspend(top);
+        if (clock_now() >= due)
+            return true;
+    }
+}
+
+static int watch(struct top *top)
+{
+    tick_t due =
+        top->asked_at +
+        (top->on_screen && top->count != 1 ? min_u64(top->interval, FIRST_SCREEN) : top->interval);
+
+    for (uint64_t taken = 0; taken < top->count || top->count == SETTING_NONE; taken++) {
+        bool was_lost = top->result;
+
+        if (!wait_until(top, due))
+            return 0;
+        take_sample(top);
+        if (!top->on_screen && !top->result)
+            print_sample(top);
+        else if (!top->on_screen && !was_lost && taken + 1 != top->count)
+            client_report_error(top->result, top->error);
+        due = max_u64(due + top->interval, clock_now() + SHORTEST_WINDOW);
+    }
+    return top->result;
+}
+
+int top_run(const struct client_options *options, const struct command_call *call,
+            struct error *error)
+{
+    struct top top = {.options = *options,
+                      .on_screen = !options->json && screen_is_available(),
+                      .screen.keys = -1,
+                      .error = error};
+    int result =
+        settings_assign(top_settings, "top", call->arguments, call->argument_count, &top, error);
+
+    if (result)
+        return result;
+    if (top.qps == SETTING_AUTO)
+        top.qps = top.on_screen ? MOST_QPS : PIPED_QPS;
+    if (options->timeout_ms == DEFAULT_TIMEOUT_S * 1000)
+        top.options.timeout_ms = PATIENCE_MS;
+    take_sample(&top);
+    if (top.result)
+        return top.result;
+
+    catch_signals(top.on_screen);
+    if (top.on_screen)
+        screen_enter(&top.screen);
+    result = watch(&top);
+    if (top.on_screen)
+        screen_leave(&top.screen);
+    release_signals();
+    if (top.on_screen && top.count != SETTING_NONE && top.rates && !top.result)
+        top_draw(stdout, top.rates, screen_get_size(), options->all, "\n"); /* to stay in sight */
+    json_decref(top.rates);
+    json_decref(top.sample);
+    return result;
+}

@@ -1,0 +1,211 @@
+#include "tools/common/tuning_report.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/common/cell.h"
+#include "tools/common/escape.h"
+#include "tools/common/files.h"
+#include "tools/common/plot.h"
+#include "tools/common/table.h"
+#include "tools/lab/report/report_data.h"
+
+#define FIXED_OUTPUTS 3
+#define PLOT_WIDTH 640 /* of plot_lines, with one row of legend */
+#define PLOT_HEIGHT 347
+
+/* Users store history.csv: add columns at the end, and change none. */
+static const char *const trial_columns[] = {
+    "trial",          "round",       "kind",     "verdict", "score",
+    "throughput_bps", "queue_bytes", "delay_ns", "paused",  "drops",
+};
+static const char *const group_columns[] = {
+    "ecn_min_bytes", "ecn_max_bytes",    "ecn_probability",
+    "alpha",         "xon_offset_bytes", "headroom_bytes",
+};
+
+struct fragment {
+    const json_t *summary;
+    const char *sections;
+};
+
+static void write_cell(FILE *out, const json_t *value, char end)
+{
+    if (json_is_string(value))
+        csv_text(out, json_string_value(value));
+    else if (json_is_number(value))
+        fprintf(out, "%.15g", json_number_value(value));
+    fputc(end, out);
+}
+
+static void write_row(FILE *out, const json_t *trial, const char *group, const json_t *marks)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(trial_columns); i++)
+        write_cell(out, json_object_get(trial, trial_columns[i]), ',');
+    csv_text(out, group);
+    fputc(',', out);
+    for (size_t i = 0; i < ARRAY_SIZE(group_columns); i++)
+        write_cell(out, json_object_get(marks, group_columns[i]),
+                   i + 1 < ARRAY_SIZE(group_columns) ? ',' : '\n');
+}
+
+/* A row for each trial and each group that it changed. */
+static int write_csv(FILE *out, const void *summary)
+{
+    json_t *trial, *marks;
+    const char *group;
+    size_t index;
+
+    for (size_t i = 0; i < ARRAY_SIZE(trial_columns); i++)
+        fprintf(out, "%s,", trial_columns[i]);
+    fputs("group", out);
+    for (size_t i = 0; i < ARRAY_SIZE(group_columns); i++)
+        fprintf(out, ",%s", group_columns[i]);
+    fputc('\n', out);
+    json_array_foreach (json_object_get(summary, "history"), index, trial) {
+        json_t *groups = json_object_get(trial, "watermarks");
+
+        if (!json_object_size(groups))
+            write_row(out, trial, NULL, NULL);
+        json_object_foreach (groups, group, marks)
+            write_row(out, trial, group, marks);
+    }
+    return 0;
+}
+
+static int write_plot(FILE *out, const void *summary)
+{
+    static const struct sheet_schema form = {.columns = {"trial", "queue", "throughput"}};
+    static const char *const titles[] = {"Mean queue in each trial", "Throughput in each trial"};
+    static const char *const ids[] = {"queue", "throughput"};
+    struct sheet all = {.form = &form}, good = {.form = &form};
+    const json_t *kept = json_object_get(summary, "start");
+    json_t *trial;
+    size_t index;
+
+    json_array_foreach (json_object_get(summary, "history"), index, trial) {
+        if (!strcmp(summary_text(trial, "verdict"), "kept"))
+            kept = trial;
+        if (!isnan(summary_number(trial, "score")))
+            SHEET_ADD(&all, NULL, summary_number(trial, "trial"),
+                      summary_number(trial, "queue_bytes"),
+                      summary_number(trial, "throughput_bps"));
+        SHEET_ADD(&good, NULL, summary_number(trial, "trial"), summary_number(kept, "queue_bytes"),
+                  summary_number(kept, "throughput_bps"));
+    }
+    fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\">\n",
+            PLOT_WIDTH, 2 * PLOT_HEIGHT);
+    for (unsigned i = 0; i < ARRAY_SIZE(titles); i++) {
+        struct line_plot plot = {
+            .head = {ids[i], titles[i]},
+            .x = {"trial", UNIT_WHOLE},
+            .y = i ? (struct axis_spec){"throughput", UNIT_BPS, .tight = true}
+                   : (struct axis_spec){"mean queue", UNIT_BYTES, .log = true},
+        };
+
+        plot_add(&plot,
+                 (struct plot_line){"tried", NULL, sheet_rows(&all), 0, i + 1, 0, LINE_POINTS});
+        plot_add(&plot,
+                 (struct plot_line){"last good", NULL, sheet_rows(&good), 0, i + 1, 1, LINE_PLAIN});
+        fprintf(out, "<g transform=\"translate(0 %u)\">\n", i * PLOT_HEIGHT);
+        plot_lines(out, &plot);
+        fputs("</g>\n", out);
+    }
+    fputs("</svg>\n", out);
+
+    bool failed = all.failed || good.failed;
+    sheet_free(&all);
+    sheet_free(&good);
+    return failed ? -ENOMEM : 0;
+}
+
+static int write_fragment(FILE *out, const void *subject)
+{
+    const struct fragment *fragment = subject;
+    const json_t *summary = fragment->summary;
+
+    fprintf(out, "; Watermarks from %.0f trials, with a score of %.1f. Load this after the rest.\n",
+            summary_number(summary, "trials"),
+            summary_number(json_object_get(summary, "best"), "score"));
+    fputs(*fragment->sections ? fragment->sections : "; Nothing proved better than the start.\n",
+          out);
+    return 0;
+}
+
+/* The summary comes last, so that a script that waits for it finds the rest. */
+static void list_fixed(const json_t *summary, struct output_file outputs[FIXED_OUTPUTS])
+{
+    outputs[0] = (struct output_file){"history.csv", write_csv, summary};
+    outputs[1] = (struct output_file){"history.svg", write_plot, summary};
+    outputs[2] = (struct output_file){SUMMARY_FILE, json_output, summary};
+}
+
+int tuning_prepare(const char *folder, struct error *error)
+{
+    struct output_file outputs[FIXED_OUTPUTS + 1] = {{.name = "best.ini"}};
+
+    list_fixed(NULL, outputs + 1);
+    return files_prepare(folder, outputs, ARRAY_SIZE(outputs), error);
+}
+
+int tuning_write(json_t *summary, json_t *fragments, const char *folder, struct error *error)
+{
+    size_t count = 0, most = json_object_size(fragments) + FIXED_OUTPUTS;
+    struct output_file *outputs = calloc(most, sizeof(*outputs));
+    struct fragment *each = calloc(most, sizeof(*each));
+    int result = outputs && each && summary && fragments ? 0 : error_no_memory(error);
+    const char *name;
+    json_t *sections;
+
+    if (!result) {
+        json_object_foreach (fragments, name, sections) {
+            each[count] = (struct fragment){summary, summary_text(fragments, name)};
+            outputs[count] = (struct output_file){name, write_fragment, &each[count]};
+            count++;
+        }
+        list_fixed(summary, outputs + count);
+        result = files_write(folder, outputs, most, error);
+    }
+    free(outputs);
+    free(each);
+    return result;
+}
+
+int tuning_print(json_t *summary, struct error *error)
+{
+    static const char *const figures[] = {"state",  "reason",  "method",      "preset", "trials",
+                                          "budget", "tunings", "rolled_back", "drops",  NULL};
+    static const char *const measures[] = {
+        "score",       "throughput_bps", "queue_bytes",      "paused",
+        "mean_fct_ns", "p99_slowdown",   "communication_ns", NULL};
+    static const char *const settings[] = {"group", "ports", "qps", "set", NULL};
+    static const char *const sides[] = {"start", "best"};
+    json_t *shown = json_pick(summary, figures), *results = json_array(), *groups = json_array();
+    json_t *group;
+    size_t index;
+
+    if (json_is_null(json_object_get(shown, "reason")))
+        json_object_del(shown, "reason");
+    for (size_t i = 0; i < ARRAY_SIZE(sides) && summary_number(summary, "trials") > 0; i++) {
+        json_t *row = json_pack("{ss}", "setting", sides[i]);
+
+        json_object_update_new(row, json_pick(json_object_get(summary, sides[i]), measures));
+        json_array_append_new(results, row);
+    }
+    json_array_foreach (json_object_get(summary, "groups"), index, group) {
+        if (json_is_true(json_object_get(group, "searched")))
+            json_array_append_new(groups, json_pick(group, settings));
+    }
+    if (json_array_size(results))
+        json_object_set(shown, "results", results);
+    if (json_array_size(groups))
+        json_object_set(shown, "groups", groups);
+
+    int result = shown ? tables_print(shown, NULL, error) : error_no_memory(error);
+    json_decref(shown);
+    json_decref(results);
+    json_decref(groups);
+    return result;
+}

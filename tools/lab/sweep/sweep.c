@@ -1,0 +1,355 @@
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "lib/text.h"
+#include "lib/units.h"
+#include "tools/lab/compare/comparison.h"
+#include "tools/lab/report/report.h"
+#include "tools/lab/sweep/args.h"
+#include "tools/lab/sweep/grid.h"
+#include "tools/lab/sweep/process_pool.h"
+
+#define FOLDER_NAME_BYTES 100 /* of the part that spells the values */
+
+static const char usage[] =
+    "Usage: rocesw-lab sweep RUN-ARGUMENTS [--vary 'SECTION KEY=A,B,C']... [--seeds N] --out DIR\n"
+    "\n"
+    "Runs every combination of the values, each into a folder of DIR, and compares them in\n"
+    "DIR/compare.html, .json and .csv. It takes the arguments of `rocesw-lab run`, and:\n"
+    "\n"
+    "      --vary 'SECTION KEY=A,B,C'  try each value. Keys in one --vary step together:\n"
+    "                                    --vary 'priority 3 ecn_min=5KB,1MB ecn_max=200KB,2MB'\n"
+    "                                  Brackets keep a value's own commas, [24,26],[24-31],\n"
+    "                                  and [] is the default\n"
+    "      --with 'SECTION KEY=A,B,C'  keys of another section that step with the last --vary\n"
+    "      --seeds N                   repeat with the seeds 1 to N, or with a list: 3,8,10-12\n"
+    "      --jobs N                    how many run at once; by default, one on each core\n"
+    "      --check                     check every combination, and run none\n"
+    "      --quiet                     print no progress and no tables\n"
+    "      --json                      print the comparison as JSON\n"
+    "  -h, --help\n";
+
+struct sweep_task {
+    json_t *name, *settings, *set_words;
+    char folder[FOLDER_NAME_BYTES + 48];
+    char *path;
+    struct unit_text seed; /* empty without --seeds */
+    bool failed;
+};
+
+struct lab_sweep {
+    const struct sweep_hooks *hooks;
+    const char **words; /* for `run`; a child adds its own to its copy */
+    size_t word_count;
+    struct grid grid;
+    const char *out, *seed;
+    uint64_t jobs;
+    bool check, quiet, json, help;
+
+    struct sweep_task *tasks; /* the seeds of a combination follow one another */
+    size_t task_count, repeats;
+    size_t ended, failures;
+};
+
+static int read_jobs(struct lab_sweep *sweep, const char *text, struct error *error)
+{
+    if (count_parse(text, &sweep->jobs, error))
+        return -EINVAL;
+    if (!sweep->jobs || sweep->jobs > PROCESS_POOL_MAX_JOBS)
+        return error_set(error, EINVAL, "it must be from 1 to %d", PROCESS_POOL_MAX_JOBS);
+    return 0;
+}
+
+static void read_word(struct lab_sweep *sweep, struct arg_reader *words)
+{
+    const char *word = *words->next, *value = NULL;
+    struct error cause;
+    int result = 0;
+
+    if (args_take_option(words, "--vary", &value))
+        result = grid_vary(&sweep->grid, value, false, &cause);
+    else if (args_take_option(words, "--with", &value))
+        result = grid_vary(&sweep->grid, value, true, &cause);
+    else if (args_take_option(words, "--seeds", &value))
+        result = grid_seeds(&sweep->grid, value, &cause);
+    else if (args_take_option(words, "--jobs", &value))
+        result = read_jobs(sweep, value, &cause);
+    else if (!args_take_option(words, "--out", &sweep->out) &&
+             !args_take_option(words, "--seed", &sweep->seed) &&
+             !args_take_flag(words, "--check", NULL, &sweep->check) &&
+             !args_take_flag(words, "--quiet", NULL, &sweep->quiet) &&
+             !args_take_flag(words, "--json", NULL, &sweep->json) &&
+             !args_take_flag(words, "--help", "-h", &sweep->help))
+        sweep->words[sweep->word_count++] = *words->next++;
+    if (result && !words->result)
+        words->result = error_set(words->error, -result, "%.*s: %.900s", (int)strcspn(word, "="),
+                                  word, cause.text);
+}
+
+static int read_words(struct lab_sweep *sweep, const char *const *arguments, size_t count,
+                      struct error *error)
+{
+    struct arg_reader words = {arguments, arguments + count, .error = error};
+
+    sweep->words = calloc(count + 2 * GRID_MAX_KEYS + 5, sizeof(*sweep->words));
+    if (!sweep->words)
+        return error_no_memory(error);
+    while (words.next < words.end && !words.result)
+        read_word(sweep, &words);
+    if (words.result || sweep->help)
+        return words.result;
+    if (!sweep->grid.key_count && !sweep->grid.seed_count)
+        return error_set(error, EINVAL, "a sweep needs --vary or --seeds; see sweep --help");
+    if (sweep->seed && sweep->grid.seed_count)
+        return error_set(error, EINVAL, "give --seed or --seeds, not both");
+    if (sweep->check && !sweep->out)
+        sweep->out = ".";
+    return sweep->out ? 0 : error_set(error, EINVAL, "a sweep needs --out DIR");
+}
+
+/* "03_ecn_max=400KB_seed=2". The number keeps folders in order, and apart whatever is cut. */
+static void name_folder(const struct lab_sweep *sweep, struct sweep_task *task, size_t combination)
+{
+    int digits = (int)strlen(count_text(grid_combinations(&sweep->grid)).text);
+
+    snprintf(task->folder, sizeof(task->folder), "%0*zu_%.*s", digits, combination + 1,
+             FOLDER_NAME_BYTES, json_string_value(task->name));
+    for (char *at = task->folder; *at; at++) {
+        if (!isascii(*at) || (!isalnum(*at) && !strchr("=.,+-%", *at)))
+            *at = '_';
+    }
+    if (*task->seed.text)
+        text_append(task->folder, sizeof(task->folder), "_seed=%s", task->seed.text);
+}
+
+static int make_tasks(struct lab_sweep *sweep, struct error *error)
+{
+    const struct grid *grid = &sweep->grid;
+
+    sweep->repeats = max_u64(1, grid->seed_count);
+
+    size_t count = grid_combinations(grid) * sweep->repeats;
+    sweep->tasks = calloc(count, sizeof(*sweep->tasks));
+    if (!sweep->tasks)
+        return error_no_memory(error);
+    for (size_t i = 0; i < count; i++) {
+        struct sweep_task *task = &sweep->tasks[sweep->task_count++];
+        size_t combination = i / sweep->repeats;
+
+        task->name = grid_name(grid, combination);
+        task->settings = grid_settings(grid, combination);
+        task->set_words = grid_set_words(grid, combination);
+        if (!task->name || !task->settings || !task->set_words)
+            return error_no_memory(error);
+        if (grid->seed_count)
+            task->seed = count_text(grid->seeds[i % sweep->repeats]);
+        name_folder(sweep, task, combination);
+        if (asprintf(&task->path, "%s/%s", sweep->out, task->folder) < 0) {
+            task->path = NULL;
+            return error_no_memory(error);
+        }
+    }
+    return 0;
+}
+
+/* Only for a child. Returns the count. */
+static size_t complete_words(struct lab_sweep *sweep, const struct sweep_task *task)
+{
+    const char **next = sweep->words + sweep->word_count;
+    json_t *word;
+    size_t index;
+
+    json_array_foreach (task->set_words, index, word)
+        *next++ = json_string_value(word);
+    if (*task->seed.text || sweep->seed) {
+        *next++ = "--seed";
+        *next++ = sweep->seed ? sweep->seed : task->seed.text;
+    }
+    *next++ = "--out";
+    *next++ = task->path;
+    return (size_t)(next - sweep->words);
+}
+
+static int check_combination(void *context, size_t combination)
+{
+    struct lab_sweep *sweep = context;
+    size_t count = complete_words(sweep, &sweep->tasks[combination * sweep->repeats]);
+    struct error error;
+
+    if (!sweep->hooks->check(sweep->words, count, &error))
+        return 0;
+    fprintf(stderr, "%s\n", error.text);
+    return EXIT_USAGE;
+}
+
+static int run_task(void *context, size_t task)
+{
+    struct lab_sweep *sweep = context;
+
+    return sweep->hooks->run(sweep->words, complete_words(sweep, &sweep->tasks[task]));
+}
+
+static void pass_on(int status, char *stderr_output)
+{
+    for (char *line; (line = strsep(&stderr_output, "\n"));) {
+        if (*line)
+            fprintf(stderr, "    %s\n", line);
+    }
+    if (WIFSIGNALED(status))
+        fprintf(stderr, "    ended by a signal: %s\n", strsignal(WTERMSIG(status)));
+}
+
+static bool checked(void *context, size_t combination, int status, char *stderr_output)
+{
+    struct lab_sweep *sweep = context;
+
+    if (status && !sweep->failures++) {
+        fprintf(stderr, "rocesw-lab: nothing was run, since %s is refused:\n",
+                json_string_value(sweep->tasks[combination * sweep->repeats].name));
+        pass_on(status, stderr_output);
+    }
+    return !status;
+}
+
+static bool ran(void *context, size_t index, int status, char *stderr_output)
+{
+    struct lab_sweep *sweep = context;
+
+    sweep->failures += status != 0;
+    sweep->tasks[index].failed = status;
+    sweep->ended++;
+    if (!sweep->quiet || status || *stderr_output)
+        fprintf(stderr, "[%zu/%zu] %s%s\n", sweep->ended, sweep->task_count,
+                sweep->tasks[index].folder, status ? " failed" : "");
+    pass_on(status, stderr_output);
+    return true;
+}
+
+/* What an earlier sweep left under the same names could pass for the result of a failed run. */
+static int clear_folders(const struct lab_sweep *sweep, struct error *error)
+{
+    int result = comparison_prepare(sweep->out, error);
+
+    for (size_t i = 0; i < sweep->task_count && !result; i++)
+        result = report_prepare(sweep->tasks[i].path, error);
+    for (size_t i = 0; i < sweep->task_count && !result; i++)
+        result = report_remove(sweep->tasks[i].path, error);
+    return result ? result : comparison_remove(sweep->out, error);
+}
+
+/* Other runs may have taken hours, so they are pointed out and not removed. */
+static void mention_other_runs(const struct lab_sweep *sweep)
+{
+    DIR *folder = opendir(sweep->out);
+    size_t count = 0;
+
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        char path[sizeof(entry->d_name) + sizeof(SUMMARY_FILE)];
+
+        snprintf(path, sizeof(path), "%s/%s", entry->d_name, SUMMARY_FILE);
+        count += entry->d_name[0] != '.' && !faccessat(dirfd(folder), path, F_OK, 0);
+    }
+    if (folder)
+        closedir(folder);
+    if (count)
+        fprintf(stderr, "rocesw-lab: %s also holds %zu earlier run%s, which this sweep ignores\n",
+                sweep->out, count, count == 1 ? "" : "s");
+}
+
+/* A run that failed is in the comparison if it left results, as one that deadlocks does. */
+static void gather(struct lab_sweep *sweep, struct comparison *comparison)
+{
+    size_t last_combination = SIZE_MAX;
+
+    for (size_t i = 0; i < sweep->task_count; i++) {
+        const struct sweep_task *task = &sweep->tasks[i];
+        struct compared_run run = {
+            .name = json_string_value(task->name),
+            .folder = task->folder,
+            .settings = task->settings,
+            .repeats = i / sweep->repeats == last_combination,
+        };
+        struct error error;
+        int result = comparison_add(comparison, &run, task->path, &error);
+
+        if (!result)
+            last_combination = i / sweep->repeats;
+        else if (!task->failed)
+            sweep->failures += exit_status(result, &error, EXIT_FAILED) != 0;
+    }
+}
+
+static int compare_runs(struct lab_sweep *sweep, struct error *error)
+{
+    struct comparison comparison = {calloc(sweep->task_count + 1, sizeof(*comparison.runs)),
+                                    .for_plots = true};
+    int result = 0;
+
+    if (!comparison.runs)
+        return error_no_memory(error);
+    gather(sweep, &comparison);
+    if (comparison.count)
+        result = comparison_write(&comparison, sweep->out, error);
+    if (comparison.count && !result && (sweep->json || !sweep->quiet))
+        result = comparison_print(&comparison, sweep->json, error);
+    comparison_free(&comparison);
+    if (!result && sweep->failures)
+        return error_set(error, EIO, "%zu of %zu runs failed", sweep->failures, sweep->task_count);
+    return result;
+}
+
+static int run_sweep(struct lab_sweep *sweep, struct error *error)
+{
+    struct process_pool checks = {grid_combinations(&sweep->grid), sweep->jobs, check_combination,
+                                  checked, sweep};
+    int result = make_tasks(sweep, error);
+
+    if (!result)
+        result = process_pool_run(&checks, error);
+    if (!result && sweep->failures)
+        return EXIT_USAGE;
+    if (!result && !sweep->check)
+        result = clear_folders(sweep, error);
+    if (result || sweep->check)
+        return exit_status(result, error, EXIT_FAILED);
+
+    mention_other_runs(sweep);
+    if (!sweep->quiet)
+        fprintf(stderr, "%zu run%s, %zu at a time\n", sweep->task_count,
+                sweep->task_count == 1 ? "" : "s", (size_t)min_u64(sweep->jobs, sweep->task_count));
+    result = process_pool_run(
+        &(struct process_pool){sweep->task_count, sweep->jobs, run_task, ran, sweep}, error);
+    /* Empty folders would stand in the way of a later `compare` of all that are there. */
+    for (size_t i = 0; i < sweep->task_count; i++)
+        rmdir(sweep->tasks[i].path);
+    if (result)
+        APPEND(error, ", after %zu of %zu runs", sweep->ended, sweep->task_count);
+    return exit_status(result ? result : compare_runs(sweep, error), error, EXIT_FAILED);
+}
+
+int sweep_command(const char *const *arguments, size_t count, const struct sweep_hooks *hooks)
+{
+    struct lab_sweep sweep = {.hooks = hooks, .jobs = process_pool_cores()};
+    struct error error;
+    int status = exit_status(read_words(&sweep, arguments, count, &error), &error, EXIT_USAGE);
+
+    if (!status && sweep.help)
+        fputs(usage, stdout);
+    else if (!status)
+        status = run_sweep(&sweep, &error);
+    for (size_t i = 0; i < sweep.task_count; i++) {
+        json_decref(sweep.tasks[i].name);
+        json_decref(sweep.tasks[i].settings);
+        json_decref(sweep.tasks[i].set_words);
+        free(sweep.tasks[i].path);
+    }
+    free(sweep.tasks);
+    free(sweep.words);
+    grid_free(&sweep.grid);
+    return status;
+}
