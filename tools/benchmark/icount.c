@@ -1,9 +1,9 @@
 /*
- * rocesw-icount CONFIG PCAP BURSTS STEPS
+ * rocesw-icount CONFIG BURSTS STEPS PCAP [PCAP]
  *
  * Runs a switch on a virtual clock with no devices, so that its instructions can be counted. A step
- * is the time that port 1 takes for a burst. In each, port 0 gets BURSTS of them unless it is
- * paused.
+ * is the time that port 1 takes for a burst. In each, port 0 gets BURSTS of them from the first
+ * file unless it is paused, and port 1 likewise from the second.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +14,7 @@
 #include "tools/benchmark/frame_loop.h"
 
 #define POOL_FRAMES 65536
+#define MAX_INPUTS 2
 
 struct icount_pool {
     struct icount_buffer {
@@ -46,10 +47,12 @@ static struct rte_mbuf *allocate(void *context, unsigned length)
     }
 
     struct rte_mbuf *frame = pool->spare[--pool->spare_count];
+    frame->data_off = CACHE_LINE;
     frame->pkt_len = frame->data_len = (uint16_t)length;
     return frame;
 }
 
+/* Two bridged ports never need one. */
 static struct rte_mbuf *copy(void *context, const struct rte_mbuf *frame)
 {
     (void)context;
@@ -62,21 +65,23 @@ static void release(void *context, struct rte_mbuf *frame)
     transmit(context, 0, 0, &frame, 1);
 }
 
-static void run(struct sw *sw, struct icount_pool *pool, struct frame_loop *loop,
+static void run(struct sw *sw, struct icount_pool *pool, struct frame_loop *loops, unsigned inputs,
                 unsigned long bursts, unsigned long steps)
 {
     tick_t step =
-        pace_ticks(sw->tables->profile->ports[1].pace, (uint64_t)BURST * wire_bytes(loop->length));
+        pace_ticks(sw->tables->profile->ports[1].pace, (uint64_t)BURST * wire_bytes(loops->length));
     struct worker *worker = sw_worker(sw, 0);
     struct rte_mbuf *frames[BURST];
 
     for (tick_t now = step; now <= steps * step; now += step) {
-        for (unsigned long n = 0; n < bursts && !sw->ports[0].pausing; n++) {
-            if (worker_room(worker, 0) < BURST)
-                break;
-            for (unsigned i = 0; i < BURST; i++)
-                frame_loop_fill(loop, frames[i] = allocate(pool, 0));
-            worker_receive(worker, 0, frames, BURST, now);
+        for (unsigned port = 0; port < inputs; port++) {
+            for (unsigned long n = 0; n < bursts && !sw->ports[port].pausing; n++) {
+                if (worker_room(worker, port) < BURST)
+                    break;
+                for (unsigned i = 0; i < BURST; i++)
+                    frame_loop_fill(&loops[port], frames[i] = allocate(pool, 0));
+                worker_receive(worker, port, frames, BURST, now);
+            }
         }
         worker_poll(worker, now);
     }
@@ -99,13 +104,14 @@ static void report(const struct sw *sw)
 int main(int argc, char **argv)
 {
     static struct icount_pool pool;
-    static struct frame_loop loop;
+    static struct frame_loop loops[MAX_INPUTS];
     const struct sw_options options = {.io = {&pool, transmit, allocate, copy, release}};
-    struct error error = {"usage: rocesw-icount CONFIG PCAP BURSTS STEPS"};
+    struct error error = {"usage: rocesw-icount CONFIG BURSTS STEPS PCAP [PCAP]"};
     struct config *config = NULL;
     struct sw *sw = NULL;
 
-    if (argc != 5 || frame_loop_load(&loop, argv[2], &error) ||
+    if (argc < 5 || argc > 4 + MAX_INPUTS || frame_loop_load(&loops[0], argv[4], &error) ||
+        (argc > 5 && frame_loop_load(&loops[1], argv[5], &error)) ||
         config_load((const char *const *)&argv[1], 1, policy_catalog(), &config, &error) ||
         config->port_count < 2 || sw_create(config, &options, &sw, &error)) {
         fprintf(stderr, "%s\n", error.text);
@@ -114,10 +120,9 @@ int main(int argc, char **argv)
     }
     for (struct icount_buffer *each = pool.buffers; each < pool.buffers + POOL_FRAMES; each++) {
         each->frame.buf_addr = each->data;
-        each->frame.data_off = CACHE_LINE;
         release(&pool, &each->frame);
     }
-    run(sw, &pool, &loop, strtoul(argv[3], NULL, 10), strtoul(argv[4], NULL, 10));
+    run(sw, &pool, loops, (unsigned)argc - 4, strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10));
     report(sw);
     sw_destroy(sw);
     return 0;

@@ -7,6 +7,7 @@ for each frame sent, the pcap's copy included. docs/performance.md explains each
 import argparse
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import re
@@ -21,7 +22,8 @@ from typing import Any, Callable, Iterator
 
 import bench_counts
 import live
-from bench_programs import CPUS, PROGRAMS, Client, Load, Running
+from bench_loads import CPUS, Load
+from bench_programs import PROGRAMS, Client, Running, Starter, rocesw
 
 Result = dict[str, Any]
 
@@ -30,6 +32,10 @@ FIRST_WARM_UP_S = 1
 BASE = Load()
 PEERED = {
     "78": BASE,
+    "mixed": Load(mixed=True, uplinks=4),
+    "bridged": Load(vlans=(0, 0)),
+    "tagged": Load(vlans=(10, 10)),
+    "inter-vlan": Load(vlans=(10, 20)),
     "1082": Load(frame_bytes=1082),
     "4170": Load(frame_bytes=4170),
     "4170-fast": Load(frame_bytes=4170, qps=8),
@@ -96,10 +102,10 @@ def measure(running: Running, seconds: float) -> tuple[float, float]:
 
 
 @contextlib.contextmanager
-def suspended(program: str, load: Load) -> Iterator[Running]:
+def suspended(start: Starter, load: Load) -> Iterator[Running]:
     """All of a case's programs are up at once, and each runs only in its turn."""
     with tempfile.TemporaryDirectory(prefix="rocesw-") as folder, \
-            PROGRAMS[program](Path(folder), load) as running:
+            start(Path(folder), load) as running:
         time.sleep(FIRST_WARM_UP_S)
         os.kill(running.pid, signal.SIGSTOP)
         try:
@@ -142,9 +148,12 @@ def take_turn(case: str, running: Running, seconds: float,
 
 def run_case(case: str, load: Load, peers: list[str], options: argparse.Namespace) -> Result:
     """Ratios are taken within each round, since a shared machine's speed drifts."""
-    entrants = {"rocesw": ("rocesw", load), **{peer: (peer, load) for peer in peers}}
+    entrants: dict[str, tuple[Starter, Load]] = {"rocesw": (rocesw, load)}
+    entrants |= {peer: (PROGRAMS[peer], dataclasses.replace(load, uplinks=1)) for peer in peers}
     if case != "78":
-        entrants["base"] = "rocesw", BASE
+        entrants["base"] = rocesw, BASE
+    if options.other:
+        entrants["other"] = functools.partial(rocesw, program=options.other), load
     costs: dict[str, list[tuple[float, float]]] = {name: [] for name in entrants}
     extras: list[float] = []
     with contextlib.ExitStack() as stack:
@@ -183,10 +192,13 @@ def print_results(results: Result) -> None:
     rates = {case: each for case, each in results["cases"].items() if case not in COUNTED}
     if rates:
         print(f"\nOn {results['cpu']}: medians, with quartiles\n")
+        ratios = {"testpmd": "rate: of testpmd", "ovs": "of OVS", "base": "of 78"}
+        if any("other" in each["ratios"] for each in rates.values()):
+            ratios["other"] = "of --other"
         live.print_table([
-            ["", "rocesw, ns", "testpmd, ns", "OVS, ns", "rate: of testpmd", "of OVS", "of 78"],
+            ["", "rocesw, ns", "testpmd, ns", "OVS, ns", *ratios.values()],
             *([case, *(cell(each["programs"].get(name, {}).get("ns"), 1) for name in PROGRAMS),
-               *(cell(each["ratios"].get(name), 2) for name in ("testpmd", "ovs", "base"))]
+               *(cell(each["ratios"].get(name), 2) for name in ratios)]
               for case, each in rates.items())])
     for case, each in rates.items():
         for key in each.keys() & {"readings_per_s", "new_qps_per_s"}:
@@ -214,6 +226,7 @@ def main() -> int:
                         help=f"by default all: {', '.join(cases)}")
     parser.add_argument("--peer", action="append", choices=["testpmd", "ovs"], dest="peers",
                         help="by default both")
+    parser.add_argument("--other", metavar="ROCESWD", help="another build of roceswd, as a peer")
     parser.add_argument("--bytes", type=within(74, 4170), help="a case of your own: frame size")
     parser.add_argument("--qps", type=within(32, 250000), help="and its QPs")
     parser.add_argument("--rounds", type=within(1, 1000), default=15, help="15")

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import live
-from bench_programs import CPUS, PROGRAMS, Load, switch_file
+from bench_loads import CPUS, Load, switch_file
+from bench_programs import PROGRAMS
 
 LATENCY = str(live.BUILD / "tools/benchmark/rocesw-latency")
 ICOUNT = str(live.BUILD / "tools/benchmark/rocesw-icount")
@@ -46,7 +47,8 @@ def count(load: Load, senders: int) -> dict[str, Any]:
             totals = json.loads(live.output_of([
                 "valgrind", "--quiet", "--tool=callgrind", f"--callgrind-out-file={folder}/counts",
                 *(f"--toggle-collect=worker_{call}" for call in ("room", "receive", "poll")),
-                ICOUNT, f"{folder}/switch.ini", f"{folder}/0.pcap", str(senders), str(steps)]))
+                ICOUNT, f"{folder}/switch.ini", str(senders), str(steps),
+                *(f"{folder}/{number}.pcap" for number in range(load.inputs))]))
             found = re.search(r"^totals: (\d+)", (folder / "counts").read_text(), re.MULTILINE)
             runs.append({**totals, "instructions": int(found[1]) if found else 0})
     added = {key: runs[1][key] - runs[0][key] for key in runs[0]}
@@ -59,5 +61,8 @@ def count(load: Load, senders: int) -> dict[str, Any]:
 
 def instructions(_: list[str]) -> dict[str, Any]:
     return {"78": count(Load(), 1), "ipv6": count(Load(98, ipv6=True), 1),
+            "mixed": count(Load(mixed=True, uplinks=4), 1),
+            "bridged": count(Load(vlans=(0, 0)), 1), "tagged": count(Load(vlans=(10, 10)), 1),
+            "inter-vlan": count(Load(vlans=(10, 20)), 1),
             "two-uplinks": count(Load(uplinks=2), 1),
             "congested": count(Load(settings=CONGESTED), 2)}

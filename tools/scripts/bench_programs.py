@@ -10,50 +10,14 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable, Iterator, Optional
+from typing import Any, Callable, ContextManager, Iterator, Optional
 
 import live
-from pcap import roce_frame, write_pcap
+from bench_loads import CPUS, Load, mac, switch_file
 
 OVS = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk"
 OVS_SCHEMA = "/usr/share/openvswitch/vswitch.ovsschema"
-CPUS = sorted(os.sched_getaffinity(0))
 BUFFER_BYTES = 4352
-
-
-@dataclass(frozen=True)
-class Load:
-    """Pair N takes frames from subnet 2N + 1 to 2N + 2, by either of two next hops."""
-
-    frame_bytes: int = 78
-    qps: int = 1024
-    ipv6: bool = False
-    pairs: int = 1
-    cabled: bool = False  # by memif to a sender, not to a looping pcap and a null device
-
-    # These are for roceswd alone.
-    uplinks: int = 1  # with 2, each next hop has a port of its own
-    workers: tuple[int, ...] = (0,)  # of the ports, in turn
-    settings: str = ""
-
-    def devices(self, folder: Path) -> list[str]:
-        """Each pair's way in, and then its ways out."""
-        if self.cabled:
-            return [f"net_memif{n},role=server,id={n},socket={folder}/ports,socket-abstract=no"
-                    for n in range(2)]
-        devices = []
-        for pair in range(self.pairs):
-            file = folder / f"{pair}.pcap"
-            write_pcap(file, (roce_frame(2 * pair + 1, 2 * pair + 2, self.frame_bytes, 0x100 + qp,
-                                         ipv6=self.ipv6) for qp in range(self.qps // self.pairs)))
-            devices += [f"net_pcap{pair},rx_pcap={file},infinite_rx=1",
-                        *(f"net_null{pair * self.uplinks + n},no-rx=1"
-                          for n in range(self.uplinks))]
-        return devices
-
-    def address(self, subnet: int, host: int, with_length: bool = False) -> str:
-        text = f"fd00:{subnet:x}::{host}" if self.ipv6 else f"10.0.{subnet}.{host}"
-        return text + ("/64" if self.ipv6 else "/24") * with_length
 
 
 @dataclass
@@ -87,42 +51,19 @@ class Client:
         return json.loads(self.ask("show", noun))["result"][noun]
 
 
-def ports_and_routes(load: Load, devices: list[str]) -> str:
-    """All else is the default, so accounting, PFC, ECN, histograms and `proactive` are on. The
-    shaper runs, at a speed that it need not enforce; `stall` only sizes memory for that speed."""
-    cores = ",".join(str(CPUS[-1 - n % len(CPUS)]) for n in range(max(load.workers) + 1))
-    text = (f"[switch]\ncores = {cores}\nstall = {10 if load.pairs > 2 else 50}us\n"
-            f"[qps]\ncapacity = {max(2 * load.qps, 65536)}\n")
-    routes, neighbors = "[routes]\n", "[neighbors]\n"
-    for number, device in enumerate(devices):
-        pair, way = divmod(number, 1 + load.uplinks)
-        subnet = 100 + 2 * pair + way if way else 2 * pair + 1
-        text += (f'[port p{number}]\ndevice = "{device}"\nmac = 02:00:00:00:{subnet:02x}:01\n'
-                 f"address = {load.address(subnet, 1, True)}\n"
-                 f"worker = {load.workers[number % len(load.workers)]}\n"
-                 f"speed = {800 if way else 200}G\n" + "pfc_send = backpressure\n" * load.cabled)
-        if not way:
-            hops = [load.address(101 + 2 * pair + n % load.uplinks, 2 + n) for n in range(2)]
-            routes += f"{load.address(2 * pair + 2, 0, True)} = {', '.join(hops)}\n"
-            neighbors += "".join(f"{hop} = 02:00:00:01:00:0{n}\n" for n, hop in enumerate(hops))
-    return text + routes + neighbors
-
-
-def switch_file(folder: Path, load: Load) -> Path:
-    """For `load.settings` to be laid over."""
-    (folder / "ports.ini").write_text(ports_and_routes(load, load.devices(folder)))
-    return folder / "ports.ini"
-
-
-def check_everything_ran(switch: live.Switch) -> None:
-    """A figure counts only if each frame was routed, tracked, charged, queued and shaped."""
-    paths = switch.show("paths")
+def check_everything_ran(switch: live.Switch, load: Load) -> None:
+    """A figure counts only if each frame was forwarded, tracked, charged, queued and shaped."""
+    paths, ports = switch.show("paths"), switch.show("ports")
+    queues = [row for row in switch.show("queues") if row["peak_bytes"]]
     facts = {
         "no frame was dropped": not switch.show("drops"),
         "every QP was tracked": not any(row["untracked_packets"] for row in switch.show("workers")),
-        "QPs had a choice of paths": len(paths) > 1 and any(row["qps"] for row in paths),
-        "frames passed a lossless queue": any(row["lossless"] and row["peak_bytes"]
-                                              for row in switch.show("queues")),
+        "QPs had a choice of paths": load.vlans or (len(paths) > 1
+                                                    and any(row["qps"] for row in paths)),
+        "only the first frames were flooded": all(row["flooded_packets"] < 1000 for row in ports),
+        "the mix used three queues of each uplink":
+            not load.mixed or len(queues) >= 3 * load.uplinks,
+        "frames passed a lossless queue": any(row["lossless"] for row in queues),
         "frames were charged": switch.show("buffer")["peak_bytes"],
     }
     for fact, holds in facts.items():
@@ -131,13 +72,13 @@ def check_everything_ran(switch: live.Switch) -> None:
 
 
 @contextlib.contextmanager
-def rocesw(folder: Path, load: Load) -> Iterator[Running]:
-    with live.Switch(folder, load.settings, [switch_file(folder, load)]) as switch:
+def rocesw(folder: Path, load: Load, program: str = live.ROCESWD) -> Iterator[Running]:
+    with live.Switch(folder, load.settings, [switch_file(folder, load)], program=program) as switch:
         client = Client(switch.socket)
         with client.stream:
             yield Running(switch.process.pid, lambda: int(client.show("switch")["sent_packets"]),
                           client)
-        check_everything_ran(switch)
+        check_everything_ran(switch, load)
 
 
 @contextlib.contextmanager
@@ -199,10 +140,21 @@ def await_file(path: Path, process: "subprocess.Popen[str]") -> None:
         time.sleep(0.01)
 
 
+def ovs_flows(load: Load) -> str:
+    """To route, a flow matches a prefix, rewrites both MACs and any tag, and lowers the TTL."""
+    if not load.routed:
+        return "actions=normal\n"
+    ways = [(1, 2), (2, 1)] if load.vlans else [(2 * n + 1, 2 * n + 2) for n in range(load.pairs)]
+    match = "ipv6,ipv6_dst" if load.ipv6 else "ip,nw_dst"
+    return "".join(
+        f"in_port={port},{match}={load.address(to, 0, True)},actions=mod_dl_src:{mac(to, 1)},"
+        f"mod_dl_dst:{mac(to, 2)},{f'mod_vlan_vid:{load.vlans[to - 1]},' if load.vlans else ''}"
+        f"dec_ttl,output:{to}\n" for port, to in ways)
+
+
 @contextlib.contextmanager
 def ovs(folder: Path, load: Load) -> Iterator[Running]:
-    """Its own database and daemon. Each pair has a flow that matches a prefix, rewrites both MACs
-    and lowers the TTL."""
+    """Its own database and daemon."""
     database, control = f"unix:{folder}/db.sock", folder / "switch.ctl"
     vsctl = ["ovs-vsctl", f"--db={database}", f"--timeout={live.PATIENCE_S}"]
     quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -213,11 +165,7 @@ def ovs(folder: Path, load: Load) -> Iterator[Running]:
         ports += ["--", "add-port", "bench", f"p{number}", "--", "set", "interface", f"p{number}",
                   "type=dpdk", f'options:dpdk-devargs="{device}"', f"ofport_request={number + 1}",
                   f"mtu_request={max(load.frame_bytes, 1500)}"]
-    match = "ipv6,ipv6_dst" if load.ipv6 else "ip,nw_dst"
-    (folder / "flows").write_text("".join(
-        f"in_port={2 * pair + 1},{match}={load.address(2 * pair + 2, 0, True)},actions="
-        f"mod_dl_src:02:00:00:00:65:01,mod_dl_dst:02:00:00:01:00:00,dec_ttl,output:{2 * pair + 2}\n"
-        for pair in range(load.pairs)))
+    (folder / "flows").write_text(ovs_flows(load))
 
     def frames() -> int:
         said = live.output_of(["ovs-appctl", "-t", str(control), "dpctl/show", "-s"])
@@ -246,4 +194,5 @@ def ovs(folder: Path, load: Load) -> Iterator[Running]:
             yield Running(process.pid, frames)
 
 
-PROGRAMS = {"rocesw": rocesw, "testpmd": testpmd, "ovs": ovs}
+Starter = Callable[[Path, Load], ContextManager[Running]]
+PROGRAMS: dict[str, Starter] = {"rocesw": rocesw, "testpmd": testpmd, "ovs": ovs}

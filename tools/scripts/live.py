@@ -71,12 +71,12 @@ class Switch:
     """A roceswd that runs for a `with`. `settings` is laid over `files`."""
 
     def __init__(self, folder: Path, settings: str, files: Sequence[Path] = (),
-                 prefix: Sequence[str] = ()) -> None:
+                 prefix: Sequence[str] = (), program: str = ROCESWD) -> None:
         self.socket = folder / "switch.sock"
         self.log = folder / "switch.log"
         (folder / "switch.ini").write_text(settings)
         (folder / "socket.ini").write_text(f'[switch]\nsocket = "{self.socket}"\n')
-        self.command = [*prefix, ROCESWD]
+        self.command = [*prefix, program]
         for file in (*files, folder / "switch.ini", folder / "socket.ini"):
             self.command += ["--config", str(file)]
 

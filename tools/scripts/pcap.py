@@ -29,9 +29,9 @@ def ipv4_checksum(header: bytes) -> int:
 
 
 def roce_frame(source: int, destination: int, length: int, qp: int, psn: int = 0,
-               dscp: int = 26, ipv6: bool = False) -> bytes:
-    """An ECN-capable WRITE from 10.0.SOURCE.2, or fd00:SOURCE::2 in hex, to its gateway. Its ICRC
-    is left zero."""
+               dscp: int = 26, ipv6: bool = False, opcode: int = 0x0a) -> bytes:
+    """An ECN-capable frame, by default a WRITE, from 10.0.SOURCE.2, or fd00:SOURCE::2 in hex, to
+    its gateway. All after its BTH is left zero."""
     ethernet = bytes([2, 0, 0, 0, source, 1, 2, 0, 0, 0, source, 2])
     if ipv6:
         ip = bytearray(struct.pack("!IHBB", 6 << 28 | dscp << 22 | 2 << 20, length - 54, 17, 64))
@@ -42,5 +42,5 @@ def roce_frame(source: int, destination: int, length: int, qp: int, psn: int = 0
         ip += bytes([10, 0, source, 2, 10, 0, destination, 2])
         ip[10:12] = ipv4_checksum(ip).to_bytes(2, "big")
     udp = struct.pack("!HHHH", 0xc000 | qp & 0x3fff, 4791, length - 14 - len(ip), 0)
-    bth = struct.pack("!BBHII", 0x0a, 0, 0xffff, qp, psn)
+    bth = struct.pack("!BBHII", opcode, 0, 0xffff, qp, psn)
     return (ethernet + (b"\x86\xdd" if ipv6 else b"\x08\0") + ip + udp + bth).ljust(length, b"\0")
