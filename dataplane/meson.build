@@ -26,6 +26,7 @@ dataplane = declare_dependency(
     'l3/fib.c',
     'l3/fib_build.c',
     'l3/neigh_queue.c',
+    'l3/nexthop.c',
     'l3/route.c',
     'pages.c',
     'paths/far_leaf.c',

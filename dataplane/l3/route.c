@@ -1,42 +1,6 @@
 #include "dataplane/l3/route.h"
 
-#include <math.h>
-
 #include "dataplane/paths/paths.h"
-
-/* Each member wins in proportion to its weight: the first of exponential waits at those rates. */
-static uint64_t weighted_score(uint64_t hash, uint32_t weight)
-{
-    double wait = -log((double)(int64_t)(hash >> 11 | 1) * 0x1p-53) / weight;
-
-    return UINT64_MAX - (uint64_t)(wait * 0x1p57);
-}
-
-const struct hop *route_hashed_hop(const struct tables *tables, const struct route *route,
-                                   uint64_t flow_hash, uint32_t settled)
-{
-    const struct hop *best = NULL;
-    uint64_t best_since = 0, best_score = 0;
-
-    for (const struct member *each = route->members; each < route->members + route->member_count;
-         each++) {
-        const struct hop *hop = each->hop;
-        uint32_t up_since = hop->vlan ? 0 : tables->ports[hop->port].up_generation;
-        uint64_t since = max_u64(settled, max_u64(each->since, up_since));
-        uint64_t score = mix64(flow_hash + hop->id * GOLDEN_RATIO_64);
-
-        since += settled == ANY_GENERATION && hop_is_drained(tables, hop);
-        if (UNLIKELY(route->weighted))
-            score = weighted_score(score, each->weight);
-        if (hop_is_up(tables, hop) &&
-            (!best || since < best_since || (since == best_since && score > best_score))) {
-            best = hop;
-            best_since = since;
-            best_score = score;
-        }
-    }
-    return best;
-}
 
 /*
  * RoCE is hashed on its destination QP and not on its UDP source port, which some NICs change on
@@ -53,14 +17,6 @@ static uint64_t flow_hash(const struct arrival *arrival, const uint8_t *data,
 
     return mix64(mix64(pair + arrival->worker->sw->hash_seed) +
                  (flow | (uint64_t)headers->protocol << 32));
-}
-
-const struct hop *route_live_member(const struct tables *tables, const struct route *route,
-                                    uint32_t hop_id)
-{
-    const struct member *member = route_member(route, hop_id);
-
-    return member && hop_is_up(tables, member->hop) ? member->hop : NULL;
 }
 
 /* A frame that has waited may have others behind it, which the QP's next frame must not pass. */
@@ -101,38 +57,6 @@ struct ip_address route_destination(struct rte_mbuf *frame)
                    ip + (meta->ip_version == 4 ? IPV4_DESTINATION : IPV6_DESTINATION));
 }
 
-/* A path on which the kernel could find a neighbour now, or null. */
-static const struct path *findable_path(const struct tables *tables, const struct route *route)
-{
-    for (const struct path *path = route->paths; path < route->paths + route->path_count; path++)
-        if (fib_has_tap(tables->fib, path->interface) && interface_is_up(tables, path->interface))
-            return path;
-    return NULL;
-}
-
-static bool has_live_member(const struct tables *tables, const struct route *route)
-{
-    for (unsigned i = 0; i < route->member_count; i++)
-        if (hop_is_up(tables, route->members[i].hop))
-            return true;
-    return false;
-}
-
-bool route_must_wait(const struct tables *tables, const struct ip_address *destination,
-                     struct path *awaited)
-{
-    const struct route *route = fib_lookup(tables->fib, destination->version, destination->bytes);
-    const struct path *path = route ? findable_path(tables, route) : NULL;
-
-    if (!path || route->kind == ROUTE_LOCAL)
-        return false;
-    *awaited = *path;
-    if (route->kind != ROUTE_CONNECTED)
-        return !has_live_member(tables, route);
-    awaited->gateway = *destination;
-    return !fib_hop(tables->fib, destination, path->interface);
-}
-
 static bool set_aside(struct arrival *arrival, struct rte_mbuf *frame, uint16_t egress)
 {
     meta_of(frame)->egress = egress;
@@ -151,23 +75,11 @@ static bool dead_end(struct arrival *arrival, struct rte_mbuf *frame, const stru
         return punt_local(arrival, frame);
     if (route->kind == ROUTE_DISCARD)
         return arrival_drop(arrival, frame, DROP_DISCARD_ROUTE);
-    if (findable_path(tables, route))
+    if (route_resolvable_path(tables, route))
         return set_aside(arrival, frame, EGRESS_HELD);
 
     bool down = route->member_count || fib_has_tap(tables->fib, route->paths[0].interface);
     return arrival_drop(arrival, frame, down ? DROP_LINK_DOWN : DROP_NO_NEIGHBOR);
-}
-
-const struct hop *route_only_hop(const struct tables *tables, const struct route *route,
-                                 const struct ip_address *destination)
-{
-    if (route->kind == ROUTE_CONNECTED)
-        return fib_hop(tables->fib, destination, route->paths[0].interface);
-    if (route->member_count != 1)
-        return NULL;
-
-    const struct hop *hop = route->members[0].hop;
-    return hop_is_up(tables, hop) || !findable_path(tables, route) ? hop : NULL;
 }
 
 bool route_look_up(struct arrival *arrival, struct rte_mbuf *frame)
@@ -205,7 +117,7 @@ static bool choose(struct arrival *arrival, struct rte_mbuf *frame, const struct
     struct qp *qp = frame_qp(frame);
     struct headers headers = headers_of(frame);
     uint64_t hash = flow_hash(arrival, data, &headers);
-    if (qp && has_live_member(arrival->tables, route)) {
+    if (qp && route_has_live_member(arrival->tables, route)) {
         select_add(arrival, frame, &headers, route, hash);
         return await_placement(frame);
     }

@@ -2,24 +2,7 @@
 #pragma once
 
 #include "dataplane/l2/bridge.h"
-
-#define ANY_GENERATION UINT32_MAX
-
-/*
- * The member with the highest hash of itself and the flow, so that removing one member moves only
- * its own flows. Members that joined after generation `settled` count only if no older one is up.
- * With ANY_GENERATION, so do those that are drained. Null if none is up.
- */
-const struct hop *route_hashed_hop(const struct tables *tables, const struct route *route,
-                                   uint64_t flow_hash, uint32_t settled);
-
-/* The member with this id, if it is up. */
-const struct hop *route_live_member(const struct tables *tables, const struct route *route,
-                                    uint32_t hop_id);
-
-/* The hop where there is no choice, or null. If its link is down, its port counts the drop. */
-const struct hop *route_only_hop(const struct tables *tables, const struct route *route,
-                                 const struct ip_address *destination);
+#include "dataplane/l3/nexthop.h"
 
 /*
  * Routes a frame whose QP, if it has one, knows no hop or is due for a look at it. It may end
@@ -29,10 +12,6 @@ bool route_look_up(struct arrival *arrival, struct rte_mbuf *frame);
 
 /* The same, without regard to frames that are held for its destination, or fenced. */
 bool route_afresh(struct arrival *arrival, struct rte_mbuf *frame);
-
-/* Whether frames for `destination` have no way out but one whose neighbour is yet to be found. */
-bool route_must_wait(const struct tables *tables, const struct ip_address *destination,
-                     struct path *awaited);
 
 struct ip_address route_destination(struct rte_mbuf *frame);
 

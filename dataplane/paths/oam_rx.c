@@ -9,16 +9,6 @@ static const struct route *route_to(const struct tables *tables, const struct ip
     return fib_lookup(tables->fib, address->version, address->bytes);
 }
 
-bool route_is_last_hop(const struct tables *tables, const struct route *route)
-{
-    if (!route || route->kind != ROUTE_GATEWAY)
-        return route && route->kind == ROUTE_CONNECTED;
-    for (unsigned i = 0; i < route->path_count; i++)
-        if (interface_is_fabric(tables, route->paths[i].interface))
-            return false;
-    return true;
-}
-
 static void describe_port(const struct worker *worker, unsigned port, struct oam_msg *echo)
 {
     const struct sw *sw = worker->sw;

@@ -22,6 +22,3 @@ void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam,
 
 /* Acts on a marker, a booking or an echo that has reached the worker it is for, and frees it. */
 void oam_rx_deliver(struct worker *worker, struct rte_mbuf *frame);
-
-/* Whether the route leaves the fabric here. */
-bool route_is_last_hop(const struct tables *tables, const struct route *route);

@@ -6,8 +6,6 @@
 #include "dataplane/paths/reservation.h"
 #include "dataplane/state.h"
 
-#define MEGABIT UINT64_C(1000000)
-
 /* How busy a port has lately been, by what every worker has queued for it. */
 struct load_meter {
     tick_t read_at;
@@ -59,11 +57,6 @@ enum path_state best_path_state(const struct tables *tables, const struct placem
 
 struct flow_hdr qp_flow_hdr(const struct qp *qp);
 void qp_take_path(struct qp *qp, const struct hop *hop, enum path_reason reason);
-
-static inline uint64_t port_bps(const struct port_profile *profile)
-{
-    return profile->speed_bps ? profile->speed_bps : profile->wire_bps;
-}
 
 /* How long what is queued takes to leave, if nothing holds it. */
 static inline tick_t uplink_delay(const struct worker *worker, unsigned port, unsigned priority)

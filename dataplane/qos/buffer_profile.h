@@ -15,6 +15,7 @@ enum resource {
 };
 
 #define ALPHA_SHIFT 16
+#define MEGABIT UINT64_C(1000000)
 
 /* Probes, markers and echoes that one worker may have queued, outside the buffer. */
 #define OAM_RESERVE_FRAMES 512
@@ -64,6 +65,12 @@ int buffer_profile_make(const struct config *config, const struct port_device_in
 /* Tells of settings that are allowed, for experiments, but can lose lossless frames. */
 void buffer_profile_warn(const struct buffer_profile *profile, const struct config *config,
                          const struct notifier *notifier);
+
+/* The port's shaped speed, or else its link's. */
+static inline uint64_t port_bps(const struct port_profile *profile)
+{
+    return profile->speed_bps ? profile->speed_bps : profile->wire_bps;
+}
 
 /* The cells that a frame takes. Exact for any frame under 64 KiB. */
 static inline uint16_t cells_by_inverse(uint64_t cell_inverse, uint32_t frame_bytes)

@@ -1,0 +1,33 @@
+/* Choosing among a route's next hops. These only read the tables, so any thread may call them. */
+#pragma once
+
+#include "dataplane/tables.h"
+
+#define ANY_GENERATION UINT32_MAX
+
+/*
+ * ECMP by rendezvous hashing, so that removing a member moves only that member's flows. Members
+ * that joined after generation `joined_by` are used only if no older one is up. With
+ * ANY_GENERATION, drained members are passed over in the same way. Null if no member is up.
+ */
+const struct hop *route_hashed_hop(const struct tables *tables, const struct route *route,
+                                   uint64_t flow_hash, uint32_t joined_by);
+
+/* The member with this id if it is up, or null. */
+const struct hop *route_live_member(const struct tables *tables, const struct route *route,
+                                    uint32_t hop_id);
+bool route_has_live_member(const struct tables *tables, const struct route *route);
+
+/* The next hop if there is no choice, or null. If its link is down, its port counts the drop. */
+const struct hop *route_only_hop(const struct tables *tables, const struct route *route,
+                                 const struct ip_address *destination);
+
+/* A path on which the kernel could resolve a neighbour now, or null. */
+const struct path *route_resolvable_path(const struct tables *tables, const struct route *route);
+
+/* Whether frames for `destination` must wait for ARP or ND. If so, `awaited` is the neighbour. */
+bool route_must_wait(const struct tables *tables, const struct ip_address *destination,
+                     struct path *awaited);
+
+/* Whether the route, which may be null, leaves the fabric at this switch. */
+bool route_is_last_hop(const struct tables *tables, const struct route *route);
