@@ -21,6 +21,7 @@ config = declare_dependency(
     'config/ini_file.c',
     'config/ini_words.c',
     'config/names.c',
+    'config/patch.c',
     'config/pins.c',
     'config/ports.c',
     'config/priorities.c',

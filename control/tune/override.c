@@ -4,55 +4,46 @@
 
 #include "dataplane/state.h"
 #include "lib/config/schema.h"
-#include "lib/text.h"
 
 #define RETRY_INTERVAL (10 * TICKS_PER_MS)
 
-static void add(struct config_edits *edits, const char *section, const char *assignments)
+/* Starts the layer of one more edit, and adds its line for the log. */
+static void start_edit(struct config_edits *edits, const char *section, const char *summary)
 {
     char **each = reallocarray(edits->each, edits->count + 1, sizeof(*each));
 
     if (each)
         edits->each = each;
-    if (each && asprintf(&each[edits->count], "%s %s", section, assignments) >= 0)
+    if (each && asprintf(&each[edits->count], "%s %s", section, summary) >= 0)
         edits->count++;
     else
-        edits->failed = true;
+        edits->patch.failed = true;
+    config_patch_layer(&edits->patch, NULL);
+    config_patch_section(&edits->patch, section);
 }
 
 void config_edits_set(struct config_edits *edits, const char *section,
                       const struct watermarks *marks)
 {
-    add(edits, section, watermarks_words(marks).text);
+    start_edit(edits, section, watermarks_words(marks).text);
+    for (const struct setting *setting = watermark_table; setting->key; setting++)
+        config_patch_set(&edits->patch, setting->key, setting_value_in(setting, marks));
+    edits->failed = edits->patch.failed;
 }
 
 void config_edits_save(struct config_edits *edits, const struct config *config, const char *section)
 {
-    struct setting_text words;
-
-    words.text[0] = '\0';
-    for (const struct setting *setting = watermark_table; setting->key; setting++) {
-        const char *value = config_written(config, section, setting->key);
-
-        APPEND(&words, " %s=%s", setting->key, value ? value : "");
-    }
-    add(edits, section, words.text);
+    start_edit(edits, section, "as saved");
+    for (const struct setting *setting = watermark_table; setting->key; setting++)
+        config_patch_restore(&edits->patch, setting->key,
+                             config_written(config, section, setting->key));
+    edits->failed = edits->patch.failed;
 }
 
 int config_edits_build(const struct config_edits *edits, const struct config *base,
                        struct config **config, struct error *error)
 {
-    struct ini_source *sources = edits->failed ? NULL : calloc(edits->count + 1, sizeof(*sources));
-
-    if (!sources)
-        return error_no_memory(error);
-    for (size_t i = 0; i < edits->count; i++)
-        sources[i] =
-            (struct ini_source){.words = (const char *const *)&edits->each[i], .word_count = 1};
-
-    int result = config_change_all(base, sources, edits->count, config, error);
-    free(sources);
-    return result;
+    return config_patch_apply(&edits->patch, base, config, error);
 }
 
 int config_edits_apply(const struct config_edits *edits, struct sw *sw, struct error *error)
@@ -72,6 +63,7 @@ void config_edits_release(struct config_edits *edits)
     for (size_t i = 0; i < edits->count; i++)
         free(edits->each[i]);
     free(edits->each);
+    config_patch_release(&edits->patch);
     *edits = (struct config_edits){0};
 }
 

@@ -1,26 +1,29 @@
 /*
- * Watermarks that a switch holds for a while, and then gives up by itself. For the control thread,
- * which hands in the time. Leases that are out together must not cover the same port and priority.
+ * A timed override of ECN and PFC thresholds, which the switch undoes when it expires. The caller
+ * owns the state. Only the control thread may call, and it passes in the time. Overrides that are
+ * active together must not cover the same port and priority.
  */
 #pragma once
 
 #include <stdio.h>
 
 #include "dataplane/switch.h"
+#include "lib/config/patch.h"
 #include "lib/tune/watermarks.h"
 
-/* Changes to a configuration, each the words of one `set`. Starts zeroed. */
+/* Edits of the watermarks, each of one section. Starts zeroed. */
 struct config_edits {
-    char **each;
+    struct config_patch patch; /* a layer for each edit */
+    char **each;               /* a description of each edit, for the event log only */
     size_t count;
     bool failed; /* memory ran out */
 };
 
-/* Adds one that sets all the watermarks of a section. */
+/* Adds an edit that sets all the watermarks of a section. */
 void config_edits_set(struct config_edits *edits, const char *section,
                       const struct watermarks *marks);
 
-/* Adds one that puts them back as they are written in `config`, or as they are not. */
+/* Adds an edit that restores a section's watermarks to those of `config`, unset keys included. */
 void config_edits_save(struct config_edits *edits, const struct config *config,
                        const char *section);
 
@@ -30,7 +33,7 @@ int config_edits_build(const struct config_edits *edits, const struct config *ba
 int config_edits_apply(const struct config_edits *edits, struct sw *sw, struct error *error);
 void config_edits_release(struct config_edits *edits);
 
-/* Starts zeroed, and is out while `undo` has anything. */
+/* Starts zeroed, and is active while `undo` holds an edit. */
 struct threshold_override {
     struct config_edits undo;
     tick_t until;
@@ -44,12 +47,12 @@ int override_port(struct threshold_override *override, struct sw *sw, unsigned p
                   unsigned priority, const struct watermarks *marks, tick_t until,
                   struct error *error);
 
-/* Ends it now. After a failure it is still out, and due. */
+/* Undoes the override now. After a failure it stays active, and override_poll tries again. */
 int override_revoke(struct threshold_override *override, struct sw *sw, struct error *error);
 
-/* Ends it if it is due. Returns when to call again, or TICK_NEVER once it is not out. */
+/* Undoes an expired override. Returns when to call again, or TICK_NEVER if none is active. */
 tick_t override_poll(struct threshold_override *override, struct sw *sw, tick_t now);
 
-/* `marks`, with `auto` for headroom that the port would find too little. */
+/* `marks`, with `auto` in place of a headroom that is too small for the port. */
 struct watermarks override_safe_watermarks(const struct sw *sw, unsigned port,
                                            const struct watermarks *marks);

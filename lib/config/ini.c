@@ -264,17 +264,35 @@ int ini_layer_set(struct ini_layer *layer, const char *key, const char *value, b
     return section_put(layer->section, entry) ? 0 : error_no_memory(error);
 }
 
+int ini_layer_add(struct ini_layer *layer, const struct ini_item *item, struct error *error)
+{
+    layer->place.line = item->line;
+
+    int result = item->value ? text_check_printable(item->value, strlen(item->value), error) : 0;
+    if (!result)
+        result = item->value ? ini_layer_set(layer, item->name, item->value, item->maybe_cut, error)
+                             : ini_layer_enter(layer, item->name, error);
+    return result == -EINVAL ? ini_locate(layer->ini, layer->place, error) : result;
+}
+
 int ini_add(struct ini *ini, const struct ini_source *source, const struct ini_rules *rules,
             struct error *error)
 {
     struct ini_layer layer = {.ini = ini, .rules = rules, .place.layer = ++ini->layer_count};
+    int result = 0;
 
-    if (source->words || !source->name)
+    if (!source->items && (source->words || !source->name))
         return ini_read_words(&layer, source, error);
-    if (!append_file(ini, source->name))
-        return error_no_memory(error);
-    layer.place.file = ini->file_count;
-    return ini_read_file(&layer, source, error);
+    if (source->name) {
+        if (!append_file(ini, source->name))
+            return error_no_memory(error);
+        layer.place.file = ini->file_count;
+    }
+    if (!source->items)
+        return ini_read_file(&layer, source, error);
+    for (size_t i = 0; i < source->item_count && !result; i++)
+        result = ini_layer_add(&layer, &source->items[i], error);
+    return result;
 }
 
 int ini_copy(struct ini *to, const struct ini *from, struct error *error)

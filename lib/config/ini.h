@@ -20,12 +20,25 @@
 #define INI_MAX_SECTIONS 65536
 #define INI_MAX_KEYS (1 << 21) /* in one section */
 
-/* One layer: {.name} is a file, {.name, .text} is text in memory, and {.words} is a `set`. */
+/* A section's header or a key that needs no parsing. lib/config/patch.h makes them. */
+struct ini_item {
+    const char *name;  /* of the section or the key */
+    const char *value; /* without quotes; null for a section */
+    uint32_t line;
+    bool maybe_cut; /* as in struct ini_entry */
+};
+
+/*
+ * One layer: {.name} is a file, {.name, .text} is text in memory, and {.words} is a `set`.
+ * {.items} acts as a file if it has a name, and otherwise as a `set`.
+ */
 struct ini_source {
     const char *name; /* the path, or what stands for it in errors */
     const char *text;
     const char *const *words; /* SECTION KEY=VALUE..., split into words or not */
     size_t word_count;
+    const struct ini_item *items;
+    size_t item_count;
 };
 
 struct ini_place {

@@ -16,5 +16,8 @@ int ini_layer_enter(struct ini_layer *layer, const char *section, struct error *
 int ini_layer_set(struct ini_layer *layer, const char *key, const char *value, bool maybe_cut,
                   struct error *error);
 
+/* Enters a section or sets a key, and puts the item's place before an error. */
+int ini_layer_add(struct ini_layer *layer, const struct ini_item *item, struct error *error);
+
 int ini_read_file(struct ini_layer *layer, const struct ini_source *source, struct error *error);
 int ini_read_words(struct ini_layer *layer, const struct ini_source *source, struct error *error);

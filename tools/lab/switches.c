@@ -1,36 +1,22 @@
 /*
- * The daemon's reader knows nothing of roles or kinds of port, so each switch gets the keys that
- * are for it written out again, under the name of their file and on their own lines. Errors then
- * point at what the user wrote.
+ * The daemon's configuration knows nothing of roles or kinds of port. So each switch gets a patch
+ * with the keys that select it, under the name of their file and with their own line numbers.
+ * Errors then point at what the user wrote.
  */
 #include "tools/lab/switches.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "dataplane/policy.h"
+#include "lib/config/patch.h"
 #include "lib/text.h"
-#include "lib/units.h"
 
-#define LEAST_MTU 1500
+#define MIN_MTU 1500
 
 struct rule {
     const struct section_scope *scope;
     const struct ini_entry *entry;
-};
-
-/* A source in the making. */
-struct layer {
-    const char *file; /* null for words */
-    char *text;
-    size_t length;
-};
-
-struct layers {
-    struct layer *each;
-    size_t count, capacity;
-    bool failed;
 };
 
 static int compare_rules(const void *a, const void *b)
@@ -51,7 +37,7 @@ static int compare_rules(const void *a, const void *b)
     return 0;
 }
 
-/* Keys that tie a real switch to its machine, so that its file can be tried as it is. */
+/* The lab ignores keys that tie a real switch to its machine, so that its file runs unedited. */
 static bool is_ignored(const struct ini_entry *entry)
 {
     if (entry->section->kind == SECTION_PORT)
@@ -96,66 +82,30 @@ void switch_rules_release(struct switch_rules *rules)
     free(rules->rules);
 }
 
-/* Null, and noted in `failed`, if memory ran out. Close it before opening the next. */
-static FILE *open_layer(struct layers *layers, const char *file)
-{
-    if (layers->count == layers->capacity) {
-        size_t capacity = 2 * layers->capacity + 16;
-        struct layer *each = reallocarray(layers->each, capacity, sizeof(*each));
-
-        layers->failed |= !each;
-        if (!each)
-            return NULL;
-        layers->each = each;
-        layers->capacity = capacity;
-    }
-
-    struct layer *layer = &layers->each[layers->count];
-    *layer = (struct layer){.file = file};
-
-    FILE *out = open_memstream(&layer->text, &layer->length);
-    layers->count += out != NULL;
-    layers->failed |= !out;
-    return out;
-}
-
-static void close_layer(struct layers *layers, FILE *out)
-{
-    layers->failed |= ferror(out);
-    layers->failed |= fclose(out) || !layers->each[layers->count - 1].text;
-}
-
-static void release_layers(struct layers *layers)
-{
-    for (size_t i = 0; i < layers->count; i++)
-        free(layers->each[i].text);
-    free(layers->each);
-}
-
-static void add_derived(struct layers *layers, const struct fabric *fabric,
+static void add_derived(struct config_patch *patch, const struct fabric *fabric,
                         const struct fabric_node *node, uint32_t packet_bytes)
 {
-    FILE *out = open_layer(layers, "the fabric");
-
-    if (!out)
-        return;
-    fprintf(out, "[switch]\nname = %s\nstall = 0\n", node->name.text);
-    fputs("[forecast]\nkey_file = /dev/null\n", out); /* no datagram is sent, so none is signed */
+    config_patch_layer(patch, "the fabric");
+    config_patch_section(patch, "switch");
+    config_patch_set(patch, "name", VALUE_NAME(node->name.text));
+    config_patch_set(patch, "stall", VALUE_TIME(0));
+    config_patch_section(patch, "forecast");
+    config_patch_set(patch, "key_file", VALUE_TEXT("/dev/null")); /* the lab signs no datagram */
     for (const uint32_t *end = node->ends; end < node->ends + node->port_count; end++) {
         const struct fabric_link *link = &fabric->links[*end / 2];
-        struct ip_prefix own = fabric_address(fabric, *end),
-                         peer = fabric_address(fabric, *end ^ 1);
-        struct mac_address mac = fabric_mac(*end), peer_mac = fabric_mac(*end ^ 1);
-        struct unit_text speed = speed_text(link->speed_bps);
+        struct interface_config l3 = {fabric_mac(*end), 1, {fabric_address(fabric, *end)}};
+        struct ip_prefix peer = fabric_address(fabric, *end ^ 1);
+        struct mac_address peer_mac = fabric_mac(*end ^ 1);
 
-        fprintf(out, "[port %s]\naddress = %s\nmac = %s\n", fabric_port_name(fabric, *end).text,
-                prefix_text(&own).text, mac_text(&mac).text);
-        fprintf(out, "wire_speed = %s\ndelay = %s\nmtu = %" PRIu64 "\n", speed.text,
-                time_text(link->delay).text, max_u64(packet_bytes, LEAST_MTU));
-        fprintf(out, "[neighbors]\n%s = %s\n", ip_text(&peer.address).text,
-                mac_text(&peer_mac).text);
+        config_patch_section(
+            patch, section_text(SECTION_PORT, fabric_port_name(fabric, *end).text, 0).text);
+        config_patch_set(patch, "address", VALUE_ADDRESSES(l3));
+        config_patch_set(patch, "mac", VALUE_MAC(l3.mac));
+        config_patch_set(patch, "wire_speed", VALUE_SPEED(link->speed_bps));
+        config_patch_set(patch, "delay", VALUE_TIME(link->delay));
+        config_patch_set(patch, "mtu", VALUE_COUNT(max_u64(packet_bytes, MIN_MTU)));
+        config_patch_neighbor(patch, &peer.address, &peer_mac);
     }
-    close_layer(layers, out);
 }
 
 static struct ini_name header_of(const struct section_scope *scope, const char *port)
@@ -168,30 +118,20 @@ static struct ini_name header_of(const struct section_scope *scope, const char *
     return name;
 }
 
-/* Rules of one layer, in its order. A header had a line of its own, so there is room for it. */
-static void add_rules(struct layers *layers, const struct ini *ini, const struct rule *first,
+/* Copies the rules of one layer. A section counts as starting on the line before its first key. */
+static void add_rules(struct config_patch *patch, const struct ini *ini, const struct rule *first,
                       const struct rule *end, const char *port)
 {
-    uint32_t file = first->entry->place.file, line = 1;
-    FILE *out = open_layer(layers, file ? ini->files[file - 1] : NULL);
+    uint32_t file = first->entry->place.file;
 
-    if (!out)
-        return;
+    config_patch_layer(patch, file ? ini->files[file - 1] : NULL);
     for (const struct rule *rule = first; rule < end; rule++) {
-        const struct ini_entry *entry = rule->entry;
-        const char *value = entry->value ? entry->value : "";
-        const char *quote = ini_quote_for(value);
-        bool needs_header = rule == first || rule->scope != rule[-1].scope;
-
-        for (; file && line + needs_header < entry->place.line; line++)
-            fputc('\n', out);
-        if (needs_header)
-            fprintf(out, file ? "[%s]\n" : "%s ", header_of(rule->scope, port).text);
-        fprintf(out, "%s=%s%s%s%s%c", entry->key, quote, value, quote,
-                entry->maybe_cut ? ";cut" : "", file ? '\n' : ' ');
-        line = entry->place.line + 1;
+        if (rule == first || rule->scope != rule[-1].scope) {
+            patch->line = rule->entry->place.line - 1;
+            config_patch_section(patch, header_of(rule->scope, port).text);
+        }
+        config_patch_copy(patch, rule->entry);
     }
-    close_layer(layers, out);
 }
 
 static bool same_selector(const struct selector *a, const struct selector *b)
@@ -199,7 +139,7 @@ static bool same_selector(const struct selector *a, const struct selector *b)
     return a->level == b->level && a->value == b->value && a->cable == b->cable;
 }
 
-static bool go_together(const struct rule *a, const struct rule *b)
+static bool share_a_layer(const struct rule *a, const struct rule *b)
 {
     return a->entry->place.layer == b->entry->place.layer &&
            section_is_for_ports(a->scope->section) == section_is_for_ports(b->scope->section) &&
@@ -207,29 +147,29 @@ static bool go_together(const struct rule *a, const struct rule *b)
            same_selector(&a->scope->ports, &b->scope->ports);
 }
 
-static void add_scenario(struct layers *layers, const struct switch_rules *rules, uint32_t id)
+static void add_scenario(struct config_patch *patch, const struct switch_rules *rules, uint32_t id)
 {
     const struct fabric *fabric = rules->fabric;
     const struct fabric_node *node = &fabric->nodes[id];
     const struct rule *last = rules->rules + rules->rule_count;
 
     for (const struct rule *first = rules->rules, *end = first; first < last; first = end) {
-        while (end < last && go_together(first, end))
+        while (end < last && share_a_layer(first, end))
             end++;
         if (!selects_node(fabric, &first->scope->nodes, id))
             continue;
         if (!section_is_for_ports(first->scope->section)) {
-            add_rules(layers, rules->ini, first, end, NULL);
+            add_rules(patch, rules->ini, first, end, NULL);
             continue;
         }
         for (uint32_t port = 0; port < node->port_count; port++)
             if (selects_port(fabric, &first->scope->ports, node->ends[port]))
-                add_rules(layers, rules->ini, first, end,
+                add_rules(patch, rules->ini, first, end,
                           fabric_port_name(fabric, node->ends[port]).text);
     }
 }
 
-/* What a real port may do, but one on a modelled cable may not. */
+/* Refuses settings that a real port may have, but a port on a simulated link may not. */
 static int check_ports(const struct config *config, uint32_t packet_bytes, struct error *error)
 {
     for (const struct port_config *port = config->ports; port < config->ports + config->port_count;
@@ -251,17 +191,17 @@ static int check_ports(const struct config *config, uint32_t packet_bytes, struc
     return 0;
 }
 
-/* Frees `*config` on failure, and says which switch failed. */
-static int conclude(int result, const struct fabric_node *node, uint32_t packet_bytes,
-                    struct config **config, struct error *error)
+/* Runs the lab's own checks. On any failure, frees `*config` and names the switch in the error. */
+static int check_switch(int result, const struct fabric_node *node, uint32_t packet_bytes,
+                        struct config **config, struct error *error)
 {
-    struct buffer_profile *plan = NULL;
+    struct buffer_profile *profile = NULL;
 
     if (!result && *config)
         result = check_ports(*config, packet_bytes, error);
     if (!result && *config)
-        result = buffer_profile_make(*config, NULL, &plan, error);
-    free(plan);
+        result = buffer_profile_make(*config, NULL, &profile, error);
+    free(profile);
     if (result) {
         APPEND(error, " (on %s)", node->name.text);
         config_free(*config);
@@ -270,92 +210,59 @@ static int conclude(int result, const struct fabric_node *node, uint32_t packet_
     return result;
 }
 
-static int build_layers(const struct layers *layers, const char *routes, struct config **config,
-                        struct error *error)
-{
-    struct ini_source *sources = calloc(layers->count + 1, sizeof(*sources));
-    size_t count = 0;
-
-    if (!sources || layers->failed) {
-        free(sources);
-        return error_no_memory(error);
-    }
-    for (const struct layer *layer = layers->each; count < layers->count; layer++)
-        sources[count++] =
-            layer->file
-                ? (struct ini_source){.name = layer->file, .text = layer->text}
-                : (struct ini_source){.words = (const char *const *)&layer->text, .word_count = 1};
-    if (strchr(routes, '='))
-        sources[count++] = (struct ini_source){.words = &routes, .word_count = 1};
-
-    int result = config_build(sources, count, policy_catalog(), config, error);
-    free(sources);
-    return result;
-}
-
 int switch_config_build(const struct switch_rules *rules, uint32_t node, const char *routes,
                         uint32_t packet_bytes, struct config **config, struct error *error)
 {
-    struct layers layers = {0};
+    struct config_patch patch = {0};
 
     *config = NULL;
-    add_derived(&layers, rules->fabric, &rules->fabric->nodes[node], packet_bytes);
-    add_scenario(&layers, rules, node);
+    add_derived(&patch, rules->fabric, &rules->fabric->nodes[node], packet_bytes);
+    add_scenario(&patch, rules, node);
+    if (strchr(routes, '='))
+        config_patch_source(&patch, &(struct ini_source){.words = &routes, .word_count = 1});
 
-    int result = build_layers(&layers, routes, config, error);
-    release_layers(&layers);
-    return conclude(result, &rules->fabric->nodes[node], packet_bytes, config, error);
+    int result = config_patch_build(&patch, policy_catalog(), config, error);
+    config_patch_release(&patch);
+    return check_switch(result, &rules->fabric->nodes[node], packet_bytes, config, error);
 }
 
-/* Makes each layer's change in turn. `*config` starts null, and is the caller's to free. */
-static int change_by(const struct layers *layers, const struct config *base, struct config **config,
-                     struct error *error)
+/* Applies each layer as a `set` of its own, and releases the patch. With none, `config` is null. */
+static int apply_layers(struct config_patch *patch, const struct config *base,
+                        struct config **config, struct error *error)
 {
-    int result = layers->failed ? error_no_memory(error) : 0;
+    int result = patch->failed ? error_no_memory(error) : 0;
 
-    for (size_t i = 0; i < layers->count && !result; i++) {
+    *config = NULL;
+    for (size_t i = 0; i < patch->count && !result; i++) {
         struct config *next = NULL;
 
-        result = config_change(*config ? *config : base, (const char *const *)&layers->each[i].text,
-                               1, true, &next, error);
+        result = config_change_all(*config ? *config : base, &patch->layers[i], 1, &next, error);
         config_free(*config);
         *config = next;
     }
+    config_patch_release(patch);
     return result;
 }
 
 int switch_config_change(const struct switch_rules *rules, uint32_t node, const struct config *base,
                          struct config **config, struct error *error)
 {
-    struct layers layers = {0};
+    struct config_patch patch = {0};
 
-    *config = NULL;
-    add_scenario(&layers, rules, node);
-
-    int result = change_by(&layers, base, config, error);
-    release_layers(&layers);
-    return conclude(result, &rules->fabric->nodes[node], 0, config, error);
+    add_scenario(&patch, rules, node);
+    return check_switch(apply_layers(&patch, base, config, error), &rules->fabric->nodes[node], 0,
+                        config, error);
 }
 
 int switch_config_reroute(const struct config *base, const char *routes, struct config **config,
                           struct error *error)
 {
-    struct layers layers = {0};
-    FILE *out = open_layer(&layers, NULL);
+    struct config_patch patch = {0};
 
-    if (out) {
-        fputs("routes", out);
-        for (size_t i = 0; i < base->route_count; i++)
-            fprintf(out, " %s=", prefix_text(&base->routes[i].prefix).text);
-        close_layer(&layers, out);
-    }
-    if ((out = open_layer(&layers, NULL))) {
-        fputs(routes, out);
-        close_layer(&layers, out);
-    }
-    *config = NULL;
-
-    int result = change_by(&layers, base, config, error);
-    release_layers(&layers);
-    return result;
+    config_patch_layer(&patch, NULL);
+    config_patch_section(&patch, "routes");
+    for (size_t i = 0; i < base->route_count; i++)
+        config_patch_restore(&patch, prefix_text(&base->routes[i].prefix).text, NULL);
+    config_patch_source(&patch, &(struct ini_source){.words = &routes, .word_count = 1});
+    return apply_layers(&patch, base, config, error);
 }

@@ -3,6 +3,7 @@ unit_tests += {
   'lib/config': [config],
   'lib/config_change': [config],
   'lib/config_errors': [config],
+  'lib/config_patch': [config],
   'lib/dcqcn': [host],
   'lib/host_frames': [host],
   'lib/host_pacing': [host],
