@@ -46,15 +46,6 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static bool is_ascii(const struct text *text)
-{
-    uint8_t bits = 0;
-
-    for (size_t i = 0; i < text->length; i++)
-        bits |= (uint8_t)text->bytes[i];
-    return isascii(bits);
-}
-
 const char *text_utf16_kind(const struct text *text)
 {
     const char *at = text->bytes;
@@ -68,20 +59,19 @@ const char *text_utf16_kind(const struct text *text)
     return at[0] ? "UTF-16LE" : "UTF-16BE";
 }
 
+/* Converts from the first encoding that iconv finds the text valid in. */
 static int decode(struct text *text, struct error *error)
 {
-    static const char *const narrow[] = {"UTF-8", "WINDOWS-1252", "ISO-8859-1"};
-    const char *wide = text_utf16_kind(text);
+    const char *const utf16[] = {text_utf16_kind(text), NULL};
+    const char *const others[] = {"UTF-8", "WINDOWS-1252", "ISO-8859-1", NULL};
 
-    if (!wide && is_ascii(text))
-        return 0;
+    for (const char *const *encoding = *utf16 ? utf16 : others; *encoding; encoding++) {
+        int code = convert(text, *encoding);
 
-    int code = wide ? convert(text, wide) : EILSEQ;
-    for (size_t i = 0; !wide && code && code != ENOMEM && i < ARRAY_SIZE(narrow); i++)
-        code = convert(text, narrow[i]);
-    if (code == ENOMEM)
-        return error_no_memory(error);
-    return code ? error_set(error, EINVAL, "cannot decode the text: save it as UTF-8") : 0;
+        if (!code || code == ENOMEM)
+            return code ? error_no_memory(error) : 0;
+    }
+    return error_set(error, EINVAL, "cannot decode the text: save it as UTF-8");
 }
 
 /* Copies one character to `*to` in its plain form, and returns how many bytes it had. */

@@ -1,13 +1,15 @@
 /*
- * Reads one file with iniparser, behind a strict check.
+ * Reads one file. A strict check numbers the lines, cuts their comments and refuses malformed ones.
+ * iniparser then splits each assignment, trims it, removes its quotes and lower-cases its key.
  *
- * Left alone, iniparser misreads some lines in silence (a comment after a header, a final
- * backslash, a stray quote), forgets line numbers and the case of sections, and takes time by the
- * square of the number of keys. So each line is checked and loses its comment here first, and
- * iniparser gets the assignments a batch at a time, each key behind its number in the batch.
+ * The check is needed because iniparser misreads some lines silently: a comment after a header, a
+ * final backslash, a stray quote. It also keeps no line numbers, lower-cases section names, and
+ * takes time quadratic in the number of keys. So headers go around it, and it gets the assignments
+ * in small batches, each prefixed with its position in the batch.
  */
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <iniparser/iniparser.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,24 +22,30 @@
 
 #define BATCH_LINES 64
 #define BATCH_SECTION "batch"
-/* With the longest key, this stays within iniparser's line of 1022 characters. */
-#define MAX_PARSED_VALUE_BYTES 700
+/* With its prefix, this stays within iniparser's line of 1022 characters. */
+#define MAX_ASSIGNMENT_BYTES 1000
 
 struct ini_line {
     uint32_t number;
-    const char *section; /* for a header; the rest is for an assignment */
-    const char *key;
-    const char *value; /* without its quotes */
-    char quote;        /* or 0 */
+    const char *section; /* of a header, or null */
+    char *assignment;    /* KEY = VALUE as written, without its comment; or null */
+    int key_bytes;
+    char *value; /* where it starts in `assignment`, at its quote if it has one */
     bool maybe_cut;
 };
 
 struct ini_reader {
     struct ini_layer *layer;
-    FILE *scratch; /* iniparser 4.1 reads only from a path */
+    FILE *scratch; /* holds a batch, since iniparser 4.1 reads only from a path */
+    char scratch_path[32];
     struct ini_line lines[BATCH_LINES];
     size_t count;
 };
+
+static bool is_quote(char letter)
+{
+    return letter == '"' || letter == '\'';
+}
 
 static bool only_comment(const char *text)
 {
@@ -58,37 +66,34 @@ static int check_header(char *text, struct ini_line *line, struct error *error)
     return 0;
 }
 
-static int check_quoted(char *text, struct ini_line *line, struct error *error)
+static int check_quoted(char *value, struct error *error)
 {
-    char *end = strchr(text + 1, *text);
+    char *end = strchr(value + 1, *value);
 
     if (!end)
-        return error_set(error, EINVAL, "the value has no closing %c", *text);
+        return error_set(error, EINVAL, "the value has no closing %c", *value);
     if (!only_comment(end + 1))
         return error_set(error, EINVAL, "only a comment may follow a closing %c, not '%.60s'",
-                         *text, text_skip_blanks(end + 1));
-    *end = '\0';
-    line->quote = *text;
-    line->value = text + 1;
+                         *value, text_skip_blanks(end + 1));
+    end[1] = '\0';
     return 0;
 }
 
-static int check_plain(char *text, struct ini_line *line, struct error *error)
+static int check_unquoted(char *value, bool *maybe_cut, struct error *error)
 {
-    char *end = text + strcspn(text, ";#");
+    char *end = value + strcspn(value, ";#");
 
-    line->maybe_cut = end > text && *end && end[1] && !isblank((unsigned char)end[-1]) &&
-                      !isblank((unsigned char)end[1]);
+    *maybe_cut = end > value && *end && end[1] && !isblank((unsigned char)end[-1]) &&
+                 !isblank((unsigned char)end[1]);
     *end = '\0';
-    line->value = text_trim(text);
-    if (text_check_quote(line->value, error))
+    if (text_check_quote(text_trim(value), error))
         return -EINVAL;
-    if (*line->value && line->value[strlen(line->value) - 1] == '\\')
+    if (*value && value[strlen(value) - 1] == '\\')
         return error_set(error, EINVAL, "a value cannot go on after \\: write it on one line");
     return 0;
 }
 
-/* Leaves `line` with neither section nor key if there is only a comment. */
+/* Leaves `line` with neither section nor assignment if there is only a comment. */
 static int check_line(char *text, size_t length, struct ini_line *line, struct error *error)
 {
     if (text_check_printable(text, length, error))
@@ -104,59 +109,69 @@ static int check_line(char *text, size_t length, struct ini_line *line, struct e
     char *equals = text + strcspn(text, "=;#");
     if (*equals != '=')
         return error_set(error, EINVAL, "'%.60s' is neither KEY = VALUE nor [SECTION]", text);
-    *equals = '\0';
-    line->key = text_trim(text);
-    if (strlen(line->key) > INI_MAX_NAME_BYTES)
+    line->assignment = text;
+    line->key_bytes = (int)(equals - text);
+    while (line->key_bytes && isblank((unsigned char)text[line->key_bytes - 1]))
+        line->key_bytes--;
+    if (line->key_bytes > INI_MAX_NAME_BYTES)
         return error_set(error, EINVAL, "the key is longer than %d bytes", INI_MAX_NAME_BYTES);
-
-    char *value = text_trim(equals + 1);
-    return *value == '"' || *value == '\'' ? check_quoted(value, line, error)
-                                           : check_plain(value, line, error);
+    line->value = (char *)text_skip_blanks(equals + 1);
+    return is_quote(*line->value) ? check_quoted(line->value, error)
+                                  : check_unquoted(line->value, &line->maybe_cut, error);
 }
 
 /*
- * Some values go around iniparser: long ones, which it cannot hold; those with a backslash, which
- * its versions read differently; and a quoted pair of quotes, which it would empty.
+ * iniparser cannot hold a long line, its versions read a backslash differently, and it empties a
+ * quoted pair of quotes. Of such a line it gets only the key.
  */
 static bool suits_iniparser(const struct ini_line *line)
 {
-    return strlen(line->value) <= MAX_PARSED_VALUE_BYTES && !strchr(line->value, '\\') &&
-           !(line->quote && strpbrk(line->value, "\"'"));
+    const char *value = line->value;
+
+    return strlen(line->assignment) <= MAX_ASSIGNMENT_BYTES && !strchr(value, '\\') &&
+           !(is_quote(*value) && strpbrk(value + 1, "\"'")[1]);
+}
+
+static const char *unquote(char *value)
+{
+    if (!is_quote(*value))
+        return value;
+    value[strlen(value) - 1] = '\0';
+    return value + 1;
 }
 
 static dictionary *parse_batch(const struct ini_reader *reader)
 {
     FILE *scratch = reader->scratch;
-    char path[32];
 
     rewind(scratch);
     fputs("[" BATCH_SECTION "]\n", scratch);
     for (size_t i = 0; i < reader->count; i++) {
         const struct ini_line *line = &reader->lines[i];
-        const char quote[] = {line->quote, '\0'};
 
-        if (line->key && suits_iniparser(line))
-            fprintf(scratch, "%zu/%s = %s%s%s\n", i, line->key, quote, line->value, quote);
+        if (line->section)
+            fprintf(scratch, "%zu/=\n", i);
+        else if (suits_iniparser(line))
+            fprintf(scratch, "%zu/%s\n", i, line->assignment);
         else
-            fprintf(scratch, "%zu/%s =\n", i, line->key ? line->key : "");
+            fprintf(scratch, "%zu/%.*s=\n", i, line->key_bytes, line->assignment);
     }
     if (fflush(scratch) || ftruncate(fileno(scratch), ftell(scratch)))
         return NULL;
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fileno(scratch));
-    return iniparser_load(path);
+    return iniparser_load(reader->scratch_path);
 }
 
 static int store_line(struct ini_layer *layer, const struct ini_line *line,
                       const dictionary *parsed, const char *parsed_key, struct error *error)
 {
-    const char *value = iniparser_getstring(parsed, parsed_key, "");
+    struct ini_item item = {line->section, NULL, line->number, line->maybe_cut};
 
-    layer->place.line = line->number;
-    int result = line->section ? ini_layer_enter(layer, line->section, error)
-                               : ini_layer_set(layer, strchr(parsed_key, '/') + 1,
-                                               suits_iniparser(line) ? value : line->value,
-                                               line->maybe_cut, error);
-    return result == -EINVAL ? ini_locate(layer->ini, layer->place, error) : result;
+    if (!line->section) {
+        item.name = strchr(parsed_key, '/') + 1;
+        item.value = suits_iniparser(line) ? iniparser_getstring(parsed, parsed_key, "")
+                                           : unquote(line->value);
+    }
+    return ini_layer_add(layer, &item, error);
 }
 
 static int store_batch(struct ini_reader *reader, struct error *error)
@@ -171,7 +186,8 @@ static int store_batch(struct ini_reader *reader, struct error *error)
     if (!parsed || iniparser_getsecnkeys(parsed, BATCH_SECTION) != (int)reader->count ||
         !iniparser_getseckeys(parsed, BATCH_SECTION, keys)) {
         iniparser_freedict(parsed);
-        return error_set(error, EIO, "iniparser cannot read its input: is /proc mounted?");
+        return error_set(error, EIO, "cannot pass the text to iniparser through %s",
+                         reader->scratch_path);
     }
     for (size_t i = 0; i < reader->count && !result; i++)
         result = store_line(reader->layer, &reader->lines[i], parsed, keys[i], error);
@@ -198,7 +214,7 @@ static int read_lines(struct ini_reader *reader, struct text *text, struct error
             reader->layer->place.line = number;
             return result ? result : ini_locate(reader->layer->ini, reader->layer->place, error);
         }
-        if (line.section || line.key)
+        if (line.section || line.assignment)
             reader->lines[reader->count++] = line;
         if (reader->count == BATCH_LINES)
             result = store_batch(reader, error);
@@ -206,21 +222,41 @@ static int read_lines(struct ini_reader *reader, struct text *text, struct error
     return result ? result : store_batch(reader, error);
 }
 
-static int read_text(struct ini_layer *layer, struct text *text, struct error *error)
+/* Opens a file in memory or, if /proc is not there to give that a path, a temporary file. */
+static int open_scratch(struct ini_reader *reader, bool *is_temporary)
 {
     int descriptor = memfd_create("ini", MFD_CLOEXEC);
-    struct ini_reader reader = {.layer = layer,
-                                .scratch = descriptor < 0 ? NULL : fdopen(descriptor, "w")};
 
-    if (!reader.scratch) {
+    snprintf(reader->scratch_path, sizeof(reader->scratch_path), "/proc/self/fd/%d", descriptor);
+    *is_temporary = descriptor >= 0 && access(reader->scratch_path, F_OK);
+    if (!*is_temporary)
+        return descriptor;
+    close(descriptor);
+    snprintf(reader->scratch_path, sizeof(reader->scratch_path), P_tmpdir "/rocesw-XXXXXX");
+    return mkostemp(reader->scratch_path, O_CLOEXEC);
+}
+
+static int read_text(struct ini_layer *layer, struct text *text, struct error *error)
+{
+    struct ini_reader reader = {.layer = layer};
+    bool is_temporary;
+    int descriptor = open_scratch(&reader, &is_temporary);
+    int result;
+
+    if (descriptor >= 0 && (reader.scratch = fdopen(descriptor, "w"))) {
+        result = read_lines(&reader, text, error);
+        fclose(reader.scratch);
+    } else {
         int code = errno;
 
+        result = error_set(error, code, "cannot make a file in %s: %s",
+                           is_temporary ? P_tmpdir ", which is needed without /proc" : "memory",
+                           strerror(code));
         if (descriptor >= 0)
             close(descriptor);
-        return error_set(error, code, "cannot make a file in memory: %s", strerror(code));
     }
-    int result = read_lines(&reader, text, error);
-    fclose(reader.scratch);
+    if (is_temporary && descriptor >= 0)
+        unlink(reader.scratch_path);
     return result;
 }
 
