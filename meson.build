@@ -22,6 +22,13 @@ threads = dependency('threads')
 libm = cc.find_library('m')
 dpdk = dependency('libdpdk', version: '>= 22.11', include_type: 'system')
 
+# memif ports take over the driver's sockets from inside the EAL, which relies on DPDK's internals
+# (dataplane/io/memif/memif_channel.h). So they are built only for the versions that were tested.
+has_memif = dpdk.version().version_compare('< 24.12')
+if not has_memif
+  warning('memif ports are left out: they need DPDK 22.11 to 24.11, and this is ' + dpdk.version())
+endif
+
 subdir('lib')
 subdir('dataplane')
 subdir('control')

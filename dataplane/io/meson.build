@@ -1,8 +1,13 @@
-# The executable must export these three, so that the memif driver calls ours (memif_channel.h).
 io_exports = []
-foreach name : ['register', 'unregister', 'unregister_pending']
-  io_exports += '-Wl,--export-dynamic-symbol=rte_intr_callback_' + name
-endforeach
+if has_memif
+  memif_sources = ['memif/memif.c', 'memif/memif_channel.c', 'memif/peer.c']
+  # The executable must export these three, so that the memif driver calls ours (memif_channel.h).
+  foreach name : ['register', 'unregister', 'unregister_pending']
+    io_exports += '-Wl,--export-dynamic-symbol=rte_intr_callback_' + name
+  endforeach
+else
+  memif_sources = ['memif/unsupported.c']
+endif
 
 libbpf = dependency('libbpf', version: '>= 1.0', include_type: 'system')
 
@@ -21,12 +26,16 @@ xdp_object = custom_target(
   input: ['xdp/xdp_object.S', xdp_filter], output: 'xdp_object.o',
   command: embed_bpf)
 
-# Questions to Linux, which need no DPDK, so that the CLI can ask them too.
+# Queries of Linux interfaces. They need no DPDK, so the CLI uses them too.
 linux_queries_uses = [base, threads, dependency('libmnl')]
 linux_queries = declare_dependency(
   dependencies: linux_queries_uses,
-  link_with: static_library('linux_queries', 'netdev/ethtool.c', 'netdev/link.c', 'eal/sysfile.c', 'netdev/veth.c',
-                            dependencies: linux_queries_uses))
+  link_with: static_library('linux_queries',
+    'eal/sysfile.c',
+    'netdev/ethtool.c',
+    'netdev/link.c',
+    'netdev/veth.c',
+    dependencies: linux_queries_uses))
 
 # pkg-config lists none of DPDK's drivers, and a bus counts as one.
 vdev_bus = cc.find_library('rte_bus_vdev', dirs: dpdk.get_variable('libdir'))
@@ -38,30 +47,28 @@ io = declare_dependency(
   dependencies: io_uses,
   link_args: io_exports,
   link_with: static_library('io',
-    'eal/clock.c',
     'devargs.c',
     'device.c',
+    'eal/clock.c',
     'eal/eal.c',
     'eal/eal_arguments.c',
     'eal/eal_log.c',
+    'eal/hardware.c',
+    'eal/memory.c',
+    'eal/mempool.c',
     'ethdev.c',
     'gate.c',
-    'eal/hardware.c',
+    'netdev/af_packet.c',
     'netdev/interface.c',
-    'xdp/xdp_passthrough.c',
-    'memif/memif.c',
-    'memif/memif_channel.c',
-    'eal/memory.c',
     'nic/nic.c',
     'nic/nic_counters.c',
     'nic/nic_flow.c',
     'nic/nic_profile.c',
-    'netdev/af_packet.c',
-    'memif/peer.c',
-    'eal/mempool.c',
     'vdev.c',
     'xdp/xdp.c',
+    'xdp/xdp_passthrough.c',
     'xdp/xdp_program.c',
     'xdp/xdp_socket.c',
+    memif_sources,
     xdp_object,
     dependencies: io_uses))
