@@ -6,6 +6,8 @@ import pytest
 
 from lab import CONF, lab_fixture  # noqa: F401
 
+pytestmark = pytest.mark.offline
+
 ON = "forecast enabled=yes"
 CLIPPED = "priority 3 ecn_min=4200B ecn_max=200KB ecn_probability=100% alpha=1/256"
 RECORDING = CONF / "ddp.jsonl"

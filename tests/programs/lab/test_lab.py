@@ -10,7 +10,7 @@ import pytest
 from conftest import ROOT, program
 from lab import CONF, NS3, Run, call, lab_fixture, needs_ns3  # noqa: F401
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.offline, pytest.mark.sanitized]
 
 MIX = """
 [fabric]

@@ -8,7 +8,7 @@ import pytest
 
 from lab import CONF, lab_fixture  # noqa: F401
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.offline, pytest.mark.sanitized]
 
 ACROSS = """
 [fabric]

@@ -4,7 +4,7 @@ import pytest
 
 from lab import call, lab_fixture  # noqa: F401
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.offline, pytest.mark.sanitized]
 
 BASE = """[fabric]
 shape = leaf-spine

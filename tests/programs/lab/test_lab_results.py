@@ -16,7 +16,7 @@ from xml.etree import ElementTree
 import pytest
 from conftest import ROOT, program
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.offline, pytest.mark.sanitized]
 
 SCENARIO = """
 [fabric]

@@ -6,6 +6,8 @@ import pytest
 
 from lab import CONF, NS3, lab_fixture, needs_ns3  # noqa: F401
 
+pytestmark = pytest.mark.offline
+
 SIZES = CONF / "sizes.cdf"
 FOUR_BY_FOUR = "fabric shape=leaf-spine leaves=4 spines=4"
 
