@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from conftest import BUILD, ROOT, program
+from compiling import build_forecast_client
+from conftest import ROOT, program
 from datagrams import key_file, loopback_switch, pending
 from generator import Generator
 from probe import eventually
@@ -16,18 +16,8 @@ from probe import eventually
 
 @pytest.fixture(scope="module")
 def forecaster(tmp_path_factory):
-    """Built as a user would, against what `meson install` installs."""
-    root = tmp_path_factory.mktemp("installed")
-    subprocess.run(["meson", "install", "-C", BUILD, "--no-rebuild", "--quiet", "--destdir", root],
-                   check=True)
-    [description] = root.rglob("rocesw-forecast.pc")
-    flags = subprocess.check_output(
-        ["pkg-config", f"--define-variable=prefix={root}/usr/local", "--cflags", "--libs",
-         description], text=True)
-    subprocess.run(["cc", "-Wall", "-Werror", ROOT / "tests/programs/forecaster.c",
-                    *shlex.split(flags), f"-Wl,-rpath,{description.parents[1]}", "-o",
-                    root / "forecaster"], check=True)
-    return root / "forecaster"
+    return build_forecast_client(ROOT / "tests/programs/forecaster.c",
+                                 tmp_path_factory.mktemp("installed"))
 
 
 def announce(forecaster, switch, folder, count, rate):

@@ -8,9 +8,12 @@ import xml.etree.ElementTree
 
 import pytest
 
-from conftest import ROOT, program
+from conftest import STORED, program
 from lab import CONF, call, lab_fixture  # noqa: F401
 from probe import eventually
+from shapes import missing, shape
+
+pytestmark = pytest.mark.offline
 
 SONIC = "[priority 3]\necn_min = 1MiB\necn_max = 2MiB\necn_probability = 5%\n"
 INCAST = f"[fabric]\nhosts = 5\n[traffic]\npattern = incast\nbytes = 20MB\n{SONIC}"
@@ -168,18 +171,12 @@ def test_an_interrupted_search_writes_what_it_has(lab):
 
 def test_a_stored_result_still_loads_and_its_keys_are_still_written(lab):
     """tests/stored/tune-1 came from the first release. Never change it."""
-    def keys(value, path=""):
-        if isinstance(value, list):
-            return {key for each in value for key in keys(each, path)}
-        if not isinstance(value, dict) or path.endswith("watermarks"):
-            return {path}
-        return {key for name, each in value.items() for key in keys(each, f"{path}/{name}")}
-
-    stored = ROOT / "tests/stored/tune-1"
+    stored = STORED / "tune-1"
     assert daemon_loads(lab, ["a"], stored / "best.ini")
     assert lab.run(INCAST, config=stored / "best.ini")["mean_queue_bytes"] < 500000
     summary, out = tune(lab, INCAST, "--trials", 3)
-    assert keys(json.loads((stored / "summary.json").read_text())) <= keys(summary)
+    lost = missing(shape(json.loads((stored / "summary.json").read_text())), shape(summary))
+    assert [key for key in lost if "watermarks." not in key] == []  # named by what a search changed
     heading = (stored / "history.csv").read_text().splitlines()[0]
     assert (out / "history.csv").read_text().startswith(heading)
 

@@ -1,0 +1,242 @@
+/*
+ * Puts each QP where its next bytes would arrive soonest, judging each path whole and counting
+ * what was just placed. A long QP is looked at again as it goes, and moved if that pays.
+ */
+#include <math.h>
+
+#include "dataplane/policy.h"
+
+struct proactive_settings {
+    bool move;
+    double margin;
+    uint64_t book_bytes;
+};
+
+static const struct setting settings[] = {
+    {"move", SETTING_BOOL, offsetof(struct proactive_settings, move), "yes", .flags = SETTING_LIVE,
+     .help = "Whether a long QP is moved to a better path; otherwise it stays where it was placed"},
+    {"margin", SETTING_RATIO, offsetof(struct proactive_settings, margin), "1/4", "0", "16",
+     .flags = SETTING_LIVE,
+     .help = "By how much its path must be worse than the best for it to move"},
+    {"book", SETTING_BYTES, offsetof(struct proactive_settings, book_bytes), "4MB", "64KB", "4GiB",
+     .flags = SETTING_LIVE | SETTING_TAKES_NONE,
+     .help = "A WRITE of this length or more books a path of its own"},
+    {0},
+};
+
+#define PLACING_BYTES 262144.0 /* of a new QP's future; past this, today's queues say nothing */
+#define MOVING_BYTES 4194304.0 /* of a long QP's, over which a move must pay */
+#define UNANNOUNCED_BYTES 65536.0
+#define FULL_LOAD 0.95
+#define REVIEW_BYTES 32768
+#define SHORT_FRAME_BYTES 1024
+#define SHORT_REVIEW_FRAMES 1024
+#define TRICKLE_DIVISOR 128 /* of its port's speed: a QP so slow has little to gain from a move */
+#define TRICKLE_FRAMES 4    /* the fewest that tell its speed */
+#define FOLLOWING_FRAMES 32
+#define LOSS_PENALTY 50.0 /* go-back-N sends about a window again for each frame lost */
+#define MOST_DOUBLINGS 10 /* of the rest between two moves */
+#define HESITATION 2      /* stalls for which a move is wanted, on average, before it is made */
+
+/* What a QP is about to ask of a path. */
+struct demand {
+    double bytes;
+    double bps; /* as it has been sending, if it is on a path now */
+};
+
+static double ticks_of(double bytes, uint64_t bps)
+{
+    return bytes * 8 * TICKS_PER_S / (double)(int64_t)bps;
+}
+
+/* What a meter would show of a burst of so many bytes. */
+static double burst_bps(const struct placement *placement, double bytes)
+{
+    return (double)placement->ingress_bps * fmin(bytes / PATH_LOAD_BYTES, 1);
+}
+
+/*
+ * The time for `bytes` on a link, as if each unit of the others' load were a flow. On a full link
+ * the QP's `own` load is all that it gets, so the others weigh as much as they outdo it.
+ */
+static double link_time(double bytes, uint64_t bps, double load, double own)
+{
+    double others = fmax(load - own, 0);
+
+    if (own > 0 && load >= FULL_LOAD)
+        others = fmax(others, fmin(others / own, 1));
+    return ticks_of(bytes, bps) * (1 + others);
+}
+
+/* The busier end counts in full, and the other by half. */
+static double cost_of(const struct placement *placement, const struct path_view *view,
+                      struct demand demand)
+{
+    bool is_current = placement->current && view->hop == placement->current;
+    double own_bps = is_current ? demand.bps : 0;
+    uint64_t far_bps = view->far.bps ? view->far.bps : view->near.bps;
+    double own_near = own_bps / (double)view->near.bps, own_far = own_bps / (double)far_bps;
+    double near = link_time(demand.bytes, view->near.bps, view->near.load, own_near);
+    double far = link_time(demand.bytes, far_bps, view->far.load, own_far);
+    /* A queue that the QP has built itself would follow it to any path. */
+    double waiting = (double)view->near.delay * fmax(1 - own_near, 0) +
+                     (double)view->far.delay * fmax(1 - own_far, 0);
+
+    if (view->near.paused && !is_current)
+        waiting += ticks_of(PLACING_BYTES, view->near.bps);
+    return (waiting + fmax(near, far) + fmin(near, far) / 2) * (1 + LOSS_PENALTY * view->loss) /
+           view->weight;
+}
+
+/* Ties go by the QP's hash, so that leaves which see the same do not all agree. */
+static const struct path_view *cheapest(const struct placement *placement,
+                                        const struct path_view *views, unsigned count,
+                                        struct demand demand)
+{
+    const struct path_view *best = views;
+    double least = INFINITY;
+
+    for (unsigned i = 0, at = (unsigned)(placement->flow_hash % count); i < count;
+         i++, at = at + 1 < count ? at + 1 : 0) {
+        double cost = cost_of(placement, &views[at], demand);
+
+        if (cost < least) {
+            least = cost;
+            best = &views[at];
+        }
+    }
+    return best;
+}
+
+static void place_new(const struct policy_call *call, struct placement *placement,
+                      const struct path_view *views, unsigned count)
+{
+    double bytes = placement->message_bytes ? (double)placement->message_bytes : UNANNOUNCED_BYTES;
+    const struct path_view *best =
+        cheapest(placement, views, count, (struct demand){.bytes = fmin(bytes, PLACING_BYTES)});
+
+    placement->hop = best->hop;
+    path_claim(call, best, burst_bps(placement, bytes));
+}
+
+static bool move_pays(const struct policy_call *call, const struct placement *placement,
+                      const struct path_view *current, const struct path_view *best,
+                      struct demand demand)
+{
+    const struct proactive_settings *own = call->settings;
+    double stall = (double)(placement->round_trip + current->near.delay + current->far.delay);
+    uint64_t doublings = 1 + placement->moves + 2U * placement->failed_moves;
+
+    /* A pause from the far leaf means that a last hop is full, and no path goes round that. */
+    if (!own->move || !placement->may_move || placement->booked || best == current ||
+        current->far.paused)
+        return false;
+    /* The rest doubles with each move, so whatever a QP chases, it soon stops. */
+    if ((double)placement->settled_ticks < ldexp(stall, (int)min_u64(doublings, MOST_DOUBLINGS)))
+        return false;
+    if (cost_of(placement, current, demand) <=
+        cost_of(placement, best, demand) * (1 + own->margin) + stall)
+        return false;
+    /* Another leaf may be looking at the same collision. If both moved it would follow them. */
+    return placement->starts_message || random_unit(call->random) * HESITATION * stall <
+                                            fmin((double)placement->since_ticks, stall / 2);
+}
+
+static void review(const struct policy_call *call, struct placement *placement,
+                   const struct path_view *views, unsigned count)
+{
+    double bps = fmin((double)placement->since_bytes * 8 * TICKS_PER_S /
+                          (double)(placement->since_ticks + 1),
+                      (double)placement->ingress_bps);
+    /* A QP that does not say how much is coming is taken to be half way. */
+    double bytes = placement->message_bytes
+                       ? (double)placement->message_bytes
+                       : bps / 8 * (double)placement->settled_ticks / TICKS_PER_S;
+    struct demand demand = {fmin(bytes, MOVING_BYTES), bps};
+    const struct path_view *best = cheapest(placement, views, count, demand), *current = views;
+
+    while (current < views + count && current->hop != placement->current)
+        current++;
+    if (current < views + count) {
+        if (!move_pays(call, placement, current, best, demand))
+            best = current;
+        path_claim(call, current, -bps);
+    }
+    placement->hop = best->hop;
+    path_claim(call, best,
+               placement->starts_message ? fmax(bps, burst_bps(placement, bytes)) : bps);
+}
+
+/* Short frames are soon looked at less often than their bytes say, since a look has its price. */
+static uint32_t frames_until_review(const struct placement *placement)
+{
+    uint64_t each = wire_bytes(placement->frame_bytes), left = placement->message_bytes / each;
+    uint64_t frames = each >= SHORT_FRAME_BYTES
+                          ? 1 + REVIEW_BYTES / each
+                          : min_u64(max_u64(2 * placement->since_bytes / each, FOLLOWING_FRAMES),
+                                    SHORT_REVIEW_FRAMES);
+
+    if (placement->current && !placement->starts_message &&
+        bytes_in(placement->since_ticks, placement->ingress_bps) >
+            TRICKLE_DIVISOR * placement->since_bytes &&
+        placement->since_bytes >= TRICKLE_FRAMES * each)
+        frames = SHORT_REVIEW_FRAMES;
+    /* After a long message the next is met at its first frame, which says how long it is. */
+    return (uint32_t)(!placement->starts_message && left > 1 ? min_u64(frames, left) : frames);
+}
+
+static bool is_lossy(const struct placement *placement, const struct path_view *views,
+                     unsigned count)
+{
+    for (const struct path_view *view = views; view < views + count; view++)
+        if (view->hop == placement->current)
+            return view->loss > 0;
+    return false;
+}
+
+static void place_at_leaf(const struct policy_call *call, struct placement *placement)
+{
+    const struct proactive_settings *own = call->settings;
+    struct path_view views[MAX_NEXT_HOPS];
+
+    placement->review_frames = frames_until_review(placement);
+    /* ACKs that retrace a booked message are spread as evenly as such messages are. */
+    if (placement->way_back) {
+        placement->hop = placement->way_back;
+        placement->review_frames = FOLLOWING_FRAMES;
+        return;
+    }
+
+    unsigned count = path_views(call, placement, views);
+    if (!placement->current)
+        place_new(call, placement, views, count);
+    else
+        review(call, placement, views, count);
+    if (placement->booked)
+        placement->book = placement->message_bytes && !is_lossy(placement, views, count);
+    else
+        placement->book = own->book_bytes && placement->message_bytes >= own->book_bytes;
+}
+
+static void place(const struct policy_call *call, struct placement *placements, unsigned count)
+{
+    for (struct placement *each = placements; each < placements + count; each++) {
+        struct path_view views[MAX_NEXT_HOPS];
+
+        if (!each->in_transit)
+            place_at_leaf(call, each);
+        else if (!each->current)
+            place_new(call, each, views, path_views(call, each, views));
+    }
+}
+
+static const struct policy proactive = {
+    .schema = {.kind = POLICY_PATH,
+               .name = "proactive",
+               .help = "probes every path, places each QP on the best, and moves it in order",
+               .settings = settings,
+               .settings_size = sizeof(struct proactive_settings)},
+    .place = place,
+    .probes = true,
+};
+POLICY_REGISTER(proactive);
