@@ -26,10 +26,11 @@ def unique(prefix):
 
 def eventually(read, good=bool):
     """Polls `read` until its result is good, and returns that."""
-    deadline = time.monotonic() + PATIENCE_S
+    start = time.monotonic()
     while not good(value := read()):
-        assert time.monotonic() < deadline, f"still {value}"
-        time.sleep(0.002)
+        waited = time.monotonic() - start
+        assert waited < PATIENCE_S, f"still {value}"
+        time.sleep(min(0.002 + waited / 20, 0.02))  # a read often starts a process
     return value
 
 

@@ -60,7 +60,8 @@ def test_drains_and_pins_move_qps_under_load_with_no_nak(tmp_path, middle, ipv6)
 def test_a_change_of_policy_moves_qps_off_the_slower_uplink(tmp_path, middle):
     with Racks(tmp_path, middle, ("100M", "10M"), "[paths]\npolicy = ecmp") as racks:
         racks.leaf1.run("drain", "up1")
-        with racks.traffic(f"--qps {QPS // 2}") as generator:
+        # A QP waits for twice its queue's delay before it moves. The window keeps that delay short.
+        with racks.traffic(f"--qps {QPS // 2} --window 16") as generator:
             generator.await_start()
             settled_on(racks, "up2")
             racks.leaf1.run("undrain", "up1")
