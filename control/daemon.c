@@ -16,7 +16,8 @@
 #include "control/sd_notify.h"
 #include "control/show/qp_rates.h"
 #include "dataplane/cpu/cpu_tx.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
+#include "dataplane/stats/workers.h"
 
 /* Links are polled faster while a peer is awaited, since memif connects in several steps. */
 #define DOWN_LINK_POLL (2 * TICKS_PER_MS)
@@ -91,8 +92,9 @@ static tick_t poll_lldp(struct daemon *daemon, tick_t now)
 {
     const struct sw *sw = daemon->sw;
 
-    for (unsigned port = 0; port < sw->port_count; port++)
-        lldp_set_link(daemon->lldp, port, sw->tables->ports[port].up, sw->facts[port].link_bps);
+    for (unsigned port = 0; port < sw_port_count(sw); port++)
+        lldp_set_link(daemon->lldp, port, sw_tables(sw)->ports[port].up,
+                      sw_info_read(sw).devices[port].link_bps);
     return lldp_poll(daemon->lldp, sw_config(sw), now);
 }
 
@@ -201,7 +203,7 @@ static void on_signal(evutil_socket_t number, short what, void *daemon)
 
 static int start_lldp_and_slow_path(struct daemon *daemon, struct error *error)
 {
-    int result = lldp_create(daemon->sw->port_count, &(struct lldp_sender){send_lldp, daemon},
+    int result = lldp_create(sw_port_count(daemon->sw), &(struct lldp_sender){send_lldp, daemon},
                              &daemon->log, &daemon->lldp, error);
 
     daemon->slow.sw = daemon->sw;
@@ -295,10 +297,8 @@ static void send_lldp_shutdown(struct daemon *daemon)
     tick_t limit = eal_now() + WORKER_WAIT_TIMEOUT;
 
     lldp_withdraw(daemon->lldp, sw_config(sw));
-    for (const struct worker *worker = sw->workers; worker < sw->workers + sw->worker_count;
-         worker++)
-        while (!msg_ring_is_empty(worker->cpu_tx) && eal_now() < limit)
-            usleep(WORKER_WAIT_STEP_US);
+    while (worker_stats_total(sw).cpu_tx_pending && eal_now() < limit)
+        usleep(WORKER_WAIT_STEP_US);
 }
 
 static void stop(struct daemon *daemon)

@@ -2,14 +2,15 @@
 
 #include <stdlib.h>
 
-#include "dataplane/state.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 
 int pfc_watchdog_init(struct watchdog *watchdog, struct sw *sw, const struct notifier *notifier,
                       struct error *error)
 {
     *watchdog =
         (struct watchdog){.sw = sw, .notifier = notifier ? *notifier : (struct notifier){0}};
-    watchdog->storms = calloc(sw->port_count, sizeof(*watchdog->storms));
+    watchdog->storms = calloc(sw_port_count(sw), sizeof(*watchdog->storms));
     return watchdog->storms ? 0 : error_no_memory(error);
 }
 
@@ -24,21 +25,23 @@ static tick_t next_transition(const struct sw *sw, struct pfc_storm *storm, unsi
                               unsigned priority, tick_t now)
 {
     const struct config *config = sw_config(sw);
-    const struct port *state = &sw->ports[port];
-    const struct queue *queue = &state->queues[priority];
-    bool watched = config->watchdog.action != STORM_OFF && sw->tables->ports[port].up &&
+    bool watched = config->watchdog.action != STORM_OFF && sw_tables(sw)->ports[port].up &&
                    config->ports[port].priorities[priority].lossless;
 
-    if (storm->active)
-        return watched ? READ_ONCE(state->last_xoff[priority]) + config->watchdog.restoration : now;
+    if (!watched) {
+        storm->stuck = false;
+        return storm->active ? now : TICK_NEVER;
+    }
 
-    uint32_t departures = READ_ONCE(queue->departures);
-    bool stuck = watched && !config->ports[port].blocked && READ_ONCE(queue->frames) &&
-                 READ_ONCE(state->obeyed[priority].until) > now;
-    if (!storm->stuck || departures != storm->departures)
+    struct queue_stats queue = queue_stats_read(sw, port, priority, now);
+    if (storm->active)
+        return queue.last_xoff + config->watchdog.restoration;
+
+    bool stuck = !config->ports[port].blocked && queue.frames && queue.obeyed.until > now;
+    if (!storm->stuck || queue.departures != storm->departures)
         storm->stuck_at = now;
     storm->stuck = stuck;
-    storm->departures = departures;
+    storm->departures = queue.departures;
     return stuck ? storm->stuck_at + config->watchdog.detection : TICK_NEVER;
 }
 
@@ -73,7 +76,7 @@ tick_t pfc_watchdog_poll(struct watchdog *watchdog, tick_t now)
     unsigned action = sw_config(sw)->watchdog.action;
     tick_t next = now + sw_config(sw)->watchdog.poll;
 
-    for (unsigned port = 0; port < sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
         uint8_t active = 0;
         struct error error;
 
@@ -97,7 +100,7 @@ tick_t pfc_watchdog_poll(struct watchdog *watchdog, tick_t now)
 
 void pfc_watchdog_clear_counters(struct watchdog *watchdog)
 {
-    for (unsigned port = 0; port < watchdog->sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(watchdog->sw); port++) {
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             watchdog->storms[port][priority].detected = 0;
             watchdog->storms[port][priority].restored = 0;

@@ -4,6 +4,8 @@
 
 #include "dataplane/cpu/cpu_tx.h"
 #include "dataplane/io/eal/sysfile.h"
+#include "dataplane/stats/ports.h"
+#include "dataplane/stats/switch_info.h"
 
 /* Room for live changes that need more frames, such as more headroom, as a share of the plan's. */
 #define SPARE_DIVISOR 4
@@ -116,7 +118,7 @@ static void log_ring_capacity(const struct daemon *daemon, unsigned port)
 {
     const struct port_config *given = &sw_config(daemon->sw)->ports[port];
     const struct device_info *info = device_info(daemon->pollers.devices[port]);
-    pace_t pace = daemon->sw->tables->profile->ports[port].wire_pace;
+    pace_t pace = sw_tables(daemon->sw)->profile->ports[port].wire_pace;
     tick_t shortest = info->ring_frames * pace_ticks(pace, wire_bytes(0));
     tick_t longest =
         info->ring_frames * pace_ticks(pace, wire_bytes(mtu_frame_bytes((uint32_t)given->mtu)));
@@ -164,7 +166,7 @@ static void check_numa_placement(const struct daemon *daemon, unsigned port)
 
 int ports_start(struct daemon *daemon, struct error *error)
 {
-    for (unsigned port = 0; port < daemon->sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(daemon->sw); port++) {
         struct device *device = daemon->pollers.devices[port];
         int result = device_start(device, daemon->pollers.pool, error);
 
@@ -194,10 +196,10 @@ static void log_link_change(const struct daemon *daemon, unsigned port, bool up)
 {
     const struct device_info *info = device_info(daemon->pollers.devices[port]);
     const char *name = sw_config(daemon->sw)->ports[port].name;
-    uint64_t planned_bps = daemon->sw->tables->profile->ports[port].wire_bps;
+    uint64_t planned_bps = sw_tables(daemon->sw)->profile->ports[port].wire_bps;
 
     notify(&daemon->log, "port %s is %s", name, up ? "up" : "down");
-    if (up && info->ring_frames > daemon->sw->facts[port].ring_frames)
+    if (up && info->ring_frames > sw_info_read(daemon->sw).devices[port].ring_frames)
         notify(&daemon->log,
                "warning: port %s: the peer's rings hold %u frames, which is more than headroom "
                "allows for; set ring = %u",
@@ -214,13 +216,13 @@ bool ports_poll_links(struct daemon *daemon)
     struct sw *sw = daemon->sw;
     bool all_up = true;
 
-    for (unsigned port = 0; port < sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
         bool up = device_poll_link(daemon->pollers.devices[port]);
         struct error error;
 
         all_up &= up;
         /* If the switch cannot be told now, the next poll tries again. */
-        if (up != sw->links[port] && !sw_set_link(sw, port, up, &error))
+        if (up != sw_info_read(sw).links[port] && !sw_set_link(sw, port, up, &error))
             log_link_change(daemon, port, up);
     }
     return all_up;
@@ -271,7 +273,7 @@ struct frame_stats ports_frame_totals(const struct daemon *daemon)
 {
     struct frame_stats totals = frame_stats_begin(daemon->sw);
 
-    for (unsigned port = 0; port < daemon->sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(daemon->sw); port++) {
         struct port_stats part = ports_totals(daemon, port);
 
         frame_stats_add_port(&totals, &part);
@@ -281,6 +283,6 @@ struct frame_stats ports_frame_totals(const struct daemon *daemon)
 
 void ports_clear_losses(struct daemon *daemon)
 {
-    for (unsigned port = 0; port < daemon->sw->port_count; port++)
+    for (unsigned port = 0; port < sw_port_count(daemon->sw); port++)
         device_stats(daemon->pollers.devices[port], &daemon->losses_at_clear[port]);
 }

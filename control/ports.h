@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/daemon.h"
-#include "dataplane/stats/stats.h"
+#include "dataplane/stats/ports.h"
 
 /* Checks what the ports say of their devices, without opening any. */
 int ports_check(const struct config *config, struct error *error);

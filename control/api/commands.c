@@ -9,6 +9,8 @@
 #include "control/diag/why.h"
 #include "control/forecast/commands.h"
 #include "control/show/show.h"
+#include "dataplane/stats/fdb.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/api/commands.h"
 #include "lib/config/pins.h"
 #include "lib/text.h"
@@ -56,9 +58,9 @@ static int run_show(const struct daemon *daemon, const struct command_call *call
     struct show_context show = {
         .daemon = daemon,
         .sw = daemon->sw,
-        .tables = daemon->sw->tables,
+        .tables = sw_tables(daemon->sw),
         .config = sw_config(daemon->sw),
-        .end_port = daemon->sw->port_count,
+        .end_port = sw_port_count(daemon->sw),
         .now = eal_now(),
         .cursor = &reply->cursor,
     };
@@ -185,7 +187,7 @@ static int change(struct daemon *daemon, const struct command_call *call,
     case COMMAND_CLEAR:
         return clear(daemon, &reply->error);
     case COMMAND_CLEAR_MACS:
-        fdb_clear(&daemon->sw->fdb);
+        sw_clear_fdb(daemon->sw);
         return 0;
     default:
         return error_set(&reply->error, ENOSYS, "this switch cannot do that");

@@ -1,6 +1,7 @@
 #include "control/config/apply.h"
 
 #include "control/show/show.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/config/schema.h"
 
 #define MAX_RECORDED_CHANGES 100
@@ -95,7 +96,7 @@ int apply_config(struct daemon *daemon, struct config *next, const char *by,
     struct config_changes found = {json_array(), 0};
 
     config_compare(sw_config(daemon->sw), next, add_change, &found);
-    gather_warnings(daemon->sw->tables, &(struct notifier){add_known_warning, &filter});
+    gather_warnings(sw_tables(daemon->sw), &(struct notifier){add_known_warning, &filter});
 
     int result = tuning_apply_config(&daemon->tuning, next, eal_now(), warnings, error);
     if (result) {
@@ -103,7 +104,7 @@ int apply_config(struct daemon *daemon, struct config *next, const char *by,
     } else {
         log_changes(daemon, &found, by);
         slow_path_apply(&daemon->slow, warnings);
-        gather_warnings(daemon->sw->tables, &(struct notifier){pass_if_new, &filter});
+        gather_warnings(sw_tables(daemon->sw), &(struct notifier){pass_if_new, &filter});
     }
     if (changes && !result)
         *changes = found;

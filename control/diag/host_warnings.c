@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
-#include "dataplane/stats/stats.h"
+#include "dataplane/stats/ports.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
+#include "dataplane/stats/workers.h"
 
 #define POLL_INTERVAL (250 * TICKS_PER_MS)
 #define MIN_MARKS_FOR_CNP 100
@@ -27,7 +30,7 @@ int host_warnings_init(struct host_warnings *host_warnings, const struct sw *sw,
                        const struct notifier *notifier, struct error *error)
 {
     *host_warnings = (struct host_warnings){.sw = sw, .notifier = *notifier};
-    host_warnings->states = calloc(sw->port_count, sizeof(*host_warnings->states));
+    host_warnings->states = calloc(sw_port_count(sw), sizeof(*host_warnings->states));
     return host_warnings->states ? 0 : error_no_memory(error);
 }
 
@@ -46,17 +49,17 @@ static uint8_t count_consecutive(uint8_t polls, bool holds)
 static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, unsigned port,
                          unsigned priority, const struct port_stats *totals)
 {
-    const struct port_profile *plan = &sw->tables->profile->ports[port];
+    const struct port_profile *plan = &sw_tables(sw)->profile->ports[port];
     const struct pg_counters *group = &totals->in.groups[priority];
     const struct queue_counters *pfc = &totals->out.queues[priority];
     bool arrived = group->frames != state->frames;
     bool overran = group->dropped && totals->drops[DROP_HEADROOM] &&
                    plan->groups[priority].headroom >= plan->needed_headroom_cells &&
-                   !sw->tables->profile->shared_headroom_cells;
+                   !sw_tables(sw)->profile->shared_headroom_cells;
 
     state->paused_polls =
-        count_consecutive(state->paused_polls, READ_ONCE(sw->ports[port].pausing) >> priority & 1 &&
-                                                   pfc->xon_sent == state->xons);
+        count_consecutive(state->paused_polls,
+                          port_pausing(sw, port) >> priority & 1 && pfc->xon_sent == state->xons);
     state->xons = pfc->xon_sent;
     state->frames = group->frames;
     return pfc->xoff_sent && (overran || (arrived && state->paused_polls > GRACE_POLLS));
@@ -97,20 +100,19 @@ static void check_port(struct host_warnings *host_warnings, unsigned port, bool 
 tick_t host_warnings_poll(struct host_warnings *host_warnings, tick_t now)
 {
     const struct sw *sw = host_warnings->sw;
-    bool any_cnp = false;
 
     if (now < host_warnings->due)
         return host_warnings->due;
     host_warnings->due = now + POLL_INTERVAL;
-    if (host_warnings->clears != sw->tables->clears) {
+    if (host_warnings->clears != sw_tables(sw)->clears) {
         if (!sw_settled(sw)) /* a worker still has its old counters */
             return host_warnings->due;
-        host_warnings->clears = sw->tables->clears;
-        memset(host_warnings->states, 0, sw->port_count * sizeof(*host_warnings->states));
+        host_warnings->clears = sw_tables(sw)->clears;
+        memset(host_warnings->states, 0, sw_port_count(sw) * sizeof(*host_warnings->states));
     }
-    for (unsigned worker = 0; worker < sw->worker_count; worker++)
-        any_cnp |= READ_ONCE(sw_worker(sw, worker)->counters.notifications) != 0;
-    for (unsigned port = 0; port < sw->port_count; port++)
+
+    bool any_cnp = worker_stats_total(sw).counters.notifications != 0;
+    for (unsigned port = 0; port < sw_port_count(sw); port++)
         check_port(host_warnings, port, any_cnp);
     return host_warnings->due;
 }
@@ -118,7 +120,7 @@ tick_t host_warnings_poll(struct host_warnings *host_warnings, tick_t now)
 uint8_t host_warnings_active(const struct host_warnings *host_warnings, unsigned port,
                              unsigned priority)
 {
-    return host_warnings->clears == host_warnings->sw->tables->clears
+    return host_warnings->clears == sw_tables(host_warnings->sw)->clears
                ? host_warnings->states[port][priority].active
                : 0;
 }

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "dataplane/cpu/cpu_tx.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/host/frame.h"
 #include "lib/units.h"
 
@@ -41,7 +41,7 @@ int link_test_pause(struct link_test *link_test, struct sw *sw, unsigned port,
     if (time && given->pfc_send == PFC_SEND_OFF)
         return error_set(error, EINVAL, "port %s has pfc_send = off", given->name);
 
-    unsigned others = sw->tables->ports[port].asked_pause & ~(1U << priority);
+    unsigned others = sw_tables(sw)->ports[port].asked_pause & ~(1U << priority);
     int result = sw_force_pause(sw, port, (uint8_t)(others | (time != 0) << priority), error);
     if (!result)
         link_test->pause_until[port][priority] = now + time;
@@ -52,8 +52,8 @@ tick_t link_test_poll(const struct link_test *link_test, struct sw *sw, tick_t n
 {
     tick_t next = TICK_NEVER;
 
-    for (unsigned port = 0; port < sw->port_count; port++) {
-        uint8_t forced = sw->tables->ports[port].asked_pause, left = 0;
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
+        uint8_t forced = sw_tables(sw)->ports[port].asked_pause, left = 0;
         struct error error;
 
         FOR_EACH_BIT (priority, forced) {

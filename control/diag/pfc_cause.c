@@ -1,5 +1,8 @@
 #include "control/diag/pfc_cause.h"
 
+#include "dataplane/stats/buffer.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 #include <math.h>
 
 #define MIN_PAUSE_SHARE 0.1
@@ -21,11 +24,15 @@ static const struct queue_rate *rate_of(const struct pfc_cause_search *search, u
     return &search->rates->queues[port][search->priority];
 }
 
+static struct queue_stats queue_of(const struct pfc_cause_search *search, unsigned port)
+{
+    return queue_stats_read(search->sw, port, search->priority, search->rates->at);
+}
+
 /* A queue that swings may be empty at this instant. */
 static double length_of(const struct pfc_cause_search *search, unsigned port)
 {
-    return fmax((double)READ_ONCE(search->sw->ports[port].queues[search->priority].bytes),
-                rate_of(search, port)->mean_bytes);
+    return fmax((double)queue_of(search, port).bytes, rate_of(search, port)->mean_bytes);
 }
 
 /* Whether frames that joined it before the window may still be there. */
@@ -43,7 +50,7 @@ static void add_load(struct ingress_load *sender, const struct qp_rate *qp)
 
 static bool has_egress(const struct pfc_cause_search *search, const struct qp_rate *qp)
 {
-    return qp->priority == search->priority && qp->egress < search->sw->port_count;
+    return qp->priority == search->priority && qp->egress < sw_port_count(search->sw);
 }
 
 static void trace_qp(void *context, const struct qp_rate *qp)
@@ -80,7 +87,7 @@ static enum pfc_cause classify_queue(const struct pfc_cause_search *search,
                                      const struct watchdog *watchdog,
                                      const struct congested_queue *queue)
 {
-    const struct tables *tables = search->sw->tables;
+    const struct tables *tables = sw_tables(search->sw);
     const struct queue_rate *rate = rate_of(search, queue->port);
     double speed = (double)tables->profile->ports[queue->port].speed_bps, all = 0, ingress_bps = 0;
 
@@ -92,7 +99,7 @@ static enum pfc_cause classify_queue(const struct pfc_cause_search *search,
         return PFC_CAUSE_PAUSED;
     for (unsigned priority = 0; priority < PRIORITIES; priority++)
         all += search->rates->queues[queue->port][priority].bps;
-    for (unsigned port = 0; port < search->sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(search->sw); port++) {
         uint64_t port_bps = tables->profile->ports[port].speed_bps;
 
         if (queue->senders[port].bps > 0)
@@ -112,7 +119,7 @@ static bool take_longest(struct pfc_cause_search *search, double *lengths, doubl
     for (double least = held / MIN_LENGTH_DIVISOR;;) {
         unsigned longest = 0;
 
-        for (unsigned port = 1; port < search->sw->port_count; port++)
+        for (unsigned port = 1; port < sw_port_count(search->sw); port++)
             longest = lengths[port] > lengths[longest] ? port : longest;
         if (lengths[longest] <= least)
             return causes->count;
@@ -130,25 +137,25 @@ static void find_queues(struct pfc_cause_search *search)
 {
     const struct sw *sw = search->sw;
     struct pg_stats group = pg_stats_read(sw, search->port, search->priority);
-    double cell = sw->tables->profile->cell_bytes, lengths[MAX_PORTS] = {0};
-    bool pausing = READ_ONCE(sw->ports[search->port].pausing) >> search->priority & 1;
+    double cell = sw_tables(sw)->profile->cell_bytes, lengths[MAX_PORTS] = {0};
+    bool pausing = queue_of(search, search->port).pausing;
     double held = cell * (group.held[CELLS].shared + group.held[CELLS].headroom);
 
     if (pausing || rate_of(search, search->port)->pausing_share > 0) {
-        for (unsigned port = 0; port < sw->port_count; port++)
+        for (unsigned port = 0; port < sw_port_count(sw); port++)
             if (search->sent[port].bps > 0 || (search->sent[port].qps && is_stuck(search, port)))
                 lengths[port] = length_of(search, port);
         if (take_longest(search, lengths, held, PFC_CAUSES))
             return;
 
         /* Frames that are not RoCE, or that found the QP table full, leave no trace. */
-        for (unsigned port = 0; port < sw->port_count; port++)
+        for (unsigned port = 0; port < sw_port_count(sw); port++)
             lengths[port] = held > 0 ? length_of(search, port) : 0;
         if (take_longest(search, lengths, held, PFC_CAUSES) || pausing)
             return;
     }
-    for (unsigned port = 0; port < sw->port_count; port++) {
-        uint64_t peak = READ_ONCE(sw->ports[port].counters.queues[search->priority].peak_bytes);
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
+        uint64_t peak = queue_of(search, port).counters.peak_bytes;
 
         lengths[port] = search->sent[port].qps ? (double)peak : 0;
     }

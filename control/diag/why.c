@@ -4,6 +4,9 @@
 #include <stdlib.h>
 
 #include "control/diag/pfc_cause.h"
+#include "dataplane/stats/buffer.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/workers.h"
 
 #define RECENT_PAUSE_WINDOW (60 * TICKS_PER_S)
 
@@ -22,7 +25,7 @@ static json_t *sender_rows(const struct show_context *show, const struct congest
 {
     json_t *rows = json_array();
 
-    for (unsigned port = 0; port < show->sw->port_count; port++) {
+    for (unsigned port = 0; port < show->config->port_count; port++) {
         uint64_t bps = (uint64_t)queue->senders[port].bps;
         size_t at = 0;
 
@@ -46,15 +49,15 @@ static json_t *queue_row(const struct show_context *show, const struct congested
                          unsigned priority)
 {
     const struct queue_rate *rate = &show->daemon->qp_rates->queues[queue->port][priority];
-    const struct port *state = &show->sw->ports[queue->port];
+    struct queue_stats stats = queue_stats_read(show->sw, queue->port, priority, show->now);
     json_t *row = json_object();
 
     put_text(row, "port", show->config->ports[queue->port].name);
     put_text(row, "cause", cause_names[queue->cause]);
     put_flag(row, "traced", queue->traced);
-    put_count(row, "queued_bytes", READ_ONCE(state->queues[priority].bytes));
+    put_count(row, "queued_bytes", stats.bytes);
     put_count(row, "mean_bytes", (uint64_t)rate->mean_bytes);
-    put_count(row, "peak_bytes", READ_ONCE(state->counters.queues[priority].peak_bytes));
+    put_count(row, "peak_bytes", stats.counters.peak_bytes);
     put_count(row, "tx_bps", (uint64_t)rate->bps);
     put_optional(row, "speed_bps", show->tables->profile->ports[queue->port].speed_bps);
     put(row, "paused_percent", json_real(100 * rate->paused_share));
@@ -66,12 +69,12 @@ static json_t *queue_row(const struct show_context *show, const struct congested
 
 /* A row for a pause that runs or has lately ended; else null. */
 static json_t *add_pause(const struct show_context *show, json_t *rows, unsigned priority,
-                         const struct pause_timer *timer, bool runs, double share)
+                         const struct pause_stats *timer, bool runs, double share)
 {
-    tick_t until = READ_ONCE(timer->until), ago = sub_floor(show->now, until);
+    tick_t until = timer->until, ago = sub_floor(show->now, until);
 
     runs |= until > show->now;
-    if (!runs && (!READ_ONCE(timer->total) || ago > RECENT_PAUSE_WINDOW))
+    if (!runs && (!timer->total || ago > RECENT_PAUSE_WINDOW))
         return NULL;
 
     json_t *row = add_row(rows);
@@ -103,30 +106,20 @@ static void add_priority(const struct show_context *show, unsigned priority,
                          struct pfc_causes *causes, json_t *why)
 {
     unsigned port = show->first_port;
-    const struct port *state = &show->sw->ports[port];
+    struct queue_stats queue = queue_stats_read(show->sw, port, priority, show->now);
     const struct queue_rate *rate = &show->daemon->qp_rates->queues[port][priority];
-    json_t *row =
-        add_pause(show, json_object_get(why, "pausing"), priority, &state->imposed[priority],
-                  READ_ONCE(state->pausing) >> priority & 1, rate->pausing_share);
+    json_t *row = add_pause(show, json_object_get(why, "pausing"), priority, &queue.imposed,
+                            queue.pausing, rate->pausing_share);
 
     if (row)
         explain_pausing(show, priority, causes, row);
-    row = add_pause(show, json_object_get(why, "paused"), priority, &state->obeyed[priority], false,
+    row = add_pause(show, json_object_get(why, "paused"), priority, &queue.obeyed, false,
                     rate->paused_share);
     if (row) {
         pfc_causes_of_queue(show->daemon->qp_rates, &show->daemon->watchdog, port, priority,
                             causes);
         put(row, "queue", queue_row(show, causes->queues, priority));
     }
-}
-
-static uint64_t faulted_frames(const struct sw *sw)
-{
-    uint64_t frames = 0;
-
-    for (unsigned worker = 0; worker < sw->worker_count; worker++)
-        frames += READ_ONCE(sw->workers[worker].faulted_frames);
-    return frames;
 }
 
 json_t *show_why(const struct show_context *show)
@@ -150,7 +143,7 @@ json_t *show_why(const struct show_context *show)
     put_count(why, "pool_bytes", (uint64_t)plan->shared[CELLS] * plan->cell_bytes);
     put_count(why, "pool_used_bytes",
               (uint64_t)pool_stats_read(show->sw).shared[CELLS] * plan->cell_bytes);
-    put_count(why, "faulted_packets", faulted_frames(show->sw));
+    put_count(why, "faulted_packets", worker_stats_total(show->sw).faulted_frames);
     put(why, "pausing", json_array());
     put(why, "paused", json_array());
     for (unsigned priority = 0; why && priority < PRIORITIES; priority++)

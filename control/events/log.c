@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "dataplane/pages.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/config/codecs.h"
 
 #define MAX_DETAIL_BYTES 40000 /* room for a setting's longest value, old and new */
@@ -29,7 +29,7 @@ struct event_log {
 
 int event_log_create(const struct sw *sw, struct event_log **event_log, struct error *error)
 {
-    *event_log = pages_map(sizeof(**event_log), sw->options.resident);
+    *event_log = pages_map(sizeof(**event_log), sw_info_read(sw).resident);
     if (!*event_log)
         return error_no_memory(error);
     (*event_log)->sw = sw;
@@ -161,7 +161,7 @@ int event_log_read(const struct event_log *event_log, const struct event_query *
         if (filter_matches(&filter, entry_of(event_log, ++cursor)))
             failed |= json_array_append_new(events, event_to_json(event_log, cursor)) != 0;
 
-    snprintf(run, sizeof(run), "%016" PRIx64, event_log->sw->identity);
+    snprintf(run, sizeof(run), "%016" PRIx64, sw_info_read(event_log->sw).identity);
     *result =
         json_pack("{so sI sI sb ss}", "events", events, "cursor", (json_int_t)cursor, "missed",
                   (json_int_t)missed, "more", cursor < event_log->newest, "run", run);

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-#include "dataplane/qos/pfc.h"
+#include "dataplane/stats/ports.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 
 #define DEVICE_POLL (EPISODE_IDLE_TIMEOUT / 2) /* asking a device may take a system call */
 #define MOVES_STEP TICKS_PER_MS
@@ -55,12 +57,12 @@ int event_monitor_init(struct event_monitor *monitor, const struct sampler_sourc
 {
     const struct sw *sw = source->sw;
 
-    *monitor = (struct event_monitor){*source, event_log, .clears = sw->tables->clears};
-    monitor->ports = calloc(sw->port_count, sizeof(*monitor->ports));
+    *monitor = (struct event_monitor){*source, event_log, .clears = sw_tables(sw)->clears};
+    monitor->ports = calloc(sw_port_count(sw), sizeof(*monitor->ports));
     if (!monitor->ports)
         return error_no_memory(error);
-    for (unsigned port = 0; port < sw->port_count; port++)
-        monitor->ports[port].link = sw->tables->ports[port];
+    for (unsigned port = 0; port < sw_port_count(sw); port++)
+        monitor->ports[port].link = sw_tables(sw)->ports[port];
     return qp_moves_init(&monitor->moves, sw, event_log, error);
 }
 
@@ -113,11 +115,11 @@ static enum episode_edge update_episode(struct episode *episode, bool is_active,
 /* Backpressure has a timer and no frames, and pauses that are not obeyed the reverse. */
 static void check_pause(const struct port_scan *scan, struct pause_monitor *tracked,
                         unsigned priority, const char *direction, uint64_t xoffs,
-                        const struct pause_timer *timer)
+                        const struct pause_stats *timer)
 {
     struct episode *episode = &tracked->episode;
     uint64_t delta = counter_delta(scan, episode, xoffs);
-    tick_t total = READ_ONCE(timer->total);
+    tick_t total = timer->total;
 
     if (scan->cleared) {
         tracked->base -= (int64_t)tracked->elapsed;
@@ -126,11 +128,10 @@ static void check_pause(const struct port_scan *scan, struct pause_monitor *trac
     if (!episode->open)
         tracked->base = (int64_t)tracked->total;
 
-    bool is_active =
-        delta || total > tracked->total || (episode->open && READ_ONCE(timer->until) > scan->now);
+    bool is_active = delta || total > tracked->total || (episode->open && timer->until > scan->now);
     enum episode_edge edge = update_episode(episode, is_active, delta, scan->now);
     tracked->total = total;
-    tracked->elapsed = pause_elapsed(timer, scan->now);
+    tracked->elapsed = timer->elapsed;
     if (edge == EDGE_NONE)
         return;
 
@@ -164,42 +165,26 @@ static void check_drops(const struct port_scan *scan, struct episode *episode, u
     log_event(scan, EVENT_DROP, edge == EDGE_START ? "start" : "end", details);
 }
 
-/* Adds up, over the port's readers, the word at `offset` in their counters. */
-static uint64_t ingress_count(const struct port_scan *scan, size_t offset)
+static void check_priority(const struct port_scan *scan, const struct port_stats *stats,
+                           unsigned priority)
 {
-    uint64_t sum = 0;
-
-    for (unsigned worker = 0; worker < scan->sw->worker_count; worker++) {
-        const struct rxq *lane = scan->sw->workers[worker].rxqs[scan->port];
-
-        if (lane)
-            counters_add(&sum, (const char *)&lane->counters + offset, sizeof(sum));
-    }
-    return sum;
-}
-
-static void check_priority(const struct port_scan *scan, unsigned priority)
-{
-    const struct port *state = &scan->sw->ports[scan->port];
-    const struct queue_counters *counters = &state->counters.queues[priority];
+    struct queue_stats queue = queue_stats_read(scan->sw, scan->port, priority, scan->now);
     bool is_lossless = sw_config(scan->sw)->ports[scan->port].priorities[priority].lossless;
     struct episode *headroom = &scan->tracked->headroom[priority];
-    uint64_t dropped = counter_delta(
-        scan, headroom,
-        ingress_count(scan, offsetof(struct ingress_counters, groups[priority].dropped)));
+    uint64_t dropped = counter_delta(scan, headroom, stats->in.groups[priority].dropped);
 
-    check_pause(scan, &scan->tracked->sent[priority], priority, "sent",
-                READ_ONCE(counters->xoff_sent), &state->imposed[priority]);
+    check_pause(scan, &scan->tracked->sent[priority], priority, "sent", queue.counters.xoff_sent,
+                &queue.imposed);
     check_pause(scan, &scan->tracked->received[priority], priority, "received",
-                READ_ONCE(counters->xoff_received), &state->obeyed[priority]);
+                queue.counters.xoff_received, &queue.obeyed);
     /* A priority that has just become lossless may have dropped as a lossy one. */
-    if (!is_lossless ||
-        !ingress_count(scan, offsetof(struct ingress_counters, drops[DROP_HEADROOM])))
+    if (!is_lossless || !stats->in.drops[DROP_HEADROOM])
         dropped = 0;
     check_drops(scan, headroom, dropped, DROP_HEADROOM, priority);
 }
 
-static void check_port_drops(const struct port_scan *scan, bool with_device)
+static void check_port_drops(const struct port_scan *scan, const struct port_stats *stats,
+                             bool with_device)
 {
     const struct sampler_source *source = &scan->monitor->source;
 
@@ -209,8 +194,7 @@ static void check_port_drops(const struct port_scan *scan, bool with_device)
         uint64_t count;
 
         if (reason != DROP_DEVICE_RX_FULL)
-            count = ingress_count(scan, offsetof(struct ingress_counters, drops[reason])) +
-                    READ_ONCE(scan->sw->ports[scan->port].counters.drops[reason]);
+            count = stats->drops[reason];
         else if (with_device && source->device_drops)
             count = source->device_drops(source->context, scan->port);
         else
@@ -229,7 +213,7 @@ static void log_link(const struct port_scan *scan, bool up)
 /* A link that has come up since the last look has a new generation, however briefly it was up. */
 static void check_link(const struct port_scan *scan)
 {
-    const struct port_status *status = &scan->sw->tables->ports[scan->port];
+    const struct port_status *status = &sw_tables(scan->sw)->ports[scan->port];
     struct port_status *known = &scan->tracked->link;
     bool came_up = status->up_generation != known->up_generation;
 
@@ -245,7 +229,7 @@ static void check_link(const struct port_scan *scan)
 static void check_storms(const struct port_scan *scan)
 {
     const struct pfc_storm *storms = scan->monitor->source.watchdog->storms[scan->port];
-    const struct port_status *status = &scan->sw->tables->ports[scan->port];
+    const struct port_status *status = &sw_tables(scan->sw)->ports[scan->port];
     struct port_monitor *tracked = scan->tracked;
 
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
@@ -273,26 +257,29 @@ static void check_storms(const struct port_scan *scan)
 static void scan_ports(struct event_monitor *monitor, tick_t now)
 {
     const struct sw *sw = monitor->source.sw;
-    bool cleared = monitor->clears != sw->tables->clears;
+    bool cleared = monitor->clears != sw_tables(sw)->clears;
     bool with_devices = cleared || now >= monitor->devices_due;
     /* After `clear`, counters mean nothing until every worker has reset its own. */
     bool can_count = !cleared || sw_settled(sw);
 
-    for (unsigned port = 0; port < sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
         const struct port_scan scan = {monitor, sw, &monitor->ports[port], port, now, cleared};
 
         check_link(&scan);
         check_storms(&scan);
-        for (unsigned priority = 0; can_count && priority < PRIORITIES; priority++)
-            check_priority(&scan, priority);
-        if (can_count)
-            check_port_drops(&scan, with_devices);
+        if (!can_count)
+            continue;
+
+        struct port_stats stats = port_stats_read(sw, port);
+        for (unsigned priority = 0; priority < PRIORITIES; priority++)
+            check_priority(&scan, &stats, priority);
+        check_port_drops(&scan, &stats, with_devices);
     }
     monitor->due = now + EVENT_MONITOR_INTERVAL;
     if (!can_count)
         return;
     qp_moves_count(&monitor->moves, cleared);
-    monitor->clears = sw->tables->clears;
+    monitor->clears = sw_tables(sw)->clears;
     if (with_devices)
         monitor->devices_due = now + DEVICE_POLL;
 }

@@ -1,7 +1,9 @@
 #include "control/events/qp_moves.h"
 
 #include "dataplane/pages.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/qps.h"
+#include "dataplane/stats/switch_info.h"
+#include "dataplane/stats/workers.h"
 
 const char *const path_reason_names[PATH_REASONS] = {
     [PATH_PLACED] = "placed",   [PATH_HASHED] = "table_full", [PATH_CONGESTED] = "congested",
@@ -18,11 +20,11 @@ int qp_moves_init(struct qp_moves *moves, const struct sw *sw, struct event_log 
                   struct error *error)
 {
     *moves = (struct qp_moves){.sw = sw, .event_log = event_log};
-    for (unsigned worker = 0; worker < sw->worker_count; worker++) {
+    for (unsigned worker = 0; worker < sw_worker_count(sw); worker++) {
         struct qp_move_scan *scan = &moves->scans[worker];
 
-        scan->capacity = sw->workers[worker].qps.capacity;
-        scan->seen = pages_map(scan->capacity * sizeof(*scan->seen), sw->options.resident);
+        scan->capacity = qp_table_stats_read(sw, worker).capacity;
+        scan->seen = pages_map(scan->capacity * sizeof(*scan->seen), sw_info_read(sw).resident);
         if (!scan->seen)
             return error_no_memory(error);
     }
@@ -38,15 +40,15 @@ void qp_moves_release(struct qp_moves *moves)
 
 static bool policy_is_unordered(const struct qp_moves *moves)
 {
-    return tables_policy(moves->sw->tables, POLICY_PATH)->unordered;
+    return tables_policy(sw_tables(moves->sw), POLICY_PATH)->unordered;
 }
 
 void qp_moves_count(struct qp_moves *moves, bool cleared)
 {
-    for (unsigned worker = 0; worker < moves->sw->worker_count; worker++) {
-        const struct worker_counters *counters = &moves->sw->workers[worker].counters;
+    for (unsigned worker = 0; worker < sw_worker_count(moves->sw); worker++) {
+        struct worker_counters counters = worker_stats_read(moves->sw, worker).counters;
         struct qp_move_scan *scan = &moves->scans[worker];
-        uint64_t counted = READ_ONCE(counters->moves) + READ_ONCE(counters->forced_moves);
+        uint64_t counted = counters.moves + counters.forced_moves;
         uint64_t fresh = sub_floor(counted, cleared ? 0 : scan->counted);
 
         scan->counted = counted;
@@ -73,7 +75,7 @@ static void log_move(struct qp_moves *moves, const struct qp_view *qp, uint32_t 
                      tick_t now)
 {
     const struct config *config = sw_config(moves->sw);
-    const struct fib *fib = moves->sw->tables->fib;
+    const struct fib *fib = sw_tables(moves->sw)->fib;
 
     if (moves->logged == QP_MOVES_LOGGED_PER_S) {
         moves->unlogged += count;
@@ -94,14 +96,13 @@ static void log_move(struct qp_moves *moves, const struct qp_view *qp, uint32_t 
                   path_reason_names[qp->reason], "forced", forced, "moves", (json_int_t)count));
 }
 
-static void scan_entry(struct qp_moves *moves, struct qp_move_scan *scan,
-                       const struct qp_table *qps, uint32_t entry, tick_t now)
+static void scan_entry(struct qp_moves *moves, struct qp_cursor at, tick_t now)
 {
-    struct qp_moves_seen *seen = &scan->seen[entry];
+    struct qp_move_scan *scan = &moves->scans[at.worker];
+    struct qp_moves_seen *seen = &scan->seen[at.entry];
     struct qp_view qp;
 
-    /* That word is on a cache line which frames leave alone. */
-    if (!READ_ONCE(qps->entries[entry].path.moves) || !qp_table_read(qps, entry, 0, &qp)) {
+    if (!qp_stats_read_if_moved(moves->sw, at, &qp)) {
         if (seen->moves)
             seen->moves = 0;
         return;
@@ -122,14 +123,14 @@ static void scan_entry(struct qp_moves *moves, struct qp_move_scan *scan,
         log_move(moves, &qp, count, forced, now);
 }
 
-static void continue_scan(struct qp_moves *moves, struct qp_move_scan *scan,
-                          const struct qp_table *qps, tick_t now)
+static void continue_scan(struct qp_moves *moves, unsigned worker, tick_t now)
 {
-    uint32_t touched = READ_ONCE(qps->touched);
+    struct qp_move_scan *scan = &moves->scans[worker];
+    uint32_t touched = qp_table_stats_read(moves->sw, worker).touched;
     uint64_t end = min_u64(touched, (uint64_t)scan->next + QP_MOVES_STEP_ENTRIES);
 
     while (scan->next < end)
-        scan_entry(moves, scan, qps, scan->next++, now);
+        scan_entry(moves, (struct qp_cursor){worker, scan->next++}, now);
     if (scan->next < touched)
         return;
     scan->running = false;
@@ -154,12 +155,12 @@ bool qp_moves_step(struct qp_moves *moves, tick_t now)
         moves->unlogged = moves->logged = 0;
         moves->second_ends_at = now + TICKS_PER_S;
     }
-    for (unsigned worker = 0; worker < moves->sw->worker_count; worker++) {
+    for (unsigned worker = 0; worker < sw_worker_count(moves->sw); worker++) {
         struct qp_move_scan *scan = &moves->scans[worker];
 
         /* A search begins a step late, since a worker counts a move just before it makes it. */
         if (scan->running) {
-            continue_scan(moves, scan, &moves->sw->workers[worker].qps, now);
+            continue_scan(moves, worker, now);
         } else if (scan->wanted) {
             scan->running = true;
             scan->wanted = false;

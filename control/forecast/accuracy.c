@@ -2,26 +2,14 @@
 
 #include <stdlib.h>
 
-#include "dataplane/paths/paths.h"
+#include "dataplane/stats/forecast.h"
 #include "lib/forecast/patterns.h"
 
 #define GAP_DIVISOR 4 /* of a transfer's time */
 
 static struct pair_counter read_tally(const struct sw *sw, const struct host_pair *pair)
 {
-    struct pair_counter sum = {0};
-
-    for (unsigned worker = 0; pair->counter && worker < sw->worker_count; worker++) {
-        const struct pair_counter *tally =
-            &sw->workers[worker].paths->forecast.tallies[pair->counter - 1];
-        tick_t last_at = READ_ONCE(tally->last_at);
-
-        sum.bytes += READ_ONCE(tally->bytes);
-        for (unsigned i = 0; last_at > sum.last_at && i < PAIR_COUNTER_BURSTS; i++)
-            sum.began_at[i] = READ_ONCE(tally->began_at[i]);
-        sum.last_at = max_u64(sum.last_at, last_at);
-    }
-    return sum;
+    return pair->counter ? pair_counter_read(sw, pair->counter - 1) : (struct pair_counter){0};
 }
 
 static int by_pair_and_start(const void *left, const void *right)

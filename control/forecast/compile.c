@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dataplane/l3/route.h"
+#include "dataplane/stats/switch_info.h"
 
 #define MIN_INCAST_SENDERS 4 /* senders */
 #define MAX_PAIR_ENTRIES 16384
@@ -41,7 +41,7 @@ static struct pair_entry *get_pair_entry(struct forecast_compiler *compiler,
 static const struct hop *least_loaded_hop(const struct forecast_compiler *compiler, uint32_t plane,
                                           const struct known_host *host)
 {
-    const struct tables *tables = compiler->in.sw->tables;
+    const struct tables *tables = sw_tables(compiler->in.sw);
     const struct route *route = fib_lookup(tables->fib, host->address.version, host->address.bytes);
     const struct uplink_set *uplink_set = &compiler->in.topology->uplink_set;
     const struct hop *best = NULL;
@@ -183,7 +183,7 @@ struct forecast_table *forecast_compile(const struct forecast_compile_input *inp
 
     compiler.free_entries = min_u64(input->timeline->open_count + streams->count, MAX_PAIR_ENTRIES);
     compiler.out = forecast_table_make(compiler.free_entries, topology->leaf_count,
-                                       topology->query_count, input->sw->port_count);
+                                       topology->query_count, sw_port_count(input->sw));
     if (!compiler.out)
         return NULL;
     compiler.out->edition = input->path_plans->edition;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 
 #define DISAGREEMENT_GRACE_ROUNDS 4 /* for which the old path_plan stands while leaves differ */
 
@@ -39,7 +39,7 @@ static const struct uplink_set *uplinks_of(const struct leaf_topology *topology,
 {
     const struct topology_leaf *leaf = topology_find_leaf(topology, id);
 
-    if (id == sw->identity)
+    if (id == sw_info_read(sw).identity)
         return &topology->uplink_set;
     return leaf && topology_leaf_is_known(leaf) ? &leaf->uplink_set : NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "control/forecast/accuracy.h"
 #include "control/forecast/compile.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 
 #define JOB_RETENTION (600 * TICKS_PER_S)
 #define MAX_POLL_INTERVAL TICKS_PER_S
@@ -28,7 +28,7 @@ int planner_take(struct planner *planner, const struct forecast *forecast, tick_
                  struct error *error)
 {
     int result = timeline_apply(&planner->timeline, forecast, now,
-                                planner->sw->tables->profile->ports[0].wire_bps, error);
+                                sw_tables(planner->sw)->profile->ports[0].wire_bps, error);
 
     planner->refused += result != 0;
     planner->due = 0;
@@ -64,7 +64,7 @@ static void publish_forecast_table(struct planner *planner, const struct forecas
     struct error ignored;
 
     if ((!is_idle && !itinerary) ||
-        forecast_table_equal(itinerary, planner->sw->tables->forecast_table) ||
+        forecast_table_equal(itinerary, sw_tables(planner->sw)->forecast_table) ||
         sw_set_forecast_table(planner->sw, itinerary, &ignored))
         free(itinerary);
 }

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "dataplane/l3/route.h"
-#include "dataplane/paths/oam_rx.h"
-#include "dataplane/paths/paths.h"
+#include "dataplane/paths/far_leaf.h"
+#include "dataplane/stats/forecast.h"
+#include "dataplane/stats/switch_info.h"
 
 #define MIN_INTERVAL (5 * TICKS_PER_US)
 #define MAX_LABEL_HOPS 8 /* of a label, so that one whose uplink has gone dies out */
@@ -24,14 +24,7 @@ tick_t topology_min_interval(const struct sw *sw)
 
 static const struct route *route_to(const struct sw *sw, const struct ip_address *host)
 {
-    return fib_lookup(sw->tables->fib, host->version, host->bytes);
-}
-
-static bool is_local(const struct sw *sw, const struct ip_address *host)
-{
-    const struct route *route = route_to(sw, host);
-
-    return !route || route_is_last_hop(sw->tables, route);
+    return fib_lookup(sw_tables(sw)->fib, host->version, host->bytes);
 }
 
 struct topology_leaf *topology_find_leaf(const struct leaf_topology *topology, uint64_t id)
@@ -68,21 +61,19 @@ static void offer_label(struct uplink *best, uint32_t plane, uint16_t hops)
 /* Returns whether it has changed. */
 static bool update_local_uplinks(struct leaf_topology *topology, const struct sw *sw)
 {
-    const struct tables *tables = sw->tables;
+    const struct tables *tables = sw_tables(sw);
     struct uplink_set uplink_set = {0};
     bool changed = false;
 
-    for (unsigned port = 0; port < sw->port_count && uplink_set.count < MAX_NEXT_HOPS; port++) {
+    for (unsigned port = 0; port < sw_port_count(sw) && uplink_set.count < MAX_NEXT_HOPS; port++) {
         if (!interface_is_fabric(tables, port) || !tables->ports[port].up ||
             tables->config->ports[port].drain)
             continue;
 
         const struct uplink *was = &topology->uplink_set.uplinks[uplink_set.count];
         struct uplink *uplink = &uplink_set.uplinks[uplink_set.count++];
-        *uplink = (struct uplink){
-            (uint32_t)mix64(sw->identity + port) | 1,
-            (uint32_t)div_round_up(port_bps(&tables->profile->ports[port]), MEGABIT),
-            .port = (uint16_t)port};
+        *uplink = (struct uplink){(uint32_t)mix64(sw_info_read(sw).identity + port) | 1,
+                                  port_mbps(sw, port), .port = (uint16_t)port};
         for (size_t n = 0; n < 2 * (size_t)MAX_NEXT_HOPS; n++) {
             const struct uplink *found = &topology->found[n % 2][n / 2];
 
@@ -109,11 +100,11 @@ static bool classify_hosts(struct leaf_topology *topology, const struct sw *sw,
     TAILQ_FOREACH (host, &timeline->hosts, link) {
         struct topology_leaf *leaf = topology_find_leaf(topology, host->leaf);
 
-        host->local = is_local(sw, &host->address);
+        host->local = host_is_local(sw, &host->address);
         if (host->local) {
-            host->leaf = sw->identity;
-            host->mbps = host_mbps(sw, sw->tables, &host->address);
-        } else if (host->leaf == sw->identity ||
+            host->leaf = sw_info_read(sw).identity;
+            host->mbps = host_mbps(sw, sw_tables(sw), &host->address);
+        } else if (host->leaf == sw_info_read(sw).identity ||
                    (leaf && leaf->missed_rounds >= MAX_MISSED_ROUNDS)) {
             host->leaf = host->ask_at = 0;
         } else if (host->leaf) {
@@ -127,14 +118,6 @@ static bool classify_hosts(struct leaf_topology *topology, const struct sw *sw,
             topology->leaves[kept++] = topology->leaves[i];
     topology->leaf_count = kept;
     return changed;
-}
-
-static const struct topology_reply *reply_to(const struct leaf_topology *topology,
-                                             const struct sw *sw, uint32_t n)
-{
-    const struct topology_reply *reply = &sw->workers[0].paths->forecast.replies[n];
-
-    return __atomic_load_n(&reply->round, __ATOMIC_ACQUIRE) == topology->round ? reply : NULL;
 }
 
 /* Returns whether that is news. */
@@ -177,7 +160,7 @@ static bool end_round(struct leaf_topology *topology, const struct sw *sw,
 
     for (uint32_t n = 0; n < topology->query_count; n++) {
         const struct topology_query *query = &topology->queries[n];
-        const struct topology_reply *reply = reply_to(topology, sw, n);
+        const struct topology_reply *reply = topology_reply_find(sw, n, topology->round);
         struct known_host *host = timeline_host(timeline, &query->destination);
         struct topology_leaf *leaf = reply ? topology_find_leaf(topology, reply->leaf) : NULL;
 
@@ -240,7 +223,7 @@ static void query_leaf(struct leaf_topology *topology, const struct sw *sw,
 
     for (uint32_t i = 0; route->member_count && i < count; i++) {
         const struct hop *hop = route->members[i % route->member_count].hop;
-        struct topology_query *query = !hop->vlan && hop_is_up(sw->tables, hop)
+        struct topology_query *query = !hop->vlan && hop_is_up(sw_tables(sw), hop)
                                            ? add_query(topology, query_sources, &leaf->host)
                                            : NULL;
 
@@ -289,7 +272,7 @@ static void probe_announced_qps(struct leaf_topology *topology, const struct sw 
         const struct forecast_qp *qp = &each->qp;
         struct topology_query *query =
             each->first_at >= topology->qps_probed_at && topology->query_count < MAX_HOST_QUERIES &&
-                    is_local(sw, &qp->local) && !is_local(sw, &qp->peer)
+                    host_is_local(sw, &qp->local) && !host_is_local(sw, &qp->peer)
                 ? add_query(topology, &(struct query_sources){{qp->local, qp->local}}, &qp->peer)
                 : NULL;
 
@@ -346,7 +329,7 @@ tick_t topology_poll(struct leaf_topology *topology, const struct sw *sw, struct
     bool ended = topology->query_count, changed = false;
     uint32_t answered = 0;
 
-    while (answered < topology->query_count && reply_to(topology, sw, answered))
+    while (answered < topology->query_count && topology_reply_find(sw, answered, topology->round))
         answered++;
     if (answered < topology->query_count &&
         now - topology->round_started_at < leaf_dead_interval(sw_config(sw), NULL)) {

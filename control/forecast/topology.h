@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "dataplane/forecast/follow.h"
+#include "dataplane/stats/forecast.h"
 #include "lib/forecast/announced_qps.h"
 #include "lib/forecast/timeline.h"
 

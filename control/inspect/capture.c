@@ -7,7 +7,7 @@
 #include "control/inspect/keys.h"
 #include "control/inspect/pcapng.h"
 #include "control/inspect/sessions.h"
-#include "dataplane/state.h"
+#include "dataplane/switch.h"
 #include "lib/text.h"
 
 #define CHUNK_BYTES (48 * 1024)

@@ -6,7 +6,7 @@
 
 #include "control/api/rows.h"
 #include "control/inspect/keys.h"
-#include "dataplane/state.h"
+#include "dataplane/switch.h"
 #include "lib/units.h"
 
 static int check_storm(const struct config *config, const struct fault_keys *keys,

@@ -9,7 +9,7 @@
 #include "control/inspect/keys.h"
 #include "control/inspect/sessions.h"
 #include "dataplane/inspect/recorder.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/config/pins.h"
 #include "lib/text.h"
 #include "lib/units.h"
@@ -64,8 +64,8 @@ static unsigned lowest_lossless(const struct sw *sw, const struct portset *ports
 {
     unsigned lossless = 0;
 
-    FOR_EACH_PORT (port, ports, sw->port_count)
-        lossless |= sw->tables->profile->ports[port].lossless;
+    FOR_EACH_PORT (port, ports, sw_port_count(sw))
+        lossless |= sw_tables(sw)->profile->ports[port].lossless;
     return lossless ? (unsigned)__builtin_ctz(lossless) : 0;
 }
 
@@ -169,7 +169,8 @@ static size_t port_offset(const struct record_session *record, unsigned port)
     const struct sw *sw = record->session.sw;
     size_t offset = 1;
 
-    FOR_EACH_PORT (each, &recorder_of(record)->rings[sw->owners[port]].ports, sw->port_count)
+    FOR_EACH_PORT (each, &recorder_of(record)->rings[sw_info_read(sw).owners[port]].ports,
+                   sw_port_count(sw))
         offset += each < port ? PORT_READINGS : 0;
     return offset;
 }
@@ -204,9 +205,9 @@ static bool export_link(struct record_session *record, json_t *series, json_t *r
 {
     const struct sw *sw = record->session.sw;
     const struct config *config = sw_config(sw);
-    unsigned port = record->series / 2, worker = sw->owners[port];
+    unsigned port = record->series / 2, worker = sw_info_read(sw).owners[port];
     const struct sample_cursor *playback = &record->playbacks[worker];
-    const struct port_profile *plan = &sw->tables->profile->ports[port];
+    const struct port_profile *plan = &sw_tables(sw)->profile->ports[port];
     bool is_egress = record->series % 2 == 0;
     size_t offset = port_offset(record, port);
     struct ini_name name = {""};
@@ -238,7 +239,7 @@ static void sum_qp(struct record_session *record, unsigned qp, tick_t until, jso
 /* start_ns, end_ns, rx_bytes, tx_bytes, marked_packets; at the first worker's times. */
 static bool export_qp(struct record_session *record, json_t *series, json_t *rows)
 {
-    unsigned qp = record->series - 2 * record->session.sw->port_count;
+    unsigned qp = record->series - 2 * sw_port_count(record->session.sw);
     const struct sample_cursor *first = &record->playbacks[0];
 
     put_text(series, "qp", record->qp_names[qp].text);
@@ -276,7 +277,7 @@ static enum collect_progress collect(struct inspect_session *session, bool is_qu
                                      json_t *result)
 {
     struct record_session *record = (struct record_session *)session;
-    unsigned links = 2 * session->sw->port_count;
+    unsigned links = 2 * sw_port_count(session->sw);
 
     put_flag(result, "triggered", has_triggered(record));
     if (!is_quiescent || !has_triggered(record))

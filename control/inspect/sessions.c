@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "control/api/rows.h"
-#include "dataplane/state.h"
+#include "dataplane/switch.h"
 #include "lib/units.h"
 
 #define FOR_EACH_SLOT(slot, sessions)                                                              \

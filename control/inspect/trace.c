@@ -5,7 +5,7 @@
 #include "control/inspect/keys.h"
 #include "control/inspect/sessions.h"
 #include "control/inspect/trace_text.h"
-#include "dataplane/state.h"
+#include "dataplane/switch.h"
 
 #define RECORDS_PER_REPLY 128
 

@@ -4,7 +4,6 @@
 
 #include "control/api/rows.h"
 #include "control/events/qp_moves.h"
-#include "dataplane/state.h"
 #include "lib/text.h"
 #include "lib/units.h"
 

@@ -4,7 +4,8 @@
 
 #include <linux/neighbour.h>
 
-#include "dataplane/state.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 
 #define GATEWAYS_PER_ROUND 1024
 
@@ -32,7 +33,7 @@ static void free_nothing(void *path)
 
 void neighbors_resolve_gateways(struct taps *taps)
 {
-    const struct tables *tables = taps->sw->tables;
+    const struct tables *tables = sw_tables(taps->sw);
     const struct fib *fib = tables->fib;
     unsigned count = 0;
     void *asked = NULL;
@@ -61,7 +62,7 @@ static bool is_stopped(const struct sw *sw, unsigned interface)
         if ((interface_vlan(interface) ? carries_vlan(given, interface_vlan(interface))
                                        : port == interface) &&
             (given->blocked ||
-             (given->pfc_send == PFC_SEND_BACKPRESSURE && READ_ONCE(sw->ports[port].pausing))))
+             (given->pfc_send == PFC_SEND_BACKPRESSURE && port_pausing(sw, port))))
             return true;
     }
     return false;

@@ -5,7 +5,7 @@
 #include "control/kernel/neighbors.h"
 #include "dataplane/cpu/punt.h"
 #include "dataplane/io/eal/eal.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 
 /* Workers make no system call, so nothing wakes control when they post: it looks. */
 #define BUSY_POLL (100 * TICKS_PER_US)
@@ -26,7 +26,8 @@ static void publish(struct slow_path *slow)
 {
     struct kernel_cache *cache = &slow->netlink.cache;
     tick_t began = eal_now();
-    struct kernel_routes *learnt = kernel_cache_export(cache, slow->taps.indexes, slow->sw->tables);
+    struct kernel_routes *learnt =
+        kernel_cache_export(cache, slow->taps.indexes, sw_tables(slow->sw));
     struct error error;
 
     if (learnt && !sw_set_kernel_routes(slow->sw, learnt, &error)) {

@@ -2,7 +2,7 @@
 
 #include <linux/rtnetlink.h>
 
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 
 /* A step's budget, and what a request takes of it; a look at the cache takes 1. */
 #define STEP_BUDGET 4000
@@ -136,7 +136,8 @@ static bool prune_neighbor(void *argument, struct kernel_entry *entry)
 
 void static_routes_continue(struct static_routes *static_routes, struct taps *taps)
 {
-    struct static_routes_pass pass = {static_routes, taps, taps->sw->tables, &taps->netlink->cache};
+    struct static_routes_pass pass = {static_routes, taps, sw_tables(taps->sw),
+                                      &taps->netlink->cache};
     const struct config *config = pass.tables->config;
     size_t interfaces = config->port_count + config->vlan_count;
     size_t before_routes = interfaces + config->neighbor_count;

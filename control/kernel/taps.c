@@ -10,7 +10,7 @@
 #include <linux/if_tun.h>
 
 #include "dataplane/io/eal/sysfile.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 
 #define RETRANSMIT_MS 250 /* so that a lost request is repeated while frames still wait */
 
@@ -261,7 +261,7 @@ bool taps_follow_links(struct taps *taps)
     for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
         struct tap *tap = taps->of[nth_interface_number(config, n)];
 
-        if (!tap || tap->carrier == interface_is_up(taps->sw->tables, tap->interface))
+        if (!tap || tap->carrier == interface_is_up(sw_tables(taps->sw), tap->interface))
             continue;
         tap->carrier = !tap->carrier;
         ioctl(tap->fd, TUNSETCARRIER, &(int){tap->carrier});

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "control/show/qp_snapshot.h"
-#include "dataplane/paths/paths.h"
+#include "dataplane/stats/paths.h"
+#include "dataplane/stats/switch_info.h"
 
 /* A QP on its way by a route, or a leaf that is probed by one. */
 struct route_use {
     const struct route *route;
-    uint64_t leaf_id; /* 0 if no leaf is known */
-    const struct far_leaf *leaf;
+    struct far_leaf_stats leaf;
     const struct member *member; /* the QP's, or null */
 };
 
@@ -19,23 +19,20 @@ static int compare_uses(const void *a, const void *b)
 
     if (x->route != y->route)
         return x->route < y->route ? -1 : 1;
-    return (x->leaf_id > y->leaf_id) - (x->leaf_id < y->leaf_id);
+    return compare_u64(x->leaf.id, y->leaf.id);
 }
 
-static size_t add_leaves(const struct show_context *show, const struct far_leaves *leaves,
-                         struct route_use *uses)
+static size_t add_leaves(const struct show_context *show, unsigned worker, struct route_use *uses)
 {
-    size_t count = 0;
+    struct far_leaf_stats leaves[MAX_LEAVES];
+    size_t leaf_count = far_leaf_stats_read_all(show->sw, worker, leaves), count = 0;
 
-    for (uint32_t n = 0; n < READ_ONCE(leaves->count); n++) {
-        const struct far_leaf *leaf = &leaves->leaves[n];
-        struct ip_address host = leaf_host(leaf);
-        uint64_t id = READ_ONCE(leaf->id);
+    for (const struct far_leaf_stats *leaf = leaves; leaf < leaves + leaf_count; leaf++) {
         const struct route *route =
-            id ? fib_lookup(show->tables->fib, host.version, host.bytes) : NULL;
+            fib_lookup(show->tables->fib, leaf->host.version, leaf->host.bytes);
 
         if (route)
-            uses[count++] = (struct route_use){route, id, leaf, NULL};
+            uses[count++] = (struct route_use){route, *leaf, NULL};
     }
     return count;
 }
@@ -47,38 +44,32 @@ static struct route_use *list_uses(const struct show_context *show, size_t *coun
     size_t qp_count;
     struct qp_snapshot *qps = qp_snapshot_all(show, &qp_count);
     struct route_use *uses =
-        qps ? calloc(qp_count + (size_t)sw->worker_count * MAX_LEAVES, sizeof(*uses)) : NULL;
+        qps ? calloc(qp_count + (size_t)sw_worker_count(sw) * MAX_LEAVES, sizeof(*uses)) : NULL;
 
     *count = 0;
-    for (size_t i = 0; uses && i < qp_count; i++) {
-        const struct far_leaf *leaf =
-            far_leaves_lookup(&sw->workers[qps[i].worker].paths->leaves, &qps[i].qp.destination);
-
+    for (size_t i = 0; uses && i < qp_count; i++)
         if (qps[i].member)
-            uses[(*count)++] = (struct route_use){qps[i].route, leaf ? READ_ONCE(leaf->id) : 0,
-                                                  leaf, qps[i].member};
-    }
-    for (unsigned worker = 0; uses && worker < sw->worker_count; worker++)
-        *count += add_leaves(show, &sw->workers[worker].paths->leaves, uses + *count);
+            uses[(*count)++] = (struct route_use){
+                qps[i].route, far_leaf_stats_of_host(sw, qps[i].worker, &qps[i].qp.destination),
+                qps[i].member};
+    for (unsigned worker = 0; uses && worker < sw_worker_count(sw); worker++)
+        *count += add_leaves(show, worker, uses + *count);
     free(qps);
     if (uses)
         qsort(uses, *count, sizeof(*uses), compare_uses);
     return uses;
 }
 
-static const char *state_of(const struct tables *tables, const struct path *path,
-                            const struct hop *hop, const struct far_leaf *leaf)
+/* `hop` is null while the path's gateway has no MAC address. */
+static struct path_stats read_path(const struct show_context *show, const struct path *path,
+                                   const struct hop *hop, const struct far_leaf_stats *leaf)
 {
-    static const char *const names[] = {[PATH_STATE_UP] = "up",
-                                        [PATH_STATE_DRAINED] = "drained",
-                                        [PATH_STATE_DEAD] = "dead",
-                                        [PATH_STATE_DOWN] = "down"};
-
     if (hop)
-        return names[path_state_of(tables, leaf, hop)];
-    return path->interface != NO_INTERFACE && !interface_is_up(tables, path->interface)
-               ? "down"
-               : "unresolved";
+        return path_stats_read(show->sw, leaf, hop, show->now);
+
+    bool is_down =
+        path->interface != NO_INTERFACE && !interface_is_up(show->tables, path->interface);
+    return (struct path_stats){.state = is_down ? "down" : "unresolved"};
 }
 
 static json_t *count_if(bool known, uint64_t count)
@@ -86,29 +77,24 @@ static json_t *count_if(bool known, uint64_t count)
     return known ? json_integer((json_int_t)count) : json_null();
 }
 
-static void put_probes(const struct show_context *show, json_t *row, const struct route_use *use,
-                       const struct hop *hop)
+static uint64_t percent_of(uint32_t share)
 {
-    static const struct far_path unknown;
-    const struct far_leaf *leaf = use->leaf_id ? use->leaf : NULL;
-    const struct far_path *far = hop ? leaf_path(leaf, hop->id) : NULL;
-    bool measured = far && READ_ONCE(far->measured);
+    return (share * 100 + SHARE_ONE / 2) / SHARE_ONE;
+}
+
+static void put_probes(json_t *row, const struct far_leaf_stats *leaf,
+                       const struct path_stats *path)
+{
     char id[sizeof("0123456789abcdef")];
 
-    if (!far)
-        far = &unknown;
-    snprintf(id, sizeof(id), "%016" PRIx64, use->leaf_id);
-    put_text(row, "leaf", leaf ? id : NULL);
-    put(row, "round_trip_ns",
-        count_if(leaf, leaf ? READ_ONCE(leaf->round_trip) / TICKS_PER_NS : 0));
-    put(row, "delay_ns",
-        count_if(measured, measured ? leaf_delay(leaf, far, show->now) / TICKS_PER_NS : 0));
-    put(row, "last_link_bps", count_if(measured, READ_ONCE(far->last_link_bps)));
-    put(row, "load_percent",
-        count_if(measured, (READ_ONCE(far->load) * 100 + SHARE_ONE / 2) / SHARE_ONE));
-    put(row, "loss_percent",
-        count_if(far != &unknown, (READ_ONCE(far->loss) * 100 + SHARE_ONE / 2) / SHARE_ONE));
-    put(row, "paused", measured ? json_boolean(READ_ONCE(far->pausing)) : json_null());
+    snprintf(id, sizeof(id), "%016" PRIx64, leaf->id);
+    put_text(row, "leaf", leaf->id ? id : NULL);
+    put(row, "round_trip_ns", count_if(leaf->id, leaf->round_trip / TICKS_PER_NS));
+    put(row, "delay_ns", count_if(path->measured, path->delay / TICKS_PER_NS));
+    put(row, "last_link_bps", count_if(path->measured, path->last_link_bps));
+    put(row, "load_percent", count_if(path->measured, percent_of(path->load)));
+    put(row, "loss_percent", count_if(path->probed, percent_of(path->loss)));
+    put(row, "paused", path->measured ? json_boolean(path->pausing) : json_null());
 }
 
 /* The uses from `first` to `end` have one route and one leaf. */
@@ -119,6 +105,7 @@ static void add_rows(const struct show_context *show, const struct route_use *fi
 
     for (const struct path *path = route->paths; path < route->paths + route->path_count; path++) {
         const struct hop *hop = fib_hop(show->tables->fib, &path->gateway, path->interface);
+        struct path_stats stats = read_path(show, path, hop, &first->leaf);
         json_t *row = add_row(rows);
         uint64_t qps = 0;
 
@@ -128,9 +115,9 @@ static void add_rows(const struct show_context *show, const struct route_use *fi
         put_text(row, "next_hop", ip_text(&path->gateway).text);
         put_interface(show, row, path->interface);
         put_count(row, "weight", path->extra_weight + 1U);
-        put_text(row, "state", state_of(show->tables, path, hop, first->leaf));
+        put_text(row, "state", stats.state);
         put_count(row, "qps", qps);
-        put_probes(show, row, first, hop);
+        put_probes(row, &first->leaf, &stats);
     }
 }
 

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
-#include "dataplane/qos/pfc.h"
+#include "dataplane/stats/qps.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 
 #define ENTRIES_PER_STEP 8192
 
@@ -13,11 +15,12 @@ int qp_rates_create(const struct sw *sw, struct qp_rates **rates, struct error *
     if (!made)
         return error_no_memory(error);
     made->sw = sw;
-    made->queues = calloc(sw->port_count + 1, sizeof(*made->queues));
+    made->queues = calloc(sw_port_count(sw) + 1, sizeof(*made->queues));
 
     bool whole = made->queues;
-    for (unsigned worker = 0; worker < sw->worker_count; worker++) {
-        made->qps[worker] = calloc(sw->workers[worker].qps.capacity, sizeof(struct qp_rate));
+    for (unsigned worker = 0; worker < sw_worker_count(sw); worker++) {
+        made->qps[worker] =
+            calloc(qp_table_stats_read(sw, worker).capacity, sizeof(struct qp_rate));
         whole = whole && made->qps[worker];
     }
     if (!whole) {
@@ -56,16 +59,15 @@ static double per_second(uint64_t count, tick_t window)
 
 static void update_qp_rate(struct qp_rates *rates, struct qp_cursor cursor, tick_t now)
 {
-    const struct worker *worker = &rates->sw->workers[cursor.worker];
     struct qp_rate *rate = &rates->qps[cursor.worker][cursor.entry];
-    tick_t cleared_at = READ_ONCE(worker->cleared_at);
+    tick_t cleared_at = qp_table_stats_read(rates->sw, cursor.worker).cleared_at;
     struct qp_view qp;
 
     if (cursor.entry >= rates->seen[cursor.worker]) {
         rates->seen[cursor.worker] = cursor.entry + 1;
         rate->at = rates->at;
     }
-    if (!qp_table_read(&worker->qps, cursor.entry, rates->sw->tables->clears, &qp)) {
+    if (!qp_stats_read(rates->sw, cursor, &qp)) {
         *rate = (struct qp_rate){.at = now};
         return;
     }
@@ -97,16 +99,12 @@ static double share_of(tick_t part, tick_t window)
 
 static void update_queue_rate(struct qp_rates *rates, unsigned port, unsigned priority, tick_t now)
 {
-    const struct sw *sw = rates->sw;
-    const struct port *state = &sw->ports[port];
+    struct queue_stats queue = queue_stats_read(rates->sw, port, priority, now);
     struct queue_rate *rate = &rates->queues[port][priority];
-    tick_t cleared_at = READ_ONCE(sw->workers[sw->owners[port]].cleared_at);
-    tick_t window = max_u64(sub_floor(now, max_u64(rates->at, cleared_at)), 1);
-    struct queue_sample last = cleared_at > rates->at ? (struct queue_sample){0} : rate->last;
-    struct queue_sample sample = {READ_ONCE(state->counters.queues[priority].bytes),
-                                  queue_stats_area(sw, port, priority, now),
-                                  pause_elapsed(&state->obeyed[priority], now),
-                                  pause_elapsed(&state->imposed[priority], now)};
+    tick_t window = max_u64(sub_floor(now, max_u64(rates->at, queue.cleared_at)), 1);
+    struct queue_sample last = queue.cleared_at > rates->at ? (struct queue_sample){0} : rate->last;
+    struct queue_sample sample = {queue.counters.bytes, queue.byte_ticks, queue.obeyed.elapsed,
+                                  queue.imposed.elapsed};
     double area = sample.byte_ticks - last.byte_ticks;
 
     *rate = (struct queue_rate){
@@ -128,7 +126,7 @@ bool qp_rates_update(struct qp_rates *rates, struct qp_cursor *cursor, tick_t no
     }
     if (sub_floor(now, rates->at) < QP_RATES_MIN_WINDOW)
         return true;
-    for (unsigned port = 0; port < rates->sw->port_count; port++)
+    for (unsigned port = 0; port < sw_port_count(rates->sw); port++)
         for (unsigned priority = 0; priority < PRIORITIES; priority++)
             update_queue_rate(rates, port, priority, now);
     rates->at = now;
@@ -138,7 +136,7 @@ bool qp_rates_update(struct qp_rates *rates, struct qp_cursor *cursor, tick_t no
 void qp_rates_visit(const struct qp_rates *rates,
                     void (*visit)(void *context, const struct qp_rate *qp), void *context)
 {
-    for (unsigned worker = 0; worker < rates->sw->worker_count; worker++)
+    for (unsigned worker = 0; worker < sw_worker_count(rates->sw); worker++)
         for (uint32_t entry = 0; entry < rates->seen[worker]; entry++)
             if (rates->qps[worker][entry].identity)
                 visit(context, &rates->qps[worker][entry]);
@@ -146,9 +144,7 @@ void qp_rates_visit(const struct qp_rates *rates,
 
 bool qp_rates_read(const struct qp_rates *rates, const struct qp_rate *rate, struct qp_view *view)
 {
-    const struct sw *sw = rates->sw;
-
-    return qp_table_read(&sw->workers[rate->worker].qps, rate->entry, sw->tables->clears, view) &&
+    return qp_stats_read(rates->sw, (struct qp_cursor){rate->worker, rate->entry}, view) &&
            identity_of(view) == rate->identity;
 }
 

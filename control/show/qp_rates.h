@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "dataplane/stats/stats.h"
+#include "dataplane/stats/qps.h"
 
 /* A look that comes sooner than this after another, from any client, leaves the rates as they are.
  */
@@ -38,20 +38,6 @@ struct qp_rates {
     struct qp_rate *qps[MAX_WORKERS]; /* beside each worker's entries */
     uint32_t seen[MAX_WORKERS];
 };
-
-/* A place among all workers' entries. It starts as zero. */
-struct qp_cursor {
-    uint32_t worker, entry;
-};
-
-/* Moves on to the first entry at or after the cursor that was ever used. False at the end. */
-static inline bool qp_cursor_find(const struct sw *sw, struct qp_cursor *cursor)
-{
-    while (cursor->worker < sw->worker_count &&
-           cursor->entry >= READ_ONCE(sw->workers[cursor->worker].qps.touched))
-        *cursor = (struct qp_cursor){cursor->worker + 1, 0};
-    return cursor->worker < sw->worker_count;
-}
 
 int qp_rates_create(const struct sw *sw, struct qp_rates **rates, struct error *error);
 void qp_rates_free(struct qp_rates *rates);

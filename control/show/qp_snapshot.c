@@ -1,5 +1,7 @@
 #include "control/show/qp_snapshot.h"
 
+#include "dataplane/stats/qps.h"
+#include "dataplane/stats/switch_info.h"
 #include <stdlib.h>
 
 void qp_snapshot_find_route(const struct fib *fib, struct qp_snapshot *found)
@@ -17,11 +19,11 @@ void qp_snapshot_find_route(const struct fib *fib, struct qp_snapshot *found)
 struct qp_snapshot *qp_snapshot_all(const struct show_context *show, size_t *count)
 {
     uint32_t touched[MAX_WORKERS];
-    unsigned workers = show->sw->worker_count;
+    unsigned workers = sw_worker_count(show->sw);
     size_t most = 1;
 
     for (unsigned worker = 0; worker < workers; worker++) {
-        touched[worker] = READ_ONCE(sw_worker(show->sw, worker)->qps.touched);
+        touched[worker] = qp_table_stats_read(show->sw, worker).touched;
         most += touched[worker];
     }
 
@@ -31,8 +33,7 @@ struct qp_snapshot *qp_snapshot_all(const struct show_context *show, size_t *cou
         for (uint32_t n = 0; n < touched[worker]; n++) {
             struct qp_snapshot *next = &found[*count];
 
-            if (!qp_table_read(&sw_worker(show->sw, worker)->qps, n, show->tables->clears,
-                               &next->qp))
+            if (!qp_stats_read(show->sw, (struct qp_cursor){worker, n}, &next->qp))
                 continue;
             next->worker = worker;
             qp_snapshot_find_route(show->tables->fib, next);

@@ -1,5 +1,6 @@
 /* `show` for routes, neighbours, and the kernel that gives some of them. */
 #include "control/show/show.h"
+#include "dataplane/stats/workers.h"
 
 /* About a millisecond of work, in routes and their paths. */
 #define ENTRIES_PER_PART 1000
@@ -119,13 +120,10 @@ json_t *show_kernel(const struct show_context *show)
     const struct slow_path *slow = &show->daemon->slow;
     const struct netlink *netlink = &slow->netlink;
     json_t *row = json_object(), *taps = json_array();
-    uint64_t held = 0;
 
     for (unsigned interface = 0; interface < INTERFACES; interface++)
         if (slow->taps.of[interface])
             describe_tap(show, slow->taps.of[interface], add_row(taps));
-    for (unsigned worker = 0; worker < show->sw->worker_count; worker++)
-        held += READ_ONCE(show->sw->workers[worker].neigh_queues->frames);
     put_flag(row, "running", slow->running);
     put_text(row, "netns", slow->running ? show->config->netns : NULL);
     put_flag(row, "in_step",
@@ -135,7 +133,7 @@ json_t *show_kernel(const struct show_context *show)
               netlink->cache.counts[KERNEL_ROUTES] - netlink->cache.static_route_count);
     put_count(row, "overruns", netlink->overruns);
     put_count(row, "resyncs", netlink->resyncs);
-    put_count(row, "held_packets", held);
+    put_count(row, "held_packets", worker_stats_total(show->sw).neigh_queued_frames);
     put(row, "taps", taps);
     return row;
 }

@@ -4,6 +4,8 @@
 #include "control/api/rows.h"
 #include "control/api/server.h"
 #include "control/ports.h"
+#include "dataplane/stats/qps.h"
+#include "dataplane/tables.h"
 
 struct show_context {
     const struct daemon *daemon;

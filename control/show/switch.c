@@ -1,5 +1,7 @@
 /* `show` for the switch as a whole. */
 #include "control/show/show.h"
+#include "dataplane/stats/switch_info.h"
+#include "dataplane/stats/workers.h"
 
 json_t *show_switch(const struct show_context *show)
 {
@@ -10,8 +12,8 @@ json_t *show_switch(const struct show_context *show)
     put_text(row, "name", show->config->name);
     put_text(row, "version", ROCESW_VERSION);
     put_time(row, "uptime_ns", show->now - show->daemon->started_at);
-    put_count(row, "ports", show->sw->port_count);
-    put_count(row, "workers", show->sw->worker_count);
+    put_count(row, "ports", show->config->port_count);
+    put_count(row, "workers", sw_worker_count(show->sw));
     put_count(row, "frame_memory_bytes", show->daemon->frame_memory_bytes);
     put_count(row, "frame_buffers", pool->size);
     put_count(row, "free_frame_buffers", rte_mempool_avail_count(pool));
@@ -28,43 +30,37 @@ json_t *show_switch(const struct show_context *show)
 static void describe_worker(const struct show_context *show, unsigned index, json_t *row)
 {
     const struct poller *poller = &show->daemon->pollers.each[index];
-    const struct worker *worker = sw_worker(show->sw, index);
-    struct worker_counters counters = {0};
+    struct worker_stats stats = worker_stats_read(show->sw, index);
     int cpu = show->config->worker_cpus[index];
     json_t *ports = json_array();
-    uint64_t received = 0;
 
-    counters_add(&counters, &worker->counters, sizeof(counters));
-    for (unsigned port = 0; port < show->sw->port_count; port++) {
-        if (show->sw->owners[port] == index)
+    for (unsigned port = 0; port < show->config->port_count; port++)
+        if (sw_info_read(show->sw).owners[port] == index)
             json_array_append_new(ports, ipc_text(show->config->ports[port].name));
-        if (worker->rxqs[port])
-            received += READ_ONCE(worker->rxqs[port]->counters.frames);
-    }
     put_count(row, "worker", index);
     put(row, "cpu", cpu < 0 ? json_null() : json_integer(cpu));
     put(row, "ports", ports);
-    put_count(row, "rx_packets", received);
-    put_count(row, "handed_over_packets", counters.handed_over);
+    put_count(row, "rx_packets", stats.received_frames);
+    put_count(row, "handed_over_packets", stats.counters.handed_over);
     put_time(row, "busy_ns", READ_ONCE(poller->busy));
     put_time(row, "longest_gap_ns", READ_ONCE(poller->longest_gap));
     put_count(row, "stalls", READ_ONCE(poller->stalls));
-    put_count(row, "qps", READ_ONCE(worker->qps.live));
-    put_count(row, "qps_created", counters.qps_created);
-    put_count(row, "qps_aged", counters.qps_aged);
-    put_count(row, "untracked_packets", counters.untracked_frames);
-    put_count(row, "moves", counters.moves);
-    put_count(row, "moves_given_up", counters.moves_given_up);
-    put_count(row, "forced_moves", counters.forced_moves);
-    put_count(row, "signal_packets", counters.oam_sent);
-    put_count(row, "signal_bytes", counters.oam_bytes);
+    put_count(row, "qps", stats.qps);
+    put_count(row, "qps_created", stats.counters.qps_created);
+    put_count(row, "qps_aged", stats.counters.qps_aged);
+    put_count(row, "untracked_packets", stats.counters.untracked_frames);
+    put_count(row, "moves", stats.counters.moves);
+    put_count(row, "moves_given_up", stats.counters.moves_given_up);
+    put_count(row, "forced_moves", stats.counters.forced_moves);
+    put_count(row, "signal_packets", stats.counters.oam_sent);
+    put_count(row, "signal_bytes", stats.counters.oam_bytes);
 }
 
 json_t *show_workers(const struct show_context *show)
 {
     json_t *rows = json_array();
 
-    for (unsigned index = 0; index < show->sw->worker_count; index++)
+    for (unsigned index = 0; index < sw_worker_count(show->sw); index++)
         describe_worker(show, index, add_row(rows));
     return rows;
 }

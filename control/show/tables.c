@@ -4,6 +4,8 @@
 #include "control/events/qp_moves.h"
 #include "control/show/qp_rates.h"
 #include "control/show/qp_snapshot.h"
+#include "dataplane/stats/fdb.h"
+#include "dataplane/stats/qps.h"
 
 #define QPS_PER_PART 500       /* a millisecond or two of work */
 #define ENTRIES_PER_PART 32768 /* of which most may be free */
@@ -27,12 +29,11 @@ static int compare_macs(const void *a, const void *b)
 json_t *show_macs(const struct show_context *show)
 {
     struct fdb_entry *entries = calloc(FDB_SLOTS, sizeof(*entries));
-    size_t count = 0;
 
     if (!entries)
         return NULL;
-    for (size_t slot = 0; slot < FDB_SLOTS; slot++)
-        count += fdb_read(&show->sw->fdb, slot, &entries[count]);
+
+    size_t count = sw_read_fdb(show->sw, entries);
     qsort(entries, count, sizeof(*entries), compare_macs);
 
     json_t *rows = json_array();
@@ -87,8 +88,7 @@ static size_t next_qps(const struct show_context *show, struct qp_snapshot *foun
     for (unsigned step = 0;
          step < ENTRIES_PER_PART && count < QPS_PER_PART && qp_cursor_find(show->sw, &at);
          step++, at.entry++) {
-        if (!qp_table_read(&show->sw->workers[at.worker].qps, at.entry, show->tables->clears,
-                           &found[count].qp))
+        if (!qp_stats_read(show->sw, at, &found[count].qp))
             continue;
         found[count].worker = at.worker;
         qp_snapshot_find_route(show->tables->fib, &found[count++]);

@@ -1,6 +1,8 @@
 /* One sample for `top`: counters as `show` has them, read at one time, and the fastest QPs. */
 #include "control/show/qp_rates.h"
 #include "control/show/show.h"
+#include "dataplane/stats/buffer.h"
+#include "dataplane/stats/workers.h"
 
 bool show_update_rates(const struct show_context *show)
 {
@@ -40,7 +42,7 @@ static void rank_qp(void *context, const struct qp_rate *qp)
 {
     struct top_qps *fastest = context;
     const struct show_context *show = fastest->show;
-    bool all = show->end_port - show->first_port == show->sw->port_count;
+    bool all = show->end_port - show->first_port == show->config->port_count;
 
     if (qp->bps > 0 && (all || qp->ingress == show->first_port || qp->egress == show->first_port))
         qp_ranking_offer(&fastest->ranking, QP_RANKING_MAX, qp);
@@ -57,7 +59,7 @@ json_t *show_top(const struct show_context *show)
 
     put_text(top, "name", show->config->name);
     put_time(top, "uptime_ns", show->now - show->daemon->started_at);
-    put_time(top, "counted_ns", sub_floor(show->now, READ_ONCE(show->sw->workers->cleared_at)));
+    put_time(top, "counted_ns", sub_floor(show->now, worker_stats_read(show->sw, 0).cleared_at));
     put_count(top, "pool_bytes", (uint64_t)plan->shared[CELLS] * plan->cell_bytes);
     put_count(top, "pool_used_bytes",
               (uint64_t)pool_stats_read(show->sw).shared[CELLS] * plan->cell_bytes);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dataplane/state.h"
 #include "lib/text.h"
 
 #define LOOK_BACK                                                                                  \

@@ -4,8 +4,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "dataplane/qos/pfc.h"
-#include "dataplane/stats/stats.h"
+#include "dataplane/stats/buffer.h"
+#include "dataplane/stats/qps.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/text.h"
 #include "lib/units.h"
 
@@ -19,7 +21,7 @@ struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsi
     const struct config *config = sw_config(sw);
     const struct port_config *given = &config->ports[port];
     const struct priority_config *marks = &given->priorities[priority];
-    const struct buffer_profile *plan = sw->tables->profile;
+    const struct buffer_profile *plan = sw_tables(sw)->profile;
     const struct port_profile *planned = &plan->ports[port];
 
     return (struct tune_group){
@@ -29,7 +31,7 @@ struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsi
         .delay = given->delay,
         .longest_frame_bytes = mtu_frame_bytes((uint32_t)given->mtu),
         .pool_bytes = (uint64_t)plan->shared[CELLS] * plan->cell_bytes,
-        .ingress_ports = sw->port_count - 1,
+        .ingress_ports = sw_port_count(sw) - 1,
         .needed_headroom_bytes = (uint64_t)planned->needed_headroom_cells * plan->cell_bytes,
         .fixed_size = config->buffer.size_bytes != SETTING_AUTO && !plan->shared_headroom_cells,
         .fragile = plan->shared_headroom_cells || given->pfc_send == PFC_SEND_OFF ||
@@ -49,14 +51,8 @@ static void find_fabric_ports(const struct fib *fib, bool is_fabric[MAX_PORTS])
 static uint64_t drops_of(const struct tune_sampler *sampler, const struct sampled_queue *sampled)
 {
     const struct sampler_source *source = &sampler->source;
-    const struct sw *sw = source->sw;
-    uint64_t drops = 0;
+    uint64_t drops = pg_stats_read(source->sw, sampled->port, sampled->priority).counters.dropped;
 
-    for (unsigned worker = 0; worker < sw->worker_count; worker++) {
-        const struct rxq *lane = sw->workers[worker].rxqs[sampled->port];
-
-        drops += lane ? READ_ONCE(lane->counters.groups[sampled->priority].dropped) : 0;
-    }
     /* A device does not know the priority of what it lost; its port's first takes the blame. */
     if (source->device_drops && (sampled == sampler->sampled || sampled[-1].port != sampled->port))
         drops += source->device_drops(source->context, sampled->port);
@@ -73,26 +69,18 @@ static struct tune_record read_totals(const struct tune_sampler *sampler,
                                       const struct sampled_queue *sampled, tick_t now)
 {
     const struct sw *sw = sampler->source.sw;
-    const struct port *port = &sw->ports[sampled->port];
-    const struct queue_counters *counters = &port->counters.queues[sampled->priority];
-    const struct queue *queue = &port->queues[sampled->priority];
+    struct queue_stats queue = queue_stats_read(sw, sampled->port, sampled->priority, now);
     struct tune_record totals = {
-        .bytes = READ_ONCE(counters->bytes),
-        .marks = READ_ONCE(counters->marked),
-        .pauses = READ_ONCE(counters->xoff_sent),
+        .bytes = queue.counters.bytes,
+        .marks = queue.counters.marked,
+        .pauses = queue.counters.xoff_sent,
         .drops = drops_of(sampler, sampled),
         .storms = storm_of(sampler, sampled)->detected,
-        .paused = pause_elapsed(&port->imposed[sampled->priority], now),
-        .area = queue_stats_area(sw, sampled->port, sampled->priority, now),
+        .paused = queue.imposed.elapsed,
+        .area = queue.byte_ticks,
     };
 
-    for (unsigned i = 0; i < QUEUE_BUCKETS; i++)
-        totals.histogram[i] = READ_ONCE(port->histograms[sampled->priority][i]);
-
-    uint64_t queued_bytes = READ_ONCE(queue->bytes);
-    if (queued_bytes)
-        totals.histogram[queue_bucket(queued_bytes)] +=
-            sub_floor(now, READ_ONCE(queue->changed_at));
+    queue_histogram_read(sw, sampled->port, sampled->priority, now, totals.histogram);
     return totals;
 }
 
@@ -126,9 +114,9 @@ static void open_window(struct tune_sampler *sampler, struct sampled_queue *samp
 int sampler_init(struct tune_sampler *sampler, const struct sampler_source *source, tick_t now,
                  struct error *error)
 {
-    const struct tables *tables = source->sw->tables;
+    const struct tables *tables = sw_tables(source->sw);
     bool is_fabric[MAX_PORTS] = {0};
-    unsigned port_count = source->sw->port_count, count = 1;
+    unsigned port_count = sw_port_count(source->sw), count = 1;
     int result = 0;
 
     for (unsigned port = 0; port < port_count; port++)
@@ -162,16 +150,16 @@ void sampler_release(struct tune_sampler *sampler)
     *sampler = (struct tune_sampler){0};
 }
 
-static void count_qps(struct tune_sampler *sampler, const struct qp_table *qps, tick_t now,
-                      tick_t recently)
+static void count_qps(struct tune_sampler *sampler, unsigned worker, tick_t now, tick_t recently)
 {
     const struct sw *sw = sampler->source.sw;
-    uint32_t touched = READ_ONCE(qps->touched), stride = touched / MAX_QPS_PER_SCAN + 1;
+    uint32_t touched = qp_table_stats_read(sw, worker).touched;
+    uint32_t stride = touched / MAX_QPS_PER_SCAN + 1;
     struct qp_view qp;
 
     for (uint32_t n = 0; n < touched; n += stride) {
-        if (!qp_table_read(qps, n, sw->tables->clears, &qp) || qp.egress >= sw->port_count ||
-            sampler->indexes[qp.egress][qp.priority] < 0 ||
+        if (!qp_stats_read(sw, (struct qp_cursor){worker, n}, &qp) ||
+            qp.egress >= sw_port_count(sw) || sampler->indexes[qp.egress][qp.priority] < 0 ||
             qp.bytes <= DATA_FRAME_BYTES * qp.frames)
             continue;
 
@@ -192,8 +180,8 @@ void sampler_count_qps(struct tune_sampler *sampler, tick_t now, tick_t recently
 
     for (struct sampled_queue *sampled = sampler->sampled; sampled < end; sampled++)
         sampled->qps = 0;
-    for (unsigned worker = 0; worker < sw->worker_count; worker++)
-        count_qps(sampler, &sw->workers[worker].qps, now, recently);
+    for (unsigned worker = 0; worker < sw_worker_count(sw); worker++)
+        count_qps(sampler, worker, now, recently);
     for (struct sampled_queue *sampled = sampler->sampled; sampled < end; sampled++) {
         double area = queue_stats_area(sw, sampled->port, sampled->priority, now);
         double weight = sampled->qps ? fmax(area - sampled->last_area, 0) : 0;
@@ -227,14 +215,14 @@ static struct tune_record close_window(struct tune_sampler *sampler, struct samp
         record.on += record.histogram[i];
     }
     record.headroom_peak_bytes =
-        (uint64_t)sw->tables->profile->cell_bytes *
+        (uint64_t)sw_tables(sw)->profile->cell_bytes *
         pg_stats_read(sw, sampled->port, sampled->priority).headroom_peak_cells;
     return record;
 }
 
 void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_sample *sample)
 {
-    uint32_t clears = sampler->source.sw->tables->clears;
+    uint32_t clears = sw_tables(sampler->source.sw)->clears;
 
     sampler_count_qps(sampler, now, 0);
     *sample = *sampler->groups;

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "dataplane/state.h"
 #include "lib/config/schema.h"
 
 #define LOSS_POLL_INTERVAL (2 * TICKS_PER_MS)

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "dataplane/stats/stats.h"
+#include "dataplane/stats/ports.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/net/pfc.h"
 #include "tools/lab/hosts.h"
 
@@ -55,8 +57,8 @@ static tick_t switch_silence(const struct sw *sw)
     const struct config *config = sw_config(sw);
     tick_t longest = 0;
 
-    for (unsigned port = 0; port < sw->port_count; port++) {
-        const struct port_profile *plan = &sw->tables->profile->ports[port];
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
+        const struct port_profile *plan = &sw_tables(sw)->profile->ports[port];
 
         longest = max_u64(longest, 2 * pfc_duration(plan->wire_pace, PFC_MAX_QUANTA) +
                                        pace_ticks(plan->pace, 8 * config->ports[port].mtu));
@@ -132,23 +134,22 @@ static bool is_held(const struct network *network, uint32_t queue)
     const struct sw *sw = network->stations[end->node].sw;
     unsigned priority = queue % PRIORITIES;
 
-    return sw && sw->ports[end->port].queues[priority].frames &&
-           sw->ports[end->port].obeyed[priority].until > network_now(network) &&
-           !(sw->tables->ports[end->port].storm_forward >> priority & 1);
+    if (!sw)
+        return false;
+
+    struct queue_stats stats = queue_stats_read(sw, end->port, priority, network_now(network));
+    return stats.frames && stats.obeyed.until > network_now(network) &&
+           !(sw_tables(sw)->ports[end->port].storm_forward >> priority & 1);
 }
 
 /* Whether `next`, at the far switch, holds frames that came from `queue` and so keep it paused. */
 static bool waits_for(const struct network *network, uint32_t queue, uint32_t next)
 {
     const struct fabric_end *far = fabric_end(network->fabric, queue / PRIORITIES ^ 1);
-    const struct port *port = &network->stations[far->node]
-                                   .sw->ports[fabric_end(network->fabric, next / PRIORITIES)->port];
+    unsigned port = fabric_end(network->fabric, next / PRIORITIES)->port;
 
-    for (struct rte_mbuf *frame = port->queues[next % PRIORITIES].head; frame;
-         frame = meta_of(frame)->next)
-        if (meta_of(frame)->ingress == far->port)
-            return true;
-    return false;
+    return queue_holds_frame_from(network->stations[far->node].sw, port, next % PRIORITIES,
+                                  far->port);
 }
 
 /* The next held queue that `queue` waits for, from the far node's `*port` on; or UINT32_MAX. */

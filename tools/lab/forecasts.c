@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "dataplane/state.h"
+#include "dataplane/stats/workers.h"
 #include "lib/text.h"
 
 #define HASH_DIGITS 8
@@ -158,7 +158,7 @@ const struct planner *forecasts_planner(const struct forecasts *forecasts, uint3
 
 int forecasts_finish(struct forecasts *forecasts, struct results *results, struct error *error)
 {
-    struct worker_counters sum = {0};
+    struct worker_stats sum = {0};
     uint64_t refused = 0, plans = 0, judged = 0, missed = 0;
     double trust = 1;
 
@@ -167,8 +167,8 @@ int forecasts_finish(struct forecasts *forecasts, struct results *results, struc
     for (uint32_t leaf = 0; leaf < forecasts->flows->network->fabric->leaf_count; leaf++) {
         const struct planner *planner = &forecasts->leaves[leaf].planner;
 
-        for (unsigned worker = 0; planner->sw && worker < planner->sw->worker_count; worker++)
-            counters_add(&sum, &planner->sw->workers[worker].counters, sizeof(sum));
+        if (planner->sw)
+            worker_stats_add_all(planner->sw, &sum);
         for (uint32_t i = 0; i < planner->timeline.job_count; i++) {
             const struct trust_stats *record = &planner->timeline.jobs[i]->record;
 
@@ -188,9 +188,9 @@ int forecasts_finish(struct forecasts *forecasts, struct results *results, struc
         {"forecasts_missed", missed},
         {"least_trust_percent", (uint64_t)lround(100 * trust)},
         {"plans", plans},
-        {"planned_qps", sum.planned},
-        {"strayed_qps", sum.deviations},
-        {"incasts", sum.incasts},
+        {"planned_qps", sum.counters.planned},
+        {"strayed_qps", sum.counters.deviations},
+        {"incasts", sum.counters.incasts},
     };
     forecasts->extras = calloc(results->extra_count + ARRAY_SIZE(own), sizeof(*own));
     if (!forecasts->extras)

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "control/pfc_watchdog.h"
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 #include "tools/lab/diagnosis.h"
 #include "tools/lab/events.h"
 #include "tools/lab/forecasts.h"
@@ -108,7 +108,7 @@ static int add_switch(struct lab *lab, const struct switch_rules *rules, uint32_
 
     struct sw *sw = lab->network.stations[node].sw;
     *controller = (struct switch_controller){.lab = lab, .node = node};
-    buffer_profile_warn(sw->tables->profile, config, &(struct notifier){warn_once, controller});
+    buffer_profile_warn(sw_tables(sw)->profile, config, &(struct notifier){warn_once, controller});
     timer_init(&controller->timer, control, controller);
     timer_set(&lab->network, &controller->timer, 0);
     return pfc_watchdog_init(&controller->watchdog, sw, &(struct notifier){pass_on, controller},

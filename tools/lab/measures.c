@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#include "dataplane/qos/pfc.h"
-#include "dataplane/stats/stats.h"
+#include "dataplane/stats/ports.h"
+#include "dataplane/stats/queues.h"
+#include "dataplane/stats/workers.h"
 #include "tools/lab/report/link_sampler.h"
 
 struct link_name {
@@ -30,12 +31,12 @@ static void read_link(void *context, size_t end, tick_t at, struct link_sample *
             reading->paused = max_u64(reading->paused, counters.priorities[priority].paused);
         return;
     }
-
-    const struct port *port = &station->sw->ports[sender->port];
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-        reading->queue_area += queue_stats_area(station->sw, sender->port, priority, at);
-        reading->paused = max_u64(reading->paused, pause_elapsed(&port->obeyed[priority], at));
-        reading->peak_bytes += port->queues[priority].bytes;
+        struct queue_stats queue = queue_stats_read(station->sw, sender->port, priority, at);
+
+        reading->queue_area += queue.byte_ticks;
+        reading->paused = max_u64(reading->paused, queue.obeyed.elapsed);
+        reading->peak_bytes += queue.bytes;
     }
     reading->peak_bytes = max_u64(reading->peak_bytes, wire->peak_queue_bytes);
     wire->peak_queue_bytes = 0;
@@ -143,26 +144,22 @@ static void count_link(struct measures *measures, uint32_t end, struct results *
 static void name_counts(struct measures *measures)
 {
     const struct network *network = measures->flows->network;
-    struct worker_counters sum = {0};
+    struct worker_stats sum = {0};
 
     for (unsigned reason = 0; reason < DROP_REASONS; reason++)
         measures->drops[reason].name = drop_labels[reason].name;
     measures->drops[DROP_REASONS].name = "cable_cut";
     measures->drops[DROP_REASONS + 1].name = "cable_error";
-    for (uint32_t i = 0; i < network->fabric->switch_count; i++) {
-        const struct sw *sw = network->stations[network->fabric->switches[i]].sw;
-
-        for (unsigned worker = 0; worker < sw->worker_count; worker++)
-            counters_add(&sum, &sw->workers[worker].counters, sizeof(sum));
-    }
+    for (uint32_t i = 0; i < network->fabric->switch_count; i++)
+        worker_stats_add_all(network->stations[network->fabric->switches[i]].sw, &sum);
 
     const struct named_count extras[] = {
-        {"moves", sum.moves},
-        {"moves_given_up", sum.moves_given_up},
-        {"forced_moves", sum.forced_moves},
-        {"signals", sum.oam_sent},
-        {"signal_bytes", sum.oam_bytes},
-        {"untracked_frames", sum.untracked_frames},
+        {"moves", sum.counters.moves},
+        {"moves_given_up", sum.counters.moves_given_up},
+        {"forced_moves", sum.counters.forced_moves},
+        {"signals", sum.counters.oam_sent},
+        {"signal_bytes", sum.counters.oam_bytes},
+        {"untracked_frames", sum.counters.untracked_frames},
     };
     _Static_assert(sizeof(extras) == sizeof(measures->extras), "each needs its place");
     memcpy(measures->extras, extras, sizeof(extras));

@@ -1,7 +1,8 @@
-#include "dataplane/stats/stats.h"
+#include "dataplane/stats/ports.h"
 
 #include "dataplane/paths/paths.h"
 #include "dataplane/qos/handoff.h"
+#include "dataplane/stats/stats.h"
 #include "lib/net/pfc.h"
 
 /* One port, as far as the workers from `first` up to `end` have counted it. */
@@ -92,61 +93,4 @@ int64_t worker_unaccounted(const struct worker *worker)
 
     return worker->carried + (int64_t)(own.received + own.generated + worker->counters.oam_sent) -
            (int64_t)(own.sent + own.consumed + own.dropped);
-}
-
-struct pg_stats pg_stats_read(const struct sw *sw, unsigned port, unsigned group)
-{
-    struct pg_stats stats = {0};
-
-    for (unsigned worker = 0; worker < sw->worker_count; worker++) {
-        const struct rxq *rxq = sw->workers[worker].rxqs[port];
-
-        if (!rxq)
-            continue;
-
-        const struct priority_group *part = &rxq->groups[group];
-        for (int r = 0; r < RESOURCES; r++) {
-            stats.held[r].reserved += READ_ONCE(part->held[r].reserved);
-            stats.held[r].shared += READ_ONCE(part->held[r].shared);
-            stats.held[r].headroom += READ_ONCE(part->held[r].headroom);
-        }
-        STAT_MAX(stats.shared_peak_cells, READ_ONCE(part->shared_peak_cells));
-        stats.headroom_peak_cells += READ_ONCE(part->headroom_peak_cells);
-    }
-    STAT_MAX(stats.shared_peak_cells, stats.held[CELLS].shared);
-    return stats;
-}
-
-struct pool_stats pool_stats_read(const struct sw *sw)
-{
-    struct pool_stats stats = {0};
-
-    for (const struct worker *each = sw->workers; each < sw->workers + sw->worker_count; each++) {
-        for (int r = 0; r < RESOURCES; r++) {
-            stats.shared[r] += READ_ONCE(each->use.shared[r]);
-            STAT_MAX(stats.shared_peak[r], READ_ONCE(each->shared_peak[r]));
-            STAT_MAX(stats.shared_peak[r], stats.shared[r]);
-        }
-        stats.headroom_cells += READ_ONCE(each->use.headroom_cells);
-        STAT_MAX(stats.headroom_peak_cells, READ_ONCE(each->headroom_peak_cells));
-        STAT_MAX(stats.headroom_peak_cells, stats.headroom_cells);
-    }
-    return stats;
-}
-
-double queue_stats_area(const struct sw *sw, unsigned port, unsigned priority, tick_t now)
-{
-    const struct queue *queue = &sw->ports[port].queues[priority];
-    double area;
-
-    __atomic_load(&queue->byte_ticks, &area, __ATOMIC_RELAXED);
-    return area +
-           (double)READ_ONCE(queue->bytes) * (double)sub_floor(now, READ_ONCE(queue->changed_at));
-}
-
-double queue_stats_mean(const struct sw *sw, unsigned port, unsigned priority, tick_t now)
-{
-    tick_t elapsed = sub_floor(now, READ_ONCE(sw->workers[sw->owners[port]].cleared_at));
-
-    return elapsed ? queue_stats_area(sw, port, priority, now) / (double)elapsed : 0;
 }
