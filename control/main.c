@@ -1,10 +1,11 @@
 /* roceswd: the switch. */
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "control/daemon.h"
 #include "dataplane/policy.h"
+#include "lib/options/options.h"
+#include <errno.h>
 
 #define MAX_FILES 64
 
@@ -13,12 +14,33 @@ static const char usage[] =
     "\n"
     "Runs a lossless RoCEv2 switch until SIGTERM or SIGINT. Control it with rocesw.\n"
     "SIGHUP makes it read its files again, as `rocesw reload` does.\n"
-    "\n"
-    "  -c, --config FILE  the configuration; later files override earlier ones\n"
-    "      --check        check the configuration and exit, without opening a device\n"
-    "      --reference    print every setting, as Markdown\n"
-    "  -V, --version\n"
-    "  -h, --help\n";
+    "\n";
+
+enum option_id {
+    OPTION_CONFIG,
+    OPTION_CHECK,
+    OPTION_REFERENCE,
+    OPTION_VERSION,
+    OPTION_HELP,
+};
+
+static const struct option_spec option_specs[] = {
+    [OPTION_CONFIG] = {"--config", 'c', "FILE",
+                       .help = "the configuration; later files override earlier ones"},
+    [OPTION_CHECK] = {"--check",
+                      .help = "check the configuration and exit, without opening a device"},
+    [OPTION_REFERENCE] = {"--reference", .help = "print every setting, as Markdown"},
+    [OPTION_VERSION] = {"--version", .letter = 'V'},
+    [OPTION_HELP] = {"--help", .letter = 'h'},
+    {.name = ""},
+};
+
+struct daemon_options {
+    const char *files[MAX_FILES];
+    size_t file_count;
+    bool check_only;
+    bool has_operand;
+};
 
 static void log_line(void *prefix, const char *text)
 {
@@ -27,13 +49,12 @@ static void log_line(void *prefix, const char *text)
 
 static int usage_error(const char *cause)
 {
-    if (cause)
-        log_line("", cause);
+    log_line("", cause);
     fputs("Try `roceswd --help`.\n", stderr);
     return EXIT_USAGE;
 }
 
-/* A SIGHUP that comes during the start waits for its end, and one during the stop does nothing. */
+/* A SIGHUP during start-up stays pending until the switch runs. One during shutdown is ignored. */
 static void block_sighup(void)
 {
     sigset_t hangup;
@@ -70,41 +91,49 @@ static int run(const char *const *files, size_t count, bool check_only)
     return 0;
 }
 
+/* Returns 1 after an option that only prints, which ends the program. */
+static int take_argument(void *context, const struct argument *argument, struct error *error)
+{
+    struct daemon_options *options = context;
+
+    switch (argument->id) {
+    case OPTION_CONFIG:
+        if (options->file_count == MAX_FILES)
+            return error_set(error, EINVAL, "at most %d files may be given", MAX_FILES);
+        options->files[options->file_count++] = argument->value;
+        return 0;
+    case OPTION_CHECK:
+        options->check_only = true;
+        return 0;
+    case OPTION_REFERENCE:
+        config_print_reference(policy_catalog(), stdout);
+        return 1;
+    case OPTION_VERSION:
+        puts("roceswd " ROCESW_VERSION);
+        return 1;
+    case OPTION_HELP:
+        fputs(usage, stdout);
+        options_print(stdout, option_specs, 0);
+        return 1;
+    default:
+        options->has_operand = true;
+        return 0;
+    }
+}
+
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'}, {"check", no_argument, NULL, 'k'},
-        {"reference", no_argument, NULL, 'r'},    {"version", no_argument, NULL, 'V'},
-        {"help", no_argument, NULL, 'h'},         {0},
-    };
-    const char *files[MAX_FILES];
-    bool check_only = false;
-    size_t count = 0;
+    static const struct option_syntax syntax = {.specs = option_specs};
+    struct daemon_options options = {0};
+    struct error error;
+    int result = options_parse(&syntax, (const char *const *)argv + 1, argc ? (size_t)argc - 1 : 0,
+                               take_argument, &options, &error);
 
-    for (int option; (option = getopt_long(argc, argv, "c:Vh", options, NULL)) != -1;) {
-        switch (option) {
-        case 'c':
-            if (count == MAX_FILES)
-                return usage_error("at most 64 files may be given");
-            files[count++] = optarg;
-            break;
-        case 'k':
-            check_only = true;
-            break;
-        case 'r':
-            config_print_reference(policy_catalog(), stdout);
-            return 0;
-        case 'V':
-            puts("roceswd " ROCESW_VERSION);
-            return 0;
-        case 'h':
-            fputs(usage, stdout);
-            return 0;
-        default:
-            return usage_error(NULL);
-        }
-    }
-    if (optind < argc)
+    if (result)
+        return result < 0 ? usage_error(error.text) : 0;
+    if (options.has_operand)
         return usage_error("a configuration file needs --config before it");
-    return count ? run(files, count, check_only) : usage_error("--config FILE is needed");
+    if (!options.file_count)
+        return usage_error("--config FILE is needed");
+    return run(options.files, options.file_count, options.check_only);
 }

@@ -65,5 +65,5 @@ roceswd = executable('roceswd',
   'kernel/tap_io.c',
   'diag/link_test.c',
   dependencies: [control, host, lldp, kernel_cache, planner, poller, schedule, server, threads,
-                 tuning, inspect],
+                 tuning, inspect, options],
   install: true)

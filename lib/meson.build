@@ -42,6 +42,7 @@ icrc = declare_dependency(
   link_with: static_library('icrc', 'net/icrc.c', dependencies: [base, libdeflate]))
 
 subdir('host')
+subdir('options')
 
 # The commands of a running switch, and the protocol that carries them.
 jansson = dependency('jansson')

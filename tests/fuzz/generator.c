@@ -5,14 +5,14 @@
 #include "tools/gen/options.h"
 #include "tools/gen/schema.h"
 
-static void make_config(char **arguments)
+static void make_config(const char *const *arguments, size_t count)
 {
     struct gen_config *config = calloc(1, sizeof(*config));
     struct gen_options options = {0};
     struct error error = {""};
 
     assert_non_null(config);
-    if (accepted(gen_options_parse(arguments, &options, &config->ini, &error), &error))
+    if (accepted(gen_options_parse(arguments, count, &options, &config->ini, &error), &error))
         accepted(gen_config_build(config, &error), &error);
     gen_config_release(config);
     free(config);
@@ -22,14 +22,15 @@ void read_generator_file(const char *text, size_t length)
 {
     struct path_text path = scratch_file("input", text, length);
 
-    make_config((char *[]){"--config", path.text, NULL});
+    make_config((const char *[]){"--config", path.text}, 2);
 }
 
 void read_generator_flags(const char *text, size_t length)
 {
     size_t count;
+    char **words = words_of(text, &count);
 
-    make_config(words_of(text, &count));
+    make_config((const char *const *)words, count);
 }
 
 void seed_generator(void)

@@ -95,7 +95,7 @@ static void read_recording(const char *text, size_t length)
 static void read_results(const char *text, size_t length)
 {
     const struct path_text folder = scratch_path(".");
-    const struct compared_run compared = {"run", "run"};
+    const struct compared_run compared = {.name = "run", .folder = "run"};
     struct comparison comparison = {calloc(2, sizeof(compared)), .for_plots = true};
     struct error error = {""};
 

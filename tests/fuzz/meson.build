@@ -1,5 +1,5 @@
 fuzz_generator = declare_dependency(
-  dependencies: host,
+  dependencies: [host, options],
   link_with: static_library('fuzz_generator', 'generator.c',
     '../../tools/gen/options.c', '../../tools/gen/patterns.c', '../../tools/gen/config.c',
     '../../tools/gen/schema.c',
@@ -17,10 +17,12 @@ fuzz_targets = {
   'frames': [['bursts.c', 'host.c', 'netlink.c'], [fuzz_commands, lldp, kernel_cache]],
   'signals': [['bursts.c', 'leaf.c'], [rig, icrc, planner]],
   'forecasts': [['bursts.c', 'leaf.c'], [rig, icrc, planner, schedule]],
-  'socket': [['../../tools/cli/shell/line.c', '../../tools/cli/options.c'],
-             [fuzz_commands, fuzz_client, lab_report, server]],
+  'socket': [['../../tools/cli/shell/line.c', '../../tools/cli/options.c',
+              '../../tools/cli/inspect/record_report.c',
+              '../../tools/cli/inspect/record_report_page.c'],
+             [fuzz_commands, fuzz_client, options, server, tools_common]],
   'configuration': [[], [fuzz_generator, dataplane, io]],
-  'lab': [[], [lab]],
+  'lab': [[], [lab, lab_sweep]],
 }
 
 # Without the option they are only for the linter.

@@ -9,9 +9,9 @@
 #include "tests/fuzz/commands.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/rig/wires.h"
+#include "tools/cli/inspect/record_report.h"
+#include "tools/cli/inspect/record_report_page.h"
 #include "tools/cli/shell/line.h"
-#include "tools/common/record_report.h"
-#include "tools/common/record_report_page.h"
 
 #define SERVER_TURNS 8
 

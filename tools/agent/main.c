@@ -1,7 +1,6 @@
 /* rocesw-agent: tells switches of a host's QPs as they connect. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
@@ -12,6 +11,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "lib/options/options.h"
 #include "tools/agent/qp_table.h"
 #include "tools/agent/uprobes.h"
 
@@ -22,13 +22,29 @@ static const char usage[] =
     "\n"
     "Tells rocesw switches of each RoCEv2 QP that connects on this host, until SIGTERM or SIGINT.\n"
     "It needs root, and no change to applications.\n"
-    "\n"
-    "  -s, --switches LIST  such as 10.0.1.1,10.0.2.1:4792; by default $ROCESW_SWITCHES\n"
-    "  -k, --key-file FILE  the switches' key; by default $ROCESW_KEY_FILE\n"
-    "  -l, --library FILE   a libibverbs to watch, in place of the system's\n"
-    "  -q, --quiet          do not print a line for each QP\n"
-    "  -V, --version\n"
-    "  -h, --help\n";
+    "\n";
+
+enum option_id {
+    OPTION_SWITCHES,
+    OPTION_KEY_FILE,
+    OPTION_LIBRARY,
+    OPTION_QUIET,
+    OPTION_VERSION,
+    OPTION_HELP,
+};
+
+static const struct option_spec option_specs[] = {
+    [OPTION_SWITCHES] = {"--switches", 's', "LIST",
+                         .help = "such as 10.0.1.1,10.0.2.1:4792; by default $ROCESW_SWITCHES"},
+    [OPTION_KEY_FILE] = {"--key-file", 'k', "FILE",
+                         .help = "the switches' key; by default $ROCESW_KEY_FILE"},
+    [OPTION_LIBRARY] = {"--library", 'l', "FILE",
+                        .help = "a libibverbs to watch, in place of the system's"},
+    [OPTION_QUIET] = {"--quiet", 'q', .help = "do not print a line for each QP"},
+    [OPTION_VERSION] = {"--version", .letter = 'V'},
+    [OPTION_HELP] = {"--help", .letter = 'h'},
+    {.name = ""},
+};
 
 struct agent_options {
     const char *switches;
@@ -37,6 +53,7 @@ struct agent_options {
     const char *paths[MAX_LIBRARIES]; /* of those */
     unsigned library_count;
     bool quiet;
+    bool has_operand;
 };
 
 static volatile sig_atomic_t stopping;
@@ -146,48 +163,49 @@ static int run(struct agent_options *options)
     return result ? fail(EXIT_FAILED, &error) : 0;
 }
 
+/* Returns 1 after an option that only prints, which ends the program. */
+static int take_argument(void *context, const struct argument *argument, struct error *error)
+{
+    struct agent_options *options = context;
+
+    switch (argument->id) {
+    case OPTION_SWITCHES:
+        if (options->switches)
+            return error_set(error, EINVAL, "give all the switches in one list");
+        options->switches = argument->value;
+        return 0;
+    case OPTION_KEY_FILE:
+        options->key_file = argument->value;
+        return 0;
+    case OPTION_LIBRARY:
+        return add_library(options, argument->value, error);
+    case OPTION_QUIET:
+        options->quiet = true;
+        return 0;
+    case OPTION_VERSION:
+        puts("rocesw-agent " ROCESW_VERSION);
+        return 1;
+    case OPTION_HELP:
+        fputs(usage, stdout);
+        options_print(stdout, option_specs, 0);
+        return 1;
+    default:
+        options->has_operand = true;
+        return 0;
+    }
+}
+
 int main(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"switches", required_argument, NULL, 's'},
-        {"key-file", required_argument, NULL, 'k'},
-        {"library", required_argument, NULL, 'l'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"version", no_argument, NULL, 'V'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
+    static const struct option_syntax syntax = {.specs = option_specs};
     static struct agent_options options;
     struct error error;
+    int result = options_parse(&syntax, (const char *const *)argv + 1, argc ? (size_t)argc - 1 : 0,
+                               take_argument, &options, &error);
 
-    for (int option; (option = getopt_long(argc, argv, "s:k:l:qVh", known, NULL)) != -1;) {
-        switch (option) {
-        case 's':
-            if (options.switches)
-                return fail(EXIT_USAGE, &(struct error){"give all the switches in one list"});
-            options.switches = optarg;
-            break;
-        case 'k':
-            options.key_file = optarg;
-            break;
-        case 'l':
-            if (add_library(&options, optarg, &error))
-                return fail(EXIT_USAGE, &error);
-            break;
-        case 'q':
-            options.quiet = true;
-            break;
-        case 'V':
-            puts("rocesw-agent " ROCESW_VERSION);
-            return 0;
-        case 'h':
-            fputs(usage, stdout);
-            return 0;
-        default:
-            return fail(EXIT_USAGE, &(struct error){"--help lists the options"});
-        }
-    }
-    if (optind < argc)
+    if (result)
+        return result < 0 ? fail(EXIT_USAGE, &error) : 0;
+    if (options.has_operand)
         return fail(EXIT_USAGE, &(struct error){"it takes only options; --help lists them"});
     return run(&options);
 }

@@ -11,6 +11,6 @@ verbs_header = dependency('libibverbs', include_type: 'system').partial_dependen
 
 rocesw_agent = executable('rocesw-agent',
   'main.c', 'uprobes.c', 'qp_table.c', 'symbols.c', 'verbs.c', agent_probes_object,
-  dependencies: [config, forecast_client, libbpf, verbs_header, dependency('dl'),
+  dependencies: [options, forecast_client, libbpf, verbs_header, dependency('dl'),
                  dependency('libelf', include_type: 'system')],
   install: true)

@@ -10,20 +10,9 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "lib/api/commands.h"
-#include "lib/forecast/schedule.h"
 #include "lib/text.h"
-#include "tools/cli/config/ini_print.h"
-#include "tools/cli/config/save.h"
-#include "tools/cli/doctor/doctor.h"
+#include "tools/cli/handlers.h"
 #include "tools/cli/help.h"
-#include "tools/cli/inspect/inspect.h"
-#include "tools/cli/qps_sort.h"
-#include "tools/cli/tune/tune.h"
-#include "tools/cli/watch/events.h"
-#include "tools/cli/watch/metrics.h"
-#include "tools/cli/watch/top.h"
-#include "tools/cli/why.h"
 #include "tools/common/cell.h"
 #include "tools/common/table.h"
 
@@ -95,6 +84,8 @@ static void print_warning(void *context, const char *text)
     print_remark("warning: ", text);
 }
 
+const struct notifier client_warnings = {.say = print_warning};
+
 int client_print_json(const json_t *result, struct error *error)
 {
     bool failed = json_dumpf(result, stdout, 0);
@@ -115,73 +106,37 @@ int client_flush(struct error *error)
     return -code;
 }
 
-static int print_result(const struct client_options *options, enum command_id id, json_t *result,
-                        struct error *error)
+int client_print(const struct client_options *options, enum command_id id, json_t *result,
+                 struct error *error)
 {
-    json_t *config = json_object_get(result, "config");
-
     if (!json_object_size(result))
         return 0;
-    if (id == COMMAND_SHOW_QPS && qps_sort(result))
-        return error_no_memory(error);
     if (options->json)
         return client_print_json(result, error);
-    if (id == COMMAND_SHOW_CONFIG && json_is_object(config))
-        return ini_print(config, error);
     return tables_print(result, options->all ? NULL : &commands[id].view, error);
 }
 
-/* The file is read here, with the user's rights, and the switch gets its text. */
-static int load_schedule(const struct client_options *options, const char *path,
-                         struct error *error)
+int client_forward(const struct invocation *invocation, json_t **result, struct error *error)
 {
-    struct text text = {0};
-    json_t *result = NULL;
-    int status = schedule_read(path, &text, error);
-
-    if (!status)
-        status = client_call(options, (const char *const[]){"forecast", "load", text.bytes}, 3,
-                             NULL, &result, error);
-    json_decref(result);
-    free(text.bytes);
-    return status;
+    return client_call(&invocation->options, invocation->words, invocation->count, &client_warnings,
+                       result, error);
 }
 
 static int run_command(const struct invocation *invocation, struct error *error)
 {
-    const struct notifier warnings = {.say = print_warning};
     struct command_call call;
     json_t *result;
     int status = command_match(invocation->words, invocation->count, &call, error);
 
     if (status)
         return status;
-    if (is_doctor(call.id))
-        return doctor_run(&invocation->options, &call, error);
-    if (call.id == COMMAND_FORECAST_LOAD)
-        return load_schedule(&invocation->options, call.arguments[0], error);
-    if (call.id == COMMAND_EVENTS)
-        return events_run(invocation, &call, &warnings, error);
-    if (call.id == COMMAND_SAVE)
-        return save_run(invocation, &call, &warnings, error);
-    if (call.id == COMMAND_CAPTURE)
-        return capture_run(invocation, &call, error);
-    if (call.id == COMMAND_TRACE)
-        return trace_run(invocation, &call, error);
-    if (call.id == COMMAND_RECORD)
-        return record_run(invocation, &call, error);
-    if (call.id == COMMAND_TOP)
-        return top_run(&invocation->options, &call, error);
-    if (call.id == COMMAND_WHY)
-        return why_run(invocation, error);
-    if (call.id == COMMAND_METRICS)
-        return metrics_run(&invocation->options, &call, error);
-    if (is_tune(call.id))
-        return tune_run(invocation, &call, &warnings, error);
-    status = client_call(&invocation->options, invocation->words, invocation->count, &warnings,
-                         &result, error);
+
+    const struct cli_handler *handler = cli_handler_find(call.id);
+    if (handler)
+        return handler->run(invocation, &call, error);
+    status = client_forward(invocation, &result, error);
     if (!status)
-        status = print_result(&invocation->options, call.id, result, error);
+        status = client_print(&invocation->options, call.id, result, error);
     json_decref(result);
     return status;
 }

@@ -8,7 +8,8 @@
 #include "tools/cli/command_keys.h"
 #include "tools/cli/options.h"
 
-#define ENTRY "  %-24s  %s\n"
+#define USAGE_WIDTH 24
+#define ENTRY "  %-*s  %s\n"
 
 const struct shell_word shell_words[] = {
     {"help", "help [COMMAND]", "list the commands, or a command's keys"},
@@ -19,13 +20,7 @@ const struct shell_word shell_words[] = {
 static void print_options(void)
 {
     puts("\nOptions, before or after the command:");
-    for (const struct cli_option *option = cli_options; option->name; option++) {
-        struct ini_name usage = {""};
-
-        APPEND(&usage, "-%c, --%s %s", option->letter, option->name,
-               option->value ? option->value : "");
-        printf(ENTRY, text_trim(usage.text), option->help);
-    }
+    options_print(stdout, cli_options, USAGE_WIDTH);
     puts("\nExit status: 0, 1 for a failure, 2 for wrong usage or a refused value.");
 }
 
@@ -54,7 +49,7 @@ int help_print(const char *const *words, size_t count, bool all, struct error *e
 
         if (matched != count && (command->words[matched] || !command->arguments))
             continue;
-        printf(ENTRY, command_usage(command).text, command->help);
+        printf(ENTRY, USAGE_WIDTH, command_usage(command).text, command->help);
         printed++;
         if (id == COMMAND_FORECAST_LOAD && count > 1) /* a line of its file has the same keys */
             command_keys_visit(COMMAND_FORECAST_ADD, print_key, NULL);
@@ -63,7 +58,7 @@ int help_print(const char *const *words, size_t count, bool all, struct error *e
     }
     if (!count) {
         for (const struct shell_word *word = shell_words; word->word; word++)
-            printf(ENTRY, word->usage, word->help);
+            printf(ENTRY, USAGE_WIDTH, word->usage, word->help);
         print_options();
     }
     /* Matching says what is wrong with the words. */

@@ -23,8 +23,8 @@ int main(int argc, char **argv)
     if (argc == 4 && !strcmp(argv[1], "--complete"))
         return complete_for_bash(options, argv[2], argv[3]);
 
-    int result = options_parse((const char *const *)argv + 1, argc ? (size_t)argc - 1 : 0,
-                               &invocation, &error);
+    int result = invocation_parse((const char *const *)argv + 1, argc ? (size_t)argc - 1 : 0,
+                                  &invocation, &error);
     if (result)
         return client_report_error(result, &error);
     if (!invocation.count && !options->help && !options->version)

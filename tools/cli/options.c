@@ -1,45 +1,41 @@
 #include "tools/cli/options.h"
 
 #include <errno.h>
-#include <getopt.h>
-#include <string.h>
 
-#include "lib/text.h"
 #include "lib/units.h"
 
 #define TEXT_OF(number) #number
 #define SECONDS(macro) TEXT_OF(macro) "s"
 
-const struct cli_option cli_options[] = {
-    {"socket", 's', "PATH",
-     "the switch's; by default $ROCESW_SOCKET, or the only one in " SOCKET_FOLDER},
-    {"json", 'j', NULL, "print JSON, in bytes, nanoseconds and packets"},
-    {"all", 'a', NULL, "print every column, idle rows, and in help every key"},
-    {"timeout", 't', "TIME", "give up after so long a silence (" SECONDS(DEFAULT_TIMEOUT_S) ")"},
-    {"stop-on-error", 'e', NULL, "end a pipe or file of commands at the first that fails"},
-    {"help", 'h', NULL, "print this help"},
-    {"version", 'V', NULL, "print the version"},
-    {0},
+enum option_id {
+    OPTION_SOCKET,
+    OPTION_JSON,
+    OPTION_ALL,
+    OPTION_TIMEOUT,
+    OPTION_STOP_ON_ERROR,
+    OPTION_HELP,
+    OPTION_VERSION,
 };
 
-struct grammar {
-    char letters[2 * ARRAY_SIZE(cli_options) + 2];
-    struct option names[ARRAY_SIZE(cli_options)];
+const struct option_spec cli_options[] = {
+    [OPTION_SOCKET] =
+        {"--socket", 's', "PATH",
+         .help = "the switch's; by default $ROCESW_SOCKET, or the only one in " SOCKET_FOLDER},
+    [OPTION_JSON] = {"--json", 'j', .help = "print JSON, in bytes, nanoseconds and packets"},
+    [OPTION_ALL] = {"--all", 'a', .help = "print every column, idle rows, and in help every key"},
+    [OPTION_TIMEOUT] = {"--timeout", 't', "TIME",
+                        .help = "give up after so long a silence (" SECONDS(DEFAULT_TIMEOUT_S) ")"},
+    [OPTION_STOP_ON_ERROR] = {"--stop-on-error", 'e',
+                              .help = "end a pipe or file of commands at the first that fails"},
+    [OPTION_HELP] = {"--help", 'h', .help = "print this help"},
+    [OPTION_VERSION] = {"--version", 'V', .help = "print the version"},
+    {.name = ""},
 };
 
-static struct grammar getopt_grammar(void)
-{
-    /* The leading '-' returns words in their place, as option 1; the ':' silences getopt. */
-    struct grammar grammar = {.letters = "-:"};
-
-    for (const struct cli_option *option = cli_options; option->name; option++) {
-        grammar.names[option - cli_options] = (struct option){
-            option->name, option->value ? required_argument : no_argument, NULL, option->letter};
-        text_append(grammar.letters, sizeof(grammar.letters), "%c%s", option->letter,
-                    option->value ? ":" : "");
-    }
-    return grammar;
-}
+struct invocation_parser {
+    struct invocation *invocation;
+    bool has_socket;
+};
 
 /* A time, or a bare number of seconds. */
 static int parse_timeout(const char *text, uint64_t *timeout_ms, struct error *error)
@@ -59,68 +55,59 @@ static int parse_timeout(const char *text, uint64_t *timeout_ms, struct error *e
     return 0;
 }
 
-static int take_option(int option, const char *argument, struct client_options *options,
-                       struct error *error)
+static int add_socket(struct invocation_parser *parser, const char *path, struct error *error)
 {
-    switch (option) {
-    case 's':
-        if (options->socket_count == MAX_SOCKETS)
-            return error_set(error, EINVAL, "--socket may be given at most %d times", MAX_SOCKETS);
-        options->socket = options->sockets[options->socket_count++] = optarg;
-        return *optarg ? 0 : error_set(error, EINVAL, "--socket needs a path");
-    case 't':
-        return parse_timeout(optarg, &options->timeout_ms, error);
-    case 'j':
+    struct client_options *options = &parser->invocation->options;
+
+    if (!parser->has_socket) /* a line's sockets replace the shell's */
+        options->socket_count = 0;
+    parser->has_socket = true;
+    if (options->socket_count == MAX_SOCKETS)
+        return error_set(error, EINVAL, "--socket may be given at most %d times", MAX_SOCKETS);
+    options->socket = options->sockets[options->socket_count++] = path;
+    return *path ? 0 : error_set(error, EINVAL, "--socket needs a path");
+}
+
+static int take_argument(void *context, const struct argument *argument, struct error *error)
+{
+    struct invocation_parser *parser = context;
+    struct invocation *invocation = parser->invocation;
+    struct client_options *options = &invocation->options;
+
+    switch (argument->id) {
+    case OPTION_SOCKET:
+        return add_socket(parser, argument->value, error);
+    case OPTION_TIMEOUT:
+        return parse_timeout(argument->value, &options->timeout_ms, error);
+    case OPTION_JSON:
         options->json = true;
         return 0;
-    case 'a':
+    case OPTION_ALL:
         options->all = true;
         return 0;
-    case 'e':
+    case OPTION_STOP_ON_ERROR:
         options->stop_on_error = true;
         return 0;
-    case 'h':
+    case OPTION_HELP:
         options->help = true;
         return 0;
-    case 'V':
+    case OPTION_VERSION:
         options->version = true;
         return 0;
-    case ':':
-        return error_set(error, EINVAL, "%.60s needs a value", argument);
     default:
-        return error_set(error, EINVAL, "unknown option '%.60s'; --help lists them", argument);
+        invocation->words[invocation->count++] = argument->value;
+        return 0;
     }
 }
 
-int options_parse(const char *const *arguments, size_t count, struct invocation *invocation,
-                  struct error *error)
+int invocation_parse(const char *const *arguments, size_t count, struct invocation *invocation,
+                     struct error *error)
 {
-    const char *vector[IPC_MAX_WORDS + 2] = {"rocesw"};
+    static const struct option_syntax syntax = {.specs = cli_options};
 
     if (count > IPC_MAX_WORDS)
         return error_set(error, EINVAL, "a command has at most %d words", IPC_MAX_WORDS);
-    memcpy(vector + 1, arguments, count * sizeof(*arguments));
     invocation->count = 0;
-
-    const struct grammar grammar = getopt_grammar();
-    bool has_socket = false;
-    optind = 0; /* makes getopt start afresh */
-    for (;;) {
-        const char *argument = vector[optind ? optind : 1];
-        int option = getopt_long((int)count + 1, (char *const *)vector, grammar.letters,
-                                 grammar.names, NULL);
-
-        if (option < 0)
-            break;
-        if (option == 's' && !has_socket) /* a line's sockets replace the shell's */
-            invocation->options.socket_count = 0;
-        has_socket |= option == 's';
-        if (option == 1)
-            invocation->words[invocation->count++] = optarg;
-        else if (take_option(option, argument, &invocation->options, error))
-            return -EINVAL;
-    }
-    while (vector[optind]) /* what follows "--" */
-        invocation->words[invocation->count++] = vector[optind++];
-    return 0;
+    return options_parse(&syntax, arguments, count, take_argument,
+                         &(struct invocation_parser){.invocation = invocation}, error);
 }

@@ -1,22 +1,17 @@
-/* One grammar for the program's arguments and for each line of the shell. */
+/* The options of rocesw, which are the same in its arguments and in each line of its shell. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "lib/api/ipc.h"
 #include "lib/error.h"
+#include "lib/options/options.h"
 
 #define SOCKET_FOLDER "/run/rocesw"
 #define MAX_SOCKETS 256
 #define DEFAULT_TIMEOUT_S 30
 
-/* It ends with a null `name`. */
-extern const struct cli_option {
-    const char *name;
-    char letter;
-    const char *value; /* what it takes, or null */
-    const char *help;
-} cli_options[];
+extern const struct option_spec cli_options[];
 
 struct client_options {
     const char *socket;               /* the last of `sockets`, or null */
@@ -30,7 +25,7 @@ struct client_options {
     bool version;
 };
 
-/* These point into the arguments. */
+/* One command line: its options and the command's words. They point into the arguments. */
 struct invocation {
     struct client_options options;
     size_t count;
@@ -38,8 +33,8 @@ struct invocation {
 };
 
 /*
- * Parts options, which may stand anywhere, from the command's words. Options that are not given
+ * Separates options, which may stand anywhere, from the command's words. Options that are not given
  * keep their value in `invocation`. Fails with -EINVAL.
  */
-int options_parse(const char *const *arguments, size_t count, struct invocation *invocation,
-                  struct error *error);
+int invocation_parse(const char *const *arguments, size_t count, struct invocation *invocation,
+                     struct error *error);

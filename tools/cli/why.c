@@ -1,5 +1,4 @@
-#include "tools/cli/why.h"
-
+/* `rocesw why`: the switch's findings, as sentences. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +7,9 @@
 #include "lib/config/ini.h"
 #include "lib/text.h"
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/common/cell.h"
-#include "tools/lab/report/report_data.h"
+#include "tools/common/json.h"
 
 #define WINDOW_US 250000
 #define MOST_SENDERS 8
@@ -185,11 +185,13 @@ static void say_why(const json_t *why)
         puts("Its peer is not pausing it.");
 }
 
-int why_run(const struct invocation *invocation, struct error *error)
+static int why_run(const struct invocation *invocation, const struct command_call *call,
+                   struct error *error)
 {
     const struct client_options *options = &invocation->options;
     json_t *reply;
 
+    (void)call;
     /* Rates run from one request to the next. */
     int result = client_call(options, invocation->words, invocation->count, NULL, &reply, error);
     json_decref(reply);
@@ -206,3 +208,5 @@ int why_run(const struct invocation *invocation, struct error *error)
     json_decref(reply);
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_WHY, why_run);

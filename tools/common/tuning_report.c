@@ -8,9 +8,10 @@
 #include "tools/common/cell.h"
 #include "tools/common/escape.h"
 #include "tools/common/files.h"
+#include "tools/common/json.h"
 #include "tools/common/plot.h"
+#include "tools/common/report_files.h"
 #include "tools/common/table.h"
-#include "tools/lab/report/report_data.h"
 
 #define FIXED_OUTPUTS 3
 #define PLOT_WIDTH 640 /* of plot_lines, with one row of legend */

@@ -95,11 +95,12 @@ static int write_pcap(const struct gen_config *config, bool as_json, struct erro
     return print(report, as_json, error);
 }
 
-static int obey(char **arguments, struct gen_config *config, struct error *error)
+static int execute(const char *const *arguments, size_t count, struct gen_config *config,
+                   struct error *error)
 {
     struct gen_options options = {0};
 
-    if (gen_options_parse(arguments, &options, &config->ini, error))
+    if (gen_options_parse(arguments, count, &options, &config->ini, error))
         return EXIT_USAGE;
     if (options.help) {
         gen_print_help(stdout);
@@ -121,7 +122,8 @@ int main(int argc, char **argv)
 {
     static struct gen_config config;
     struct error error;
-    int status = obey(argv + (argc > 0), &config, &error);
+    int status =
+        execute((const char *const *)argv + 1, argc ? (size_t)argc - 1 : 0, &config, &error);
 
     if (status)
         say(NULL, error.text);

@@ -1,7 +1,5 @@
 rocesw_gen = executable('rocesw-gen',
   'diagnosis.c', 'flow.c', 'main.c', 'options.c', 'patterns.c', 'phases.c', 'config.c',
   'pcap_output.c', 'report.c', 'run.c', 'schema.c', 'port.c',
-  '../common/cell.c', '../common/table.c',
-  dependencies: [host, io, jansson, dependency('smartcols', include_type: 'system'),
-                 dependency('libpcap', include_type: 'system')],
+  dependencies: [host, io, options, tools_common, dependency('libpcap', include_type: 'system')],
   install: true)

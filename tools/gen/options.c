@@ -4,14 +4,36 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/options/options.h"
 #include "lib/text.h"
-#include "lib/units.h"
 #include "tools/gen/schema.h"
 
 #define HELP_INDENT 6
 #define HELP_COLUMNS 100
 
-/* The command line is read once for each, so that its order does not matter between them. */
+enum option_id {
+    OPTION_CONFIG,
+    OPTION_SET,
+    OPTION_JSON,
+    OPTION_CHECK,
+    OPTION_HELP,
+    OPTION_VERSION,
+};
+
+/* An option for each setting follows these. --help and --version ignore a value. */
+static const struct option_spec fixed_options[] = {
+    [OPTION_CONFIG] = {"--config", 'c', "FILE",
+                       .help = "read an INI file; later ones, then flags, override"},
+    [OPTION_SET] = {"--set", .value = "'SECTION KEY=VALUE'",
+                    .help = "set any key: --set 'host h1 address=10.0.1.2/24'"},
+    [OPTION_JSON] = {"--json", 'j', .help = "report as JSON, in bytes, nanoseconds and packets"},
+    [OPTION_CHECK] = {"--check", .help = "check the settings and list the flows; open no port"},
+    [OPTION_HELP] = {"--help", 'h', .is_bool = true},
+    [OPTION_VERSION] = {"--version", 'V', .is_bool = true},
+    {.name = ""},
+};
+
+/* The command line is parsed once for each stage, so later stages override whatever the order. */
 enum stage {
     STAGE_ACTIONS,
     STAGE_PORTS,
@@ -21,24 +43,28 @@ enum stage {
 };
 
 struct argument_reader {
-    char **next;
     enum stage stage;
     unsigned port_count;
     struct gen_options *options;
     struct ini *ini;
 };
 
-/* "--path-mtu", "--dcqcn-gain"; and plain "--dcqcn" for that section's `enabled`. */
-static struct ini_name flag_of(const struct gen_section_schema *section, const char *key)
+static struct option_list list_options(void)
 {
-    struct ini_name flag = {""};
+    struct option_list list = {0};
 
-    if (!strcmp(key, "enabled"))
-        key = "";
-    APPEND(&flag, "--%s%s%s", section->flag_prefix, *section->flag_prefix && *key ? "-" : "", key);
-    for (char *at = flag.text; (at = strchr(at, '_'));)
-        *at = '-';
-    return flag;
+    for (const struct option_spec *spec = fixed_options; *spec->name; spec++)
+        option_list_add(&list, *spec);
+    for (size_t i = 0; i < GEN_SECTIONS; i++) {
+        for (const struct setting *setting = gen_sections[i].settings; setting->key; setting++) {
+            struct option_spec spec = option_for_setting(gen_sections[i].flag_prefix, setting);
+
+            spec.is_bool = setting->type == SETTING_BOOL;
+            spec.context = gen_sections[i].name;
+            option_list_add(&list, spec);
+        }
+    }
+    return list;
 }
 
 static int set_key(struct ini *ini, const char *section, const char *key, const char *value,
@@ -68,116 +94,45 @@ static int add_port(struct argument_reader *reader, const char *port, struct err
     return set_key(reader->ini, section.text, is_device ? "device" : "interface", port, error);
 }
 
-/* The value is after '=' or in the next argument. */
-static int take_value(struct argument_reader *reader, const char *flag, const char **value,
-                      struct error *error)
+static int take_argument(void *context, const struct argument *argument, struct error *error)
 {
-    if (!*value && *reader->next && strncmp(*reader->next, "--", 2))
-        *value = *reader->next++;
-    if (*value)
-        return 0;
-    error_set(error, EINVAL, "%s needs a value; write %s=VALUE if it starts with --", flag, flag);
-    return -EINVAL;
+    struct argument_reader *reader = context;
+    struct gen_options *options = reader->options;
+    const struct option_spec *spec = argument->spec;
+    const struct ini_source file = {.name = argument->value};
+    const struct ini_source words = {.words = &argument->value, .word_count = 1};
+
+    options->json |= argument->id == OPTION_JSON;
+    options->check |= argument->id == OPTION_CHECK;
+    options->help |= argument->id == OPTION_HELP;
+    options->version |= argument->id == OPTION_VERSION;
+    if (reader->stage == STAGE_PORTS && argument->id == OPTION_OPERAND)
+        return add_port(reader, argument->value, error);
+    if (reader->stage == STAGE_FILES && argument->id == OPTION_CONFIG)
+        return ini_add(reader->ini, &file, &gen_ini_rules, error);
+    if (reader->stage == STAGE_SETTINGS && argument->id == OPTION_SET)
+        return ini_add(reader->ini, &words, &gen_ini_rules, error);
+    if (reader->stage == STAGE_SETTINGS && spec && spec->setting)
+        return set_key(reader->ini, spec->context, spec->setting->key, argument->value, error);
+    return 0;
 }
 
-static int read_setting(struct argument_reader *reader, const struct gen_section_schema *section,
-                        const struct setting *setting, const char *flag, const char *value,
-                        struct error *error)
+int gen_options_parse(const char *const *arguments, size_t count, struct gen_options *options,
+                      struct ini *ini, struct error *error)
 {
-    bool unused;
+    struct option_list list = list_options();
+    const struct option_syntax syntax = {list.specs, .exact = true};
+    int result = list.failed ? error_no_memory(error) : 0;
+    bool only_prints = false;
 
-    /* A yes-or-no flag may stand alone, for yes. */
-    if (setting->type == SETTING_BOOL && !value &&
-        (!*reader->next || bool_parse(*reader->next, &unused, error)))
-        value = "yes";
-    if (take_value(reader, flag, &value, error))
-        return -EINVAL;
-    if (reader->stage != STAGE_SETTINGS)
-        return 0;
-    return set_key(reader->ini, section->name, setting->key, value, error);
-}
+    for (enum stage stage = 0; stage < STAGES && !result && !only_prints; stage++) {
+        struct argument_reader reader = {stage, .options = options, .ini = ini};
 
-static int read_setting_flag(struct argument_reader *reader, const char *flag, const char *value,
-                             struct error *error)
-{
-    struct nearest_word nearest = {.word = flag};
-    struct ini_name names[2]; /* the nearest so far, and the next to try */
-
-    for (const struct gen_section_schema *section = gen_sections;
-         section < gen_sections + GEN_SECTIONS; section++) {
-        for (const struct setting *setting = section->settings; setting->key; setting++) {
-            struct ini_name *candidate = &names[nearest.found == names[0].text];
-
-            *candidate = flag_of(section, setting->key);
-            if (!strcmp(candidate->text, flag))
-                return read_setting(reader, section, setting, flag, value, error);
-            nearest_offer(&nearest, candidate->text);
-        }
+        result = options_parse(&syntax, arguments, count, take_argument, &reader, error);
+        only_prints = options->help || options->version;
     }
-    error_set(error, EINVAL, "unknown option '%.60s'", flag);
-    if (!nearest_suggest(&nearest, error))
-        APPEND(error, "; --help lists them");
-    return -EINVAL;
-}
-
-static bool *action_of(struct gen_options *options, const char *flag)
-{
-    if (!strcmp(flag, "--json") || !strcmp(flag, "-j"))
-        return &options->json;
-    if (!strcmp(flag, "--help") || !strcmp(flag, "-h"))
-        return &options->help;
-    if (!strcmp(flag, "--version") || !strcmp(flag, "-V"))
-        return &options->version;
-    return strcmp(flag, "--check") ? NULL : &options->check;
-}
-
-static int read_flag(struct argument_reader *reader, const char *argument, struct error *error)
-{
-    const char *equals = strchr(argument, '=');
-    const char *value = equals ? equals + 1 : NULL;
-    struct ini_name flag = {""};
-
-    APPEND(&flag, "%.*s", (int)strcspn(argument, "="), argument);
-
-    bool *action = action_of(reader->options, flag.text);
-    if (action) {
-        *action = true;
-        return value ? error_set(error, EINVAL, "%s takes no value", flag.text) : 0;
-    }
-
-    bool is_file = !strcmp(flag.text, "--config") || !strcmp(flag.text, "-c");
-    if (!is_file && strcmp(flag.text, "--set"))
-        return read_setting_flag(reader, flag.text, value, error);
-    if (take_value(reader, flag.text, &value, error))
-        return -EINVAL;
-    if (reader->stage != (is_file ? STAGE_FILES : STAGE_SETTINGS))
-        return 0;
-
-    struct ini_source file = {.name = value};
-    struct ini_source words = {.words = &value, .word_count = 1};
-    return ini_add(reader->ini, is_file ? &file : &words, &gen_ini_rules, error);
-}
-
-int gen_options_parse(char **arguments, struct gen_options *options, struct ini *ini,
-                      struct error *error)
-{
-    int result = 0;
-
-    for (enum stage stage = 0; stage < STAGES && !result; stage++) {
-        struct argument_reader reader = {arguments, stage, .options = options, .ini = ini};
-
-        while (*reader.next && !result) {
-            const char *argument = *reader.next++;
-
-            if (argument[0] == '-')
-                result = read_flag(&reader, argument, error);
-            else if (stage == STAGE_PORTS)
-                result = add_port(&reader, argument, error);
-        }
-        if (options->help || options->version)
-            return 0;
-    }
-    return result;
+    free(list.specs);
+    return only_prints ? 0 : result;
 }
 
 static void print_wrapped(FILE *out, const char *text)
@@ -204,7 +159,8 @@ static void print_section_help(FILE *out, const struct gen_section_schema *secti
         if (gen_key_is_unique(setting->key))
             fprintf(out, "  %s, in [host NAME] only (%s)\n", setting->key, takes.text);
         else
-            fprintf(out, "  %s (%s)\n", flag_of(section, setting->key).text, takes.text);
+            fprintf(out, "  %s (%s)\n", option_for_setting(section->flag_prefix, setting).name,
+                    takes.text);
         print_wrapped(out, setting->help);
     }
 }
@@ -220,14 +176,10 @@ void gen_print_help(FILE *out)
           "  rocesw-gen veth1 veth2 veth3 --speed 200M --bytes 10MB\n"
           "  rocesw-gen --config hosts.ini --pattern permutation --duration 3s --json\n"
           "  rocesw-gen --pcap writes.pcap --qps 16 --path-mtu 1024\n"
-          "\n"
-          "  -c, --config FILE              read an INI file; later ones, then flags, override\n"
-          "      --set 'SECTION KEY=VALUE'  set any key: --set 'host h1 address=10.0.1.2/24'\n"
-          "  -j, --json                     report as JSON, in bytes, nanoseconds and packets\n"
-          "      --check                    check the settings and list the flows; open no port\n"
-          "  -h, --help\n"
-          "  -V, --version\n"
-          "\n"
+          "\n",
+          out);
+    options_print(out, fixed_options, 0);
+    fputs("\n"
           "Each flag below sets a key of its section: --path-mtu is path_mtu in [nic], and\n"
           "--dcqcn-gain is gain in [dcqcn], where --dcqcn is enabled.\n",
           out);

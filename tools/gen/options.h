@@ -12,8 +12,8 @@ struct gen_options {
     bool version;
 };
 
-/* Lays into `ini` the ports, then the files, then the settings. `arguments` ends with null. */
-int gen_options_parse(char **arguments, struct gen_options *options, struct ini *ini,
-                      struct error *error);
+/* Adds to `ini` the ports, then the files, then the settings, each overriding those before. */
+int gen_options_parse(const char *const *arguments, size_t count, struct gen_options *options,
+                      struct ini *ini, struct error *error);
 
 void gen_print_help(FILE *out);

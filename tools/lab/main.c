@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "lib/text.h"
+#include "tools/lab/compare/compare.h"
 #include "tools/lab/options.h"
 #include "tools/lab/progress.h"
 #include "tools/lab/report/report.h"
 #include "tools/lab/scenario.h"
+#include "tools/lab/sweep/sweep.h"
 #include "tools/lab/tune/command.h"
 
 #define EVENTS_PER_LOOK 50000 /* at signals and the progress bar */

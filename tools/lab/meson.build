@@ -1,3 +1,6 @@
+subdir('report')
+subdir('compare')
+subdir('sweep')
 subdir('traffic')
 
 # A run, as a library: see lab.h.
@@ -29,5 +32,5 @@ lab = declare_dependency(
 
 rocesw_lab = executable('rocesw-lab',
   'main.c', 'options.c', 'progress.c', 'tune/command.c', 'tune/fragment.c', 'tune/trial.c',
-  dependencies: [lab, tuning],
+  dependencies: [lab, lab_sweep, options, tuning],
   install: true)

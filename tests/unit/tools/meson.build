@@ -1,8 +1,9 @@
 unit_tests += {
   'tools/lab': [lab],
+  'tools/options': [options],
   'tools/report_parts': [lab_report],
-  'tools/report_results': [lab_report],
-  'tools/report_sweep': [lab_report],
+  'tools/report_results': [lab_compare],
+  'tools/report_sweep': [lab_sweep],
   'tools/traffic_files': [lab_traffic],
   'tools/traffic_jobs': [lab_traffic],
   'tools/traffic_patterns': [lab_traffic],

@@ -6,6 +6,7 @@
 #include "tools/lab/report/report.h"
 #include "tools/lab/report/report_data.h"
 #include "tools/lab/sweep/grid.h"
+#include "tools/lab/sweep/sweep.h"
 
 static struct error error;
 

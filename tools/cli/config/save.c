@@ -1,5 +1,4 @@
-#include "tools/cli/config/save.h"
-
+/* `save`: the switch gives the text, and the file is written here, with the user's rights. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,6 +12,7 @@
 
 #include "lib/text.h"
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 
 #define MAX_LINKS 40 /* as in Linux */
 #define ACL_ATTRIBUTE "system.posix_acl_access"
@@ -179,8 +179,8 @@ static bool is_text(const json_t *pieces)
     return json_array_size(pieces) > 0;
 }
 
-int save_run(const struct invocation *invocation, const struct command_call *call,
-             const struct notifier *warnings, struct error *error)
+static int save_run(const struct invocation *invocation, const struct command_call *call,
+                    struct error *error)
 {
     const char *path = call->arguments[0];
     json_t *reply;
@@ -188,8 +188,8 @@ int save_run(const struct invocation *invocation, const struct command_call *cal
     if (!*path)
         return error_set(error, EINVAL, "the file's name is empty");
 
-    int result = client_call(&invocation->options, (const char *const[]){"save", "-"}, 2, warnings,
-                             &reply, error);
+    int result = client_call(&invocation->options, (const char *const[]){"save", "-"}, 2,
+                             &client_warnings, &reply, error);
     if (result)
         return result;
 
@@ -205,3 +205,5 @@ int save_run(const struct invocation *invocation, const struct command_call *cal
     json_decref(reply);
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_SAVE, save_run);

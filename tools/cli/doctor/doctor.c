@@ -1,5 +1,4 @@
-#include "tools/cli/doctor/doctor.h"
-
+/* `rocesw doctor`: checks of the machine and of a running switch, and tests of its links. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +6,7 @@
 
 #include "tools/cli/client.h"
 #include "tools/cli/doctor/context.h"
+#include "tools/cli/handlers.h"
 #include "tools/common/cell.h"
 
 static void meet_switch(struct doctor_context *doctor)
@@ -115,9 +115,10 @@ static int print_findings(const struct doctor_context *doctor)
     return 0;
 }
 
-int doctor_run(const struct client_options *options, const struct command_call *call,
-               struct error *error)
+static int doctor_run(const struct invocation *invocation, const struct command_call *call,
+                      struct error *error)
 {
+    const struct client_options *options = &invocation->options;
     const char *root = getenv("ROCESW_MACHINE_ROOT");
     struct doctor_context doctor = {
         .options = options, .root = root ? root : "", .findings = json_array(), .error = error};
@@ -138,3 +139,7 @@ int doctor_run(const struct client_options *options, const struct command_call *
     json_decref(doctor.config);
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_DOCTOR, doctor_run);
+CLI_HANDLER_REGISTER(COMMAND_DOCTOR_LOOP, doctor_run);
+CLI_HANDLER_REGISTER(COMMAND_DOCTOR_HOST, doctor_run);

@@ -1,3 +1,4 @@
+/* `capture`: writes the frames that the switch copies as pcapng. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,8 +11,8 @@
 
 #include "lib/text.h"
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/cli/inspect/collector.h"
-#include "tools/cli/inspect/inspect.h"
 #include "tools/cli/signals.h"
 
 #define SIGNAL_LOOK_MS 100
@@ -130,8 +131,8 @@ static int tell_totals(const struct capture_client *capture, bool json, struct e
     return 0;
 }
 
-int capture_run(const struct invocation *invocation, const struct command_call *call,
-                struct error *error)
+static int capture_run(const struct invocation *invocation, const struct command_call *call,
+                       struct error *error)
 {
     struct capture_client capture = {0};
     int result = command_keys(call, &capture.keys, error);
@@ -155,3 +156,5 @@ int capture_run(const struct invocation *invocation, const struct command_call *
         APPEND(error, "; the file has the %" PRIu64 " frames so far", capture.packets);
     return result ? result : tell_totals(&capture, invocation->options.json, error);
 }
+
+CLI_HANDLER_REGISTER(COMMAND_CAPTURE, capture_run);

@@ -1,10 +1,11 @@
+/* `record`: writes the switch's samples of queues and QPs as a report. */
 #include <errno.h>
 #include <unistd.h>
 
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/cli/inspect/collector.h"
-#include "tools/cli/inspect/inspect.h"
-#include "tools/common/record_report.h"
+#include "tools/cli/inspect/record_report.h"
 #include "tools/common/table.h"
 
 struct record_client {
@@ -46,8 +47,8 @@ static int finish(struct record_client *record, bool json, struct error *error)
     return result;
 }
 
-int record_run(const struct invocation *invocation, const struct command_call *call,
-               struct error *error)
+static int record_run(const struct invocation *invocation, const struct command_call *call,
+                      struct error *error)
 {
     struct record_client record = {0};
     int result = command_keys(call, &record.keys, error);
@@ -64,3 +65,5 @@ int record_run(const struct invocation *invocation, const struct command_call *c
     record_report_free(&record.report);
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_RECORD, record_run);

@@ -1,10 +1,11 @@
+/* `trace`: prints the switch's decisions on each traced frame. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/cli/inspect/collector.h"
-#include "tools/cli/inspect/inspect.h"
 #include "tools/common/cell.h"
 
 struct trace_client {
@@ -58,8 +59,8 @@ static int take(void *context, const json_t *reply, struct error *error)
     return client_flush(error);
 }
 
-int trace_run(const struct invocation *invocation, const struct command_call *call,
-              struct error *error)
+static int trace_run(const struct invocation *invocation, const struct command_call *call,
+                     struct error *error)
 {
     struct trace_client trace = {.json = invocation->options.json};
     struct trace_keys keys = {0};
@@ -73,3 +74,5 @@ int trace_run(const struct invocation *invocation, const struct command_call *ca
         return error_set(error, ENOENT, "no frame matched before the trace ended");
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_TRACE, trace_run);

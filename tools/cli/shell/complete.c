@@ -13,6 +13,7 @@
 #include "tools/cli/command_keys.h"
 #include "tools/cli/help.h"
 #include "tools/cli/shell/line.h"
+#include "tools/common/json.h"
 
 #define PATIENCE_MS 2000 /* someone is waiting at the keyboard */
 
@@ -27,13 +28,6 @@ static void offer(struct completion *completion, const char *word, const char *h
 {
     if (!strncasecmp(word, completion->partial, strlen(completion->partial)))
         json_object_set_new(completion->candidates, word, json_string(help));
-}
-
-static const char *text_at(json_t *row, const char *key)
-{
-    const char *text = json_string_value(json_object_get(row, key));
-
-    return text ? text : "";
 }
 
 /* The rows of a `show` command, which the caller frees, or null. */
@@ -61,7 +55,7 @@ static void offer_column(struct completion *completion, size_t kept, json_t *row
         json_t *value = json_object_get(row, key);
         struct ini_name word = {""};
 
-        APPEND(&word, "%.*s%s", (int)kept, completion->partial, text_at(row, key));
+        APPEND(&word, "%.*s%s", (int)kept, completion->partial, summary_text(row, key));
         if (json_is_integer(value))
             APPEND(&word, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
         if (strlen(word.text) > kept)
@@ -126,14 +120,14 @@ static const char *section_after(const char *section, const char *const *words, 
 /* Offers KEY=, and once that is typed, KEY=CHOICE. */
 static void offer_key(struct completion *completion, json_t *setting)
 {
-    const char *key = text_at(setting, "key");
+    const char *key = summary_text(setting, "key");
     char word[256];
     json_t *choice;
     size_t index;
 
     if (!strchr(completion->partial, '=')) {
         snprintf(word, sizeof(word), "%s=", key);
-        offer(completion, word, text_at(setting, "help"));
+        offer(completion, word, summary_text(setting, "help"));
         return;
     }
     json_array_foreach (json_object_get(setting, "choices"), index, choice) {
@@ -152,7 +146,7 @@ static void offer_settings(struct completion *completion, const char *const *wor
     while (section_words < count && !strchr(words[section_words], '='))
         section_words++;
     json_array_foreach (rows, index, row) {
-        const char *rest = section_after(text_at(row, "section"), words, section_words);
+        const char *rest = section_after(summary_text(row, "section"), words, section_words);
         char word[256];
 
         if (rest && !*rest) {
@@ -252,12 +246,8 @@ static void offer_flags(struct completion *completion)
 
     if (!strncmp(completion->partial, socket_flag, strlen(socket_flag)))
         offer_files(completion, strlen(socket_flag), false);
-    for (const struct cli_option *option = cli_options; option->name; option++) {
-        struct ini_name word = {""};
-
-        APPEND(&word, "--%s", option->name);
-        offer(completion, word.text, option->help);
-    }
+    for (const struct option_spec *option = cli_options; *option->name; option++)
+        offer(completion, option->name, option->help);
 }
 
 /* `before` is the line up to the word. A stand-in for the word shows if it is an option's value. */

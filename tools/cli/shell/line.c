@@ -78,7 +78,7 @@ int line_split(Tokenizer *tokenizer, const char *line, const struct client_optio
     if (result)
         return result < 0 ? error_no_memory(error)
                           : error_set(error, EINVAL, "a quote or an escape is left open");
-    return options_parse(words, (size_t)count, invocation, error);
+    return invocation_parse(words, (size_t)count, invocation, error);
 }
 
 char *word_unquoted(const char *typed)

@@ -11,13 +11,14 @@
 #include "lib/tune/suggest.h"
 #include "lib/units.h"
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/cli/signals.h"
 #include "tools/cli/tune/central.h"
 #include "tools/common/axis.h"
 #include "tools/common/cell.h"
+#include "tools/common/json.h"
 #include "tools/common/table.h"
 #include "tools/common/tuning_report.h"
-#include "tools/lab/report/report_data.h"
 
 #define OUT_KEY "out="
 #define WATCH_STEP (100 * TICKS_PER_MS)
@@ -356,12 +357,12 @@ static int pass_on(const struct tune_session *task, const struct invocation *inv
     return first;
 }
 
-int tune_run(const struct invocation *invocation, const struct command_call *call,
-             const struct notifier *warnings, struct error *error)
+static int tune_run(const struct invocation *invocation, const struct command_call *call,
+                    struct error *error)
 {
     struct tune_session task = {&invocation->options,
-                                warnings,
-                                {.options = &invocation->options, .warnings = warnings},
+                                &client_warnings,
+                                {.options = &invocation->options, .warnings = &client_warnings},
                                 .shown_trials = -1};
 
     if (call->id == COMMAND_TUNE_START)
@@ -377,3 +378,13 @@ int tune_run(const struct invocation *invocation, const struct command_call *cal
     return call->id == COMMAND_TUNE_WATCH ? watch(&task, NULL, error)
                                           : fetch_result(&task, call->arguments[0], false, error);
 }
+
+CLI_HANDLER_REGISTER(COMMAND_TUNE_START, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_STATUS, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_STOP, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_RESTORE, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_HISTORY, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_LEASE, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_WATCH, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_SAVE, tune_run);
+CLI_HANDLER_REGISTER(COMMAND_TUNE_SUGGEST, tune_run);

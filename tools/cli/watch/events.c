@@ -1,5 +1,4 @@
-#include "tools/cli/watch/events.h"
-
+/* `events`: asks the switch again and again for what has followed the last event that it saw. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -11,8 +10,10 @@
 
 #include "lib/api/events.h"
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/cli/signals.h"
 #include "tools/common/cell.h"
+#include "tools/common/json.h"
 
 #define POLL_EVERY (50 * TICKS_PER_MS)
 #define NS_PER_MS 1000000
@@ -28,13 +29,6 @@ struct event_follower {
     bool has_more; /* so the next request need not wait */
     bool is_away;
 };
-
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
 
 static uint64_t number_of(const json_t *object, const char *key)
 {
@@ -112,7 +106,7 @@ static bool has_enough(const struct event_follower *follower)
 static int take_reply(struct event_follower *follower, const json_t *reply, struct error *error)
 {
     const json_t *events = json_object_get(reply, "events");
-    const char *run = text_of(reply, "run");
+    const char *run = summary_text(reply, "run");
 
     if (!json_is_array(events) || !*run || strlen(run) >= sizeof(follower->run))
         return error_set(error, EPROTO, "the switch's answer holds no events");
@@ -194,10 +188,10 @@ static int follow(struct event_follower *follower, struct error *error)
     }
 }
 
-int events_run(const struct invocation *invocation, const struct command_call *call,
-               const struct notifier *warnings, struct error *error)
+static int events_run(const struct invocation *invocation, const struct command_call *call,
+                      struct error *error)
 {
-    struct event_follower follower = {.invocation = invocation, .warnings = warnings};
+    struct event_follower follower = {.invocation = invocation, .warnings = &client_warnings};
     struct sigaction broken_pipe;
     sigset_t mask;
     int result = event_query_parse(call->arguments, call->argument_count, &follower.query, error);
@@ -214,3 +208,5 @@ int events_run(const struct invocation *invocation, const struct command_call *c
     release_signals();
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_EVENTS, events_run);

@@ -7,8 +7,9 @@
 #include <sys/stat.h>
 
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/common/files.h"
-#include "tools/lab/report/report_data.h"
+#include "tools/common/json.h"
 
 #define MOST_LABELS 3
 
@@ -200,9 +201,10 @@ static int replace_file(const char *path, const json_t *shown, struct error *err
                        error);
 }
 
-int metrics_run(const struct client_options *options, const struct command_call *call,
-                struct error *error)
+static int metrics_run(const struct invocation *invocation, const struct command_call *call,
+                       struct error *error)
 {
+    const struct client_options *options = &invocation->options;
     json_t *shown = json_object();
     const char *file = NULL;
     int result = settings_assign(metrics_settings, "metrics", call->arguments, call->argument_count,
@@ -219,3 +221,5 @@ int metrics_run(const struct client_options *options, const struct command_call 
     json_decref(shown);
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_METRICS, metrics_run);

@@ -6,9 +6,10 @@
 #include <string.h>
 
 #include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/cli/signals.h"
 #include "tools/common/cell.h"
-#include "tools/lab/report/report_data.h"
+#include "tools/common/json.h"
 
 #define PATIENCE_MS 5000 /* in place of the default timeout, since keys wait for the switch */
 #define FIRST_SCREEN (250 * TICKS_PER_MS)
@@ -160,9 +161,10 @@ static int watch(struct top *top)
     return top->result;
 }
 
-int top_run(const struct client_options *options, const struct command_call *call,
-            struct error *error)
+static int top_run(const struct invocation *invocation, const struct command_call *call,
+                   struct error *error)
 {
+    const struct client_options *options = &invocation->options;
     struct top top = {.options = *options,
                       .on_screen = !options->json && screen_is_available(),
                       .screen.keys = -1,
@@ -193,3 +195,5 @@ int top_run(const struct client_options *options, const struct command_call *cal
     json_decref(top.sample);
     return result;
 }
+
+CLI_HANDLER_REGISTER(COMMAND_TOP, top_run);

@@ -12,9 +12,6 @@
 
 extern const struct setting top_settings[];
 
-int top_run(const struct client_options *options, const struct command_call *call,
-            struct error *error);
-
 /*
  * What happened between two of the switch's samples, as docs/watching.md lists it; or null.
  * They were taken at most `most_ns` apart, which shows whether a clear or a restart came between.

@@ -5,7 +5,7 @@
 #include "lib/text.h"
 #include "tools/cli/watch/top.h"
 #include "tools/common/cell.h"
-#include "tools/lab/report/report_data.h"
+#include "tools/common/json.h"
 
 #define GAUGE_CELLS 16
 #define GAUGE_SPAN 1.25 /* times the upper watermark */

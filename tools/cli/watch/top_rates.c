@@ -2,7 +2,7 @@
 
 #include "lib/text.h"
 #include "tools/cli/watch/top.h"
-#include "tools/lab/report/report_data.h"
+#include "tools/common/json.h"
 
 enum sum {
     COPY,

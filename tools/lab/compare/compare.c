@@ -1,21 +1,34 @@
+#include "tools/lab/compare/compare.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/options/options.h"
 #include "tools/lab/compare/comparison.h"
-#include "tools/lab/report/report.h"
-#include "tools/lab/sweep/args.h"
+#include "tools/lab/report/exit_status.h"
 
 static const char usage[] =
     "Usage: rocesw-lab compare DIR... [--json] [--out DIR | --out FILE.html]\n"
     "\n"
     "Prints the runs in those folders side by side, with their ratios to the first.\n"
-    "\n"
-    "      --json           print JSON, in bytes, nanoseconds and packets\n"
-    "      --out DIR        also write compare.html, with overlaid plots, and compare.json and "
-    ".csv\n"
-    "      --out FILE.html  or only the page\n"
-    "  -h, --help\n";
+    "\n";
+
+enum option_id {
+    OPTION_JSON,
+    OPTION_OUT,
+    OPTION_HELP,
+};
+
+static const struct option_spec option_specs[] = {
+    [OPTION_JSON] = {"--json", .help = "print JSON, in bytes, nanoseconds and packets"},
+    [OPTION_OUT] = {"--out", .value = "DIR",
+                    .help =
+                        "also write compare.html, with overlaid plots, and compare.json and .csv;\n"
+                        "with FILE.html in place of DIR, only the page"},
+    [OPTION_HELP] = {"--help", .letter = 'h'},
+    {.name = ""},
+};
 
 struct compare_request {
     char **folders; /* with no slash at the end */
@@ -28,31 +41,37 @@ static int add_folder(struct compare_request *request, const char *word, struct 
 {
     size_t length = strlen(word);
 
-    if (word[0] == '-')
-        return error_set(error, EINVAL, "unknown option '%.60s'; compare --help lists them", word);
     while (length > 1 && word[length - 1] == '/')
         length--;
     request->folders[request->count] = strndup(word, length);
     return request->folders[request->count++] ? 0 : error_no_memory(error);
 }
 
+static int take_argument(void *context, const struct argument *argument, struct error *error)
+{
+    struct compare_request *request = context;
+
+    request->json |= argument->id == OPTION_JSON;
+    request->help |= argument->id == OPTION_HELP;
+    if (argument->id == OPTION_OUT)
+        request->out = argument->value;
+    return argument->id == OPTION_OPERAND ? add_folder(request, argument->value, error) : 0;
+}
+
 static int read_request(const char *const *arguments, size_t count, struct compare_request *request,
                         struct error *error)
 {
-    struct arg_reader words = {arguments, arguments + count, .error = error};
+    static const struct option_syntax syntax = {option_specs, "compare", .exact = true,
+                                                .refuses_empty_values = true};
 
     request->folders = calloc(count + 1, sizeof(*request->folders));
     if (!request->folders)
         return error_no_memory(error);
-    while (words.next < words.end && !words.result) {
-        if (!args_take_flag(&words, "--help", "-h", &request->help) &&
-            !args_take_flag(&words, "--json", NULL, &request->json) &&
-            !args_take_option(&words, "--out", &request->out))
-            words.result = add_folder(request, *words.next++, error);
-    }
-    if (!words.result && !request->count && !request->help)
+
+    int result = options_parse(&syntax, arguments, count, take_argument, request, error);
+    if (!result && !request->count && !request->help)
         return error_set(error, EINVAL, "name the folders of the runs: rocesw-lab compare DIR...");
-    return words.result;
+    return result;
 }
 
 /* The length of the parent folders that all share, which names can do without. */
@@ -110,10 +129,12 @@ int compare_command(const char *const *arguments, size_t count)
     struct error error;
     int status = exit_status(read_request(arguments, count, &request, &error), &error, EXIT_USAGE);
 
-    if (!status && request.help)
+    if (!status && request.help) {
         fputs(usage, stdout);
-    else if (!status)
+        options_print(stdout, option_specs, 0);
+    } else if (!status) {
         status = compare(&request, &error);
+    }
     for (size_t i = 0; i < request.count; i++)
         free(request.folders[i]);
     free(request.folders);

@@ -1,4 +1,4 @@
-/* The CSV files of a run. Their names and headings are released: add to them, change none. */
+/* Fills the CSV files of a run from its results. */
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -8,32 +8,6 @@
 
 #define SIZE_CLASSES 64
 #define FIRST_CLASS 7 /* holds all below 256 bytes, which are few and behave alike */
-
-const struct sheet_schema sheet_schemas[SHEETS] = {
-    [SHEET_SIZES] = {"slowdown_by_size.csv",
-                     NULL,
-                     {"from_bytes", "below_bytes", "mean_bytes", "flows", "mean_slowdown",
-                      "median_slowdown", "p99_slowdown"}},
-    [SHEET_CDF] = {"slowdown_cdf.csv", NULL, {"share", "slowdown"}},
-    [SHEET_FABRIC] = {"fabric_series.csv",
-                      NULL,
-                      {"start_ns", "end_ns", "longest_queue_bytes", "peak_queue_bytes",
-                       "total_queue_bytes", "paused_links"}},
-    [SHEET_SERIES] = {"link_series.csv",
-                      "link",
-                      {"start_ns", "end_ns", "queue_bytes", "peak_queue_bytes", "paused", "use"}},
-    [SHEET_LINKS] = {"links.csv",
-                     "link",
-                     {"speed_bps", "wire_bytes", "use", "mean_queue_bytes", "peak_queue_bytes",
-                      "pauses", "paused_ns", "marks", "drops"}},
-    [SHEET_ITERATIONS] = {"iterations.csv",
-                          "job",
-                          {"iteration", "start_ns", "duration_ns", "communication_ns", "bound_ns"}},
-    [SHEET_UNFINISHED] = {"unfinished.csv",
-                          "traffic",
-                          {"source", "destination", "source_port", "destination_port", "bytes",
-                           "start_ns", "delivered_bytes"}},
-};
 
 static size_t size_class(const struct flow_result *flow)
 {

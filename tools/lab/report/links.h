@@ -1,9 +1,8 @@
 /* Which links a report dwells on. */
 #pragma once
 
+#include "tools/common/report_files.h"
 #include "tools/lab/report/results.h"
-
-#define BUSY_LINKS 16 /* by each measure */
 
 enum link_measure {
     BY_QUEUE,

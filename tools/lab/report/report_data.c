@@ -11,13 +11,6 @@
 
 #define MAX_SUMMARY_BYTES (64 << 20)
 
-void report_data_init(struct report_data *data)
-{
-    *data = (struct report_data){0};
-    for (enum sheet_id id = 0; id < SHEETS; id++)
-        data->sheets[id].form = &sheet_schemas[id];
-}
-
 int report_data_make(const struct results *results, struct report_data *data, struct error *error)
 {
     struct slowdown_ranking ranking;
@@ -27,14 +20,6 @@ int report_data_make(const struct results *results, struct report_data *data, st
         data->summary = summary_make(results, &ranking);
     free(ranking.flows);
     return data->summary ? 0 : error_no_memory(error);
-}
-
-void report_data_free(struct report_data *data)
-{
-    json_decref(data->summary);
-    data->summary = NULL;
-    for (enum sheet_id id = 0; id < SHEETS; id++)
-        sheet_free(&data->sheets[id]);
 }
 
 static int parse_summary(const struct text *text, const char *path, json_t **summary,
@@ -93,40 +78,6 @@ int report_data_load(const char *folder, bool for_plots, struct report_data *dat
         result = sheet_read(&data->sheets[plotted[i]], path, error);
     }
     return result;
-}
-
-double summary_number(const json_t *summary, const char *key)
-{
-    const json_t *value = json_object_get(summary, key);
-
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
-const char *summary_text(const json_t *summary, const char *key)
-{
-    const char *text = json_string_value(json_object_get(summary, key));
-
-    return text ? text : "";
-}
-
-json_t *json_measure(const char *key, double value)
-{
-    const char *unit = strrchr(key, '_');
-
-    if (!(fabs(value) < 0x1p63))
-        return json_null();
-    if (unit && (!strcmp(unit, "_ns") || !strcmp(unit, "_bytes") || !strcmp(unit, "_bps")))
-        return json_integer(llround(value));
-    return json_real(round(value * 1e4) / 1e4);
-}
-
-json_t *json_pick(const json_t *object, const char *const *keys)
-{
-    json_t *picked = json_object();
-
-    for (; *keys; keys++)
-        json_object_set(picked, *keys, json_object_get(object, *keys));
-    return picked;
 }
 
 /* Adds a list's rows under `title`, if there are `least` or more. Null `keys` keeps them all. */

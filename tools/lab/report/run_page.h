@@ -4,6 +4,3 @@
 
 /* Writes report.html. Returns 0 or -ENOMEM. */
 int run_page_write(FILE *out, const struct report_data *data, const char *configuration);
-
-/* The sections on queues, pauses and use, from the sheets of links and of the fabric. */
-void run_page_links(FILE *out, const struct report_data *data);

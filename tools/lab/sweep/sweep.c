@@ -1,3 +1,5 @@
+#include "tools/lab/sweep/sweep.h"
+
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
@@ -6,11 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "lib/options/options.h"
 #include "lib/text.h"
 #include "lib/units.h"
 #include "tools/lab/compare/comparison.h"
+#include "tools/lab/report/exit_status.h"
 #include "tools/lab/report/report.h"
-#include "tools/lab/sweep/args.h"
 #include "tools/lab/sweep/grid.h"
 #include "tools/lab/sweep/process_pool.h"
 
@@ -21,18 +24,41 @@ static const char usage[] =
     "\n"
     "Runs every combination of the values, each into a folder of DIR, and compares them in\n"
     "DIR/compare.html, .json and .csv. It takes the arguments of `rocesw-lab run`, and:\n"
-    "\n"
-    "      --vary 'SECTION KEY=A,B,C'  try each value. Keys in one --vary step together:\n"
-    "                                    --vary 'priority 3 ecn_min=5KB,1MB ecn_max=200KB,2MB'\n"
-    "                                  Brackets keep a value's own commas, [24,26],[24-31],\n"
-    "                                  and [] is the default\n"
-    "      --with 'SECTION KEY=A,B,C'  keys of another section that step with the last --vary\n"
-    "      --seeds N                   repeat with the seeds 1 to N, or with a list: 3,8,10-12\n"
-    "      --jobs N                    how many run at once; by default, one on each core\n"
-    "      --check                     check every combination, and run none\n"
-    "      --quiet                     print no progress and no tables\n"
-    "      --json                      print the comparison as JSON\n"
-    "  -h, --help\n";
+    "\n";
+
+enum option_id {
+    OPTION_OUT,
+    OPTION_SEED,
+    OPTION_VARY, /* --help lists the options from here, since `run` has those above */
+    OPTION_WITH,
+    OPTION_SEEDS,
+    OPTION_JOBS,
+    OPTION_CHECK,
+    OPTION_QUIET,
+    OPTION_JSON,
+    OPTION_HELP,
+};
+
+static const struct option_spec option_specs[] = {
+    [OPTION_OUT] = {"--out", .value = "DIR"},
+    [OPTION_SEED] = {"--seed", .value = "N"},
+    [OPTION_VARY] = {"--vary", .value = "'SECTION KEY=A,B,C'",
+                     .help = "try each value. Keys in one --vary step together:\n"
+                             "  --vary 'priority 3 ecn_min=5KB,1MB ecn_max=200KB,2MB'\n"
+                             "Brackets keep a value's own commas, [24,26],[24-31],\n"
+                             "and [] is the default"},
+    [OPTION_WITH] = {"--with", .value = "'SECTION KEY=A,B,C'",
+                     .help = "keys of another section that step with the last --vary"},
+    [OPTION_SEEDS] = {"--seeds", .value = "N",
+                      .help = "repeat with the seeds 1 to N, or with a list: 3,8,10-12"},
+    [OPTION_JOBS] = {"--jobs", .value = "N",
+                     .help = "how many run at once; by default, one on each core"},
+    [OPTION_CHECK] = {"--check", .help = "check every combination, and run none"},
+    [OPTION_QUIET] = {"--quiet", .help = "print no progress and no tables"},
+    [OPTION_JSON] = {"--json", .help = "print the comparison as JSON"},
+    [OPTION_HELP] = {"--help", .letter = 'h'},
+    {.name = ""},
+};
 
 struct sweep_task {
     json_t *name, *settings, *set_words;
@@ -65,44 +91,55 @@ static int read_jobs(struct lab_sweep *sweep, const char *text, struct error *er
     return 0;
 }
 
-static void read_word(struct lab_sweep *sweep, struct arg_reader *words)
+static int take_argument(void *context, const struct argument *argument, struct error *error)
 {
-    const char *word = *words->next, *value = NULL;
-    struct error cause;
+    struct lab_sweep *sweep = context;
     int result = 0;
 
-    if (args_take_option(words, "--vary", &value))
-        result = grid_vary(&sweep->grid, value, false, &cause);
-    else if (args_take_option(words, "--with", &value))
-        result = grid_vary(&sweep->grid, value, true, &cause);
-    else if (args_take_option(words, "--seeds", &value))
-        result = grid_seeds(&sweep->grid, value, &cause);
-    else if (args_take_option(words, "--jobs", &value))
-        result = read_jobs(sweep, value, &cause);
-    else if (!args_take_option(words, "--out", &sweep->out) &&
-             !args_take_option(words, "--seed", &sweep->seed) &&
-             !args_take_flag(words, "--check", NULL, &sweep->check) &&
-             !args_take_flag(words, "--quiet", NULL, &sweep->quiet) &&
-             !args_take_flag(words, "--json", NULL, &sweep->json) &&
-             !args_take_flag(words, "--help", "-h", &sweep->help))
-        sweep->words[sweep->word_count++] = *words->next++;
-    if (result && !words->result)
-        words->result = error_set(words->error, -result, "%.*s: %.900s", (int)strcspn(word, "="),
-                                  word, cause.text);
+    switch (argument->id) {
+    case OPTION_VARY:
+    case OPTION_WITH:
+        result = grid_vary(&sweep->grid, argument->value, argument->id == OPTION_WITH, error);
+        break;
+    case OPTION_SEEDS:
+        result = grid_seeds(&sweep->grid, argument->value, error);
+        break;
+    case OPTION_JOBS:
+        result = read_jobs(sweep, argument->value, error);
+        break;
+    case OPTION_OUT:
+        sweep->out = argument->value;
+        break;
+    case OPTION_SEED:
+        sweep->seed = argument->value;
+        break;
+    case OPTION_OPERAND:
+        sweep->words[sweep->word_count++] = argument->value;
+        break;
+    default:
+        sweep->check |= argument->id == OPTION_CHECK;
+        sweep->quiet |= argument->id == OPTION_QUIET;
+        sweep->json |= argument->id == OPTION_JSON;
+        sweep->help |= argument->id == OPTION_HELP;
+    }
+    if (result)
+        error_prefix(error, "%s", argument->spec->name);
+    return result;
 }
 
 static int read_words(struct lab_sweep *sweep, const char *const *arguments, size_t count,
                       struct error *error)
 {
-    struct arg_reader words = {arguments, arguments + count, .error = error};
+    static const struct option_syntax syntax = {
+        option_specs, .exact = true, .refuses_empty_values = true, .passes_unknown = true};
 
     sweep->words = calloc(count + 2 * GRID_MAX_KEYS + 5, sizeof(*sweep->words));
     if (!sweep->words)
         return error_no_memory(error);
-    while (words.next < words.end && !words.result)
-        read_word(sweep, &words);
-    if (words.result || sweep->help)
-        return words.result;
+
+    int result = options_parse(&syntax, arguments, count, take_argument, sweep, error);
+    if (result || sweep->help)
+        return result;
     if (!sweep->grid.key_count && !sweep->grid.seed_count)
         return error_set(error, EINVAL, "a sweep needs --vary or --seeds; see sweep --help");
     if (sweep->seed && sweep->grid.seed_count)
@@ -338,10 +375,12 @@ int sweep_command(const char *const *arguments, size_t count, const struct sweep
     struct error error;
     int status = exit_status(read_words(&sweep, arguments, count, &error), &error, EXIT_USAGE);
 
-    if (!status && sweep.help)
+    if (!status && sweep.help) {
         fputs(usage, stdout);
-    else if (!status)
+        options_print(stdout, &option_specs[OPTION_VARY], 0);
+    } else if (!status) {
         status = run_sweep(&sweep, &error);
+    }
     for (size_t i = 0; i < sweep.task_count; i++) {
         json_decref(sweep.tasks[i].name);
         json_decref(sweep.tasks[i].settings);

@@ -9,17 +9,18 @@
 #include <sys/wait.h>
 
 #include "lib/host/host.h"
+#include "lib/options/options.h"
 #include "lib/text.h"
 #include "lib/tune/study.h"
 #include "lib/units.h"
 #include "tools/common/escape.h"
 #include "tools/common/files.h"
+#include "tools/common/json.h"
 #include "tools/common/tuning_report.h"
 #include "tools/lab/engine/network.h"
 #include "tools/lab/options.h"
 #include "tools/lab/progress.h"
-#include "tools/lab/report/report_data.h"
-#include "tools/lab/sweep/args.h"
+#include "tools/lab/report/exit_status.h"
 #include "tools/lab/sweep/process_pool.h"
 #include "tools/lab/tune/fragment.h"
 
@@ -77,24 +78,15 @@ static void say(void *context, const char *text)
     fprintf(stderr, "rocesw-lab: %s\n", text);
 }
 
-static struct ini_name flag_of(const struct setting *setting)
-{
-    struct ini_name flag = {""};
-
-    APPEND(&flag, "--%s", setting->key);
-    for (char *at = flag.text; (at = strchr(at, '_'));)
-        *at = '-';
-    return flag;
-}
-
 static void print_flag(void *context, const struct setting *setting)
 {
     struct setting_text takes;
 
     (void)context;
     setting_describe(setting, &takes);
-    printf("  %-21s%s\n%23s%s%s%s\n", flag_of(setting).text, setting->help, "", takes.text,
-           setting->fallback ? "; by default " : "", setting->fallback ? setting->fallback : "");
+    printf("  %-21s%s\n%23s%s%s%s\n", option_for_setting("", setting).name, setting->help, "",
+           takes.text, setting->fallback ? "; by default " : "",
+           setting->fallback ? setting->fallback : "");
 }
 
 static void print_tune_help(void)
@@ -111,68 +103,75 @@ static void print_tune_help(void)
         print_flag(NULL, setting);
 }
 
-/* Parts the tuner's flags, which become KEY=VALUE words, from those of `run`. */
+/* Sorts the arguments into those of job_table, those of the tuner and those of `run`. */
 struct argument_splitter {
-    struct arg_reader words;
-    json_t *own;
-    bool taken;
+    struct lab_tuning *job;
+    json_t *tuner_words; /* KEY=VALUE */
+    const char **run_words;
+    size_t run_count;
 };
 
-static void take_flag(void *context, const struct setting *setting)
+static void add_option(void *list, const struct setting *setting)
 {
-    struct argument_splitter *parting = context;
-    const char *value;
-
-    if (parting->taken || !args_take_option(&parting->words, flag_of(setting).text, &value))
-        return;
-    parting->taken = true;
-    if (json_array_append_new(parting->own, json_sprintf("%s=%s", setting->key, value)))
-        parting->words.result = error_set(parting->words.error, EINVAL, "%s: cannot read its value",
-                                          flag_of(setting).text);
+    option_list_add(list, option_for_setting("", setting));
 }
 
-static void take_job_flag(struct argument_splitter *parting, struct lab_tuning *job)
+static int take_argument(void *context, const struct argument *argument, struct error *error)
 {
-    struct arg_reader *words = &parting->words;
-    const char *value;
+    struct argument_splitter *splitter = context;
+    const struct option_spec *spec = argument->spec;
 
-    for (const struct setting *setting = job_table; setting->key && !parting->taken; setting++) {
-        parting->taken = args_take_option(words, flag_of(setting).text, &value);
-        if (parting->taken && !words->result && setting_parse(setting, value, job, words->error)) {
-            error_prefix(words->error, "%s", flag_of(setting).text);
-            words->result = -EINVAL;
+    if (!spec) {
+        splitter->run_words[splitter->run_count++] = argument->value;
+    } else if (setting_find(job_table, spec->setting->key)) {
+        if (setting_parse(spec->setting, argument->value, splitter->job, error)) {
+            error_prefix(error, "%s", spec->name);
+            return -EINVAL;
         }
+    } else if (json_array_append_new(splitter->tuner_words,
+                                     json_sprintf("%s=%s", spec->setting->key, argument->value))) {
+        return error_set(error, EINVAL, "%s: cannot read its value", spec->name);
     }
+    return 0;
 }
 
-/* `rest` has room for twice `count` words. */
-static int parse(struct lab_tuning *job, const char *const *arguments, size_t count,
-                 const char **rest, struct error *error)
+static int split_arguments(struct argument_splitter *splitter, const char *const *arguments,
+                           size_t count, struct error *error)
 {
-    struct argument_splitter parting = {.words = {arguments, arguments + count, 0, error},
-                                        .own = json_array()};
-    const char **own = rest + count;
-    size_t rest_count = 0;
+    struct option_list list = {0};
+
+    for (const struct setting *setting = job_table; setting->key; setting++)
+        add_option(&list, setting);
+    tune_options_visit(OPTIONS_OF_LAB, add_option, &list);
+
+    const struct option_syntax syntax = {list.specs, .exact = true, .refuses_empty_values = true,
+                                         .passes_unknown = true};
+    int result = list.failed
+                     ? error_no_memory(error)
+                     : options_parse(&syntax, arguments, count, take_argument, splitter, error);
+    free(list.specs);
+    return result;
+}
+
+/* `room` holds twice `count` words, and must outlive the job. */
+static int parse(struct lab_tuning *job, const char *const *arguments, size_t count,
+                 const char **room, struct error *error)
+{
+    struct argument_splitter splitter = {job, json_array(), .run_words = room};
+    const char **tuner_words = room + count;
 
     settings_reset(job_table, job, error);
-    while (parting.words.next < parting.words.end && !parting.words.result) {
-        parting.taken = false;
-        take_job_flag(&parting, job);
-        tune_options_visit(OPTIONS_OF_LAB, take_flag, &parting);
-        if (!parting.taken)
-            rest[rest_count++] = *parting.words.next++;
-    }
-    for (size_t i = 0; i < json_array_size(parting.own); i++)
-        own[i] = json_string_value(json_array_get(parting.own, i));
 
-    int result = parting.words.result;
+    int result = split_arguments(&splitter, arguments, count, error);
+    size_t tuner_count = json_array_size(splitter.tuner_words);
+    for (size_t i = 0; i < tuner_count; i++)
+        tuner_words[i] = json_string_value(json_array_get(splitter.tuner_words, i));
     if (!result)
-        result = tune_options_parse(own, json_array_size(parting.own), OPTIONS_OF_LAB,
-                                    &job->options, error);
+        result = tune_options_parse(tuner_words, tuner_count, OPTIONS_OF_LAB, &job->options, error);
     if (job->jobs == SETTING_AUTO)
         job->jobs = process_pool_cores();
-    json_decref(parting.own);
-    return result ? result : run_options_parse(rest, rest_count, &job->run, error);
+    json_decref(splitter.tuner_words);
+    return result ? result : run_options_parse(room, splitter.run_count, &job->run, error);
 }
 
 /* Checks the scenario, and learns its seed and its hosts. */

@@ -1,11 +1,12 @@
-#include "tools/cli/config/ini_print.h"
-
+/* `show config`: prints the switch's settings as a file that roceswd loads. */
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/config/ini.h"
+#include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
 #include "tools/common/cell.h"
 
 /* config_visit() gives a value as in a file, so it may have its quotes already. */
@@ -70,7 +71,8 @@ static int print_sections(FILE *out, json_t *config, struct error *error)
     return 0;
 }
 
-int ini_print(json_t *config, struct error *error)
+/* `config` is {section: {key: value}}. On failure, nothing is printed. */
+static int ini_print(json_t *config, struct error *error)
 {
     char *text = NULL;
     size_t length;
@@ -87,3 +89,20 @@ int ini_print(json_t *config, struct error *error)
     free(text);
     return result;
 }
+
+static int show_config_run(const struct invocation *invocation, const struct command_call *call,
+                           struct error *error)
+{
+    json_t *result;
+    int status = client_forward(invocation, &result, error);
+    json_t *config = json_object_get(result, "config");
+
+    if (!status && !invocation->options.json && json_is_object(config))
+        status = ini_print(config, error);
+    else if (!status)
+        status = client_print(&invocation->options, call->id, result, error);
+    json_decref(result);
+    return status;
+}
+
+CLI_HANDLER_REGISTER(COMMAND_SHOW_CONFIG, show_config_run);

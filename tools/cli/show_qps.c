@@ -1,10 +1,11 @@
-#include "tools/cli/qps_sort.h"
-
+/* `show qps`: the switch sorts each part of its reply, and the CLI sorts the whole. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "lib/net/address.h"
-#include "tools/lab/report/report_data.h"
+#include "tools/cli/client.h"
+#include "tools/cli/handlers.h"
+#include "tools/common/json.h"
 
 struct sortable {
     struct ip_address source, destination;
@@ -22,7 +23,7 @@ static int compare_rows(const void *a, const void *b)
     return order ? order : compare_u64(x->rest, y->rest);
 }
 
-int qps_sort(json_t *result)
+static int qps_sort(json_t *result)
 {
     static const char *const numbers[] = {"qp", "vlan", "priority"};
     json_t *rows = json_object_get(result, "qps"), *row;
@@ -46,3 +47,19 @@ int qps_sort(json_t *result)
     free(each);
     return 0;
 }
+
+static int show_qps_run(const struct invocation *invocation, const struct command_call *call,
+                        struct error *error)
+{
+    json_t *result;
+    int status = client_forward(invocation, &result, error);
+
+    if (!status && qps_sort(result))
+        status = error_no_memory(error);
+    if (!status)
+        status = client_print(&invocation->options, call->id, result, error);
+    json_decref(result);
+    return status;
+}
+
+CLI_HANDLER_REGISTER(COMMAND_SHOW_QPS, show_qps_run);

@@ -1,10 +1,10 @@
-#include "tools/common/record_report_page.h"
+#include "tools/cli/inspect/record_report_page.h"
 
 #include <errno.h>
 
+#include "tools/cli/inspect/record_report.h"
+#include "tools/common/link_plots.h"
 #include "tools/common/page.h"
-#include "tools/common/record_report.h"
-#include "tools/lab/report/run_page.h"
 
 #define RATE_STEPS 200 /* a sample holds a frame or two, which says nothing of a rate */
 
@@ -93,7 +93,7 @@ int record_report_page_write(FILE *out, const void *subject)
         return -ENOMEM;
     page_open(out, "A recording");
     page_tiles(out, shown);
-    run_page_links(out, &report->data);
+    link_plots_write(out, &report->data);
     write_marks(out, report);
     write_qps(out, report);
     page_tables(out, shown);

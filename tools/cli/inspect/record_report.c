@@ -1,11 +1,12 @@
-#include "tools/common/record_report.h"
+#include "tools/cli/inspect/record_report.h"
 
 #include <errno.h>
 #include <math.h>
 #include <string.h>
 
+#include "tools/cli/inspect/record_report_page.h"
 #include "tools/common/files.h"
-#include "tools/common/record_report_page.h"
+#include "tools/common/json.h"
 
 #define OUTPUTS 5
 #define BPS_PER_BYTE_PER_NS 8e9

@@ -1,7 +1,7 @@
 /* A live switch's recording, as the lab's CSV files and report. */
 #pragma once
 
-#include "tools/lab/report/report_data.h"
+#include "tools/common/report_files.h"
 
 /* The columns of its own sheets. */
 enum {

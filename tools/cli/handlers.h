@@ -1,0 +1,24 @@
+/*
+ * The commands for which the CLI does more than send the words and print the reply. Each registers
+ * its handler in its own file.
+ */
+#pragma once
+
+#include "lib/api/commands.h"
+#include "tools/cli/options.h"
+
+struct cli_handler {
+    enum command_id id;
+    int (*run)(const struct invocation *invocation, const struct command_call *call,
+               struct error *error);
+};
+
+#define CLI_HANDLER_REGISTER(command_id, function)                                                 \
+    static const struct cli_handler *const command_id##_handler                                    \
+        __attribute__((used, section("rocesw_cli_handlers"))) = &(const struct cli_handler)        \
+    {                                                                                              \
+        command_id, function                                                                       \
+    }
+
+/* Null if the command has none. */
+const struct cli_handler *cli_handler_find(enum command_id id);
