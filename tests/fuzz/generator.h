@@ -1,4 +1,4 @@
-/* rocesw-gen's files and flags, as far as its plan. */
+/* rocesw-gen's files and flags, as far as its checked configuration. */
 #pragma once
 
 #include <stddef.h>

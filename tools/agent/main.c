@@ -15,7 +15,7 @@
 #include "tools/agent/qp_table.h"
 #include "tools/agent/uprobes.h"
 
-#define REPEAT_EVERY_MS 100
+#define RESEND_STEP_MS 100
 
 static const char usage[] =
     "usage: rocesw-agent [--switches LIST] [--key-file FILE] [--library FILE]... [--quiet]\n"
@@ -50,7 +50,7 @@ struct agent_options {
     const char *switches;
     const char *key_file;
     char libraries[MAX_LIBRARIES][PATH_MAX];
-    const char *paths[MAX_LIBRARIES]; /* of those */
+    const char *paths[MAX_LIBRARIES]; /* each points into `libraries` */
     unsigned library_count;
     bool quiet;
     bool has_operand;
@@ -84,7 +84,7 @@ static int add_library(struct agent_options *options, const char *path, struct e
     return 0;
 }
 
-/* The one that the dynamic linker gives to applications. */
+/* Adds the libibverbs that the dynamic linker gives to applications. */
 static int add_system_library(struct agent_options *options, struct error *error)
 {
     void *library = dlopen("libibverbs.so.1", RTLD_LAZY);
@@ -95,8 +95,8 @@ static int add_system_library(struct agent_options *options, struct error *error
     return add_library(options, map->l_name, error);
 }
 
-/* The agent races each QP's first frame, so it runs ahead of the application that woke it. */
-static void hurry(void)
+/* The announcement must beat the QP's first frame, so the agent preempts the application. */
+static void raise_priority(void)
 {
     if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}))
         fprintf(stderr,
@@ -127,7 +127,7 @@ static int watch(struct uprobes *uprobes, struct agent_qp_table *table, struct e
                         lost_now - lost);
             lost = lost_now;
             agent_qp_table_resend(table);
-            due_ms = now_ms() + REPEAT_EVERY_MS;
+            due_ms = now_ms() + RESEND_STEP_MS;
         }
         result = uprobes_poll(uprobes, (int)sub_floor(due_ms, now_ms()), error);
         fflush(stdout);
@@ -153,7 +153,7 @@ static int run(struct agent_options *options)
     if (!result)
         result = uprobes_open(&uprobes, options->paths, options->library_count, &error);
     if (!result) {
-        hurry();
+        raise_priority();
         for (unsigned i = 0; i < options->library_count; i++)
             fprintf(stderr, "rocesw-agent: watching %s\n", options->paths[i]);
         result = watch(&uprobes, &table, &error);

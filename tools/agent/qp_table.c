@@ -7,7 +7,7 @@
 
 #define QPS_PER_DATAGRAM 28
 
-static void tell(struct agent_qp_table *table, const struct agent_qp *entries, size_t count)
+static void send_qps(struct agent_qp_table *table, const struct agent_qp *entries, size_t count)
 {
     struct rocesw_qp qps[QPS_PER_DATAGRAM];
     struct address_text texts[QPS_PER_DATAGRAM][2];
@@ -38,15 +38,15 @@ static void report(struct agent_qp_table *table, const struct agent_qp *entry)
 {
     const struct forecast_qp *qp = &entry->qp;
 
-    tell(table, entry, 1);
+    send_qps(table, entry, 1);
     if (!table->quiet)
         printf("%s process=%u local=%s local_qp=0x%x peer=%s peer_qp=0x%x dscp=%u\n",
                qp->closed ? "closed" : "connected", entry->process, ip_text(&qp->local).text,
                qp->local_qp, ip_text(&qp->peer).text, qp->peer_qp, qp->dscp);
 }
 
-/* Closes the QP that the event names, or all of a process that has gone. */
-static void close_members(struct agent_qp_table *table, const struct verbs_event *event)
+/* Closes the QP that the event names, or every QP of a process that has exited. */
+static void close_qps(struct agent_qp_table *table, const struct verbs_event *event)
 {
     for (size_t i = table->count; i-- > 0;) {
         struct agent_qp *entry = &table->entries[i];
@@ -74,7 +74,7 @@ void agent_qp_table_update(void *argument, const struct verbs_event *event)
     struct error error;
 
     if (event->kind != VERBS_EVENT_MODIFY || verbs_disconnects(event)) {
-        close_members(table, event);
+        close_qps(table, event);
         return;
     }
 
@@ -83,7 +83,7 @@ void agent_qp_table_update(void *argument, const struct verbs_event *event)
         warn(table, event, error.text);
     if (connects <= 0)
         return;
-    close_members(table, event); /* an earlier try, which failed */
+    close_qps(table, event); /* replaces an earlier attempt to connect this QP */
     report(table, &entry);
     if (table->count < AGENT_MAX_QPS)
         table->entries[table->count++] = entry;
@@ -93,12 +93,14 @@ void agent_qp_table_update(void *argument, const struct verbs_event *event)
 
 void agent_qp_table_resend(struct agent_qp_table *table)
 {
-    /* Even with no QP, so that the kernel knows each switch's MAC when the first one connects. */
+    /*
+     * Sends even with no QP, so that the kernel has each switch's MAC when the first QP connects.
+     */
     if (!table->turn && !table->count)
-        tell(table, NULL, 0);
+        send_qps(table, NULL, 0);
     for (size_t at = (size_t)table->turn * QPS_PER_DATAGRAM; at < table->count;
          at += (size_t)AGENT_RESEND_PERIOD * QPS_PER_DATAGRAM)
-        tell(table, table->entries + at, min_u64(table->count - at, QPS_PER_DATAGRAM));
+        send_qps(table, table->entries + at, min_u64(table->count - at, QPS_PER_DATAGRAM));
     table->turn = (table->turn + 1) % AGENT_RESEND_PERIOD;
     table->reported_failure &= table->turn != 0;
 }

@@ -1,4 +1,4 @@
-/* The host's connected QPs, and the telling of them to the switches. */
+/* The table of the host's connected QPs, which announces them to the switches. */
 #pragma once
 
 #include "lib/forecast/forecast.h"
@@ -7,16 +7,16 @@
 
 #define AGENT_MAX_QPS 65536
 
-/* Each QP is told again once in so many calls of agent_qp_table_resend. */
+/* Each QP is announced again once in this many calls of agent_qp_table_resend. */
 #define AGENT_RESEND_PERIOD 50
 
-/* Set the first two, and zero the rest. */
+/* The caller sets `client` and `quiet`, and zeroes the rest. */
 struct agent_qp_table {
     struct rocesw_client *client;
     bool quiet;
     int last_failure;
     unsigned turn;
-    bool reported_failure; /* in this round */
+    bool reported_failure; /* a warning was printed in this resend period */
     size_t count;
     struct agent_qp {
         uint32_t process;
@@ -28,5 +28,5 @@ struct agent_qp_table {
 /* `argument` is a struct agent_qp_table. */
 void agent_qp_table_update(void *argument, const struct verbs_event *event);
 
-/* Tells a share of the QPs again, for a switch that lost a datagram or has restarted. */
+/* Announces a share of the QPs again, for a switch that lost a datagram or has restarted. */
 void agent_qp_table_resend(struct agent_qp_table *table);

@@ -4,7 +4,7 @@
 #include "lib/error.h"
 
 /*
- * Where in the file the function's default version begins. libibverbs has two versions of each,
- * which libbpf 1.1 refuses to choose between.
+ * Finds the file offset of the function's default version. libibverbs has two versions of each
+ * function, and libbpf 1.1 refuses to choose between them.
  */
 int symbol_offset(const char *path, const char *name, size_t *offset, struct error *error);

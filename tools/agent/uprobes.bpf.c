@@ -1,6 +1,6 @@
 /*
- * Runs in the kernel, as applications enter libibverbs. There is no probe on a return: that would
- * tell the agent later, and would have to change the application's stack.
+ * BPF programs that run on entry to libibverbs' functions. There is no uretprobe: it would report
+ * later, and would have to change the application's stack.
  */
 #include <stddef.h>
 
@@ -17,7 +17,7 @@ struct {
     __uint(max_entries, VERBS_EVENT_RING_BYTES);
 } events SEC(".maps");
 
-/* Those that have had a QP, so that no other's end wakes the agent. */
+/* The processes that have had a QP, so that the exit of any other does not wake the agent. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, MAX_PROCESSES);
@@ -41,7 +41,7 @@ static __always_inline void count_loss(void)
         __sync_fetch_and_add(count, 1);
 }
 
-static __always_inline struct verbs_event *draft(enum verbs_event_kind kind, __u64 handle)
+static __always_inline struct verbs_event *reserve_event(enum verbs_event_kind kind, __u64 handle)
 {
     struct verbs_event *event = bpf_ringbuf_reserve(&events, sizeof(*event), 0);
 
@@ -68,7 +68,7 @@ int process_gone(const void *unused);
 SEC("uprobe")
 int modify_qp(const struct pt_regs *call)
 {
-    struct verbs_event *event = draft(VERBS_EVENT_MODIFY, call->rdi);
+    struct verbs_event *event = reserve_event(VERBS_EVENT_MODIFY, call->rdi);
     __u64 context, device;
 
     if (!event)
@@ -90,7 +90,7 @@ int modify_qp(const struct pt_regs *call)
 SEC("uprobe")
 int destroy_qp(const struct pt_regs *call)
 {
-    struct verbs_event *event = draft(VERBS_EVENT_DESTROY, call->rdi);
+    struct verbs_event *event = reserve_event(VERBS_EVENT_DESTROY, call->rdi);
 
     if (event)
         bpf_ringbuf_submit(event, 0);
@@ -108,7 +108,7 @@ int process_gone(const void *unused)
     if ((__u32)ids != process || bpf_map_delete_elem(&processes, &process))
         return 0;
 
-    struct verbs_event *event = draft(VERBS_EVENT_PROCESS_GONE, 0);
+    struct verbs_event *event = reserve_event(VERBS_EVENT_PROCESS_GONE, 0);
     if (event)
         bpf_ringbuf_submit(event, 0);
     return 0;

@@ -27,7 +27,7 @@ static int on_event(void *argument, void *event, size_t size)
     return 0;
 }
 
-static int keep(struct uprobes *uprobes, struct bpf_link *link, struct error *error)
+static int add_link(struct uprobes *uprobes, struct bpf_link *link, struct error *error)
 {
     if (!link)
         return fail(errno, "attach a probe", error);
@@ -48,9 +48,9 @@ static int watch_function(struct uprobes *uprobes, const char *library, const ch
 
     if (result)
         return result;
-    return keep(uprobes,
-                bpf_program__attach_uprobe(program(uprobes, probe), false, -1, library, offset),
-                error);
+    return add_link(uprobes,
+                    bpf_program__attach_uprobe(program(uprobes, probe), false, -1, library, offset),
+                    error);
 }
 
 int uprobes_open(struct uprobes *uprobes, const char *const *libraries, unsigned count,
@@ -69,12 +69,12 @@ int uprobes_open(struct uprobes *uprobes, const char *const *libraries, unsigned
     if (!uprobes->ring)
         return fail(errno, "map the probes' ring", error);
 
-    /* Ends before beginnings, so that no QP is seen to connect and then missed as it goes. */
+    /* Attaches the teardown probes first, so that no QP is seen to connect and not to close. */
     for (size_t i = 0; i < ARRAY_SIZE(endings) && !result; i++)
-        result =
-            keep(uprobes,
-                 bpf_program__attach_raw_tracepoint(program(uprobes, "process_gone"), endings[i]),
-                 error);
+        result = add_link(
+            uprobes,
+            bpf_program__attach_raw_tracepoint(program(uprobes, "process_gone"), endings[i]),
+            error);
     for (unsigned i = 0; i < count && !result; i++) {
         result = watch_function(uprobes, libraries[i], "ibv_destroy_qp", "destroy_qp", error);
         if (!result)

@@ -1,4 +1,4 @@
-/* The probes in the kernel, and the ring by which they report. Closing removes them all. */
+/* The agent's uprobes, and the BPF ring buffer by which they report. Closing detaches them all. */
 #pragma once
 
 #include "lib/error.h"
@@ -6,7 +6,7 @@
 
 #define MAX_LIBRARIES 16
 
-/* Set the first two, and zero the rest. */
+/* The caller sets `take` and `context`, and zeroes the rest. */
 struct uprobes {
     void (*take)(void *context, const struct verbs_event *event);
     void *context;
@@ -21,7 +21,7 @@ int uprobes_open(struct uprobes *uprobes, const char *const *libraries, unsigned
                  struct error *error);
 void uprobes_close(struct uprobes *uprobes);
 
-/* Hands over the events that have come, waiting for one until the timeout or a signal. */
+/* Passes pending events to `take`. Waits for the first until the timeout or a signal. */
 int uprobes_poll(struct uprobes *uprobes, int timeout_ms, struct error *error);
 
 /* How many calls the probes could not report. */

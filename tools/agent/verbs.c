@@ -35,7 +35,7 @@ bool verbs_disconnects(const struct verbs_event *event)
     return event->mask & IBV_QP_STATE && (state == IBV_QPS_RESET || state == IBV_QPS_ERR);
 }
 
-/* Reads the GID's entry in one of its port's folders. libibverbs heeds $SYSFS_PATH too. */
+/* Reads the GID's entry from a sysfs folder of its port. Like libibverbs, it obeys $SYSFS_PATH. */
 static int read_entry(const char *device, const struct ibv_ah_attr *path, const char *folder,
                       struct text *text, struct error *error)
 {
@@ -51,7 +51,7 @@ static int read_entry(const char *device, const struct ibv_ah_attr *path, const 
     return result;
 }
 
-/* The application names its own address only by its place in the device's table. */
+/* Looks up the local address by its GID index. Returns 1 for RoCEv2, else 0 or a negative errno. */
 static int find_local(const char *device, const struct ibv_ah_attr *path, struct ip_address *local,
                       struct error *error)
 {

@@ -1,4 +1,4 @@
-/* What a call of ibv_modify_qp means. An event comes from any process, so none of it is trusted. */
+/* Decodes calls of ibv_modify_qp. Any process can cause an event, so its contents are untrusted. */
 #pragma once
 
 #include "lib/forecast/forecast.h"

@@ -1,6 +1,6 @@
 /*
- * What the probes tell the agent. They cannot include libibverbs' header, so they copy the start of
- * its structs as bytes, and verbs.c checks these numbers against it.
+ * The events that the uprobes send to the agent. BPF code cannot include libibverbs' header, so it
+ * copies the start of each struct as bytes, and verbs.c checks these sizes against the header.
  */
 #pragma once
 
@@ -17,7 +17,7 @@
 enum verbs_event_kind {
     VERBS_EVENT_MODIFY,
     VERBS_EVENT_DESTROY,      /* has only a process and a handle */
-    VERBS_EVENT_PROCESS_GONE, /* has only a process, which has ended or become another program */
+    VERBS_EVENT_PROCESS_GONE, /* has only a process, which has exited or called exec */
 };
 
 struct verbs_event {

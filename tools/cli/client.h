@@ -1,10 +1,10 @@
-/* Running commands. Each has its own connection, so a shell outlives a restart of its switch. */
+/* Runs the CLI's commands. Each has its own connection, so a shell survives a switch's restart. */
 #pragma once
 
 #include "lib/api/commands.h"
 #include "tools/cli/options.h"
 
-/* Sends a command to the switch that the options lead to. The caller frees `result`. */
+/* Sends a command to the switch that the options select. The caller frees `result`. */
 int client_call(const struct client_options *options, const char *const *words, size_t count,
                 const struct notifier *warnings, json_t **result, struct error *error);
 
@@ -25,5 +25,7 @@ int client_run(const struct invocation *invocation, struct error *error);
 /* Prints the error, if `result` is one, and returns the exit status for it. */
 int client_report_error(int result, const struct error *error);
 
-/* For a stream of results. Fails with -EPIPE or -EINTR if the stream is simply over. */
+/*
+ * Flushes stdout in a stream of results. -EPIPE and -EINTR mean that the stream has ended normally.
+ */
 int client_flush(struct error *error);

@@ -13,12 +13,10 @@ struct cli_handler {
                struct error *error);
 };
 
-#define CLI_HANDLER_REGISTER(command_id, function)                                                 \
-    static const struct cli_handler *const command_id##_handler                                    \
-        __attribute__((used, section("rocesw_cli_handlers"))) = &(const struct cli_handler)        \
-    {                                                                                              \
-        command_id, function                                                                       \
-    }
+#define CLI_HANDLER_REGISTER(id, function)                                                         \
+    static const struct cli_handler id##_handler = {id, function};                                 \
+    static const struct cli_handler *const id##_entry                                              \
+        __attribute__((used, section("rocesw_cli_handlers"))) = &id##_handler
 
 /* Null if the command has none. */
 const struct cli_handler *cli_handler_find(enum command_id id);

@@ -1,4 +1,4 @@
-/* The manual page is made from `--help --all`, which it reads by its indents. */
+/* tools/scripts/manual.py parses `--help --all` by its indents to make the manual page. */
 #include "tools/cli/help.h"
 
 #include <stdio.h>
@@ -61,6 +61,6 @@ int help_print(const char *const *words, size_t count, bool all, struct error *e
             printf(ENTRY, USAGE_WIDTH, word->usage, word->help);
         print_options();
     }
-    /* Matching says what is wrong with the words. */
+    /* If no command matched, command_match explains what is wrong with the words. */
     return printed ? 0 : command_match(words, count, &call, error);
 }

@@ -17,7 +17,7 @@ int main(int argc, char **argv)
     /* Characters only: numbers keep their decimal point. */
     setlocale(LC_CTYPE, "");
 
-    /* So that the messages of several that share a terminal do not mingle. */
+    /* Line buffering keeps apart the messages of several processes on one terminal. */
     setvbuf(stderr, NULL, _IOLBF, 0);
 
     if (argc == 4 && !strcmp(argv[1], "--complete"))

@@ -34,8 +34,8 @@ static int qps_sort(json_t *result)
     if (!each)
         return -ENOMEM;
     json_array_foreach (rows, index, row) {
-        ip_parse(summary_text(row, "source"), &each[index].source, &ignored);
-        ip_parse(summary_text(row, "destination"), &each[index].destination, &ignored);
+        ip_parse(json_get_text(row, "source"), &each[index].source, &ignored);
+        ip_parse(json_get_text(row, "destination"), &each[index].destination, &ignored);
         for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
             each[index].rest = each[index].rest << 16 |
                                (uint64_t)json_integer_value(json_object_get(row, numbers[i]));

@@ -1,4 +1,4 @@
-/* For commands that run until they are stopped. */
+/* Signals and sleeping, for commands that run until they are stopped. */
 #pragma once
 
 #include <stdbool.h>
@@ -8,8 +8,8 @@
 tick_t clock_now(void);
 
 /*
- * Starts or ends catching SIGINT, SIGTERM and SIGHUP, and a terminal's signals too if `screen`.
- * A signal waits for the next sleep, so that it cuts no exchange with a switch short.
+ * Starts or stops catching SIGINT, SIGTERM and SIGHUP, and with `screen` the terminal's signals.
+ * They are blocked except during a sleep, so that none interrupts a request to a switch.
  */
 void catch_signals(bool screen);
 void release_signals(void);

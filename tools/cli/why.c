@@ -72,7 +72,7 @@ static void say_senders(const json_t *queue)
         puts(".");
     if (is_set(queue, "qps"))
         puts("  The QPs most responsible:");
-    say_qps(json_object_get(queue, "qps"), summary_number(queue, "qp_count"));
+    say_qps(json_object_get(queue, "qps"), json_get_number(queue, "qp_count"));
 }
 
 static void say_queue(const json_t *queue)
@@ -87,7 +87,7 @@ static void say_queue(const json_t *queue)
          "{port} is oversubscribed: it sends {tx_bps}, on a link of {speed_bps}."},
         {"device", "{port} sends only {tx_bps}: its device, or its worker, takes no more."},
     };
-    const char *cause = summary_text(queue, "cause");
+    const char *cause = json_get_text(queue, "cause");
 
     if (!strcmp(cause, "drained"))
         say(queue, "  Its QPs lead to the queue of {port}, which reached {peak_bytes} and now "
@@ -133,7 +133,8 @@ static void say_pausing(const json_t *why, const json_t *pause)
     if (json_is_integer(json_object_get(group, "shared_limit_bytes")))
         say(group, " against a limit of {shared_limit_bytes}");
     say(group, ", and {headroom_used_bytes} of headroom.\n");
-    if (summary_number(why, "pool_used_bytes") > CROWDED_SHARE * summary_number(why, "pool_bytes"))
+    if (json_get_number(why, "pool_used_bytes") >
+        CROWDED_SHARE * json_get_number(why, "pool_bytes"))
         say(why, "  The shared buffer is nearly full: {pool_used_bytes} of {pool_bytes}.\n");
     if (is_set(why, "faulted_packets"))
         say(why, "  Injected faults hold {faulted_packets} frames in the buffer: `show faults`.\n");
@@ -148,7 +149,7 @@ static void say_pausing(const json_t *why, const json_t *pause)
                  : "  No queue holds its frames now.");
     if (is_set(pause, "victims"))
         puts("  The pause also stops these QPs, whose own way is clear:");
-    say_qps(json_object_get(pause, "victims"), summary_number(pause, "victim_count"));
+    say_qps(json_object_get(pause, "victims"), json_get_number(pause, "victim_count"));
 }
 
 static void say_paused(const json_t *why, const json_t *pause)
@@ -157,7 +158,7 @@ static void say_paused(const json_t *why, const json_t *pause)
 
     say_when(why, pause, "is paused by its peer", "was paused by its peer");
     puts("  The cause is downstream: ask the switch or host at the other end of the link.");
-    if (!strcmp(summary_text(queue, "cause"), "storm"))
+    if (!strcmp(json_get_text(queue, "cause"), "storm"))
         puts("  The watchdog has found a pause storm.");
     say(queue, "  Its queue holds {queued_bytes}.\n");
     say_senders(queue);
@@ -172,7 +173,7 @@ static void say_why(const json_t *why)
         say_pausing(why, pause);
     if (!index) {
         say(why, "{port} is not pausing its peer, and has not in the last {lately_ns}.\n");
-        if (strcmp(summary_text(why, "link"), "up"))
+        if (strcmp(json_get_text(why, "link"), "up"))
             say(why, "  Its link is {link}.\n");
         if (!is_set(why, "lossless"))
             puts("  It has no lossless priority, so it drops rather than pauses.");
@@ -192,7 +193,7 @@ static int why_run(const struct invocation *invocation, const struct command_cal
     json_t *reply;
 
     (void)call;
-    /* Rates run from one request to the next. */
+    /* The switch measures rates between two requests, so the first reply is discarded. */
     int result = client_call(options, invocation->words, invocation->count, NULL, &reply, error);
     json_decref(reply);
     if (result)

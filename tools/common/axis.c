@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #define MAX_STEPS 8
-#define SLACK 1e-9 /* lets a value that rounding has nudged still count as on a tick */
+#define TOLERANCE 1e-9 /* tolerance for rounding errors, when comparing a value with a tick */
 #define SMALLEST 1e-9
 #define LARGEST 1e30
 
@@ -29,7 +29,7 @@ static struct multiple multiple_for(enum axis_unit unit, bool decimal, double va
 
     if (unit == UNIT_SHARE)
         return (struct multiple){0.01, "%"};
-    for (; name[1] && value >= size * step * (1 - SLACK); name++)
+    for (; name[1] && value >= size * step * (1 - TOLERANCE); name++)
         size *= step;
     return (struct multiple){size, *name};
 }
@@ -56,7 +56,7 @@ struct axis_tick value_label(enum axis_unit unit, double value)
 /* 1, 2 or 5 times a power of ten. */
 static double round_step(double least)
 {
-    double power = pow(10, floor(log10(least))), lead = least / power - SLACK;
+    double power = pow(10, floor(log10(least))), lead = least / power - TOLERANCE;
 
     return power * (lead <= 1 ? 1 : lead <= 2 ? 2 : lead <= 5 ? 5 : 10);
 }
@@ -76,13 +76,13 @@ static void make_linear(struct axis *axis, const struct axis_spec *spec, double 
         step = fmax(step, 1);
     step *= multiple.size;
     axis->low = least;
-    axis->high = spec->tight ? most : step * fmax(1, ceil(most / step - SLACK));
+    axis->high = spec->tight ? most : step * fmax(1, ceil(most / step - TOLERANCE));
 
-    double first = ceil(least / step - SLACK) + 0.0; /* adding zero turns -0 into 0 */
+    double first = ceil(least / step - TOLERANCE) + 0.0; /* adding zero turns -0 into 0 */
     for (size_t i = 0; i < AXIS_MAX_TICKS; i++) {
         double value = (first + (double)i) * step;
 
-        if (value <= axis->high * (1 + SLACK))
+        if (value <= axis->high * (1 + TOLERANCE))
             axis->ticks[axis->tick_count++] =
                 label_in((struct multiple){multiple.size, ""}, value, 6);
     }
@@ -90,44 +90,45 @@ static void make_linear(struct axis *axis, const struct axis_spec *spec, double 
              multiple.name);
 }
 
-/* The rungs of a ladder of round values, with rung 0 at 1: denser when the range is narrow. */
-static double rung(int index, double decades)
+/* The nth round value of a log scale, where value 0 is 1. A narrow range gets more per decade. */
+static double log_tick(int index, double decades)
 {
     static const double leads[][7] = {{1, 1.5, 2, 3, 5, 7}, {1, 2, 5}, {1}};
     static const int counts[] = {6, 3, 1};
     int kind = decades <= 1 ? 0 : decades <= 2.5 ? 1 : 2;
     int decade = (int)floor((double)index / counts[kind]);
 
-    return leads[kind][index - decade * counts[kind]] * pow(10, decade * ceil(decades / 8 + SLACK));
+    return leads[kind][index - decade * counts[kind]] *
+           pow(10, decade * ceil(decades / 8 + TOLERANCE));
 }
 
 static void make_log(struct axis *axis, const struct axis_spec *spec, double least, double most)
 {
     double decades = log10(most / least);
     int first = 0;
-    while (rung(first, decades) > least * (1 + SLACK))
+    while (log_tick(first, decades) > least * (1 + TOLERANCE))
         first--;
-    while (rung(first + 1, decades) <= least * (1 + SLACK))
+    while (log_tick(first + 1, decades) <= least * (1 + TOLERANCE))
         first++;
 
     int last = first + 1;
-    while (rung(last, decades) < most * (1 - SLACK))
+    while (log_tick(last, decades) < most * (1 - TOLERANCE))
         last++;
-    axis->low = rung(first, decades);
-    axis->high = rung(last, decades);
+    axis->low = log_tick(first, decades);
+    axis->high = log_tick(last, decades);
     for (int i = first; i <= last && axis->tick_count < AXIS_MAX_TICKS; i++) {
-        double value = rung(i, decades);
+        double value = log_tick(i, decades);
 
         axis->ticks[axis->tick_count++] = label_in(multiple_for(spec->unit, true, value), value, 6);
     }
     snprintf(axis->title, sizeof(axis->title), "%s (log scale)", spec->label);
 }
 
-/* Within a factor of three a log scale has too few round values, and differs little from this. */
+/* A linear axis in place of a log one, which has too few round values within a factor of three. */
 static void make_narrow(struct axis *axis, const struct axis_spec *spec, double least, double most)
 {
     double step = round_step(fmax(most - least, most / 10) / MAX_STEPS);
-    double first = floor(least / step + SLACK), last = ceil(most / step - SLACK);
+    double first = floor(least / step + TOLERANCE), last = ceil(most / step - TOLERANCE);
 
     if (last - first < 4) {
         first -= least > 1 ? 2 : 0; /* no slowdown is below 1 */

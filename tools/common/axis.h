@@ -19,7 +19,7 @@ struct axis_spec {
     const char *label;
     enum axis_unit unit;
     bool log;   /* unless the data span less than a factor of three */
-    bool tight; /* spans just the data, where others run from zero to a tick */
+    bool tight; /* spans only the data; otherwise it runs from zero to a tick */
 };
 
 struct axis_tick {
@@ -35,11 +35,11 @@ struct axis {
     size_t tick_count;
 };
 
-/* Takes any `least` and `most`: equal, crossed or not finite too. */
+/* `least` and `most` may be equal, reversed or not finite. */
 struct axis axis_make(const struct axis_spec *spec, double least, double most);
 
-/* From 0 at the low end to 1 at the high end; values beyond are held there. */
+/* The value's position, clamped, from 0 at the low end to 1 at the high end. */
 double axis_place(const struct axis *axis, double value);
 
-/* A lone value with its unit. */
+/* Formats a single value with its unit. */
 struct axis_tick value_label(enum axis_unit unit, double value);

@@ -7,7 +7,7 @@
 
 #include "lib/units.h"
 
-/* Rounded, where the formatters of lib/units.h are exact. */
+/* Units for rounded values. The formatters of lib/units.h are exact. */
 static const struct scale {
     const char *suffix;
     double step;
@@ -54,7 +54,7 @@ static void print_clock_time(FILE *out, long long seconds)
         fprintf(out, "%lldm%02llds", seconds / 60, seconds % 60);
 }
 
-/* To three digits, in the largest unit that leaves a whole part. */
+/* Prints three digits, in the largest unit that leaves a whole part. */
 static void print_scaled(FILE *out, const struct scale *scale, double value)
 {
     const char *const *unit = scale->units;

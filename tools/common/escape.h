@@ -1,4 +1,4 @@
-/* Users' text in other formats. Null reads as empty, and what is not UTF-8 as Latin-1. */
+/* Escapes users' text for JSON, HTML, CSV and sh. Null reads as empty, and non-UTF-8 as Latin-1. */
 #pragma once
 
 #include <jansson.h>
@@ -13,7 +13,7 @@ void html_text(FILE *out, const char *text);
 /* One field. Text that a spreadsheet would run as a formula gets a ' before it. */
 void csv_text(FILE *out, const char *text);
 
-/* Takes that ' off again. */
+/* Removes the ' that csv_text added. */
 const char *csv_unguarded(const char *text);
 
 /* "rocesw-lab run" and a list of words, quoted for a shell. To free; null if memory ran out. */

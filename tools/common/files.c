@@ -11,7 +11,7 @@
 
 #include "tools/common/sheet.h"
 
-/* With room to spare, so that a path that is too long is the kernel's to refuse. */
+/* Longer than PATH_MAX, so that the kernel refuses a long path and snprintf does not cut it. */
 struct file_path {
     char text[PATH_MAX + NAME_MAX];
 };
@@ -24,7 +24,7 @@ static struct file_path final_path(const char *folder, const struct output_file 
     return path;
 }
 
-static struct file_path draft_path(const char *folder, size_t index)
+static struct file_path temp_path(const char *folder, size_t index)
 {
     struct file_path path;
 
@@ -62,7 +62,7 @@ static int make_folder(const char *folder, struct error *error)
 }
 
 /* Returns a positive errno. */
-static int write_draft(const char *path, const struct output_file *output)
+static int write_temp(const char *path, const struct output_file *output)
 {
     unlink(path);
 
@@ -85,8 +85,8 @@ static int write_probe(FILE *out, const void *text)
     return 0;
 }
 
-/* So that none leaves a draft behind. Returns the mask to restore. */
-static sigset_t hold_signals(void)
+/* Blocks all signals, so that none leaves a temporary file behind. Returns the mask to restore. */
+static sigset_t block_signals(void)
 {
     sigset_t all, before;
 
@@ -110,10 +110,9 @@ int files_prepare(const char *folder, const struct output_file *outputs, size_t 
             return refuse(error, EISDIR, "write", path.text);
     }
 
-    sigset_t before = hold_signals();
-    struct file_path probe = draft_path(folder, 0);
-    int code =
-        write_draft(probe.text, &(struct output_file){.write = write_probe, .subject = "\n"});
+    sigset_t before = block_signals();
+    struct file_path probe = temp_path(folder, 0);
+    int code = write_temp(probe.text, &(struct output_file){.write = write_probe, .subject = "\n"});
     unlink(probe.text);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return code ? refuse(error, code, "write in", folder) : 0;
@@ -131,22 +130,22 @@ int files_refuse_existing(const char *folder, const char *name, const char *what
 int files_write(const char *folder, const struct output_file *outputs, size_t count,
                 struct error *error)
 {
-    sigset_t before = hold_signals();
+    sigset_t before = block_signals();
     int result = files_prepare(folder, outputs, count, error);
 
     for (size_t i = 0; i < count && !result; i++) {
-        int code = write_draft(draft_path(folder, i).text, &outputs[i]);
+        int code = write_temp(temp_path(folder, i).text, &outputs[i]);
 
         if (code)
             result = refuse(error, code, "write", final_path(folder, &outputs[i]).text);
     }
     for (size_t i = 0; i < count; i++) {
-        struct file_path draft = draft_path(folder, i), path = final_path(folder, &outputs[i]);
+        struct file_path temp = temp_path(folder, i), path = final_path(folder, &outputs[i]);
 
-        if (!result && rename(draft.text, path.text))
+        if (!result && rename(temp.text, path.text))
             result = refuse(error, errno, "replace", path.text);
         if (result)
-            unlink(draft.text);
+            unlink(temp.text);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;

@@ -1,4 +1,4 @@
-/* Files that appear together and whole, or not at all. Errors name the path and the cause. */
+/* Writes a set of output files: all of them whole, or none. Errors name the path and the cause. */
 #pragma once
 
 #include <stdio.h>
@@ -20,7 +20,7 @@ int files_prepare(const char *folder, const struct output_file *outputs, size_t 
 int files_refuse_existing(const char *folder, const char *name, const char *what,
                           struct error *error);
 
-/* Writes each under another name, then renames them in order. Signals wait until that is done. */
+/* Writes temporary files, then renames them in order. Signals are blocked until that is done. */
 int files_write(const char *folder, const struct output_file *outputs, size_t count,
                 struct error *error);
 

@@ -3,14 +3,24 @@
 #include <math.h>
 #include <string.h>
 
-double summary_number(const json_t *object, const char *key)
+double json_get_number(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
 
     return json_is_number(value) ? json_number_value(value) : NAN;
 }
 
-const char *summary_text(const json_t *object, const char *key)
+uint64_t json_get_count(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+bool json_get_bool(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+const char *json_get_text(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
 

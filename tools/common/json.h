@@ -2,10 +2,14 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
 
-/* NAN if the key holds no number, and "" if it holds no text. */
-double summary_number(const json_t *object, const char *key);
-const char *summary_text(const json_t *object, const char *key);
+/* The key's value; NAN, 0, false or "" if it is missing or of another type. */
+double json_get_number(const json_t *object, const char *key);
+uint64_t json_get_count(const json_t *object, const char *key);
+bool json_get_bool(const json_t *object, const char *key);
+const char *json_get_text(const json_t *object, const char *key);
 
 /* Null for NAN; whole if the key ends in a unit, and otherwise to four decimals. */
 json_t *json_measure(const char *key, double value);

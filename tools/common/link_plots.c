@@ -85,7 +85,7 @@ static void write_pauses(FILE *out, const struct report_data *data)
     struct line_plot strips = {.head = {"link-pauses", "The most paused links"},
                                .x = time_axis,
                                .y = {.label = "Time paused", .unit = UNIT_SHARE},
-                               .shows_traces = true};
+                               .shades_any_share = true};
 
     plot_add(&count,
              (struct plot_line){NULL, NULL, fabric, FABRIC_START, FABRIC_PAUSED, 1, LINE_STEPS});

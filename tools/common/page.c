@@ -102,7 +102,7 @@ void page_lines(FILE *out, const struct line_plot *plot, const char *caption)
         return;
     page_open_figure(out);
     plot_lines(out, plot);
-    page_close_figure(out, caption, plot->lines[0].rows.sheet->form->file);
+    page_close_figure(out, caption, plot->lines[0].rows.sheet->schema->file);
 }
 
 static void write_label(FILE *out, const char *tag, const char *key)

@@ -20,7 +20,7 @@ void page_close_section(FILE *out);
 void page_open_figure(FILE *out);
 void page_close_figure(FILE *out, const char *caption, const char *file);
 
-/* All three steps; nothing if the plot has no lines. */
+/* Opens, draws and closes a figure. Writes nothing if the plot has no lines. */
 void page_lines(FILE *out, const struct line_plot *plot, const char *caption);
 
 /* An object's plain values as tiles, and its lists of objects as tables under their keys. */

@@ -6,7 +6,7 @@
 #include "lib/text.h"
 #include "tools/common/escape.h"
 
-/* In pixels. Text cannot be measured here, so a character is taken to be a little wide. */
+/* Sizes in pixels. Text cannot be measured here, so CHARACTER_WIDTH is a generous estimate. */
 #define WIDTH 640
 #define EDGE 16
 #define RIGHT (WIDTH - 28)
@@ -38,7 +38,7 @@ static const char style[] =
     ".plot .dashed{stroke-dasharray:5 4}.plot .solid{fill:currentColor}"
     ".plot .area{fill:currentColor;opacity:.22}</style>\n";
 
-/* Centred on the pen, so that colour is not all that tells lines apart. */
+/* SVG paths centred on the current point, so that lines differ in more than colour. */
 static const char *const markers[] = {
     "m-3.2 0a3.2 3.2 0 1 0 6.4 0a3.2 3.2 0 1 0-6.4 0z",
     "m-3-3h6v6h-6z",
@@ -80,7 +80,7 @@ static const char *skip_characters(const char *text, size_t count)
     return text;
 }
 
-/* Long names tend to differ at their ends, so it is the middle that goes. */
+/* Cuts out the middle, since long names tend to differ at their ends. */
 static struct label shorten(const char *text, size_t limit)
 {
     size_t count = count_characters(text);
@@ -123,44 +123,42 @@ static void open_color(FILE *out, unsigned color)
     fprintf(out, "<g style=\"color:var(--c%u)\">", color % PLOT_COLORS);
 }
 
-static double x_at(const struct plot_area *frame, double value)
+static double x_at(const struct plot_area *area, double value)
 {
-    return frame->left + axis_place(&frame->x, value) * (RIGHT - frame->left);
+    return area->left + axis_place(&area->x, value) * (RIGHT - area->left);
 }
 
-static double y_at(const struct plot_area *frame, double value)
+static double y_at(const struct plot_area *area, double value)
 {
-    return frame->bottom - axis_place(&frame->y, value) * (frame->bottom - TOP);
+    return area->bottom - axis_place(&area->y, value) * (area->bottom - TOP);
 }
 
-static void draw_x_axis(const struct plot_area *frame)
+static void draw_x_axis(const struct plot_area *area)
 {
-    for (size_t i = 0; i < frame->x.tick_count; i++) {
-        double x = x_at(frame, frame->x.ticks[i].value);
+    for (size_t i = 0; i < area->x.tick_count; i++) {
+        double x = x_at(area, area->x.ticks[i].value);
 
-        fprintf(frame->out, "<path class=\"grid\" d=\"M%.1f %dV%.1f\"/>", x, TOP,
-                frame->bottom + 4);
-        draw_text(frame->out, x, frame->bottom + 18, "class=\"soft\" text-anchor=\"middle\"",
-                  frame->x.ticks[i].text);
+        fprintf(area->out, "<path class=\"grid\" d=\"M%.1f %dV%.1f\"/>", x, TOP, area->bottom + 4);
+        draw_text(area->out, x, area->bottom + 18, "class=\"soft\" text-anchor=\"middle\"",
+                  area->x.ticks[i].text);
     }
-    fprintf(frame->out, "<path class=\"rule\" d=\"M%.1f %.1fH%d\"/>", frame->left, frame->bottom,
+    fprintf(area->out, "<path class=\"rule\" d=\"M%.1f %.1fH%d\"/>", area->left, area->bottom,
             RIGHT);
-    draw_text(frame->out, (frame->left + RIGHT) / 2, frame->bottom + 37, "text-anchor=\"middle\"",
-              frame->x.title);
+    draw_text(area->out, (area->left + RIGHT) / 2, area->bottom + 37, "text-anchor=\"middle\"",
+              area->x.title);
 }
 
-static void draw_y_axis(const struct plot_area *frame)
+static void draw_y_axis(const struct plot_area *area)
 {
-    for (size_t i = 0; i < frame->y.tick_count; i++) {
-        double y = y_at(frame, frame->y.ticks[i].value);
+    for (size_t i = 0; i < area->y.tick_count; i++) {
+        double y = y_at(area, area->y.ticks[i].value);
 
-        fprintf(frame->out, "<path class=\"grid\" d=\"M%.1f %.1fH%d\"/>", frame->left - 4, y,
-                RIGHT);
-        draw_text(frame->out, frame->left - 8, y + 4, "class=\"soft\" text-anchor=\"end\"",
-                  frame->y.ticks[i].text);
+        fprintf(area->out, "<path class=\"grid\" d=\"M%.1f %.1fH%d\"/>", area->left - 4, y, RIGHT);
+        draw_text(area->out, area->left - 8, y + 4, "class=\"soft\" text-anchor=\"end\"",
+                  area->y.ticks[i].text);
     }
-    draw_text(frame->out, -(TOP + frame->bottom) / 2, EDGE + 6,
-              "transform=\"rotate(-90)\" text-anchor=\"middle\"", frame->y.title);
+    draw_text(area->out, -(TOP + area->bottom) / 2, EDGE + 6,
+              "transform=\"rotate(-90)\" text-anchor=\"middle\"", area->y.title);
 }
 
 static bool is_stepped(const struct plot_line *line)
@@ -181,7 +179,7 @@ static void widen(struct value_range *range, struct sheet_range rows, unsigned c
     }
 }
 
-static void fit_axes(struct plot_area *frame, const struct line_plot *plot)
+static void fit_axes(struct plot_area *area, const struct line_plot *plot)
 {
     struct value_range x = {INFINITY, 0}, y = {INFINITY, 0};
 
@@ -191,8 +189,8 @@ static void fit_axes(struct plot_area *frame, const struct line_plot *plot)
         widen(&x, line->rows, line->x + is_stepped(line));
         widen(&y, line->rows, line->y);
     }
-    frame->x = axis_make(&plot->x, x.least, x.most);
-    frame->y = axis_make(&plot->y, y.least, y.most);
+    area->x = axis_make(&plot->x, x.least, x.most);
+    area->y = axis_make(&plot->y, y.least, y.most);
 }
 
 static const char *class_of(const struct plot_line *line)
@@ -206,46 +204,46 @@ static void draw_marker(FILE *out, const struct plot_line *line, double x, doubl
             markers[line->color % ARRAY_SIZE(markers)]);
 }
 
-/* A stretch of time is drawn level if it is wide enough to see, and otherwise as its middle. */
-static void trace_row(const struct plot_area *frame, const struct plot_line *line, size_t row,
+/* An interval is drawn as a level segment if it is wide enough to see, else as its midpoint. */
+static void trace_row(const struct plot_area *area, const struct plot_line *line, size_t row,
                       bool *started)
 {
-    double x = x_at(frame, rows_value(line->rows, row, line->x));
-    double end = x_at(frame, rows_value(line->rows, row, line->x + is_stepped(line)));
+    double x = x_at(area, rows_value(line->rows, row, line->x));
+    double end = x_at(area, rows_value(line->rows, row, line->x + is_stepped(line)));
     double y = rows_value(line->rows, row, line->y);
     bool level = end - x > 4;
 
     if (isnan(y))
         return;
-    fprintf(frame->out, "%c%.1f %.1f", *started ? 'L' : 'M', level ? x : (x + end) / 2,
-            y_at(frame, y));
+    fprintf(area->out, "%c%.1f %.1f", *started ? 'L' : 'M', level ? x : (x + end) / 2,
+            y_at(area, y));
     if (level)
-        fprintf(frame->out, "H%.1f", end);
+        fprintf(area->out, "H%.1f", end);
     *started = true;
 }
 
-static void draw_line(const struct plot_area *frame, const struct plot_line *line)
+static void draw_line(const struct plot_area *area, const struct plot_line *line)
 {
     bool started = false;
 
-    open_color(frame->out, line->color);
-    fprintf(frame->out, "<path class=\"%s\" d=\"", class_of(line));
+    open_color(area->out, line->color);
+    fprintf(area->out, "<path class=\"%s\" d=\"", class_of(line));
     for (size_t row = 0; row < line->rows.count; row++)
-        trace_row(frame, line, row, &started);
+        trace_row(area, line, row, &started);
     if (started && line->style == LINE_AREA)
-        fprintf(frame->out, "V%.1fH%.1fz", frame->bottom,
-                x_at(frame, rows_value(line->rows, 0, line->x)));
+        fprintf(area->out, "V%.1fH%.1fz", area->bottom,
+                x_at(area, rows_value(line->rows, 0, line->x)));
     else if (started && line->rows.count == 1 && !is_stepped(line))
-        fputs("m-12 0h24", frame->out);
-    fputs("\"/>", frame->out);
+        fputs("m-12 0h24", area->out);
+    fputs("\"/>", area->out);
     for (size_t row = 0; has_markers(line) && row < line->rows.count; row++) {
         double y = rows_value(line->rows, row, line->y);
 
         if (!isnan(y))
-            draw_marker(frame->out, line, x_at(frame, rows_value(line->rows, row, line->x)),
-                        y_at(frame, y));
+            draw_marker(area->out, line, x_at(area, rows_value(line->rows, row, line->x)),
+                        y_at(area, y));
     }
-    fputs("</g>\n", frame->out);
+    fputs("</g>\n", area->out);
 }
 
 static void draw_key(FILE *out, const struct plot_line *line, double x, double y, const char *text)
@@ -293,48 +291,48 @@ void plot_add(struct line_plot *plot, struct plot_line line)
 
 void plot_lines(FILE *out, const struct line_plot *plot)
 {
-    struct plot_area frame = {.out = out, .left = LINES_LEFT, .bottom = TOP + LINES_HEIGHT};
-    double legend_top = frame.bottom + AXIS_HEIGHT;
+    struct plot_area area = {.out = out, .left = LINES_LEFT, .bottom = TOP + LINES_HEIGHT};
+    double legend_top = area.bottom + AXIS_HEIGHT;
 
-    fit_axes(&frame, plot);
+    fit_axes(&area, plot);
     open_svg(out, &plot->head, legend_top + draw_legend(NULL, plot, 0) + 4);
-    draw_y_axis(&frame);
-    draw_x_axis(&frame);
+    draw_y_axis(&area);
+    draw_x_axis(&area);
     /* The first line matters most, so it goes on top. */
     for (size_t i = plot->line_count; i--;)
-        draw_line(&frame, &plot->lines[i]);
+        draw_line(&area, &plot->lines[i]);
     draw_legend(out, plot, legend_top);
     fputs("</svg>\n", out);
 }
 
-static void fit_name(struct plot_area *frame, const char *name)
+static void fit_name(struct plot_area *area, const char *name)
 {
-    frame->names_above |= count_characters(name) > LABEL_CHARACTERS;
-    frame->left = frame->names_above ? EDGE + 8 : fmax(frame->left, EDGE + 8 + text_width(name));
+    area->names_above |= count_characters(name) > LABEL_CHARACTERS;
+    area->left = area->names_above ? EDGE + 8 : fmax(area->left, EDGE + 8 + text_width(name));
 }
 
-static double row_top(const struct plot_area *frame, size_t index)
+static double row_top(const struct plot_area *area, size_t index)
 {
-    return TOP + ROW_HEIGHT * (double)index * (1 + frame->names_above);
+    return TOP + ROW_HEIGHT * (double)index * (1 + area->names_above);
 }
 
 /* Returns the top of what is drawn in the row. */
-static double name_row(const struct plot_area *frame, size_t index, const char *name)
+static double name_row(const struct plot_area *area, size_t index, const char *name)
 {
-    double top = row_top(frame, index);
+    double top = row_top(area, index);
 
-    if (frame->names_above)
-        draw_text(frame->out, frame->left + 4, top + 15, "", shorten(name, LEGEND_CHARACTERS).text);
+    if (area->names_above)
+        draw_text(area->out, area->left + 4, top + 15, "", shorten(name, LEGEND_CHARACTERS).text);
     else
-        draw_text(frame->out, frame->left - 8, top + 13, "text-anchor=\"end\"", name);
-    return row_top(frame, index + 1) - ROW_HEIGHT + 2;
+        draw_text(area->out, area->left - 8, top + 13, "text-anchor=\"end\"", name);
+    return row_top(area, index + 1) - ROW_HEIGHT + 2;
 }
 
 static int shade_of(const struct line_plot *plot, const struct plot_line *line, size_t row)
 {
     double share = rows_value(line->rows, row, line->y);
 
-    return share > 0 ? (int)fmax(plot->shows_traces, round(fmin(share, 1) * SHADES)) : 0;
+    return share > 0 ? (int)fmax(plot->shades_any_share, round(fmin(share, 1) * SHADES)) : 0;
 }
 
 static void draw_cell(FILE *out, double x, double top, double width, int shade)
@@ -343,92 +341,92 @@ static void draw_cell(FILE *out, double x, double top, double width, int shade)
             x, top, x + width, ROW_HEIGHT - 4, x);
 }
 
-static void draw_strip(const struct plot_area *frame, const struct line_plot *plot,
+static void draw_strip(const struct plot_area *area, const struct line_plot *plot,
                        const struct plot_line *line, double top)
 {
-    fprintf(frame->out, "<path class=\"track\" d=\"M%.1f %.0fH%dv%dH%.1fz\"/>", frame->left, top,
-            RIGHT, ROW_HEIGHT - 4, frame->left);
-    open_color(frame->out, line->color);
-    fputs("<g class=\"solid\" shape-rendering=\"crispEdges\">", frame->out);
+    fprintf(area->out, "<path class=\"track\" d=\"M%.1f %.0fH%dv%dH%.1fz\"/>", area->left, top,
+            RIGHT, ROW_HEIGHT - 4, area->left);
+    open_color(area->out, line->color);
+    fputs("<g class=\"solid\" shape-rendering=\"crispEdges\">", area->out);
     for (size_t first = 0, next; first < line->rows.count; first = next) {
         int shade = shade_of(plot, line, first);
 
         for (next = first + 1; next < line->rows.count && shade_of(plot, line, next) == shade;)
             next++;
 
-        double x = x_at(frame, rows_value(line->rows, first, line->x));
-        double end = x_at(frame, rows_value(line->rows, next - 1, line->x + 1));
+        double x = x_at(area, rows_value(line->rows, first, line->x));
+        double end = x_at(area, rows_value(line->rows, next - 1, line->x + 1));
         if (shade)
-            draw_cell(frame->out, x, top, end - x, shade);
+            draw_cell(area->out, x, top, end - x, shade);
     }
-    fputs("</g></g>\n", frame->out);
+    fputs("</g></g>\n", area->out);
 }
 
-static void draw_shade_key(const struct plot_area *frame, const struct line_plot *plot)
+static void draw_shade_key(const struct plot_area *area, const struct line_plot *plot)
 {
-    double top = frame->bottom + AXIS_HEIGHT - 2, x = RIGHT - 42 - SHADES * 14;
+    double top = area->bottom + AXIS_HEIGHT - 2, x = RIGHT - 42 - SHADES * 14;
     struct label label = {""};
 
     APPEND(&label, "%s: 0", plot->y.label);
-    draw_text(frame->out, x - 6, top + 12, "class=\"soft\" text-anchor=\"end\"", label.text);
-    draw_text(frame->out, RIGHT, top + 12, "class=\"soft\" text-anchor=\"end\"", "100 %");
-    open_color(frame->out, plot->lines[0].color);
-    fputs("<g class=\"solid\">", frame->out);
+    draw_text(area->out, x - 6, top + 12, "class=\"soft\" text-anchor=\"end\"", label.text);
+    draw_text(area->out, RIGHT, top + 12, "class=\"soft\" text-anchor=\"end\"", "100 %");
+    open_color(area->out, plot->lines[0].color);
+    fputs("<g class=\"solid\">", area->out);
     for (int shade = 1; shade <= SHADES; shade++)
-        draw_cell(frame->out, x + 14 * (shade - 1), top, 14, shade);
-    fputs("</g></g>\n", frame->out);
+        draw_cell(area->out, x + 14 * (shade - 1), top, 14, shade);
+    fputs("</g></g>\n", area->out);
 }
 
 void plot_strips(FILE *out, const struct line_plot *plot)
 {
-    struct plot_area frame = {.out = out, .left = LINES_LEFT};
+    struct plot_area area = {.out = out, .left = LINES_LEFT};
 
     for (size_t i = 0; i < plot->line_count; i++)
-        fit_name(&frame, plot->lines[i].name);
-    frame.bottom = row_top(&frame, plot->line_count);
-    fit_axes(&frame, plot);
-    open_svg(out, &plot->head, frame.bottom + AXIS_HEIGHT + ROW_HEIGHT + 4);
-    draw_x_axis(&frame);
+        fit_name(&area, plot->lines[i].name);
+    area.bottom = row_top(&area, plot->line_count);
+    fit_axes(&area, plot);
+    open_svg(out, &plot->head, area.bottom + AXIS_HEIGHT + ROW_HEIGHT + 4);
+    draw_x_axis(&area);
     for (size_t i = 0; i < plot->line_count; i++)
-        draw_strip(&frame, plot, &plot->lines[i], name_row(&frame, i, plot->lines[i].name));
-    draw_shade_key(&frame, plot);
+        draw_strip(&area, plot, &plot->lines[i], name_row(&area, i, plot->lines[i].name));
+    draw_shade_key(&area, plot);
     fputs("</svg>\n", out);
 }
 
-static void draw_bar(const struct plot_area *frame, const struct bar *bar, enum axis_unit unit,
+static void draw_bar(const struct plot_area *area, const struct bar *bar, enum axis_unit unit,
                      double top)
 {
-    double end = x_at(frame, fmax(bar->value, bar->most));
+    double end = x_at(area, fmax(bar->value, bar->most));
 
     if (isnan(bar->value)) {
-        draw_text(frame->out, frame->left + 6, top + 11, "class=\"soft\"", "none");
+        draw_text(area->out, area->left + 6, top + 11, "class=\"soft\"", "none");
         return;
     }
-    open_color(frame->out, bar->color);
-    fprintf(frame->out, "<path class=\"solid\" d=\"M%.1f %.0fH%.1fv%dH%.1fz\"/></g>", frame->left,
-            top, x_at(frame, bar->value), ROW_HEIGHT - 5, frame->left);
+    open_color(area->out, bar->color);
+    fprintf(area->out, "<path class=\"solid\" d=\"M%.1f %.0fH%.1fv%dH%.1fz\"/></g>", area->left,
+            top, x_at(area, bar->value), ROW_HEIGHT - 5, area->left);
     if (bar->least < bar->most)
-        fprintf(frame->out, "<path class=\"whisker\" d=\"M%.1f %.0fv8m0-4H%.1fm0-4v8\"/>",
-                x_at(frame, bar->least), top + 3, end);
-    draw_text(frame->out, end + 6, top + 11, "", value_label(unit, bar->value).text);
+        fprintf(area->out, "<path class=\"whisker\" d=\"M%.1f %.0fv8m0-4H%.1fm0-4v8\"/>",
+                x_at(area, bar->least), top + 3, end);
+    draw_text(area->out, end + 6, top + 11, "", value_label(unit, bar->value).text);
 }
 
 void plot_bars(FILE *out, const struct plot_head *head, const struct axis_spec *spec,
                const struct bar *bars, size_t count)
 {
-    struct plot_area frame = {.out = out, .left = LINES_LEFT};
+    struct plot_area area = {.out = out, .left = LINES_LEFT};
     double most = 0;
 
     for (size_t i = 0; i < count; i++) {
-        fit_name(&frame, bars[i].name);
+        fit_name(&area, bars[i].name);
         most = fmax(most, fmax(bars[i].value, bars[i].most));
     }
-    frame.bottom = row_top(&frame, count);
-    frame.x = axis_make(spec, 0, most);
-    frame.x.high = fmax(frame.x.high, most * (1 + 64 / (RIGHT - frame.left))); /* for the figures */
-    open_svg(out, head, frame.bottom + AXIS_HEIGHT);
-    draw_x_axis(&frame);
+    area.bottom = row_top(&area, count);
+    area.x = axis_make(spec, 0, most);
+    area.x.high = fmax(area.x.high, most * (1 + 64 / (RIGHT - area.left))); /* room for labels */
+    open_svg(out, head, area.bottom + AXIS_HEIGHT);
+    draw_x_axis(&area);
     for (size_t i = 0; i < count; i++)
-        draw_bar(&frame, &bars[i], spec->unit, name_row(&frame, i, bars[i].name));
+        draw_bar(&area, &bars[i], spec->unit, name_row(&area, i, bars[i].name));
     fputs("</svg>\n", out);
 }

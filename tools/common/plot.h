@@ -36,7 +36,7 @@ struct line_plot {
     struct axis_spec x, y;
     struct plot_line lines[PLOT_MAX_LINES];
     size_t line_count;
-    bool shows_traces; /* strips shade any share above zero, where it would round to nothing */
+    bool shades_any_share; /* strips shade every share above zero, however small */
 };
 
 /* Ignores a line with no rows, or beyond the limit. */

@@ -31,7 +31,7 @@ void report_data_init(struct report_data *data)
 {
     *data = (struct report_data){0};
     for (enum sheet_id id = 0; id < SHEETS; id++)
-        data->sheets[id].form = &sheet_schemas[id];
+        data->sheets[id].schema = &sheet_schemas[id];
 }
 
 void report_data_free(struct report_data *data)

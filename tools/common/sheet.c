@@ -43,7 +43,7 @@ void sheet_free(struct sheet *sheet)
         free(sheet->names[i]);
     free(sheet->names);
     free(sheet->rows);
-    *sheet = (struct sheet){.form = sheet->form};
+    *sheet = (struct sheet){.schema = sheet->schema};
 }
 
 struct sheet_range sheet_rows(const struct sheet *sheet)
@@ -94,19 +94,19 @@ static void write_number(FILE *out, double value)
 
 void sheet_write(FILE *out, const struct sheet *sheet)
 {
-    const struct sheet_schema *form = sheet->form;
+    const struct sheet_schema *schema = sheet->schema;
 
-    if (form->name_column)
-        fputs(form->name_column, out);
-    for (size_t column = 0; form->columns[column]; column++)
-        fprintf(out, "%s%s", column || form->name_column ? "," : "", form->columns[column]);
+    if (schema->name_column)
+        fputs(schema->name_column, out);
+    for (size_t column = 0; schema->columns[column]; column++)
+        fprintf(out, "%s%s", column || schema->name_column ? "," : "", schema->columns[column]);
     fputc('\n', out);
 
     for (size_t row = 0; row < sheet->row_count; row++) {
-        if (form->name_column)
+        if (schema->name_column)
             csv_text(out, sheet->names[row]);
-        for (size_t column = 0; form->columns[column]; column++) {
-            if (column || form->name_column)
+        for (size_t column = 0; schema->columns[column]; column++) {
+            if (column || schema->name_column)
                 fputc(',', out);
             write_number(out, sheet->rows[row][column]);
         }

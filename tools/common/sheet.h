@@ -16,16 +16,16 @@ struct sheet_schema {
     const char *columns[SHEET_MAX_COLUMNS + 1]; /* ends with null */
 };
 
-/* Starts as {.form = FORM}. NAN is an empty cell. */
+/* Starts as {.schema = SCHEMA}. NAN is an empty cell. */
 struct sheet {
-    const struct sheet_schema *form;
+    const struct sheet_schema *schema;
     size_t row_count, capacity;
     char **names;
     double (*rows)[SHEET_MAX_COLUMNS];
     bool failed; /* memory ran out, and rows are missing */
 };
 
-/* Rows that follow one another. */
+/* A range of consecutive rows. */
 struct sheet_range {
     const struct sheet *sheet;
     size_t first, count;
@@ -45,5 +45,5 @@ double rows_sum(struct sheet_range rows, unsigned column);
 
 void sheet_write(FILE *out, const struct sheet *sheet);
 
-/* Finds the form's columns by their headings, and ignores others. Errors say PATH:LINE. */
+/* Finds the schema's columns by their headings, and ignores others. Errors say PATH:LINE. */
 int sheet_read(struct sheet *sheet, const char *path, struct error *error);

@@ -1,4 +1,4 @@
-/* CSV as RFC 4180 has it, and as a spreadsheet saves it again. */
+/* Reads CSV as in RFC 4180, and as spreadsheets save it. */
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -85,15 +85,15 @@ static int read_number(char *field, const char *heading, double *value, struct e
 
 static int read_rows(struct csv_reader *reader, struct sheet *sheet, struct error *error)
 {
-    const struct sheet_schema *form = sheet->form;
+    const struct sheet_schema *schema = sheet->schema;
     size_t name_field = 0, fields[SHEET_MAX_COLUMNS] = {0};
     int result = read_record(reader, error);
     size_t width = reader->field_count;
 
-    if (!result && form->name_column)
-        result = find_heading(reader, form->name_column, &name_field, error);
-    for (size_t i = 0; !result && form->columns[i]; i++)
-        result = find_heading(reader, form->columns[i], &fields[i], error);
+    if (!result && schema->name_column)
+        result = find_heading(reader, schema->name_column, &name_field, error);
+    for (size_t i = 0; !result && schema->columns[i]; i++)
+        result = find_heading(reader, schema->columns[i], &fields[i], error);
 
     while (!result && *reader->at) {
         double row[SHEET_MAX_COLUMNS] = {0};
@@ -102,10 +102,10 @@ static int read_rows(struct csv_reader *reader, struct sheet *sheet, struct erro
         if (!result && reader->field_count != width)
             result = error_set(error, EINVAL, "%zu fields, under %zu headings", reader->field_count,
                                width);
-        for (size_t i = 0; !result && form->columns[i]; i++)
-            result = read_number(reader->fields[fields[i]], form->columns[i], &row[i], error);
+        for (size_t i = 0; !result && schema->columns[i]; i++)
+            result = read_number(reader->fields[fields[i]], schema->columns[i], &row[i], error);
         if (!result)
-            sheet_add(sheet, form->name_column ? csv_unguarded(reader->fields[name_field]) : NULL,
+            sheet_add(sheet, schema->name_column ? csv_unguarded(reader->fields[name_field]) : NULL,
                       row);
     }
     return !result && sheet->failed ? error_no_memory(error) : result;

@@ -43,7 +43,7 @@ static void finish_table(struct printer *printer, struct libscols_table *table)
     scols_unref_table(table);
 }
 
-/* Takes over `text`. */
+/* Frees `text`. */
 static void set_cell(struct printer *printer, struct libscols_line *line, size_t column, char *text)
 {
     if (!line || !text || scols_line_set_data(line, column, text))

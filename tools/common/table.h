@@ -1,3 +1,4 @@
+/* Prints any JSON result as tables. */
 #pragma once
 
 #include <jansson.h>

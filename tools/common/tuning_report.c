@@ -78,23 +78,23 @@ static int write_csv(FILE *out, const void *summary)
 
 static int write_plot(FILE *out, const void *summary)
 {
-    static const struct sheet_schema form = {.columns = {"trial", "queue", "throughput"}};
+    static const struct sheet_schema schema = {.columns = {"trial", "queue", "throughput"}};
     static const char *const titles[] = {"Mean queue in each trial", "Throughput in each trial"};
     static const char *const ids[] = {"queue", "throughput"};
-    struct sheet all = {.form = &form}, good = {.form = &form};
+    struct sheet all = {.schema = &schema}, good = {.schema = &schema};
     const json_t *kept = json_object_get(summary, "start");
     json_t *trial;
     size_t index;
 
     json_array_foreach (json_object_get(summary, "history"), index, trial) {
-        if (!strcmp(summary_text(trial, "verdict"), "kept"))
+        if (!strcmp(json_get_text(trial, "verdict"), "kept"))
             kept = trial;
-        if (!isnan(summary_number(trial, "score")))
-            SHEET_ADD(&all, NULL, summary_number(trial, "trial"),
-                      summary_number(trial, "queue_bytes"),
-                      summary_number(trial, "throughput_bps"));
-        SHEET_ADD(&good, NULL, summary_number(trial, "trial"), summary_number(kept, "queue_bytes"),
-                  summary_number(kept, "throughput_bps"));
+        if (!isnan(json_get_number(trial, "score")))
+            SHEET_ADD(&all, NULL, json_get_number(trial, "trial"),
+                      json_get_number(trial, "queue_bytes"),
+                      json_get_number(trial, "throughput_bps"));
+        SHEET_ADD(&good, NULL, json_get_number(trial, "trial"),
+                  json_get_number(kept, "queue_bytes"), json_get_number(kept, "throughput_bps"));
     }
     fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\">\n",
             PLOT_WIDTH, 2 * PLOT_HEIGHT);
@@ -128,8 +128,8 @@ static int write_fragment(FILE *out, const void *subject)
     const json_t *summary = fragment->summary;
 
     fprintf(out, "; Watermarks from %.0f trials, with a score of %.1f. Load this after the rest.\n",
-            summary_number(summary, "trials"),
-            summary_number(json_object_get(summary, "best"), "score"));
+            json_get_number(summary, "trials"),
+            json_get_number(json_object_get(summary, "best"), "score"));
     fputs(*fragment->sections ? fragment->sections : "; Nothing proved better than the start.\n",
           out);
     return 0;
@@ -162,7 +162,7 @@ int tuning_write(json_t *summary, json_t *fragments, const char *folder, struct 
 
     if (!result) {
         json_object_foreach (fragments, name, sections) {
-            each[count] = (struct fragment){summary, summary_text(fragments, name)};
+            each[count] = (struct fragment){summary, json_get_text(fragments, name)};
             outputs[count] = (struct output_file){name, write_fragment, &each[count]};
             count++;
         }
@@ -189,7 +189,7 @@ int tuning_print(json_t *summary, struct error *error)
 
     if (json_is_null(json_object_get(shown, "reason")))
         json_object_del(shown, "reason");
-    for (size_t i = 0; i < ARRAY_SIZE(sides) && summary_number(summary, "trials") > 0; i++) {
+    for (size_t i = 0; i < ARRAY_SIZE(sides) && json_get_number(summary, "trials") > 0; i++) {
         json_t *row = json_pack("{ss}", "setting", sides[i]);
 
         json_object_update_new(row, json_pick(json_object_get(summary, sides[i]), measures));

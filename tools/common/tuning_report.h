@@ -1,11 +1,11 @@
-/* A tuner's result as files, from its summary: the same for the lab and for live switches. */
+/* Writes and prints a tuner's result from its summary, for the lab and for live switches. */
 #pragma once
 
 #include <jansson.h>
 
 #include "lib/error.h"
 
-/* For before the search: makes the folder, and checks that it takes the files. */
+/* Call before the search. Makes the folder, and checks that the files can be written. */
 int tuning_prepare(const char *folder, struct error *error);
 
 /*

@@ -59,8 +59,8 @@ static const char *name_in(const struct ini_section *section)
     return strchr(section->name, ' ') + 1;
 }
 
-static int blame_section(const struct gen_config *config, const struct ini_section *section,
-                         struct error *error)
+static int locate_in_section(const struct gen_config *config, const struct ini_section *section,
+                             struct error *error)
 {
     if (!section)
         return -EINVAL;
@@ -118,7 +118,7 @@ static int add_host(struct gen_config *config, const struct ini_section *section
 {
     if (config->host_count == GEN_MAX_HOSTS) {
         error_set(error, E2BIG, "there are more than %d hosts", GEN_MAX_HOSTS);
-        return blame_section(config, section, error);
+        return locate_in_section(config, section, error);
     }
 
     struct gen_host_config *host = &config->hosts[config->host_count++];
@@ -129,7 +129,7 @@ static int add_host(struct gen_config *config, const struct ini_section *section
         return -EINVAL;
     host->ask_peers &= !config->run.pcap;
     fill_in_host(config, host);
-    return check_host(config, host, error) ? blame_section(config, section, error) : 0;
+    return check_host(config, host, error) ? locate_in_section(config, section, error) : 0;
 }
 
 static int check_host_part(const struct gen_config *config, const struct ini_section *section,
@@ -141,7 +141,7 @@ static int check_host_part(const struct gen_config *config, const struct ini_sec
     if (ini_section(&config->ini, host.text))
         return 0;
     error_set(error, EINVAL, "there is no [%s]", host.text);
-    return blame_section(config, section, error);
+    return locate_in_section(config, section, error);
 }
 
 static int add_hosts(struct gen_config *config, struct error *error)
@@ -191,7 +191,7 @@ static int add_traffic(struct gen_config *config, const struct ini_section *own,
 {
     if (config->traffic_count == GEN_MAX_TRAFFIC) {
         error_set(error, E2BIG, "there are more than %d [traffic NAME] sections", GEN_MAX_TRAFFIC);
-        return blame_section(config, own, error);
+        return locate_in_section(config, own, error);
     }
 
     struct gen_traffic_config *traffic = &config->traffic[config->traffic_count++];
@@ -201,7 +201,7 @@ static int add_traffic(struct gen_config *config, const struct ini_section *own,
     if (traffic->duration == SETTING_AUTO)
         traffic->duration = traffic->bytes || config->run.pcap ? SETTING_NONE : DEFAULT_DURATION;
     if (check_traffic(config, traffic, error) || gen_config_add_flows(config, traffic, error))
-        return blame_section(config, own ? own : ini_section(&config->ini, "traffic"), error);
+        return locate_in_section(config, own ? own : ini_section(&config->ini, "traffic"), error);
     return 0;
 }
 
@@ -247,7 +247,7 @@ static tick_t automatic_timeout(const struct gen_config *config)
            (tick_t)(seconds * (double)TICKS_PER_S) + config->run.linger + SPARE_TIME;
 }
 
-/* A file needs no ports, so nothing may have named its hosts. */
+/* With --pcap no port is needed, so the user may have named no host. Adds two in that case. */
 static int add_default_hosts(struct gen_config *config, struct error *error)
 {
     static const struct ini_source pair = {.name = "the defaults", .text = "[host h1]\n[host h2]"};

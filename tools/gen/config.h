@@ -1,6 +1,6 @@
 /*
- * What a run of rocesw-gen is to do: its settings, checked whole, with the flows worked out.
- * Making a config opens no device.
+ * The configuration of a rocesw-gen run: its checked settings, and the flows that follow from them.
+ * Building it opens no device.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ enum gen_pattern {
     PATTERN_NONE,
 };
 
-/* The fields of these three are explained in schema.c. */
+/* schema.c documents the fields of the next three structs. */
 struct gen_run_config {
     uint64_t cpu;
     unsigned idle; /* enum idle_mode */
@@ -40,7 +40,7 @@ struct gen_host_config {
     const char *device;
     struct ip_prefix address;
     struct ip_address gateway;      /* of version 0 if there is none */
-    struct mac_address gateway_mac; /* zero if it is to be asked for */
+    struct mac_address gateway_mac; /* zero if it is resolved by ARP or ND */
     bool ipv6;
     bool ask_peers;
     uint64_t vlan;
@@ -86,14 +86,16 @@ struct gen_config {
     uint8_t dscp_priority[DSCP_VALUES];
 };
 
-/* Completes a config that is zero but for `ini`. Release it whether or not this fails. */
+/* Completes a config in which only `ini` is set. Release it whether or not this fails. */
 int gen_config_build(struct gen_config *config, struct error *error);
 void gen_config_release(struct gen_config *config);
 
 /* Whether two hosts reach each other without a router. */
 bool gen_config_on_link(const struct gen_host_config *from, const struct gen_host_config *to);
 
-/* The next hop's MAC; or null, with the address to ask for in `ask`, if the config does not say. */
+/*
+ * The next hop's MAC. If the config does not give it: null, with the address to resolve in `ask`.
+ */
 const struct mac_address *gen_config_next_hop(const struct gen_host_config *from,
                                               const struct gen_host_config *to,
                                               const struct ip_address **ask);

@@ -1,4 +1,4 @@
-/* Why a run could not finish, in words. */
+/* Explains why a run could not finish. */
 #include <inttypes.h>
 
 #include "lib/text.h"
@@ -19,7 +19,7 @@ static bool next_cause(struct cause_list *causes)
     return causes->count <= MOST_CAUSES;
 }
 
-static void blame_links(const struct gen_run *run, struct cause_list *causes)
+static void explain_links(const struct gen_run *run, struct cause_list *causes)
 {
     for (unsigned i = 0; i < run->config->host_count; i++) {
         const struct gen_host_config *host = &run->config->hosts[i];
@@ -30,9 +30,9 @@ static void blame_links(const struct gen_run *run, struct cause_list *causes)
     }
 }
 
-static void blame_neighbors(const struct gen_run *run, struct cause_list *causes)
+static void explain_neighbors(const struct gen_run *run, struct cause_list *causes)
 {
-    uint64_t blamed = 0;
+    uint64_t explained = 0;
 
     for (size_t i = 0; i < 2 * run->config->flow_count; i++) {
         const unsigned *ends = run->config->flows[i / 2].ends;
@@ -40,9 +40,9 @@ static void blame_neighbors(const struct gen_run *run, struct cause_list *causes
         const struct gen_host_config *host = &run->config->hosts[from];
         const struct ip_address *address;
 
-        if (blamed >> from & 1 || gen_run_next_hop(run, from, ends[1 - i % 2], &address))
+        if (explained >> from & 1 || gen_run_next_hop(run, from, ends[1 - i % 2], &address))
             continue;
-        blamed |= UINT64_C(1) << from;
+        explained |= UINT64_C(1) << from;
         if (next_cause(causes))
             APPEND(causes->out, "%s got no answer to %s for %s%s", host->name,
                    address->version == 4 ? "ARP" : "ND", ip_text(address).text,
@@ -63,8 +63,8 @@ static void explain_port(const struct gen_port *port, tick_t now, struct error *
         APPEND(out, ", %s got bad ICRCs", port->config->name);
 }
 
-static void blame_flow(const struct gen_run *run, const struct gen_flow *flow, tick_t now,
-                       struct error *out)
+static void explain_flow(const struct gen_run *run, const struct gen_flow *flow, tick_t now,
+                         struct error *out)
 {
     const struct gen_port *sender = &run->ports[flow->config->ends[0]];
     const struct gen_port *receiver = &run->ports[flow->config->ends[1]];
@@ -93,12 +93,12 @@ void gen_run_diagnose(struct gen_run *run, tick_t now)
 {
     struct cause_list causes = {.out = &run->diagnosis};
 
-    blame_links(run, &causes);
+    explain_links(run, &causes);
     if (run->phase == RUN_ANNOUNCING)
-        blame_neighbors(run, &causes);
+        explain_neighbors(run, &causes);
     for (size_t i = 0; run->phase >= RUN_SENDING && i < run->config->flow_count; i++)
         if (run->flows[i].state != FLOW_DONE && next_cause(&causes))
-            blame_flow(run, &run->flows[i], now, causes.out);
+            explain_flow(run, &run->flows[i], now, causes.out);
     if (causes.count > MOST_CAUSES)
         APPEND(causes.out, "; and %u more", causes.count - MOST_CAUSES);
     if (!causes.count)

@@ -1,4 +1,4 @@
-/* A flow while it runs: the QPs from one host to another, and how far they have come. */
+/* A running flow: the QPs from one host to another, and their progress. */
 #pragma once
 
 #include "tools/gen/config.h"
@@ -33,10 +33,10 @@ void gen_flow_release(struct gen_flow *flow);
 
 int gen_flow_start(struct gen_flow *flow, tick_t now, struct error *error);
 
-/* Sends nothing more: under heavy loss, go-back-N could take longer to finish than the run. */
+/* Stops sending at once: under heavy loss, go-back-N could take longer to finish than the run. */
 void gen_flow_stop(struct gen_flow *flow, tick_t now);
 
-/* Closes a stopped flow once all its frames are in; with `rest_is_lost`, in any case. */
+/* Closes a stopped flow once all its frames have arrived; with `rest_is_lost`, at once. */
 void gen_flow_close_if_drained(struct gen_flow *flow, bool rest_is_lost);
 
 /* Whether any of its QPs ran out of retries. */

@@ -15,7 +15,7 @@ static void say(void *context, const char *text)
 
 static const struct notifier notifier = {.say = say};
 
-/* Takes over `result`, which may be null for want of memory. */
+/* Frees `result`, which is null if memory ran out. */
 static int print(json_t *result, bool as_json, struct error *error)
 {
     int status = result ? 0 : error_no_memory(error);
@@ -41,8 +41,8 @@ static int print_report(const struct gen_run *run, bool as_json, struct error *e
     return print(shown, as_json, error);
 }
 
-/* A signal is a fair way to end a timed run, but not one that had bytes left to send. */
-static int verdict(const struct gen_run *run, struct error *error)
+/* A signal ends a timed run normally, but fails a run that had bytes left to send. */
+static int outcome_result(const struct gen_run *run, struct error *error)
 {
     if (run->outcome == RUN_FAILED) {
         *error = run->diagnosis;
@@ -67,11 +67,11 @@ static int generate(const struct gen_config *config, bool as_json, struct error 
     int result = gen_run_open(&run, config, &notifier, error);
     if (!result)
         result = gen_run_execute(&run, error);
-    /* People need no tables of zeros, but scripts get their JSON in any case. */
+    /* If no traffic started, the tables are left out, but JSON is still printed. */
     if (!result && (as_json || run.started_at != TICK_NEVER))
         result = print_report(&run, as_json, error);
     if (!result)
-        result = verdict(&run, error);
+        result = outcome_result(&run, error);
     gen_run_close(&run);
     return result;
 }

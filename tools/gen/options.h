@@ -1,4 +1,4 @@
-/* rocesw-gen's command line, which is a set of layers of configuration. */
+/* The command line of rocesw-gen, which is read into layers of INI configuration. */
 #pragma once
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* Who sends to whom. */
+/* Traffic patterns: which host sends to which. */
 #include <errno.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -13,33 +13,33 @@ struct host_set {
     uint64_t mask;
 };
 
-static void join(struct host_set *group, unsigned host)
+static void join(struct host_set *set, unsigned host)
 {
-    if (!(group->mask >> host & 1))
-        group->members[group->count++] = host;
-    group->mask |= UINT64_C(1) << host;
+    if (!(set->mask >> host & 1))
+        set->members[set->count++] = host;
+    set->mask |= UINT64_C(1) << host;
 }
 
 /* Adds the hosts from `first` up to `end`, but for those in `except`. */
-static void join_range(struct host_set *group, unsigned first, unsigned end, uint64_t except)
+static void join_range(struct host_set *set, unsigned first, unsigned end, uint64_t except)
 {
     for (unsigned host = first; host < end; host++)
         if (!(except >> host & 1))
-            join(group, host);
+            join(set, host);
 }
 
-static int join_named(const struct gen_config *config, const char *name, struct host_set *group,
+static int join_named(const struct gen_config *config, const char *name, struct host_set *set,
                       struct error *error)
 {
     struct nearest_word nearest = {.word = name};
 
     if (!strcasecmp(name, "all")) {
-        join_range(group, 0, config->host_count, 0);
+        join_range(set, 0, config->host_count, 0);
         return 0;
     }
     for (unsigned host = 0; host < config->host_count; host++) {
         if (!strcasecmp(name, config->hosts[host].name)) {
-            join(group, host);
+            join(set, host);
             return 0;
         }
         nearest_offer(&nearest, config->hosts[host].name);
@@ -49,20 +49,20 @@ static int join_named(const struct gen_config *config, const char *name, struct 
     return -EINVAL;
 }
 
-static int read_group(const struct gen_config *config, const char *list, struct host_set *group,
-                      struct error *error)
+static int read_host_set(const struct gen_config *config, const char *list, struct host_set *set,
+                         struct error *error)
 {
     struct ini_name name;
     int result = 0;
 
     while (list && !result && list_next(&list, &name))
-        result = join_named(config, name.text, group, error);
+        result = join_named(config, name.text, set, error);
     return result;
 }
 
-/* Fills in whichever group the user left out. */
-static void complete_groups(const struct gen_config *config, enum gen_pattern pattern,
-                            struct host_set *senders, struct host_set *receivers)
+/* Chooses the senders or receivers that the user left out. */
+static void complete_host_sets(const struct gen_config *config, enum gen_pattern pattern,
+                               struct host_set *senders, struct host_set *receivers)
 {
     unsigned count = config->host_count;
 
@@ -123,7 +123,7 @@ static int add_flow(struct gen_config *config, const struct gen_traffic_config *
     return 0;
 }
 
-/* Shuffles until nobody is paired with itself: with two or more, every third try or so. */
+/* Shuffles until no host is paired with itself, which takes about three tries. */
 static void shuffle(struct random *random, const struct host_set *senders,
                     struct host_set *receivers)
 {
@@ -168,12 +168,12 @@ int gen_config_add_flows(struct gen_config *config, const struct gen_traffic_con
     struct host_set senders = {0};
     struct host_set receivers = {0};
 
-    if (read_group(config, traffic->senders, &senders, error) ||
-        read_group(config, traffic->receivers, &receivers, error))
+    if (read_host_set(config, traffic->senders, &senders, error) ||
+        read_host_set(config, traffic->receivers, &receivers, error))
         return -EINVAL;
     if (traffic->pattern == PATTERN_NONE)
         return 0;
-    complete_groups(config, traffic->pattern, &senders, &receivers);
+    complete_host_sets(config, traffic->pattern, &senders, &receivers);
     if (!senders.count || !receivers.count)
         return error_set(error, EINVAL, "no host is left to %s; traffic needs two hosts or more",
                          senders.count ? "receive" : "send");

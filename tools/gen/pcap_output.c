@@ -7,7 +7,7 @@
 #include "tools/gen/flow.h"
 #include "tools/gen/port.h"
 
-/* Nothing is acknowledged, so the timeout is put beyond any recording's end: a year. */
+/* Nothing is acknowledged in a pcap file, so the ACK timeout is set beyond its end: a year. */
 #define ENDLESS (31536000 * TICKS_PER_S)
 
 struct pcap_output {
@@ -33,7 +33,7 @@ static int create_hosts(struct pcap_output *output, struct error *error)
     return result;
 }
 
-/* The config has made sure that no sender needs to ask; what receivers would need is never used. */
+/* The config has every sender's next hop. Receivers send nothing, so theirs is not needed. */
 static int connect_flows(struct pcap_output *output, struct error *error)
 {
     const struct gen_config *config = output->config;
@@ -54,8 +54,8 @@ static int connect_flows(struct pcap_output *output, struct error *error)
     return result;
 }
 
-/* Starts and stops the flows whose time has come, and says when the next one's does. */
-static int steer(struct pcap_output *output, tick_t now, tick_t *next, struct error *error)
+/* Starts and stops the flows that are due, and sets `*next` to when another is. */
+static int advance_flows(struct pcap_output *output, tick_t now, tick_t *next, struct error *error)
 {
     *next = TICK_NEVER;
     for (struct gen_flow *flow = output->flows; flow < output->flows + output->config->flow_count;
@@ -95,16 +95,16 @@ static bool has_an_end(const struct gen_config *config)
 static int record(struct pcap_output *output, struct pcap_output_stats *stats, struct error *error)
 {
     uint8_t frame[GEN_PORT_MAX_FRAME_BYTES];
-    tick_t now = 0, steer_at = 0;
+    tick_t now = 0, advance_at = 0;
 
     while (!ferror(pcap_dump_file(output->dumper))) {
         struct host *host = next_sender(output);
 
-        now = max_u64(now, min_u64(host_deadline(host), steer_at));
+        now = max_u64(now, min_u64(host_deadline(host), advance_at));
         if (now >= ENDLESS)
             break;
-        if (now >= steer_at) {
-            if (steer(output, now, &steer_at, error))
+        if (now >= advance_at) {
+            if (advance_flows(output, now, &advance_at, error))
                 return -EINVAL;
             continue;
         }

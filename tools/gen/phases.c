@@ -1,12 +1,13 @@
-/* The course of a run: links, announcements, traffic, and the wait for what is still in flight. */
+/* The phases of a run: wait for links, announce the hosts, send, and drain what is in flight. */
 #include <errno.h>
 
 #include "lib/units.h"
 #include "tools/gen/run.h"
 
-#define STEER_TICKS TICKS_PER_MS
-#define ASK_TICKS (100 * TICKS_PER_MS)
-#define HEARING_TICKS (250 * TICKS_PER_MS) /* the longest wait to hear the others announce */
+#define ADVANCE_TICKS TICKS_PER_MS
+#define RESOLVE_RETRY_TICKS (100 * TICKS_PER_MS)
+#define ANNOUNCE_WAIT_TICKS                                                                        \
+    (250 * TICKS_PER_MS) /* the longest wait for other hosts' announcements */
 #define LAST_FRAMES_TICKS (10 * TICKS_PER_MS)
 #define INTERRUPT_GRACE_TICKS TICKS_PER_S
 
@@ -25,7 +26,7 @@ static void stop_flows(struct gen_run *run, tick_t now)
     }
 }
 
-/* `diagnosis` has been written. */
+/* The caller has written `diagnosis`. */
 static void fail(struct gen_run *run, tick_t now)
 {
     stop_flows(run, now);
@@ -57,10 +58,13 @@ static void await_links(struct gen_run *run, tick_t now)
     enter(run, RUN_ANNOUNCING, now);
 }
 
-/* Returns how many next hops are unknown, or a negative errno. With `ask`, asks for each once. */
+/*
+ * Returns how many next hops are unknown, or a negative errno. With `ask`, sends ARP or ND for
+ * each.
+ */
 static int resolve(struct gen_run *run, bool ask)
 {
-    uint64_t asked[GEN_MAX_HOSTS] = {0}; /* a bit for each peer; a host's own for its gateway */
+    uint64_t asked[GEN_MAX_HOSTS] = {0}; /* a bit per peer; the host's own bit is its gateway */
     int unknown = 0;
 
     for (size_t i = 0; i < 2 * run->config->flow_count; i++) {
@@ -81,8 +85,8 @@ static int resolve(struct gen_run *run, bool ask)
     return unknown;
 }
 
-/* A bridge that has passed every announcement on has learnt every MAC, and will flood no data. */
-static bool all_have_heard(const struct gen_run *run, tick_t now)
+/* Once every host has received every announcement, a bridge knows all MACs and floods no data. */
+static bool all_announcements_arrived(const struct gen_run *run, tick_t now)
 {
     const struct gen_config *config = run->config;
 
@@ -121,11 +125,12 @@ static void await_neighbors(struct gen_run *run, tick_t now)
     int unknown = resolve(run, ask);
 
     if (ask)
-        run->resolve_at = now + ASK_TICKS;
+        run->resolve_at = now + RESOLVE_RETRY_TICKS;
     if (unknown > 0) {
         if (now - run->phase_at > run->config->run.connect_timeout)
             run->give_up_at = now;
-    } else if (unknown == 0 && now - run->phase_at < HEARING_TICKS && !all_have_heard(run, now)) {
+    } else if (unknown == 0 && now - run->phase_at < ANNOUNCE_WAIT_TICKS &&
+               !all_announcements_arrived(run, now)) {
         return;
     } else if (unknown < 0 || connect_flows(run)) {
         fail(run, now);
@@ -138,10 +143,10 @@ static void await_neighbors(struct gen_run *run, tick_t now)
 }
 
 /*
- * No ACK can be expected while the device at either end takes no frames, or the receiver's ACKs
- * are paused. A host sees only its own pauses, so it is told of the rest.
+ * Extends the ACK timeouts of senders that cannot get an ACK: the device at either end takes no
+ * frames, or the receiver's ACKs are paused. A host sees only its own pauses.
  */
-static void excuse_held_senders(struct gen_run *run, tick_t now)
+static void extend_ack_timeouts(struct gen_run *run, tick_t now)
 {
     uint64_t held = 0;
 
@@ -160,7 +165,7 @@ static void excuse_held_senders(struct gen_run *run, tick_t now)
     }
     FOR_EACH_BIT (sender, held)
         host_discount_stall(run->ports[sender].host,
-                            min_u64(now - run->advanced_at, 2 * STEER_TICKS));
+                            min_u64(now - run->advanced_at, 2 * ADVANCE_TICKS));
 }
 
 /* When the flow is next to start or stop. */
@@ -186,12 +191,12 @@ static bool is_only_answering(const struct gen_run *run, tick_t now)
     return false;
 }
 
-static tick_t steer_flows(struct gen_run *run, tick_t now)
+static tick_t advance_flows(struct gen_run *run, tick_t now)
 {
     tick_t next = TICK_NEVER;
 
     run->started_at = min_u64(run->started_at, now);
-    excuse_held_senders(run, now);
+    extend_ack_timeouts(run, now);
 
     bool over = !is_only_answering(run, now);
     for (struct gen_flow *flow = run->flows; flow < run->flows + run->config->flow_count; flow++) {
@@ -226,7 +231,7 @@ static void conclude(struct gen_run *run, tick_t now)
     enter(run, RUN_OVER, now);
 }
 
-/* A frame that has not arrived is not yet lost if the fabric is holding its sender back. */
+/* Whether the sender is paused or its device is full, so that missing frames are not yet lost. */
 static bool is_held_up(const struct gen_run *run, const struct gen_flow *flow, tick_t now)
 {
     const struct gen_port *sender = &run->ports[flow->config->ends[0]];
@@ -236,7 +241,9 @@ static bool is_held_up(const struct gen_run *run, const struct gen_flow *flow, t
            (sender->held_count || host_paused(sender->host, now) >> priority & 1);
 }
 
-/* Waits a moment if every frame has arrived, and otherwise until none has for `linger`. */
+/*
+ * Ends the run soon if every frame has arrived, and otherwise once none has arrived for `linger`.
+ */
 static void drain(struct gen_run *run, tick_t now)
 {
     uint64_t sent = 0;
@@ -294,7 +301,7 @@ static void give_up(struct gen_run *run, tick_t now)
 
 tick_t gen_run_advance(struct gen_run *run, tick_t now)
 {
-    tick_t next = now + STEER_TICKS;
+    tick_t next = now + ADVANCE_TICKS;
 
     if (run->outcome == RUN_COMPLETE && atomic_load(&run->interrupted))
         interrupt(run, now);
@@ -306,7 +313,7 @@ tick_t gen_run_advance(struct gen_run *run, tick_t now)
     } else if (run->phase == RUN_ANNOUNCING) {
         await_neighbors(run, now);
     } else if (run->phase == RUN_SENDING) {
-        next = min_u64(next, steer_flows(run, now));
+        next = min_u64(next, advance_flows(run, now));
     } else {
         drain(run, now);
     }

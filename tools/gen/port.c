@@ -1,6 +1,6 @@
 #include "tools/gen/port.h"
 
-static void hand_over(struct host *host, const struct rte_mbuf *frame, tick_t now)
+static void deliver_to_host(struct host *host, const struct rte_mbuf *frame, tick_t now)
 {
     uint8_t gathered[GEN_PORT_MAX_FRAME_BYTES];
     uint32_t readable = (uint32_t)min_u64(frame->pkt_len, sizeof(gathered));
@@ -9,7 +9,7 @@ static void hand_over(struct host *host, const struct rte_mbuf *frame, tick_t no
                  now);
 }
 
-/* Empties the ring, since a pause may be last in it, but cannot be kept here by a flood. */
+/* Empties the ring, since a pause may be its last frame. The loop is bounded against a flood. */
 static bool receive(struct gen_port *port, tick_t now)
 {
     struct rte_mbuf *frames[GEN_PORT_BURST];
@@ -19,7 +19,7 @@ static bool receive(struct gen_port *port, tick_t now)
     do {
         count = device_rx_burst(port->device, 0, frames, GEN_PORT_BURST);
         for (uint16_t i = 0; i < count; i++)
-            hand_over(port->host, frames[i], now);
+            deliver_to_host(port->host, frames[i], now);
         rte_pktmbuf_free_bulk(frames, count);
         total += count;
     } while (count && total < 2 * port->config->ring_frames);

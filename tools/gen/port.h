@@ -1,4 +1,4 @@
-/* A host model on a DPDK device. */
+/* A port of rocesw-gen: one host model on one DPDK device. */
 #pragma once
 
 #include <stdatomic.h>
@@ -15,7 +15,7 @@ struct gen_port {
     struct rte_mempool *pool;
     struct host *host;
     atomic_bool link_up; /* written by the control thread */
-    /* Frames that the host has sent and the device has not taken. Nothing is made until they go. */
+    /* Frames that the device has not yet taken. The host builds no more until they are sent. */
     uint16_t held_count;
     struct rte_mbuf *held[GEN_PORT_BURST];
 };
@@ -25,5 +25,5 @@ bool gen_port_poll(struct gen_port *port, tick_t now);
 
 uint64_t gen_port_held_bytes(const struct gen_port *port);
 
-/* Frees whatever has been made of it. */
+/* Frees a port, even one that was only partly opened. */
 void gen_port_close(struct gen_port *port);

@@ -1,4 +1,5 @@
 #include "tools/gen/report.h"
+#include "tools/common/json.h"
 
 static const char *const outcome_names[] = {
     [RUN_COMPLETE] = "complete",
@@ -16,11 +17,6 @@ static void put_ns(json_t *object, const char *key, tick_t ticks)
     json_object_set_new(object, key,
                         ticks == TICK_NEVER ? json_null()
                                             : json_integer((json_int_t)(ticks / TICKS_PER_NS)));
-}
-
-static uint64_t get(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
 static void put_qp_counters(json_t *object, const struct host_qp_counters *counters)
@@ -142,7 +138,7 @@ static void add_up(json_t *total, json_t *rows, const char *key)
     size_t index;
 
     json_array_foreach (rows, index, row)
-        sum += get(row, key);
+        sum += json_get_count(row, key);
     put(total, key, sum);
 }
 
@@ -195,9 +191,9 @@ static json_t *total_of(const struct gen_run *run, json_t *flows, json_t *hosts)
 
 json_t *gen_report_run(const struct gen_run *run)
 {
-    json_t *planned = gen_report_config(run->config);
-    json_t *flows = json_object_get(planned, "flows");
-    json_t *hosts = json_object_get(planned, "hosts");
+    json_t *described = gen_report_config(run->config);
+    json_t *flows = json_object_get(described, "flows");
+    json_t *hosts = json_object_get(described, "hosts");
 
     for (size_t i = 0; i < run->config->flow_count; i++)
         add_flow_results(run, &run->flows[i], json_array_get(flows, i));
@@ -209,17 +205,8 @@ json_t *gen_report_run(const struct gen_run *run)
         json_pack("{ss so? sI so sO sO}", "status", outcome_names[run->outcome], "error", diagnosis,
                   "seed", (json_int_t)run->config->run.seed, "total", total_of(run, flows, hosts),
                   "flows", flows, "hosts", hosts);
-    json_decref(planned);
+    json_decref(described);
     return report;
-}
-
-static json_t *pick(json_t *object, const char *const *keys)
-{
-    json_t *picked = json_object();
-
-    for (; *keys; keys++)
-        json_object_set(picked, *keys, json_object_get(object, *keys));
-    return picked;
 }
 
 static json_t *pick_columns(json_t *rows, const char *const *keys)
@@ -229,7 +216,7 @@ static json_t *pick_columns(json_t *rows, const char *const *keys)
     size_t index;
 
     json_array_foreach (rows, index, row)
-        json_array_append_new(picked, pick(row, keys));
+        json_array_append_new(picked, json_pick(row, keys));
     return picked;
 }
 
@@ -249,5 +236,5 @@ json_t *gen_report_brief(json_t *report)
     return json_pack("{so so so}", "flows",
                      pick_columns(json_object_get(report, "flows"), flow_keys), "hosts",
                      pick_columns(json_object_get(report, "hosts"), host_keys), "total",
-                     pick(json_object_get(report, "total"), total_keys));
+                     json_pick(json_object_get(report, "total"), total_keys));
 }

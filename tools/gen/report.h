@@ -1,4 +1,4 @@
-/* Results as JSON, in bytes, nanoseconds and packets. Each maker returns null if memory ran out. */
+/* The report of rocesw-gen as JSON, in bytes, nanoseconds and packets. Null means out of memory. */
 #pragma once
 
 #include <jansson.h>

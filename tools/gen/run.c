@@ -6,15 +6,15 @@
 
 #include "dataplane/io/eal/eal.h"
 
-#define USUAL_MTU 1500
+#define DEFAULT_MTU 1500
 #define LINK_POLL_NS 2000000
-#define NAP_TICKS (50 * TICKS_PER_US)
+#define IDLE_SLEEP_TICKS (50 * TICKS_PER_US)
 #define STALL_TICKS TICKS_PER_MS
 
 /* Every port takes the longest packet that any host sends. */
 static uint32_t mtu_needed(const struct gen_config *config)
 {
-    uint64_t mtu = USUAL_MTU;
+    uint64_t mtu = DEFAULT_MTU;
 
     for (unsigned i = 0; i < config->host_count; i++)
         mtu = max_u64(mtu, host_max_frame_bytes(&config->hosts[i].spec) - ETH_BYTES);
@@ -105,7 +105,7 @@ void gen_run_close(struct gen_run *run)
         eal_stop();
 }
 
-/* Reads the clock. If the thread has been off its CPU, the hosts' timeouts leave that time out. */
+/* Reads the clock. Time that the thread spent off its CPU does not count in the hosts' timeouts. */
 static tick_t read_clock(struct gen_run *run, tick_t before)
 {
     tick_t now = eal_now();
@@ -123,7 +123,7 @@ static void poll_until_over(void *argument)
     struct gen_run *run = argument;
     bool sleeps = run->config->run.idle == IDLE_SLEEP;
     tick_t now = eal_now();
-    tick_t steer_at = now;
+    tick_t advance_at = now;
 
     run->opened_at = run->phase_at = run->advanced_at = now;
     run->give_up_at = now + run->config->run.timeout;
@@ -134,10 +134,10 @@ static void poll_until_over(void *argument)
             now = read_clock(run, now);
             busy |= gen_port_poll(&run->ports[i], now);
         }
-        if (now >= steer_at)
-            steer_at = gen_run_advance(run, now);
+        if (now >= advance_at)
+            advance_at = gen_run_advance(run, now);
         else if (!busy && (sleeps || run->phase != RUN_SENDING))
-            eal_sleep(NAP_TICKS);
+            eal_sleep(IDLE_SLEEP_TICKS);
     }
     atomic_store(&run->finished, true);
 }

@@ -1,6 +1,6 @@
 /*
- * One run of a config on real devices. The control thread opens it, executes it and closes it.
- * While it executes, all but the atomics belongs to the polling thread.
+ * One run of rocesw-gen on real devices. The control thread opens, executes and closes it. While it
+ * executes, the polling thread owns every field but the atomics.
  */
 #pragma once
 
@@ -43,16 +43,16 @@ struct gen_run {
     tick_t resolve_at;
     tick_t started_at; /* of traffic, or TICK_NEVER */
     tick_t ended_at;
-    uint64_t arrivals; /* of RoCE frames, as of `arrival_at` */
+    uint64_t arrivals; /* RoCE frames received, as of `arrival_at` */
     tick_t arrival_at;
     tick_t longest_stall;
 };
 
-/* Close a zeroed run whether or not this fails. SIGINT and SIGTERM must already be blocked. */
+/* `run` starts zeroed; close it even if this fails. SIGINT and SIGTERM must already be blocked. */
 int gen_run_open(struct gen_run *run, const struct gen_config *config,
                  const struct notifier *notifier, struct error *error);
 
-/* Polls until the run is over, which SIGINT and SIGTERM hasten. Fails only if it cannot begin. */
+/* Polls until the run is over, or SIGINT or SIGTERM ends it. Fails only if it cannot begin. */
 int gen_run_execute(struct gen_run *run, struct error *error);
 void gen_run_close(struct gen_run *run);
 

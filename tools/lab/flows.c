@@ -9,7 +9,7 @@
 struct lab_flow {
     STAILQ_ENTRY(lab_flow) link;
     struct transfer transfer;
-    uint64_t undelivered, uncompleted; /* messages */
+    uint64_t undelivered, uncompleted; /* messages not yet delivered, and not yet completed */
 };
 
 bool flows_are_over(const struct flows *flows)

@@ -16,8 +16,8 @@ struct lab_connection {
     struct flows *flows;
     struct host_qp *qps[2]; /* the sender's first */
     STAILQ_HEAD(, lab_flow) posted;
-    struct lab_flow *arriving; /* the first that is not delivered */
-    uint64_t completed_bytes;  /* of those that have left the list */
+    struct lab_flow *arriving; /* the first transfer that is not delivered */
+    uint64_t completed_bytes;  /* of the transfers that have left `posted` */
 };
 
 struct flows {
@@ -25,7 +25,7 @@ struct flows {
     const struct routes *routes;
     struct traffic *traffic;
     struct timer timer;
-    struct timer *forecast_timer; /* is kept set for the traffic's next announcement; or null */
+    struct timer *forecast_timer; /* set to the traffic's next forecast time; or null */
     LIST_HEAD(, lab_connection) connections;
     struct lab_connection **persistent; /* by the traffic's number */
     struct flow_result *results;        /* by the transfer's id */
@@ -42,10 +42,10 @@ int flows_init(struct flows *flows, struct network *network, const struct routes
                struct traffic *traffic, struct error *error);
 void flows_release(struct flows *flows);
 
-/* Nothing is moving, and nothing more will start. */
+/* Whether no transfer is active, and none will start. */
 bool flows_are_over(const struct flows *flows);
 
-/* Brings `delivered_bytes` of the unfinished ones up to date. */
+/* Updates `delivered_bytes` of the unfinished flows. */
 void flows_update_delivered(struct flows *flows);
 
 /* The oldest transfer that a connection has not completed, or null. */

@@ -12,7 +12,7 @@
 #include "tools/lab/sweep/sweep.h"
 #include "tools/lab/tune/command.h"
 
-#define EVENTS_PER_LOOK 50000 /* at signals and the progress bar */
+#define EVENTS_PER_STEP 50000 /* between checks of signals and the progress bar */
 
 static volatile sig_atomic_t interrupted;
 
@@ -44,7 +44,7 @@ static int advance(struct lab *lab, struct progress_bar *progress, struct error 
     int result = 0;
 
     while (!result && !lab_is_over(lab) && !interrupted) {
-        result = lab_advance(lab, TICK_NEVER, EVENTS_PER_LOOK, error);
+        result = lab_advance(lab, TICK_NEVER, EVENTS_PER_STEP, error);
         progress_show(progress, lab_progress(lab), lab_now(lab));
     }
     progress_hide(progress);

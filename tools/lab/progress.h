@@ -15,5 +15,5 @@ void progress_start(struct progress_bar *progress, bool wanted);
 /* `share` is from 0 to 1, and `now` is the virtual time or TICK_NEVER. Cheap to call often. */
 void progress_show(struct progress_bar *progress, double share, tick_t now);
 
-/* Before anything else is printed. */
+/* Call before printing anything else. */
 void progress_hide(struct progress_bar *progress);

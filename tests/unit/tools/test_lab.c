@@ -1,4 +1,4 @@
-/* The lab's wheel and routes, and a run as a library. */
+/* The lab's timer wheel and routes, and a run as a library. */
 #include <errno.h>
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-/* The recorder, axes and CSV. */
+/* The link sampler, axes and CSV. */
 #include <errno.h>
 #include <math.h>
 
@@ -122,7 +122,7 @@ static const struct sheet_schema form = {"a.csv", "name", {"x", "y"}};
 static void test_names_come_back_from_csv_and_are_no_formulas(void **state)
 {
     const char *const names[] = {"=1+1", "-a", "@b", " +c", "'=d", "a,\"b\"\nc", "it's", "é", ""};
-    struct sheet written = {.form = &form}, read = {.form = &form};
+    struct sheet written = {.schema = &form}, read = {.schema = &form};
     FILE *out = fopen("a.csv", "w");
     struct error error;
 
@@ -143,7 +143,7 @@ static void test_names_come_back_from_csv_and_are_no_formulas(void **state)
 
 static void test_csv_as_a_spreadsheet_saves_it(void **state)
 {
-    struct sheet sheet = {.form = &form};
+    struct sheet sheet = {.schema = &form};
     struct error error;
 
     put_file("a.csv", "\xef\xbb\xbfY, note, x ,Name\r\n\"2\",,1E+3,a\r\n\r\n");
@@ -165,7 +165,7 @@ static void test_damaged_csv_is_refused_with_its_line(void **state)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        struct sheet sheet = {.form = &form};
+        struct sheet sheet = {.schema = &form};
         struct error error;
 
         put_file("a.csv", cases[i][0]);

@@ -27,8 +27,8 @@ static json_t *write_and_load(const struct results *results)
 
 static void assert_number(const json_t *object, const char *key, double expected)
 {
-    if (summary_number(object, key) != expected)
-        fail_msg("%s is %g, not %g", key, summary_number(object, key), expected);
+    if (json_get_number(object, key) != expected)
+        fail_msg("%s is %g, not %g", key, json_get_number(object, key), expected);
 }
 
 static size_t count_files(const char *pattern)
@@ -127,7 +127,7 @@ static void test_a_paused_link_is_noted_among_fuller_ones(void **state)
     assert_number(summary, "mean_queue_bytes", 99);
     assert_number(summary, "peak_queue_bytes", 99);
     assert_string_equal(
-        summary_text(json_array_get(json_object_get(summary, "busiest_links"), 1), "name"),
+        json_get_text(json_array_get(json_object_get(summary, "busiest_links"), 1), "name"),
         "paused");
     assert_has(file_text("out/link_series.csv"), "\npaused,2000,3000,0,0,0.5,0\n");
     assert_has(file_text("out/fabric_series.csv"), "\n0,2000,100,150,9900,1\n");
@@ -140,7 +140,7 @@ static void test_an_empty_run_has_every_file_and_says_so(void **state)
 
     assert_int_equal(count_files("out/*"), FILES);
     assert_number(summary, "drops", 0);
-    assert_string_equal(summary_text(summary, "seed"), "18446744073709551615");
+    assert_string_equal(json_get_text(summary, "seed"), "18446744073709551615");
     assert_true(json_is_null(json_object_get(summary, "mean_slowdown")));
     assert_has(file_text("out/report.html"), "No flow finished.");
     assert_null(strstr(file_text("out/report.html"), "<svg"));
@@ -164,7 +164,7 @@ static void test_users_text_stays_text(void **state)
         .jobs = &(struct job_result){text, &(struct iteration_result){0, US, US, US}, 1},
         .job_count = 1});
 
-    assert_string_equal(summary_text(summary, "title"), "=<i>\"café\"&\n[x]");
+    assert_string_equal(json_get_text(summary, "title"), "=<i>\"café\"&\n[x]");
     assert_null(strstr(file_text("out/report.html"), "<i>"));
     assert_has(file_text("out/report.html"), "<h1>=&#60;i&#62;&#34;café&#34;&#38;");
     assert_has(file_text("out/links.csv"), "\n\"'=<i>\"\"café\"\"&\n[x]\",");

@@ -82,7 +82,7 @@ static int check(const char *const *words, size_t count, struct error *cause)
     return strstr(words[1], "bad") ? error_set(cause, EINVAL, "it is bad") : 0;
 }
 
-/* Pauses are the value times the seed. With a file named `crash`, the value 20 does. */
+/* Pauses are the value times the seed. With a file named `crash`, the value 20 crashes. */
 static int run(const char *const *words, size_t count)
 {
     uint64_t value = strtoul(words[1] + strlen("a k="), NULL, 10);
@@ -109,10 +109,10 @@ static void test_seeds_are_averaged_and_compared_with_the_first(void **state)
     json_t *json = json_load_file("out/compare.json", 0, NULL);
     json_t *second = json_array_get(json_object_get(json, "means"), 1);
     assert_int_equal(json_array_size(json_object_get(json, "runs")), 6);
-    assert_true(summary_number(second, "pauses") == 40);
-    assert_true(summary_number(json_object_get(second, "least"), "pauses") == 20);
-    assert_true(summary_number(json_object_get(second, "most"), "pauses") == 60);
-    assert_true(summary_number(json_object_get(second, "ratios"), "pauses") == 2);
+    assert_true(json_get_number(second, "pauses") == 40);
+    assert_true(json_get_number(json_object_get(second, "least"), "pauses") == 20);
+    assert_true(json_get_number(json_object_get(second, "most"), "pauses") == 60);
+    assert_true(json_get_number(json_object_get(second, "ratios"), "pauses") == 2);
     assert_true(json_is_null(json_object_get(json_object_get(second, "ratios"), "drops")));
     assert_has(file_text("out/compare.csv"), "\nk=20,20,2_k=20_seed=3,3,finished,");
     json_decref(json);

@@ -16,11 +16,11 @@
 
 #define MAX_LINKS 40 /* as in Linux */
 #define ACL_ATTRIBUTE "system.posix_acl_access"
-#define DRAFT_NAME ".rocesw-save-XXXXXX"
+#define TEMP_NAME ".rocesw-save-XXXXXX"
 
 struct save_target {
-    char text[2 * PATH_MAX]; /* its path. One that is too long is the kernel's to refuse */
-    int folder_bytes;        /* of that, with the slash */
+    char text[2 * PATH_MAX]; /* the path; the kernel refuses one that is too long */
+    int folder_bytes;        /* the length of the path's folder, with its slash */
     bool exists;
     struct stat status;
 };
@@ -32,7 +32,7 @@ static int failure(struct error *error)
     return error_set(error, code, "%s", strerror(errno));
 }
 
-/* Follows links to their end, where there need be no file yet. */
+/* Resolves symbolic links in the path's last part. The file need not exist yet. */
 static int follow_links(struct save_target *target, struct error *error)
 {
     for (int links = 0; links <= MAX_LINKS; links++) {
@@ -65,7 +65,7 @@ static int find_target(const char *path, struct save_target *target, struct erro
     return follow_links(target, error);
 }
 
-static int give_rights(int draft, const struct save_target *target, struct error *error)
+static int copy_permissions(int temp, const struct save_target *target, struct error *error)
 {
     const struct stat *old = &target->status;
     char acl[XATTR_SIZE_MAX];
@@ -75,21 +75,21 @@ static int give_rights(int draft, const struct save_target *target, struct error
         mode_t mask = umask(0);
 
         umask(mask);
-        return fchmod(draft, DEFFILEMODE & ~mask) ? failure(error) : 0;
+        return fchmod(temp, DEFFILEMODE & ~mask) ? failure(error) : 0;
     }
-    if (fstat(draft, &made))
+    if (fstat(temp, &made))
         return failure(error);
     if ((made.st_uid != old->st_uid || made.st_gid != old->st_gid) &&
-        fchown(draft, old->st_uid, old->st_gid))
+        fchown(temp, old->st_uid, old->st_gid))
         return error_set(error, EPERM, "a new file could not be given its owner and group (%s)",
                          strerror(errno));
 
     ssize_t acl_bytes = getxattr(target->text, ACL_ATTRIBUTE, acl, sizeof(acl));
     if (acl_bytes <= 0)
-        fremovexattr(draft, ACL_ATTRIBUTE); /* any that the folder gave it */
-    else if (fsetxattr(draft, ACL_ATTRIBUTE, acl, (size_t)acl_bytes, 0))
+        fremovexattr(temp, ACL_ATTRIBUTE); /* drops an ACL inherited from the folder */
+    else if (fsetxattr(temp, ACL_ATTRIBUTE, acl, (size_t)acl_bytes, 0))
         return failure(error);
-    return fchmod(draft, old->st_mode & ALLPERMS) ? failure(error) : 0;
+    return fchmod(temp, old->st_mode & ALLPERMS) ? failure(error) : 0;
 }
 
 static void print_pieces(const json_t *pieces, FILE *out)
@@ -98,25 +98,26 @@ static void print_pieces(const json_t *pieces, FILE *out)
         fputs(json_string_value(json_array_get(pieces, i)), out);
 }
 
-/* Closes the draft. */
-static int fill(int draft, const struct save_target *target, const json_t *pieces,
-                struct error *error)
+/* Writes the temporary file, gives it the target's permissions, and closes it. */
+static int write_temp(int temp, const struct save_target *target, const json_t *pieces,
+                      struct error *error)
 {
-    FILE *out = fdopen(draft, "w");
+    FILE *out = fdopen(temp, "w");
 
     if (!out) {
-        close(draft);
+        close(temp);
         return error_no_memory(error);
     }
     print_pieces(pieces, out);
 
-    int result = fflush(out) || ferror(out) ? failure(error) : give_rights(draft, target, error);
-    if (!result && fsync(draft))
+    int result =
+        fflush(out) || ferror(out) ? failure(error) : copy_permissions(temp, target, error);
+    if (!result && fsync(temp))
         result = failure(error);
     return fclose(out) && !result ? failure(error) : result;
 }
 
-/* Makes the new name last. The file is whole either way, and not every folder can be opened. */
+/* Makes the rename durable. Failure is ignored, since the file is whole either way. */
 static void sync_folder(const char *path)
 {
     int folder = open(*path ? path : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -129,15 +130,15 @@ static void sync_folder(const char *path)
 
 static int replace(const struct save_target *target, const json_t *pieces, struct error *error)
 {
-    char path[sizeof(target->text) + sizeof(DRAFT_NAME)];
+    char path[sizeof(target->text) + sizeof(TEMP_NAME)];
 
-    snprintf(path, sizeof(path), "%.*s" DRAFT_NAME, target->folder_bytes, target->text);
+    snprintf(path, sizeof(path), "%.*s" TEMP_NAME, target->folder_bytes, target->text);
 
-    int draft = mkostemp(path, O_CLOEXEC);
-    if (draft < 0)
+    int temp = mkostemp(path, O_CLOEXEC);
+    if (temp < 0)
         return error_set(error, EIO, "cannot make a file in its folder: %s", strerror(errno));
 
-    int result = fill(draft, target, pieces, error);
+    int result = write_temp(temp, target, pieces, error);
     if (!result && rename(path, target->text))
         result = failure(error);
     if (result) {
@@ -149,7 +150,7 @@ static int replace(const struct save_target *target, const json_t *pieces, struc
     return 0;
 }
 
-/* Signals wait, so that none leaves a draft behind. A limit on file size is only an error. */
+/* Blocks signals, so that none leaves a temporary file behind. SIGXFSZ becomes a write error. */
 static int write_file(const char *path, const json_t *pieces, struct error *error)
 {
     struct save_target target = {0};

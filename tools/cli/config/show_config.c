@@ -15,7 +15,7 @@ static bool is_quoted(const char *text)
     return (*text == '"' || *text == '\'') && strchr(text + 1, *text) == text + strlen(text) - 1;
 }
 
-/* A tab stays, since a file may hold one; the reader knows no escapes. */
+/* Escapes control characters but the tab, which a file may hold: the INI reader has no escapes. */
 static void print_text(FILE *out, const char *text)
 {
     while (*text) {

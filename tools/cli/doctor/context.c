@@ -84,21 +84,13 @@ const char *doctor_setting(const struct doctor_context *doctor, const char *sect
     char heading[TEXT_BYTES];
 
     snprintf(heading, sizeof(heading), "%s%s%s", section, name ? " " : "", name ? name : "");
-    return text_in(json_object_get(doctor->config, heading), key);
+    return json_get_text(json_object_get(doctor->config, heading), key);
 }
 
 bool doctor_port_has(const struct doctor_context *doctor, const char *port, const char *key,
                      const char *value)
 {
     return !strcmp(doctor_setting(doctor, "port", port, key), value);
-}
-
-tick_t doctor_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (tick_t)now.tv_sec * TICKS_PER_S + (tick_t)now.tv_nsec * TICKS_PER_NS;
 }
 
 void doctor_sleep(tick_t ticks)

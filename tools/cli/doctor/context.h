@@ -1,12 +1,14 @@
 /*
- * One run of the doctor, shared by its checks. All that it knows of a switch comes from `show`.
- * The first call to the switch that fails is kept, and after it every call gives null at once, so
- * a check need only look at `status` before it draws a conclusion.
+ * The state of one `rocesw doctor` run, shared by its checks. It knows the switch only by `show`.
+ * The first failed call to the switch is stored in `status`, and later calls return null at once,
+ * so a check need only test `status` before it draws a conclusion.
  */
 #pragma once
 
 #include "lib/tick.h"
 #include "tools/cli/options.h"
+#include "tools/cli/signals.h"
+#include "tools/common/json.h"
 
 enum finding_level {
     FINDING_OK,
@@ -18,7 +20,7 @@ enum finding_level {
 
 struct doctor_context {
     const struct client_options *options;
-    const char *root; /* what /sys and /proc are under: "" for this machine */
+    const char *root; /* the folder that holds /sys and /proc; "" for this machine */
     json_t *findings;
     unsigned counts[FINDING_LEVELS];
     int status;
@@ -36,13 +38,13 @@ struct finding_topic {
 void finding(const struct finding_topic *topic, enum finding_level level, const char *format, ...)
     PRINTF_LIKE(3, 4);
 
-/* Gives the last finding its fix. */
+/* Adds the suggested fix to the last finding. */
 void finding_fix(const struct finding_topic *topic, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The value of `show NOUN [PORT]`, which the caller frees. `port` may be null. */
 json_t *doctor_show(struct doctor_context *doctor, const char *noun, const char *port);
 
-/* Runs a command. No word of it has a space. */
+/* Runs a command on the switch. The line is split at spaces, with no quoting. */
 void doctor_command(struct doctor_context *doctor, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* A setting's text, or "". `name` is null for a section that has none. */
@@ -51,25 +53,7 @@ const char *doctor_setting(const struct doctor_context *doctor, const char *sect
 bool doctor_port_has(const struct doctor_context *doctor, const char *port, const char *key,
                      const char *value);
 
-tick_t doctor_now(void);
 void doctor_sleep(tick_t ticks);
-
-static inline uint64_t count_in(const json_t *row, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(row, key));
-}
-
-static inline bool flag_in(const json_t *row, const char *key)
-{
-    return json_is_true(json_object_get(row, key));
-}
-
-static inline const char *text_in(const json_t *row, const char *key)
-{
-    const char *text = json_string_value(json_object_get(row, key));
-
-    return text ? text : "";
-}
 
 /* The checks, which work with no switch too. */
 void check_hugepages(struct doctor_context *doctor);
@@ -79,6 +63,6 @@ void check_veths(struct doctor_context *doctor);
 void check_stalls(struct doctor_context *doctor);
 void check_losses(struct doctor_context *doctor);
 
-/* The tests, given rows of `ports`. */
+/* The link tests. Each port is a row of `ports`. */
 void test_loop(struct doctor_context *doctor, const json_t *sender, const json_t *receiver);
 void test_host(struct doctor_context *doctor, const json_t *port);

@@ -9,7 +9,7 @@
 #include "tools/cli/handlers.h"
 #include "tools/common/cell.h"
 
-static void meet_switch(struct doctor_context *doctor)
+static void fetch_switch_state(struct doctor_context *doctor)
 {
     doctor->ports = doctor_show(doctor, "ports", NULL);
     doctor->workers = doctor_show(doctor, "workers", NULL);
@@ -20,7 +20,9 @@ static void check_all(struct doctor_context *doctor)
 {
     const struct finding_topic topic = {doctor, "switch", "machine"};
 
-    /* Having no switch is ordinary. One that is there and cannot be asked is not. */
+    /*
+     * An absent switch only skips checks. A switch that is there and does not answer is a failure.
+     */
     if (doctor->status && doctor->status != -EINTR && !doctor->ports) {
         bool absent = doctor->status == -ENOENT || doctor->status == -ECONNREFUSED;
 
@@ -43,7 +45,7 @@ static const json_t *find_port(struct doctor_context *doctor, const char *name)
     size_t index;
 
     json_array_foreach (doctor->ports, index, port) {
-        if (!strcasecmp(text_in(port, "name"), name))
+        if (!strcasecmp(json_get_text(port, "name"), name))
             return port;
     }
     if (!doctor->status)
@@ -54,12 +56,12 @@ static const json_t *find_port(struct doctor_context *doctor, const char *name)
 
 static bool can_test(struct doctor_context *doctor, const json_t *port)
 {
-    const struct finding_topic topic = {doctor, "link", text_in(port, "name")};
+    const struct finding_topic topic = {doctor, "link", json_get_text(port, "name")};
 
-    if (strcmp(text_in(port, "link"), "up") != 0) {
-        finding(&topic, FINDING_FAILED, "it is %s", text_in(port, "link"));
+    if (strcmp(json_get_text(port, "link"), "up") != 0) {
+        finding(&topic, FINDING_FAILED, "it is %s", json_get_text(port, "link"));
         finding_fix(&topic, "check the cable and its far end, and that the port is enabled");
-    } else if (flag_in(port, "blocked")) {
+    } else if (json_get_bool(port, "blocked")) {
         finding(&topic, FINDING_FAILED, "it is blocked");
         finding_fix(&topic, "run 'rocesw unblock %s'", topic.subject);
     } else {
@@ -89,7 +91,7 @@ static void run_tests(struct doctor_context *doctor, const struct command_call *
 static void print_text(const char *before, const json_t *row, const char *key, const char *after)
 {
     fputs(before, stdout);
-    print_escaped(stdout, text_in(row, key), strlen(text_in(row, key)));
+    print_escaped(stdout, json_get_text(row, key), strlen(json_get_text(row, key)));
     fputs(after, stdout);
 }
 
@@ -106,10 +108,10 @@ static int print_findings(const struct doctor_context *doctor)
         return status;
     }
     json_array_foreach (doctor->findings, index, row) {
-        printf("%-9s%-11s", text_in(row, "status"), text_in(row, "check"));
+        printf("%-9s%-11s", json_get_text(row, "status"), json_get_text(row, "check"));
         print_text("", row, "subject", ": ");
         print_text("", row, "found", "\n");
-        if (*text_in(row, "fix"))
+        if (*json_get_text(row, "fix"))
             print_text("                    fix: ", row, "fix", "\n");
     }
     return 0;
@@ -123,7 +125,7 @@ static int doctor_run(const struct invocation *invocation, const struct command_
     struct doctor_context doctor = {
         .options = options, .root = root ? root : "", .findings = json_array(), .error = error};
 
-    meet_switch(&doctor);
+    fetch_switch_state(&doctor);
     if (call->id == COMMAND_DOCTOR)
         check_all(&doctor);
     else

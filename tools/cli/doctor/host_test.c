@@ -5,10 +5,10 @@
 #include "tools/cli/doctor/port_sample.h"
 
 #define WATCH_TIME (300 * TICKS_PER_MS)
-#define GRACE_TIME (50 * TICKS_PER_MS) /* for what was on its way when the pause began */
+#define GRACE_TIME (50 * TICKS_PER_MS) /* for frames that were in flight when the pause began */
 #define PAUSED_TIME (100 * TICKS_PER_MS)
-#define PAUSE_TIME "2s"  /* how long a pause can outlast a doctor that is killed */
-#define FEWEST_FRAMES 30 /* in WATCH_TIME, for silence to mean anything */
+#define PAUSE_TIME "2s"  /* bounds the pause if the doctor is killed */
+#define FEWEST_FRAMES 30 /* in WATCH_TIME; with fewer, silence proves nothing */
 #define LEAK_DIVISOR 4   /* a pause lapses while our worker is stalled, so some frames may pass */
 #define ATTEMPTS 2
 
@@ -49,7 +49,8 @@ static bool test_arrival(struct host_test *port)
         finding(&topic, FINDING_FAILED,
                 "no RoCE data was among the %" PRIu64 " frames that arrived",
                 sub_floor(after.received, before.received));
-        if (flag_in(port->row, "nic") && !strncmp(text_in(port->row, "driver"), "mlx5", 4))
+        if (json_get_bool(port->row, "nic") &&
+            !strncmp(json_get_text(port->row, "driver"), "mlx5", 4))
             fix_roce_not_delivered(&topic, port->row);
         else
             finding_fix(&topic, START_TRAFFIC "; if it is, turn this NIC's own RoCE off");
@@ -71,22 +72,23 @@ static bool test_arrival(struct host_test *port)
 }
 
 struct pause_samples {
-    struct port_sample start, early, late, after; /* the middle two are taken during the pause */
+    /* `early` and `late` are taken during the pause. */
+    struct port_sample start, early, late, after;
 };
 
 static struct pause_samples pause_host(const struct host_test *port, tick_t time)
 {
-    struct pause_samples trial = {.start = sample_port(port->doctor, port->name)};
+    struct pause_samples samples = {.start = sample_port(port->doctor, port->name)};
 
     doctor_command(port->doctor, "pause %s %u " PAUSE_TIME, port->name, port->priority);
     doctor_sleep(GRACE_TIME);
-    trial.early = sample_port(port->doctor, port->name);
+    samples.early = sample_port(port->doctor, port->name);
     doctor_sleep(time);
-    trial.late = sample_port(port->doctor, port->name);
+    samples.late = sample_port(port->doctor, port->name);
     doctor_command(port->doctor, "pause %s %u 0", port->name, port->priority);
     doctor_sleep(WATCH_TIME);
-    trial.after = sample_port(port->doctor, port->name);
-    return trial;
+    samples.after = sample_port(port->doctor, port->name);
+    return samples;
 }
 
 static uint64_t offered_between(const struct host_test *port, const struct port_sample *first,
@@ -96,12 +98,12 @@ static uint64_t offered_between(const struct host_test *port, const struct port_
                      first->priorities[port->priority].offered);
 }
 
-/* Silence proves nothing of a host that had finished anyway. */
-static void judge_silence(const struct host_test *port, const struct pause_samples *trial)
+/* The pause worked only if the host resumes afterwards: it may have finished sending anyway. */
+static void judge_silence(const struct host_test *port, const struct pause_samples *samples)
 {
     const struct finding_topic topic = {port->doctor, "xoff", port->name};
 
-    if (offered_between(port, &trial->late, &trial->after)) {
+    if (offered_between(port, &samples->late, &samples->after)) {
         finding(&topic, FINDING_OK, "a pause of priority %u stopped the host, which then went on",
                 port->priority);
     } else {
@@ -116,12 +118,12 @@ static void test_frames(const struct host_test *port)
     uint64_t leaked = 0;
 
     for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
-        struct pause_samples trial = pause_host(port, PAUSED_TIME);
-        double usual = port->frames_per_tick * (double)(trial.late.at - trial.early.at);
+        struct pause_samples samples = pause_host(port, PAUSED_TIME);
+        double usual = port->frames_per_tick * (double)(samples.late.at - samples.early.at);
 
-        leaked = offered_between(port, &trial.early, &trial.late);
+        leaked = offered_between(port, &samples.early, &samples.late);
         if ((double)leaked <= usual / LEAK_DIVISOR) {
-            judge_silence(port, &trial);
+            judge_silence(port, &samples);
             return;
         }
     }
@@ -136,12 +138,12 @@ static void test_frames(const struct host_test *port)
                                                                                 : "backpressure");
 }
 
-/* Nothing is read meanwhile, so what tells is whether the ring overflows. */
+/* Under backpressure the port is not read, so the test is whether its receive ring overflows. */
 static void test_backpressure(const struct host_test *port)
 {
     const struct finding_topic topic = {port->doctor, "xoff", port->name};
-    struct pause_samples trial = pause_host(port, 2 * PAUSED_TIME);
-    const struct port_sample *start = &trial.start, *after = &trial.after;
+    struct pause_samples samples = pause_host(port, 2 * PAUSED_TIME);
+    const struct port_sample *start = &samples.start, *after = &samples.after;
     bool nic_paused =
         after->link_pauses_sent > start->link_pauses_sent ||
         after->priorities[port->priority].xoffs_sent > start->priorities[port->priority].xoffs_sent;
@@ -154,15 +156,18 @@ static void test_backpressure(const struct host_test *port)
                                   "link-level pause run 'ethtool -A INTERFACE rx on' there"
                                 : "a full ring makes this device send no pause; set "
                                   "pfc_send = frames, or turn on the NIC's own PFC");
-    } else if (nic_paused || !(flag_in(port->row, "nic") || flag_in(port->row, "ring_overflows"))) {
-        judge_silence(port, &trial);
+    } else if (nic_paused ||
+               !(json_get_bool(port->row, "nic") || json_get_bool(port->row, "ring_overflows"))) {
+        judge_silence(port, &samples);
     } else {
         finding(&topic, FINDING_SKIPPED, "the host did not fill the ring");
         finding_fix(&topic, "send faster, or with more QPs");
     }
 }
 
-/* The switch cannot make a host pause it, so this goes by the pauses since the last `clear`. */
+/*
+ * The switch cannot make a host send pauses, so this judges those received since the last `clear`.
+ */
 static void check_obeying(const struct host_test *port)
 {
     const struct finding_topic topic = {port->doctor, "obey", port->name};
@@ -202,7 +207,7 @@ static void check_obeying(const struct host_test *port)
 
 void test_host(struct doctor_context *doctor, const json_t *port)
 {
-    struct host_test subject = {.doctor = doctor, .row = port, .name = text_in(port, "name")};
+    struct host_test subject = {.doctor = doctor, .row = port, .name = json_get_text(port, "name")};
     const struct finding_topic xoff = {doctor, "xoff", subject.name};
     bool sends = test_arrival(&subject);
 

@@ -10,11 +10,11 @@
 #define NIC_BUFFER_FRAMES 4096 /* more than a NIC holds before it pauses its peer */
 #define OBEYING_FRAMES 1024    /* more than can leave once a pause has been sent */
 
-#define LOOK_INTERVAL (200 * TICKS_PER_US)
+#define POLL_INTERVAL (200 * TICKS_PER_US)
 #define STOPPED_AFTER (100 * TICKS_PER_MS) /* under the watchdog's default */
 #define LOST_AFTER TICKS_PER_S
 #define PAUSE_RENEWAL TICKS_PER_S
-#define PAUSE_TIME "3s" /* how long a pause can outlast a doctor that is killed */
+#define PAUSE_TIME "3s" /* bounds the pause if the doctor is killed */
 
 struct loop_test {
     struct doctor_context *doctor;
@@ -25,11 +25,11 @@ struct loop_test {
     tick_t renew_at;
 };
 
-/* The switch answers once its workers have taken this up, which shows that they are running. */
+/* The switch replies once its workers have applied the pause, which shows that they are running. */
 static void set_pause(struct loop_test *loop, bool on)
 {
     loop->pausing = on;
-    loop->renew_at = doctor_now() + PAUSE_RENEWAL;
+    loop->renew_at = clock_now() + PAUSE_RENEWAL;
     doctor_command(loop->doctor, "pause %s %u %s", loop->receiver, loop->priority,
                    on ? PAUSE_TIME : "0");
 }
@@ -37,24 +37,24 @@ static void set_pause(struct loop_test *loop, bool on)
 /* Waits for the sender's queue to have sent `goal` frames. False if it has stopped instead. */
 static bool await_departure(struct loop_test *loop, uint64_t goal)
 {
-    tick_t patience = loop->pausing ? STOPPED_AFTER : LOST_AFTER, moved_at = doctor_now();
+    tick_t timeout = loop->pausing ? STOPPED_AFTER : LOST_AFTER, moved_at = clock_now();
     bool confirming = false;
 
-    for (uint64_t last = 0; !loop->doctor->status; doctor_sleep(LOOK_INTERVAL)) {
+    for (uint64_t last = 0; !loop->doctor->status; doctor_sleep(POLL_INTERVAL)) {
         uint64_t sent = sample_queue(loop->doctor, loop->sender, loop->priority).sent;
 
         if (sent >= goal)
             return true;
         if (sent != last) {
             last = sent;
-            moved_at = doctor_now();
+            moved_at = clock_now();
             confirming = false;
-        } else if (doctor_now() - moved_at > patience) {
+        } else if (clock_now() - moved_at > timeout) {
             if (confirming)
                 break;
             confirming = true;
             set_pause(loop, loop->pausing);
-            moved_at = doctor_now() - patience * 3 / 4;
+            moved_at = clock_now() - timeout * 3 / 4;
         }
     }
     return false;
@@ -66,7 +66,7 @@ static uint64_t send_frames(struct loop_test *loop, unsigned udp_port, uint64_t 
     uint64_t start = sample_queue(loop->doctor, loop->sender, loop->priority).sent, count = 0;
 
     for (*stopped = false; count < most && !*stopped;) {
-        if (loop->pausing && doctor_now() > loop->renew_at)
+        if (loop->pausing && clock_now() > loop->renew_at)
             set_pause(loop, true);
         doctor_command(loop->doctor, "inject %s %u %u %u", loop->sender, loop->priority, udp_port,
                        BATCH_FRAMES);
@@ -77,15 +77,15 @@ static uint64_t send_frames(struct loop_test *loop, unsigned udp_port, uint64_t 
 }
 
 /*
- * Returns how many of `count` frames the receiver has read, once all have come or no more do. It
- * drops each, which sets them apart from the LLDP, ND and PFC frames that it consumes.
+ * Returns how many of `count` frames the receiver has read, once all have arrived or arrivals stop.
+ * It counts drops: the receiver drops test frames, and consumes LLDP, ND and PFC frames.
  */
 static uint64_t await_arrival(const struct loop_test *loop, const struct port_sample *before,
                               uint64_t count)
 {
     struct port_sample last = *before;
 
-    for (last.at = doctor_now();; doctor_sleep(LOOK_INTERVAL)) {
+    for (last.at = clock_now();; doctor_sleep(POLL_INTERVAL)) {
         struct port_sample now = sample_port(loop->doctor, loop->receiver);
         uint64_t came = min_u64(sub_floor(now.dropped, before->dropped), count);
 
@@ -178,8 +178,8 @@ static void test_pause(struct loop_test *loop)
     bool stopped;
 
     if (doctor_port_has(doctor, loop->receiver, "pfc_send", "backpressure"))
-        most = NIC_BUFFER_FRAMES + count_in(loop->sending, "ring_packets") +
-               count_in(loop->receiving, "ring_packets");
+        most = NIC_BUFFER_FRAMES + json_get_count(loop->sending, "ring_packets") +
+               json_get_count(loop->receiving, "ring_packets");
     set_pause(loop, true);
     uint64_t count = send_frames(loop, OTHER_UDP_PORT, most, &stopped);
     set_pause(loop, false);
@@ -203,9 +203,12 @@ static void test_pause(struct loop_test *loop)
 
 void test_loop(struct doctor_context *doctor, const json_t *sender, const json_t *receiver)
 {
-    struct loop_test loop = {
-        doctor,       sender, receiver, text_in(sender, "name"), text_in(receiver, "name"),
-        .priority = 0};
+    struct loop_test loop = {doctor,
+                             sender,
+                             receiver,
+                             json_get_text(sender, "name"),
+                             json_get_text(receiver, "name"),
+                             .priority = 0};
     const struct finding_topic xoff = {doctor, "xoff", loop.receiver};
     struct port_sample near = sample_port(doctor, loop.sender),
                        far = sample_port(doctor, loop.receiver);

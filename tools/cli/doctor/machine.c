@@ -54,14 +54,15 @@ static glob_t find_files(const struct doctor_context *doctor, const char *patter
     return found;
 }
 
-/* With no switch to ask, a NIC may be what the machine is meant for. */
+/* Whether a port uses a physical NIC. With no switch running, assumes that one will. */
 static bool may_use_nic(const struct doctor_context *doctor, bool through_vfio)
 {
     const json_t *port;
     size_t index;
 
     json_array_foreach (doctor->ports, index, port) {
-        if (flag_in(port, "nic") && !(through_vfio && !strncmp(text_in(port, "driver"), "mlx", 3)))
+        if (json_get_bool(port, "nic") &&
+            !(through_vfio && !strncmp(json_get_text(port, "driver"), "mlx", 3)))
             return true;
     }
     return !doctor->ports;
@@ -107,7 +108,7 @@ void check_iommu(struct doctor_context *doctor)
     const struct finding_topic topic = {doctor, "iommu", "machine"};
     bool bypassed =
         *read_line(doctor, "/sys/module/vfio/parameters/enable_unsafe_noiommu_mode").text == 'Y';
-    /* VFIO makes up groups in that mode, so they prove nothing there. */
+    /* In no-IOMMU mode VFIO invents IOMMU groups, so they do not show that there is an IOMMU. */
     glob_t found =
         find_files(doctor, bypassed ? "/sys/class/iommu/*" : "/sys/kernel/iommu_groups/*");
 
@@ -157,11 +158,12 @@ static unsigned workers_on(const struct doctor_context *doctor, unsigned cpu)
     size_t index;
 
     json_array_foreach (doctor->workers, index, worker)
-        count += json_is_integer(json_object_get(worker, "cpu")) && count_in(worker, "cpu") == cpu;
+        count +=
+            json_is_integer(json_object_get(worker, "cpu")) && json_get_count(worker, "cpu") == cpu;
     return count;
 }
 
-/* Another thread of the same core that something else may run on, or -1. */
+/* An SMT sibling of `cpu` on which other work may run, or -1. */
 static int busy_sibling(const struct doctor_context *doctor, unsigned cpu, const char *isolated)
 {
     cpu_set_t siblings =
@@ -230,7 +232,7 @@ void check_cores(struct doctor_context *doctor)
         snprintf(subject, sizeof(subject), "worker %zu", index);
         topic.subject = subject;
         if (json_is_integer(json_object_get(worker, "cpu"))) {
-            check_core(&topic, (unsigned)count_in(worker, "cpu"), isolated.text);
+            check_core(&topic, (unsigned)json_get_count(worker, "cpu"), isolated.text);
         } else {
             finding(&topic, FINDING_WARNING, "it has no CPU of its own");
             finding_fix(&topic, "name an isolated CPU in [switch] cores (now isolated: %.200s)",
@@ -242,7 +244,7 @@ void check_cores(struct doctor_context *doctor)
 /* `port` is null with no switch. */
 static void check_veth(const struct finding_topic *topic, unsigned index, const json_t *port)
 {
-    uint64_t mtu = count_in(port, "mtu");
+    uint64_t mtu = json_get_count(port, "mtu");
     struct veth_peer peer;
     struct linux_link link;
 
@@ -263,7 +265,7 @@ static void check_veth(const struct finding_topic *topic, unsigned index, const 
                 "through a switch");
         finding_fix(topic, "run '%sethtool -K %s " VETH_OFFLOAD_FIX "'", peer.prefix,
                     peer.link.name);
-    } else if (!strcmp(text_in(port, "driver"), "af_xdp") && peer.offloads_tags &&
+    } else if (!strcmp(json_get_text(port, "driver"), "af_xdp") && peer.offloads_tags &&
                json_array_size(json_object_get(port, "trunk"))) {
         finding(topic, FINDING_FAILED, "its peer offloads VLAN tags, so XDP cannot see them");
         finding_fix(topic, "run '%sethtool -K %s " VETH_TAG_FIX "'", peer.prefix, peer.link.name);
@@ -286,7 +288,7 @@ void check_veths(struct doctor_context *doctor)
     if (all)
         if_freenameindex(all);
     json_array_foreach (doctor->ports, at, port) {
-        topic.subject = text_in(port, "name");
+        topic.subject = json_get_text(port, "name");
 
         const char *interface = doctor_setting(doctor, "port", topic.subject, "interface");
         if (*interface && if_nametoindex(interface)) {

@@ -6,19 +6,19 @@ static struct priority_sample queue_of(const json_t *queues, unsigned priority)
 {
     const json_t *row = json_array_get(queues, priority);
 
-    return (struct priority_sample){.sent = count_in(row, "tx_packets"),
-                                    .queued = count_in(row, "queued_packets"),
-                                    .lossless = flag_in(row, "lossless")};
+    return (struct priority_sample){.sent = json_get_count(row, "tx_packets"),
+                                    .queued = json_get_count(row, "queued_packets"),
+                                    .lossless = json_get_bool(row, "lossless")};
 }
 
 struct priority_sample sample_queue(struct doctor_context *doctor, const char *port,
                                     unsigned priority)
 {
     json_t *queues = doctor_show(doctor, "queues", port);
-    struct priority_sample reading = queue_of(queues, priority);
+    struct priority_sample sample = queue_of(queues, priority);
 
     json_decref(queues);
-    return reading;
+    return sample;
 }
 
 static uint64_t read_missed(struct doctor_context *doctor, const char *port)
@@ -28,8 +28,8 @@ static uint64_t read_missed(struct doctor_context *doctor, const char *port)
     size_t index;
 
     json_array_foreach (drops, index, row) {
-        if (!strcmp(text_in(row, "reason"), "device_rx_full"))
-            missed = count_in(row, "packets");
+        if (!strcmp(json_get_text(row, "reason"), "device_rx_full"))
+            missed = json_get_count(row, "packets");
     }
     json_decref(drops);
     return missed;
@@ -41,40 +41,40 @@ struct port_sample sample_port(struct doctor_context *doctor, const char *port)
            *queues = doctor_show(doctor, "queues", port);
     json_t *pfc = doctor_show(doctor, "pfc", port), *buffer = doctor_show(doctor, "buffer", port);
     const json_t *row = json_array_get(ports, 0);
-    struct port_sample reading = {
-        .at = doctor_now(),
-        .received = count_in(row, "rx_packets"),
-        .dropped = count_in(row, "dropped_packets"),
-        .link_pauses_sent = count_in(row, "tx_global_pause_packets"),
-        .link_pauses_received = count_in(row, "rx_global_pause_packets"),
+    struct port_sample sample = {
+        .at = clock_now(),
+        .received = json_get_count(row, "rx_packets"),
+        .dropped = json_get_count(row, "dropped_packets"),
+        .link_pauses_sent = json_get_count(row, "tx_global_pause_packets"),
+        .link_pauses_received = json_get_count(row, "rx_global_pause_packets"),
     };
 
-    reading.missed = read_missed(doctor, port);
+    sample.missed = read_missed(doctor, port);
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
         const json_t *group = json_array_get(json_object_get(buffer, "groups"), priority);
         const json_t *pauses = json_array_get(pfc, priority);
-        struct priority_sample *each = &reading.priorities[priority];
+        struct priority_sample *each = &sample.priorities[priority];
 
         *each = queue_of(queues, priority);
-        each->offered = count_in(group, "rx_packets");
-        each->roce_samples = count_in(group, "roce_samples");
-        each->xoffs_sent = count_in(pauses, "tx_xoff");
-        each->xoffs_received = count_in(pauses, "rx_xoff");
-        each->obeyed_ns = count_in(pauses, "rx_paused_ns");
+        each->offered = json_get_count(group, "rx_packets");
+        each->roce_samples = json_get_count(group, "roce_samples");
+        each->xoffs_sent = json_get_count(pauses, "tx_xoff");
+        each->xoffs_received = json_get_count(pauses, "rx_xoff");
+        each->obeyed_ns = json_get_count(pauses, "rx_paused_ns");
     }
     json_decref(ports);
     json_decref(queues);
     json_decref(pfc);
     json_decref(buffer);
-    return reading;
+    return sample;
 }
 
 void fix_roce_not_delivered(const struct finding_topic *topic, const json_t *port)
 {
-    const char *device = text_in(port, "device");
+    const char *device = json_get_text(port, "device");
     int length = (int)strcspn(device, ",");
 
-    if (strcmp(text_in(port, "driver"), "mlx5_pci") == 0)
+    if (strcmp(json_get_text(port, "driver"), "mlx5_pci") == 0)
         finding_fix(topic,
                     "turn the NIC's RoCE off: stop the switch, and run 'devlink dev param set "
                     "pci/%.*s name enable_roce value false cmode driverinit' and 'devlink dev "

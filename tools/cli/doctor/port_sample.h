@@ -1,4 +1,4 @@
-/* A port's counters at one moment, and the fixes that the tests of a link share. */
+/* Samples of a port's counters, and the suggested fixes that the link tests share. */
 #pragma once
 
 #include "lib/net/wire.h"
@@ -15,7 +15,7 @@ struct priority_sample {
 
 struct port_sample {
     tick_t at;
-    uint64_t received, dropped; /* both with those that the device lost */
+    uint64_t received, dropped; /* both include frames that the device lost */
     uint64_t missed;
     uint64_t link_pauses_sent, link_pauses_received;
     struct priority_sample priorities[PRIORITIES];
@@ -27,8 +27,8 @@ struct port_sample sample_port(struct doctor_context *doctor, const char *port);
 struct priority_sample sample_queue(struct doctor_context *doctor, const char *port,
                                     unsigned priority);
 
-/* For a port that gets other frames and none of UDP 4791. */
+/* Suggests a fix for a port that receives other frames, and none of UDP port 4791. */
 void fix_roce_not_delivered(const struct finding_topic *topic, const json_t *port);
 
-/* For a port that has heard PFC and has not stopped. */
+/* Suggests a fix for a port that has received PFC and has not stopped. */
 void fix_pause_ignored(const struct finding_topic *topic, unsigned priority);

@@ -1,4 +1,4 @@
-/* Gaps in polling against what headroom and the rings allow for, and what has been lost so far. */
+/* Checks polling gaps against what headroom and the rings can absorb, and reports losses so far. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -36,10 +36,10 @@ static void judge_gap(const struct finding_topic *topic, const char *who, tick_t
 
 static tick_t longest_gap_of_a_spin(void)
 {
-    tick_t last = doctor_now(), end = last + SPIN_TIME, longest = 0;
+    tick_t last = clock_now(), end = last + SPIN_TIME, longest = 0;
 
     while (last < end) {
-        tick_t now = doctor_now();
+        tick_t now = clock_now();
 
         longest = max_u64(longest, now - last);
         last = now;
@@ -47,33 +47,34 @@ static tick_t longest_gap_of_a_spin(void)
     return longest;
 }
 
-/* A port's receive queues go to its worker and to those that follow it. */
+/* A port's receive queues are read by its worker and the workers numbered after it. */
 static tick_t longest_gap_of_readers(const struct doctor_context *doctor, const json_t *port)
 {
     size_t workers = json_array_size(doctor->workers);
     uint64_t queues = 1, longest_ns = 0;
     struct error unused;
 
-    count_parse(doctor_setting(doctor, "port", text_in(port, "name"), "rx_queues"), &queues,
+    count_parse(doctor_setting(doctor, "port", json_get_text(port, "name"), "rx_queues"), &queues,
                 &unused);
     for (uint64_t queue = 0; queue < min_u64(queues, workers); queue++) {
         const json_t *worker =
-            json_array_get(doctor->workers, (count_in(port, "worker") + queue) % workers);
+            json_array_get(doctor->workers, (json_get_count(port, "worker") + queue) % workers);
 
-        longest_ns = max_u64(longest_ns, count_in(worker, "longest_gap_ns"));
+        longest_ns = max_u64(longest_ns, json_get_count(worker, "longest_gap_ns"));
     }
     return longest_ns * TICKS_PER_NS;
 }
 
 static void check_ring(struct doctor_context *doctor, const json_t *port)
 {
-    const struct finding_topic topic = {doctor, "ring", text_in(port, "name")};
-    uint64_t ring = count_in(port, "ring_packets"), enough = max_u64(ring, 1);
-    tick_t frame_time = pace_ticks(pace_of(count_in(port, "wire_speed_bps")),
-                                   wire_bytes(mtu_frame_bytes((uint32_t)count_in(port, "mtu"))));
+    const struct finding_topic topic = {doctor, "ring", json_get_text(port, "name")};
+    uint64_t ring = json_get_count(port, "ring_packets"), enough = max_u64(ring, 1);
+    tick_t frame_time =
+        pace_ticks(pace_of(json_get_count(port, "wire_speed_bps")),
+                   wire_bytes(mtu_frame_bytes((uint32_t)json_get_count(port, "mtu"))));
     tick_t gap = longest_gap_of_readers(doctor, port);
 
-    if (!flag_in(port, "ring_overflows")) {
+    if (!json_get_bool(port, "ring_overflows")) {
         finding(&topic, FINDING_OK, "a full ring holds the peer through any stall");
         return;
     }
@@ -96,7 +97,7 @@ static bool any_port_sends_pauses(const struct doctor_context *doctor)
     size_t index;
 
     json_array_foreach (doctor->ports, index, port) {
-        if (!doctor_port_has(doctor, text_in(port, "name"), "pfc_send", "backpressure"))
+        if (!doctor_port_has(doctor, json_get_text(port, "name"), "pfc_send", "backpressure"))
             return true;
     }
     return false;
@@ -116,7 +117,7 @@ void check_stalls(struct doctor_context *doctor)
     json_array_foreach (doctor->workers, index, row) {
         char subject[32];
         const struct finding_topic topic = {doctor, "stalls", subject};
-        tick_t gap = count_in(row, "longest_gap_ns") * TICKS_PER_NS;
+        tick_t gap = json_get_count(row, "longest_gap_ns") * TICKS_PER_NS;
 
         snprintf(subject, sizeof(subject), "worker %zu", index);
         if (any_port_sends_pauses(doctor))
@@ -136,16 +137,16 @@ static void check_headroom(struct doctor_context *doctor)
     size_t index;
 
     json_array_foreach (json_object_get(buffer, "groups"), index, group) {
-        const struct finding_topic topic = {doctor, "headroom", text_in(group, "port")};
-        uint64_t needed = count_in(group, "needed_headroom_bytes");
+        const struct finding_topic topic = {doctor, "headroom", json_get_text(group, "port")};
+        uint64_t needed = json_get_count(group, "needed_headroom_bytes");
 
-        if (count_in(group, "headroom_bytes") >= needed)
+        if (json_get_count(group, "headroom_bytes") >= needed)
             continue;
         finding(&topic, FINDING_WARNING,
                 "priority %" PRIu64 " has %" PRIu64 " bytes, and needs %" PRIu64 " to be lossless",
-                count_in(group, "priority"), count_in(group, "headroom_bytes"), needed);
+                json_get_count(group, "priority"), json_get_count(group, "headroom_bytes"), needed);
         finding_fix(&topic, "run 'rocesw set port %s priority %" PRIu64 " headroom=auto'",
-                    topic.subject, count_in(group, "priority"));
+                    topic.subject, json_get_count(group, "priority"));
     }
     json_decref(buffer);
 }
@@ -157,14 +158,14 @@ static void check_drops(struct doctor_context *doctor)
     size_t index;
 
     json_array_foreach (drops, index, row) {
-        const struct finding_topic topic = {doctor, "losses", text_in(row, "port")};
-        bool in_ring = !strcmp(text_in(row, "reason"), "device_rx_full");
+        const struct finding_topic topic = {doctor, "losses", json_get_text(row, "port")};
+        bool in_ring = !strcmp(json_get_text(row, "reason"), "device_rx_full");
 
-        if (!in_ring && strcmp(text_in(row, "reason"), "headroom") != 0)
+        if (!in_ring && strcmp(json_get_text(row, "reason"), "headroom") != 0)
             continue;
         any = true;
         finding(&topic, FINDING_FAILED, "%" PRIu64 " frames overran its %s",
-                count_in(row, "packets"), in_ring ? "receive ring" : "headroom");
+                json_get_count(row, "packets"), in_ring ? "receive ring" : "headroom");
         finding_fix(&topic, "mend any stall above, and test the peer with 'rocesw doctor host %s'",
                     topic.subject);
     }
@@ -174,18 +175,18 @@ static void check_drops(struct doctor_context *doctor)
     json_decref(drops);
 }
 
-/* The switch words each as "what is wrong; the fix". */
+/* Reports the switch's warnings about hosts, whose form is "PROBLEM; FIX". */
 static void check_hosts(struct doctor_context *doctor)
 {
     json_t *warnings = doctor_show(doctor, "warnings", NULL), *row;
     size_t index;
 
     json_array_foreach (warnings, index, row) {
-        const struct finding_topic topic = {doctor, "host", text_in(row, "port")};
-        const char *meaning = text_in(row, "meaning"), *fix = strstr(meaning, "; ");
+        const struct finding_topic topic = {doctor, "host", json_get_text(row, "port")};
+        const char *meaning = json_get_text(row, "meaning"), *fix = strstr(meaning, "; ");
 
-        finding(&topic, FINDING_WARNING, "priority %" PRIu64 ": %.*s", count_in(row, "priority"),
-                (int)strcspn(meaning, ";"), meaning);
+        finding(&topic, FINDING_WARNING, "priority %" PRIu64 ": %.*s",
+                json_get_count(row, "priority"), (int)strcspn(meaning, ";"), meaning);
         if (fix)
             finding_fix(&topic, "%s", fix + strlen("; "));
     }

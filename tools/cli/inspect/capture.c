@@ -15,7 +15,7 @@
 #include "tools/cli/inspect/collector.h"
 #include "tools/cli/signals.h"
 
-#define SIGNAL_LOOK_MS 100
+#define SIGNAL_CHECK_MS 100
 
 struct capture_client {
     struct capture_keys keys;
@@ -36,7 +36,7 @@ static int cannot_write(struct capture_client *capture, struct error *error)
                      has_file(capture) ? capture->keys.file : "the output", strerror(errno));
 }
 
-/* Only once the switch has agreed, so that a wrong command spares an earlier capture. */
+/* Called once the switch has accepted the command, so that a typo does not truncate an old file. */
 static int open_output(void *context, struct error *error)
 {
     struct capture_client *capture = context;
@@ -53,7 +53,7 @@ static int open_output(void *context, struct error *error)
     return 0;
 }
 
-/* Before the switch begins, since it would give up on a capture that waits for its reader. */
+/* Opens a named pipe before the capture starts, which would time out while open() blocks. */
 static int await_reader(struct capture_client *capture, struct error *error)
 {
     struct stat status;
@@ -65,14 +65,16 @@ static int await_reader(struct capture_client *capture, struct error *error)
     return open_output(capture, error);
 }
 
-/* A pipe gets what it is sure to take at once, so that a stuck reader keeps no signal waiting. */
+/*
+ * Writes at most PIPE_BUF bytes at a time to a pipe, so that a stuck reader cannot block signals.
+ */
 static int write_all(struct capture_client *capture, const uint8_t *bytes, size_t length,
                      struct error *error)
 {
     struct pollfd output = {.fd = capture->collector.output, .events = POLLOUT};
 
     while (length) {
-        if (poll(&output, 1, SIGNAL_LOOK_MS) <= 0) {
+        if (poll(&output, 1, SIGNAL_CHECK_MS) <= 0) {
             if (!sleep_until(0))
                 return error_set(error, EINTR, "interrupted while the reader took nothing");
             continue;
@@ -110,7 +112,7 @@ static int take(void *context, const json_t *reply, struct error *error)
     return 0;
 }
 
-static int tell_totals(const struct capture_client *capture, bool json, struct error *error)
+static int print_totals(const struct capture_client *capture, bool json, struct error *error)
 {
     if (json && has_file(capture)) {
         json_t *totals = json_pack("{s{sI sI}}", "capture", "packets", (json_int_t)capture->packets,
@@ -154,7 +156,7 @@ static int capture_run(const struct invocation *invocation, const struct command
         result = cannot_write(&capture, error);
     if (result && capture.packets && capture.is_ordinary_file && !capture.has_failed)
         APPEND(error, "; the file has the %" PRIu64 " frames so far", capture.packets);
-    return result ? result : tell_totals(&capture, invocation->options.json, error);
+    return result ? result : print_totals(&capture, invocation->options.json, error);
 }
 
 CLI_HANDLER_REGISTER(COMMAND_CAPTURE, capture_run);

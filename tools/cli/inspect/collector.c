@@ -14,7 +14,7 @@
 #define POLL_EVERY (10 * TICKS_PER_MS)
 #define SNAP_BYTES 65535
 
-/* The switch takes only programs, since compiling can look up names, and so block. */
+/* Compiles the filter to BPF in the CLI, since libpcap may block on name lookups. */
 static int compile(const char *filter, struct text *word, struct error *error)
 {
     pcap_t *pcap = pcap_open_dead(DLT_EN10MB, SNAP_BYTES);
@@ -80,7 +80,7 @@ static int ask(const struct collector *collector, const char *id, const char *wo
 
     if (result)
         error_prefix(error, "the %s was cut short", collector->noun);
-    return result == -EPIPE ? -EIO : result; /* it was not the reader that went away */
+    return result == -EPIPE ? -EIO : result; /* -EPIPE is kept for a closed output */
 }
 
 static int follow(const struct collector *collector, const char *id, struct error *error)

@@ -1,11 +1,11 @@
-/* The client's side of `collect` (docs/capture.md). */
+/* Starts a capture, trace or recording, and polls `collect` for its results (docs/capture.md). */
 #pragma once
 
 #include "lib/api/inspect.h"
 #include "tools/cli/options.h"
 
 struct collector {
-    const char *noun; /* for errors */
+    const char *noun; /* "capture", for example; used in errors */
     const struct invocation *invocation;
     const struct filter_keys *filter; /* or null; its text is compiled here */
     /* Takes each reply. -EPIPE ends the collection quietly. */
@@ -13,11 +13,11 @@ struct collector {
     /* Null, or called once the switch has begun, with signals not yet caught. */
     int (*open)(void *context, struct error *error);
     void *context;
-    int output; /* a descriptor whose reader's leaving ends it; or -1 */
+    int output; /* the collection ends when this descriptor's reader closes it; or -1 */
 };
 
 /*
- * Sends the command, and collects until the switch is done. A first signal asks it to stop, and
- * what it holds is still collected; a second gives that up.
+ * Sends the command, and collects until the switch is done. The first signal asks the switch to
+ * stop, and the rest of its data is still collected. A second signal abandons that data.
  */
 int collector_run(const struct collector *collector, struct error *error);

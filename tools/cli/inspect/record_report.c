@@ -12,15 +12,15 @@
 #define BPS_PER_BYTE_PER_NS 8e9
 
 /* The lab's columns, and two more. */
-static const struct sheet_schema series_form = {
+static const struct sheet_schema series_schema = {
     "link_series.csv",
     "link",
     {"start_ns", "end_ns", "queue_bytes", "peak_queue_bytes", "paused", "use", "marks", "drops"}};
 
-static const struct sheet_schema qps_form = {
+static const struct sheet_schema qps_schema = {
     QP_SERIES_FILE, "qp", {"start_ns", "end_ns", "rx_bytes", "tx_bytes", "marked_packets"}};
 
-/* Of a link's row, as the switch sends it. */
+/* The columns of a link's row, as the switch sends it. */
 enum {
     SENT_START,
     SENT_END,
@@ -36,9 +36,9 @@ enum {
 
 void record_report_init(struct record_report *report)
 {
-    *report = (struct record_report){.qps.form = &qps_form};
+    *report = (struct record_report){.qps.schema = &qps_schema};
     report_data_init(&report->data);
-    report->data.sheets[SHEET_SERIES].form = &series_form;
+    report->data.sheets[SHEET_SERIES].schema = &series_schema;
 }
 
 void record_report_free(struct record_report *report)
@@ -53,8 +53,7 @@ static void read_row(const json_t *row, double values[SHEET_MAX_COLUMNS])
         values[i] = json_number_value(json_array_get(row, i));
 }
 
-/* A link's rows come one after another, so its totals are the last of the sheet. Null if it failed.
- */
+/* The link's row of totals, or null if memory ran out. A link's samples arrive together. */
 static double *totals_of(struct record_report *report, const char *name, double speed_bps)
 {
     struct sheet *links = &report->data.sheets[SHEET_LINKS];
@@ -68,9 +67,9 @@ static double *totals_of(struct record_report *report, const char *name, double 
 
 static void take_link(struct record_report *report, const json_t *series)
 {
-    const char *name = summary_text(series, "link");
-    double bytes_per_ns = summary_number(series, "speed_bps") / BPS_PER_BYTE_PER_NS;
-    double *totals = totals_of(report, name, summary_number(series, "speed_bps"));
+    const char *name = json_get_text(series, "link");
+    double bytes_per_ns = json_get_number(series, "speed_bps") / BPS_PER_BYTE_PER_NS;
+    double *totals = totals_of(report, name, json_get_number(series, "speed_bps"));
     double sent[SHEET_MAX_COLUMNS];
     const json_t *row;
     size_t index;
@@ -105,7 +104,7 @@ static void take_qp(struct record_report *report, const json_t *series)
 
     json_array_foreach (json_object_get(series, "rows"), index, row) {
         read_row(row, sent);
-        sheet_add(&report->qps, summary_text(series, "qp"), sent);
+        sheet_add(&report->qps, json_get_text(series, "qp"), sent);
     }
 }
 
@@ -117,7 +116,7 @@ static json_t *link_rows(const struct sheet *links)
         json_t *row = json_pack("{ss}", "link", links->names[i]);
 
         for (unsigned column = LINKS_BYTES; column <= LINKS_DROPS; column++) {
-            const char *key = links->form->columns[column];
+            const char *key = links->schema->columns[column];
             double value = links->rows[i][column];
 
             json_object_set_new(row, key,
@@ -159,8 +158,8 @@ static void list_outputs(const struct record_report *report, struct output_file 
 {
     const struct sheet *sheets = report->data.sheets;
 
-    *outputs++ = (struct output_file){series_form.file, sheet_output, &sheets[SHEET_SERIES]};
-    *outputs++ = (struct output_file){qps_form.file, sheet_output, &report->qps};
+    *outputs++ = (struct output_file){series_schema.file, sheet_output, &sheets[SHEET_SERIES]};
+    *outputs++ = (struct output_file){qps_schema.file, sheet_output, &report->qps};
     *outputs++ =
         (struct output_file){sheet_schemas[SHEET_LINKS].file, sheet_output, &sheets[SHEET_LINKS]};
     *outputs++ = (struct output_file){"report.html", record_report_page_write, report};

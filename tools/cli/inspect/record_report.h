@@ -1,9 +1,9 @@
-/* A live switch's recording, as the lab's CSV files and report. */
+/* Turns a live switch's recording into CSV files and a page like those of a lab run. */
 #pragma once
 
 #include "tools/common/report_files.h"
 
-/* The columns of its own sheets. */
+/* The columns that only a recording has. */
 enum {
     RECORD_MARKS = SERIES_USE + 1
 };
@@ -13,9 +13,9 @@ enum {
 };
 
 struct record_report {
-    struct report_data data; /* of which the series, the links and, at the end, the summary */
+    struct report_data data; /* only the series, the links and the summary are used */
     struct sheet qps;
-    double link_ns, link_area; /* so far, of the link whose rows are coming */
+    double link_ns, link_area; /* time and queue integral so far, of the current link */
 };
 
 void record_report_init(struct record_report *report);
@@ -26,7 +26,7 @@ int record_report_add(struct record_report *report, const json_t *reply, struct 
 
 int record_report_prepare(const char *folder, struct error *error);
 
-/* These two need the summary. Files are written as by report_write. */
+/* These need the summary, which comes in the last reply. All files are written, or none. */
 int record_report_write(const struct record_report *report, const char *folder,
                         struct error *error);
 json_t *record_report_tables(const struct record_report *report);

@@ -6,12 +6,12 @@
 #include "tools/common/link_plots.h"
 #include "tools/common/page.h"
 
-#define RATE_STEPS 200 /* a sample holds a frame or two, which says nothing of a rate */
+#define RATE_STEPS 200 /* samples are merged, since one holds too few frames to give a rate */
 
 struct rate_plot {
     struct line_plot plot;
     unsigned column;
-    double scale; /* of an amount a nanosecond */
+    double scale; /* from an amount per nanosecond to the axis's unit */
     const char *caption;
 };
 
@@ -34,7 +34,7 @@ static void add_rates(struct sheet *rates, struct sheet_range rows, const struct
 
 static bool write_rates(FILE *out, const struct sheet *sheet, struct rate_plot *form)
 {
-    struct sheet rates = {.form = sheet->form};
+    struct sheet rates = {.schema = sheet->schema};
     struct sheet_range rows = {.sheet = sheet};
 
     while (rows_next_name(&rows))

@@ -1,3 +1,4 @@
+/* The HTML page of a live switch's recording. */
 #pragma once
 
 #include <stdio.h>

@@ -13,7 +13,7 @@ struct trace_client {
     uint64_t printed;
 };
 
-/* Nothing, if the key's value is null. */
+/* Prints nothing if the key's value is null. */
 static void print_cell(const char *before, int width, const json_t *row, const char *key)
 {
     json_t *value = json_object_get(row, key);
@@ -24,7 +24,7 @@ static void print_cell(const char *before, int width, const json_t *row, const c
     free(text);
 }
 
-static void print_story(const json_t *frame, bool is_first)
+static void print_trace_record(const json_t *frame, bool is_first)
 {
     const json_t *step;
     size_t index;
@@ -51,7 +51,7 @@ static int take(void *context, const json_t *reply, struct error *error)
 
     json_array_foreach (json_object_get(reply, "frames"), index, frame) {
         if (!trace->json)
-            print_story(frame, !trace->printed);
+            print_trace_record(frame, !trace->printed);
         else if (client_print_json(frame, error))
             return -ENOMEM;
         trace->printed++;

@@ -15,7 +15,7 @@
 #include "tools/cli/shell/line.h"
 #include "tools/common/json.h"
 
-#define PATIENCE_MS 2000 /* someone is waiting at the keyboard */
+#define INTERACTIVE_TIMEOUT_MS 2000 /* someone is waiting at the keyboard */
 
 struct completion {
     struct client_options options;
@@ -55,7 +55,7 @@ static void offer_column(struct completion *completion, size_t kept, json_t *row
         json_t *value = json_object_get(row, key);
         struct ini_name word = {""};
 
-        APPEND(&word, "%.*s%s", (int)kept, completion->partial, summary_text(row, key));
+        APPEND(&word, "%.*s%s", (int)kept, completion->partial, json_get_text(row, key));
         if (json_is_integer(value))
             APPEND(&word, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
         if (strlen(word.text) > kept)
@@ -120,14 +120,14 @@ static const char *section_after(const char *section, const char *const *words, 
 /* Offers KEY=, and once that is typed, KEY=CHOICE. */
 static void offer_key(struct completion *completion, json_t *setting)
 {
-    const char *key = summary_text(setting, "key");
+    const char *key = json_get_text(setting, "key");
     char word[256];
     json_t *choice;
     size_t index;
 
     if (!strchr(completion->partial, '=')) {
         snprintf(word, sizeof(word), "%s=", key);
-        offer(completion, word, summary_text(setting, "help"));
+        offer(completion, word, json_get_text(setting, "help"));
         return;
     }
     json_array_foreach (json_object_get(setting, "choices"), index, choice) {
@@ -146,7 +146,7 @@ static void offer_settings(struct completion *completion, const char *const *wor
     while (section_words < count && !strchr(words[section_words], '='))
         section_words++;
     json_array_foreach (rows, index, row) {
-        const char *rest = section_after(summary_text(row, "section"), words, section_words);
+        const char *rest = section_after(json_get_text(row, "section"), words, section_words);
         char word[256];
 
         if (rest && !*rest) {
@@ -250,23 +250,27 @@ static void offer_flags(struct completion *completion)
         offer(completion, option->name, option->help);
 }
 
-/* `before` is the line up to the word. A stand-in for the word shows if it is an option's value. */
+/*
+ * `before` is the line up to the word. Parsing it with a placeholder for the word shows whether the
+ * word is an option's value.
+ */
 static void offer_after(struct completion *completion, Tokenizer *tokenizer, const char *before,
                         int length)
 {
-    static const char stand_in[] = "\x01";
+    static const char placeholder[] = "\x01";
     struct invocation invocation;
     struct error error;
     char *line;
 
-    if (asprintf(&line, "%.*s%s", length, before, stand_in) < 0)
+    if (asprintf(&line, "%.*s%s", length, before, placeholder) < 0)
         return;
     if (!line_split(tokenizer, line, &completion->options, &invocation, &error)) {
         size_t skipped = completion->for_bash; /* the program's name */
 
         completion->options = invocation.options;
-        completion->options.timeout_ms = min_u64(invocation.options.timeout_ms, PATIENCE_MS);
-        if (invocation.options.socket && !strcmp(invocation.options.socket, stand_in))
+        completion->options.timeout_ms =
+            min_u64(invocation.options.timeout_ms, INTERACTIVE_TIMEOUT_MS);
+        if (invocation.options.socket && !strcmp(invocation.options.socket, placeholder))
             offer_files(completion, 0, false);
         else if (*completion->partial == '-')
             offer_flags(completion);

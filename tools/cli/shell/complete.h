@@ -1,3 +1,4 @@
+/* Tab completion, for the shell and for bash. */
 #pragma once
 
 #include "tools/cli/options.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Steps over one character, and returns it; or returns 0 if it only quotes. */
+/* Consumes one character and returns it, or 0 if it is a quote or an escape at the end. */
 static char take(const char **at, char *quote)
 {
     char next = *(*at)++;

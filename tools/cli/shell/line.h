@@ -1,4 +1,4 @@
-/* A line of commands, quoted as in sh. */
+/* Splits a command line into words, with quoting as in sh. */
 #pragma once
 
 #include <histedit.h>
@@ -14,7 +14,7 @@ int line_split(Tokenizer *tokenizer, const char *line, const struct client_optio
 struct line_end {
     size_t word;    /* where its last word begins; at its end if that is a blank */
     size_t comment; /* where a comment begins, or its length */
-    char quote;     /* that is left open, or 0 */
+    char quote;     /* the quote that is left open, or 0 */
 };
 
 struct line_end line_scan(const char *line);

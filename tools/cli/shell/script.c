@@ -43,7 +43,7 @@ static int check_nesting(struct shell_script *inner, struct error *error)
     unsigned depth = 1;
 
     if (stat(inner->file, &file))
-        return 0; /* reading it says why */
+        return 0; /* text_read reports the cause */
     inner->device = file.st_dev;
     inner->inode = file.st_ino;
     for (const struct shell_script *outer = inner->outer; outer->file;
@@ -143,7 +143,10 @@ static int read_line(char *line, struct error *error)
     return length || byte != EOF;
 }
 
-/* As read_line, but as in a file. Lines that end in CR alone come together, with \n between. */
+/*
+ * As read_line, but normalizes the text as for a file. Lines that end in CR alone are returned
+ * together, separated by \n.
+ */
 static int read_text(struct text *text, struct error *error)
 {
     static char line[IPC_MAX_LINE_BYTES];

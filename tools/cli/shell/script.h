@@ -1,4 +1,4 @@
-/* Commands one after another: typed, piped, or in files that `source` names. */
+/* Runs a sequence of commands: typed, piped, or from a file that `source` names. */
 #pragma once
 
 #include <signal.h>
@@ -9,14 +9,14 @@ struct shell_script {
     const struct client_options *options;
     Tokenizer *tokenizer;
     bool finished;
-    struct shell_script *outer; /* that sourced it, or null */
+    struct shell_script *outer; /* the script that sourced this one, or null */
     const char *file;           /* or null */
     unsigned long line;         /* 0 where lines are not counted */
     dev_t device;
     ino_t inode;
 };
 
-/* Set by a signal handler, it ends the files that are running. */
+/* Set by a signal handler, to stop every script file that is running. */
 extern volatile sig_atomic_t script_interrupted;
 
 /* These print their errors, and return the exit status: that of the first command that failed. */

@@ -104,7 +104,7 @@ static const char *prompt(EditLine *editor)
     return "rocesw> ";
 }
 
-/* Ctrl-C ends the read, the wait or the files, and not the shell. */
+/* Ctrl-C ends the current line, command or script file, and not the shell. */
 static void interrupt(int signal_number)
 {
     (void)signal_number;

@@ -1,3 +1,4 @@
+/* The CLI's shell, with line editing and history. */
 #pragma once
 
 #include "tools/cli/options.h"

@@ -9,7 +9,7 @@
 #include "lib/units.h"
 #include "tools/cli/client.h"
 
-#define USUAL_TERM (5 * TICKS_PER_S)
+#define DEFAULT_TERM (5 * TICKS_PER_S)
 #define WORDS_PER_GROUP 7
 
 size_t central_switch_count(const struct client_options *options)
@@ -34,7 +34,7 @@ int central_call(const struct client_options *options, size_t n, const char *con
     return result;
 }
 
-/* `trial` has words with one blank between them, or is null. */
+/* Sends `tune lease` to the nth switch. `trial` is null, or words separated by one space. */
 static int lease(struct central_tuner *central, size_t n, const char *verb, tick_t term,
                  const char *trial, json_t **body, struct error *error)
 {
@@ -57,14 +57,14 @@ static int lease(struct central_tuner *central, size_t n, const char *verb, tick
     return result;
 }
 
-/* One that fails does not keep the rest from hearing. */
-static int tell_all(struct central_tuner *central, const char *verb, struct error *error)
+/* Sends `verb` to every claimed switch, even if one fails. Returns the first error. */
+static int send_to_all(struct central_tuner *central, const char *verb, struct error *error)
 {
     int first = 0;
 
     for (size_t n = 0; n < central->claimed; n++) {
         struct error later;
-        int result = lease(central, n, verb, USUAL_TERM, NULL, NULL, first ? &later : error);
+        int result = lease(central, n, verb, DEFAULT_TERM, NULL, NULL, first ? &later : error);
 
         first = first ? first : result;
     }
@@ -118,27 +118,27 @@ static int try_all(void *context, tick_t term, const struct tune_sample *names,
 
 static int keep_all(void *central, struct error *error)
 {
-    return tell_all(central, "keep", error);
+    return send_to_all(central, "keep", error);
 }
 
 static int revert_all(void *central, struct error *error)
 {
-    return tell_all(central, "revert", error);
+    return send_to_all(central, "revert", error);
 }
 
-struct tuner_ops central_plant(struct central_tuner *central)
+struct tuner_ops central_tuner_ops(struct central_tuner *central)
 {
     return (struct tuner_ops){central, sample_all, try_all, keep_all, revert_all};
 }
 
 int central_sample(struct central_tuner *central, struct tune_sample *sample, struct error *error)
 {
-    return gather(central, "look", USUAL_TERM, sample, error);
+    return gather(central, "look", DEFAULT_TERM, sample, error);
 }
 
 int central_begin(struct central_tuner *central, struct error *error)
 {
-    /* Beginning forgets what `tune restore` goes back to, so first see that all can be reached. */
+    /* `begin` discards the state for `tune restore`, so first check that every switch answers. */
     struct tune_sample *sample = malloc(sizeof(*sample));
     int result = sample ? central_sample(central, sample, error) : error_no_memory(error);
 
@@ -149,7 +149,7 @@ int central_begin(struct central_tuner *central, struct error *error)
         result = error_set(error, EIO, "cannot get a random number: %s", strerror(errno));
     central->owner = central->owner >> 2 | 1;
     while (!result && central->claimed < central_switch_count(central->options)) {
-        result = lease(central, central->claimed, "begin", USUAL_TERM, NULL, NULL, error);
+        result = lease(central, central->claimed, "begin", DEFAULT_TERM, NULL, NULL, error);
         central->claimed += !result;
     }
     return result;
@@ -160,13 +160,13 @@ json_t *central_end(struct central_tuner *central)
     json_t *all = json_array();
 
     for (size_t n = 0; n < central->claimed; n++) {
-        struct error unheard;
+        struct error ignored;
         json_t *body = NULL;
 
         /* A switch on which tuning was stopped still knows its last good setting. */
-        if (lease(central, n, "end", USUAL_TERM, NULL, &body, &unheard))
+        if (lease(central, n, "end", DEFAULT_TERM, NULL, &body, &ignored))
             central_call(central->options, n, (const char *const[]){"tune", "status"}, 2, NULL,
-                         &body, &unheard);
+                         &body, &ignored);
         json_array_append_new(all, body);
     }
     central->claimed = 0;

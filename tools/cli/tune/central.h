@@ -1,4 +1,7 @@
-/* Several switches as one plant, over their sockets. Each rolls back by itself if we are lost. */
+/*
+ * The central tuner, which tunes several switches as one over their sockets. Each switch rolls back
+ * by itself if its lease expires.
+ */
 #pragma once
 
 #include "lib/tune/tuner.h"
@@ -8,23 +11,25 @@ struct central_tuner {
     const struct client_options *options;
     const struct notifier *warnings;
     uint64_t owner;
-    size_t claimed; /* the first so many switches */
+    size_t claimed; /* how many switches, from the first, are leased */
     struct tune_sample part;
 };
 
-/* At least 1: with no --socket it is the usual one. */
+/* At least 1: with no --socket there is the default switch. */
 size_t central_switch_count(const struct client_options *options);
 
-/* Sends a command to the nth. The caller frees `*body`, the value of the reply's `tune`. */
+/* Sends a command to the nth switch. The caller frees `*body`, the value of the reply's `tune`. */
 int central_call(const struct client_options *options, size_t n, const char *const *words,
                  size_t count, const struct notifier *warnings, json_t **body, struct error *error);
 
-/* Claims every switch. End it whether or not this fails. */
+/* Takes a lease on every switch. Call central_end whether or not this fails. */
 int central_begin(struct central_tuner *central, struct error *error);
-struct tuner_ops central_plant(struct central_tuner *central);
+struct tuner_ops central_tuner_ops(struct central_tuner *central);
 
-/* Lets them go, on the last good setting. Returns the status of each that answered, or null. */
+/*
+ * Ends the leases, leaving the last good setting. Returns the status of each switch that answered.
+ */
 json_t *central_end(struct central_tuner *central);
 
-/* Their groups and fan-ins now, with no claim. */
+/* Samples the switches' port groups and fan-ins, without taking a lease. */
 int central_sample(struct central_tuner *central, struct tune_sample *sample, struct error *error);

@@ -22,8 +22,8 @@
 
 #define OUT_KEY "out="
 #define WATCH_STEP (100 * TICKS_PER_MS)
-#define USUAL_FRAME_BYTES 4154 /* a payload of 4096 */
-#define USUAL_QPS 8
+#define DEFAULT_FRAME_BYTES 4154 /* a payload of 4096 */
+#define DEFAULT_QPS 8
 
 struct tune_session {
     const struct client_options *options;
@@ -53,25 +53,25 @@ static void say(void *context, const char *text)
     fputc('\n', stderr);
 }
 
-static void show_progress(struct tune_session *task, const json_t *status)
+static void show_progress(struct tune_session *session, const json_t *status)
 {
     const json_t *best = json_object_get(status, "best");
-    double trials = summary_number(status, "trials");
+    double trials = json_get_number(status, "trials");
 
-    if (trials == task->shown_trials || isnan(trials))
+    if (trials == session->shown_trials || isnan(trials))
         return;
-    task->shown_trials = trials;
+    session->shown_trials = trials;
     if (trials == 0) {
         fputs("waiting for a lossless queue to congest\n", stderr);
         return;
     }
     fprintf(stderr, "trial %3.0f", trials);
     if (!json_object_get(status, "tunings"))
-        fprintf(stderr, " of %.0f", summary_number(status, "budget"));
-    fprintf(stderr, ": last good score %.1f, queue %s", summary_number(best, "score"),
-            value_label(UNIT_BYTES, summary_number(best, "queue_bytes")).text);
+        fprintf(stderr, " of %.0f", json_get_number(status, "budget"));
+    fprintf(stderr, ": last good score %.1f, queue %s", json_get_number(best, "score"),
+            value_label(UNIT_BYTES, json_get_number(best, "queue_bytes")).text);
     fprintf(stderr, ", throughput %s\n",
-            value_label(UNIT_BPS, summary_number(best, "throughput_bps")).text);
+            value_label(UNIT_BPS, json_get_number(best, "throughput_bps")).text);
 }
 
 static int print_json(json_t *body, struct error *error)
@@ -83,12 +83,12 @@ static int print_json(json_t *body, struct error *error)
     return status;
 }
 
-/* A switch's name may be anything that another program put on the socket. */
+/* Adds a switch's INI fragment. Its name is untrusted, and must not become a path. */
 static void add_fragment(json_t *fragments, const json_t *status, size_t n)
 {
     struct ini_name name = {""};
 
-    APPEND(&name, "best-%.63s", summary_text(status, "switch"));
+    APPEND(&name, "best-%.63s", json_get_text(status, "switch"));
     for (char *at = name.text; (at = strchr(at, '/'));)
         *at = '_';
 
@@ -97,19 +97,19 @@ static void add_fragment(json_t *fragments, const json_t *status, size_t n)
     if (json_object_get(fragments, file.text)) /* two switches share a name */
         APPEND(&name, "~%zu", n + 1);
     APPEND(&name, ".ini");
-    json_object_set_new(fragments, name.text, json_string(summary_text(status, "fragment")));
+    json_object_set_new(fragments, name.text, json_string(json_get_text(status, "fragment")));
 }
 
-/* `switches` has the status of each. best.ini is written where one file serves them all. */
+/* `switches` has each switch's status. best.ini is written if all their fragments are the same. */
 static int save(json_t *summary, const json_t *switches, const char *folder, struct error *error)
 {
-    const char *first = summary_text(json_array_get(switches, 0), "fragment");
+    const char *first = json_get_text(json_array_get(switches, 0), "fragment");
     json_t *fragments = json_object();
     bool alike = json_array_size(switches) > 0;
 
     for (size_t n = 0; json_array_size(switches) > 1 && n < json_array_size(switches); n++) {
         add_fragment(fragments, json_array_get(switches, n), n);
-        alike = alike && !strcmp(first, summary_text(json_array_get(switches, n), "fragment"));
+        alike = alike && !strcmp(first, json_get_text(json_array_get(switches, n), "fragment"));
     }
     if (alike)
         json_object_set_new(fragments, "best.ini", json_string(first));
@@ -121,8 +121,8 @@ static int save(json_t *summary, const json_t *switches, const char *folder, str
     return result;
 }
 
-/* Saves it if there is a folder, prints it, and fails if the tuner did. */
-static int deliver(const struct tune_session *task, json_t *summary, const json_t *switches,
+/* Saves the result if there is a folder, and prints it. Fails if the tuning failed. */
+static int deliver(const struct tune_session *session, json_t *summary, const json_t *switches,
                    const char *folder, struct error *error)
 {
     int result = summary && switches ? 0 : error_no_memory(error);
@@ -130,30 +130,30 @@ static int deliver(const struct tune_session *task, json_t *summary, const json_
     if (!result && folder)
         result = save(summary, switches, folder, error);
     if (!result)
-        result = task->options->json ? print_json(summary, error) : tuning_print(summary, error);
-    if (!result && !strcmp(summary_text(summary, "state"), "failed"))
-        result = error_set(error, EIO, "%s", summary_text(summary, "reason"));
+        result = session->options->json ? print_json(summary, error) : tuning_print(summary, error);
+    if (!result && !strcmp(json_get_text(summary, "state"), "failed"))
+        result = error_set(error, EIO, "%s", json_get_text(summary, "reason"));
     return result;
 }
 
-static int fetch(const struct tune_session *task, const char *noun, json_t **body,
+static int fetch(const struct tune_session *session, const char *noun, json_t **body,
                  struct error *error)
 {
-    return central_call(task->options, 0, (const char *const[]){"tune", noun}, 2, task->warnings,
-                        body, error);
+    return central_call(session->options, 0, (const char *const[]){"tune", noun}, 2,
+                        session->warnings, body, error);
 }
 
-static int fetch_result(const struct tune_session *task, const char *folder, bool prints,
+static int fetch_result(const struct tune_session *session, const char *folder, bool prints,
                         struct error *error)
 {
     json_t *summary = NULL;
-    int result = fetch(task, "history", &summary, error);
+    int result = fetch(session, "history", &summary, error);
     json_t *switches = json_pack("[O]", summary);
 
     if (!result && !json_object_get(summary, "history"))
         result = error_set(error, ENOENT, "this switch's own tuner has not run");
     if (!result)
-        result = prints ? deliver(task, summary, switches, folder, error)
+        result = prints ? deliver(session, summary, switches, folder, error)
                         : save(summary, switches, folder, error);
     json_decref(switches);
     json_decref(summary);
@@ -162,13 +162,13 @@ static int fetch_result(const struct tune_session *task, const char *folder, boo
 
 static bool is_searching(const json_t *status)
 {
-    const char *state = summary_text(status, "state");
+    const char *state = json_get_text(status, "state");
 
     return !strcmp(state, "waiting") || !strcmp(state, "searching") || !strcmp(state, "recalling");
 }
 
-/* Follows the switch's own tuner until it rests or ends. Ctrl-C leaves that running. */
-static int watch(struct tune_session *task, const char *folder, struct error *error)
+/* Follows the switch's own tuner until its search ends. Ctrl-C leaves the tuner running. */
+static int watch(struct tune_session *session, const char *folder, struct error *error)
 {
     bool searching = true;
     int result = 0;
@@ -177,8 +177,8 @@ static int watch(struct tune_session *task, const char *folder, struct error *er
     while (!result && searching) {
         json_t *status = NULL;
 
-        result = fetch(task, "status", &status, error);
-        show_progress(task, status);
+        result = fetch(session, "status", &status, error);
+        show_progress(session, status);
         searching = is_searching(status);
         json_decref(status);
         if (searching && !sleep_until(clock_now() + WATCH_STEP))
@@ -186,48 +186,48 @@ static int watch(struct tune_session *task, const char *folder, struct error *er
                 error_set(error, EINTR, "interrupted; the switch goes on tuning until `tune stop`");
     }
     release_signals();
-    return result ? result : fetch_result(task, folder, true, error);
+    return result ? result : fetch_result(session, folder, true, error);
 }
 
-static void drive(struct tune_session *task, struct tuner *tuner)
+static void drive(struct tune_session *session, struct tuner *tuner)
 {
     for (tick_t due; (due = tuner_poll(tuner, clock_now())) != TICK_NEVER;) {
         json_t *status = tuner_to_json(tuner, false);
 
-        show_progress(task, status);
+        show_progress(session, status);
         json_decref(status);
         if (!sleep_until(due))
             tuner_stop(tuner, "interrupted");
     }
 }
 
-static int tune_centrally(struct tune_session *task, const struct tune_options *options,
+static int tune_centrally(struct tune_session *session, const struct tune_options *options,
                           const char *folder, struct error *error)
 {
-    const struct tuner_ops plant = central_plant(&task->central);
+    const struct tuner_ops ops = central_tuner_ops(&session->central);
     struct tuner *tuner = NULL;
 
     catch_signals(false);
 
-    int result = central_begin(&task->central, error);
+    int result = central_begin(&session->central, error);
     if (!result)
-        result = tuner_new(options, &plant, &(struct notifier){say, NULL}, &tuner, error);
+        result = tuner_new(options, &ops, &(struct notifier){say, NULL}, &tuner, error);
     if (!result)
-        drive(task, tuner);
+        drive(session, tuner);
 
-    json_t *switches = central_end(&task->central),
+    json_t *switches = central_end(&session->central),
            *summary = result ? NULL : tuner_to_json(tuner, true);
     release_signals();
     json_object_set(summary, "switches", switches);
     if (!result)
-        result = deliver(task, summary, switches, folder, error);
+        result = deliver(session, summary, switches, folder, error);
     json_decref(summary);
     json_decref(switches);
     tuner_free(tuner);
     return result;
 }
 
-static int start(struct tune_session *task, const struct command_call *call, struct error *error)
+static int start(struct tune_session *session, const struct command_call *call, struct error *error)
 {
     const char *words[IPC_MAX_WORDS] = {"tune", "start"}, *folder = NULL;
     struct tune_options options;
@@ -248,30 +248,30 @@ static int start(struct tune_session *task, const struct command_call *call, str
         result = tuning_prepare(folder, error);
     if (result)
         return result;
-    if (central_switch_count(task->options) > 1)
-        return tune_centrally(task, &options, folder, error);
-    result = central_call(task->options, 0, words, count, task->warnings, &none, error);
+    if (central_switch_count(session->options) > 1)
+        return tune_centrally(session, &options, folder, error);
+    result = central_call(session->options, 0, words, count, session->warnings, &none, error);
     json_decref(none);
-    return result || !folder ? result : watch(task, folder, error);
+    return result || !folder ? result : watch(session, folder, error);
 }
 
-/* A port that belongs to no switch, with SONiC's watermarks. */
-static void imagine(const struct tune_options *options, struct tune_sample *sample)
+/* Adds a hypothetical port of the given speed, with SONiC's default watermarks. */
+static void add_hypothetical_port(const struct tune_options *options, struct tune_sample *sample)
 {
     struct tune_group *group = &sample->groups[sample->count++];
 
     *group = (struct tune_group){
         .speed_bps = options->speed_bps,
         .delay = options->delay,
-        .longest_frame_bytes = USUAL_FRAME_BYTES,
+        .longest_frame_bytes = DEFAULT_FRAME_BYTES,
         .pool_bytes = options->pool_bytes,
-        .ingress_ports = options->qps == SETTING_AUTO ? USUAL_QPS : options->qps,
+        .ingress_ports = options->qps == SETTING_AUTO ? DEFAULT_QPS : options->qps,
         .start = {1 << 20, 2 << 20, 0.05, 0.125, SETTING_AUTO, SETTING_AUTO},
     };
     APPEND(&group->name, "%s", speed_text(options->speed_bps).text);
 }
 
-/* With no QP in sight, it plans for one from each of the other ports. */
+/* If no QP is active, assumes one from each of the other ports. */
 static json_t *suggest_rows(const struct tune_options *options, const struct tune_sample *sample)
 {
     bool any_active = sample_total(sample).counted_area > 0;
@@ -292,7 +292,8 @@ static json_t *suggest_rows(const struct tune_options *options, const struct tun
     return rows;
 }
 
-static int suggest(struct tune_session *task, const struct command_call *call, struct error *error)
+static int suggest(struct tune_session *session, const struct command_call *call,
+                   struct error *error)
 {
     struct tune_sample *sample = calloc(1, sizeof(*sample));
     struct tune_options options;
@@ -301,23 +302,23 @@ static int suggest(struct tune_session *task, const struct command_call *call, s
                         : error_no_memory(error);
 
     if (!result && options.speed_bps != SETTING_AUTO)
-        imagine(&options, sample);
+        add_hypothetical_port(&options, sample);
     else if (!result)
-        result = central_sample(&task->central, sample, error);
+        result = central_sample(&session->central, sample, error);
 
     json_t *rows = result ? NULL : json_pack("{so}", "suggestions", suggest_rows(&options, sample));
     if (!result)
-        result = task->options->json ? client_print_json(rows, error)
-                                     : tables_print(rows, &commands[call->id].view, error);
+        result = session->options->json ? client_print_json(rows, error)
+                                        : tables_print(rows, &commands[call->id].view, error);
     json_decref(rows);
     free(sample);
     return result;
 }
 
-static int print_body(const struct tune_session *task, enum command_id id, json_t *body,
+static int print_body(const struct tune_session *session, enum command_id id, json_t *body,
                       struct error *error)
 {
-    if (task->options->json)
+    if (session->options->json)
         return print_json(body, error);
     if (id == COMMAND_TUNE_STATUS)
         return tuning_print(body, error);
@@ -325,29 +326,29 @@ static int print_body(const struct tune_session *task, enum command_id id, json_
     json_t *shown = id == COMMAND_TUNE_HISTORY
                         ? json_pack("{sO*}", "history", json_object_get(body, "history"))
                         : json_incref(body);
-    int result = tables_print(shown, task->options->all ? NULL : &commands[id].view, error);
+    int result = tables_print(shown, session->options->all ? NULL : &commands[id].view, error);
     json_decref(shown);
     return result;
 }
 
-/* To each switch in turn. One that fails does not keep the rest from stopping. */
-static int pass_on(const struct tune_session *task, const struct invocation *invocation,
-                   enum command_id id, struct error *error)
+/* Sends the command to every switch, even if one fails. Returns the first error. */
+static int forward_to_all(const struct tune_session *session, const struct invocation *invocation,
+                          enum command_id id, struct error *error)
 {
-    size_t count = central_switch_count(task->options);
+    size_t count = central_switch_count(session->options);
     json_t *bodies = json_array();
     int first = 0;
 
     for (size_t n = 0; n < count; n++) {
         struct error later;
         json_t *body = NULL;
-        int result = central_call(task->options, n, invocation->words, invocation->count,
-                                  task->warnings, &body, first ? &later : error);
+        int result = central_call(session->options, n, invocation->words, invocation->count,
+                                  session->warnings, &body, first ? &later : error);
 
-        if (body && count > 1 && task->options->json)
+        if (body && count > 1 && session->options->json)
             json_array_append(bodies, body);
         else if (body)
-            result = print_body(task, id, body, first ? &later : error);
+            result = print_body(session, id, body, first ? &later : error);
         json_decref(body);
         first = first ? first : result;
     }
@@ -360,23 +361,24 @@ static int pass_on(const struct tune_session *task, const struct invocation *inv
 static int tune_run(const struct invocation *invocation, const struct command_call *call,
                     struct error *error)
 {
-    struct tune_session task = {&invocation->options,
-                                &client_warnings,
-                                {.options = &invocation->options, .warnings = &client_warnings},
-                                .shown_trials = -1};
+    struct tune_session session = {&invocation->options,
+                                   &client_warnings,
+                                   {.options = &invocation->options, .warnings = &client_warnings},
+                                   .shown_trials = -1};
 
     if (call->id == COMMAND_TUNE_START)
-        return start(&task, call, error);
+        return start(&session, call, error);
     if (call->id == COMMAND_TUNE_SUGGEST)
-        return suggest(&task, call, error);
+        return suggest(&session, call, error);
     if (call->id != COMMAND_TUNE_WATCH && call->id != COMMAND_TUNE_SAVE)
-        return pass_on(&task, invocation, call->id, error);
-    if (central_switch_count(task.options) > 1)
+        return forward_to_all(&session, invocation, call->id, error);
+    if (central_switch_count(session.options) > 1)
         return error_set(error, EINVAL,
                          "this is for one switch's own tuner; a central one shows its "
                          "progress, and takes out=DIR");
-    return call->id == COMMAND_TUNE_WATCH ? watch(&task, NULL, error)
-                                          : fetch_result(&task, call->arguments[0], false, error);
+    return call->id == COMMAND_TUNE_WATCH
+               ? watch(&session, NULL, error)
+               : fetch_result(&session, call->arguments[0], false, error);
 }
 
 CLI_HANDLER_REGISTER(COMMAND_TUNE_START, tune_run);

@@ -1,4 +1,4 @@
-/* `events`: asks the switch again and again for what has followed the last event that it saw. */
+/* `events`: polls the switch for the events after a cursor, and prints them. */
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -23,17 +23,12 @@ struct event_follower {
     const struct invocation *invocation;
     const struct notifier *warnings;
     struct event_query query;
-    char run[64]; /* of the switch that the cursor belongs to; empty before its first answer */
+    char run[64]; /* the id of the switch process that the cursor belongs to; "" at first */
     uint64_t cursor;
     uint64_t printed;
     bool has_more; /* so the next request need not wait */
-    bool is_away;
+    bool is_unreachable;
 };
-
-static uint64_t number_of(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
 
 static void print_time(uint64_t wall_ns)
 {
@@ -46,7 +41,7 @@ static void print_time(uint64_t wall_ns)
     printf("%s.%03u", text, (unsigned)(wall_ns % NS_PER_S / NS_PER_MS));
 }
 
-/* After the time, the kind and the event come KEY=VALUE words, of the keys that have a value. */
+/* Prints the time, the kind and the event, then KEY=VALUE for each other key that has a value. */
 static int print_line(json_t *event, struct error *error)
 {
     char *kind = cell_text("", json_object_get(event, "kind"));
@@ -55,7 +50,7 @@ static int print_line(json_t *event, struct error *error)
     const char *key;
     json_t *value;
 
-    print_time(number_of(event, "time_ns"));
+    print_time(json_get_count(event, "time_ns"));
     if (!failed)
         printf(" %-6s %s", kind, what);
     json_object_foreach (event, key, value) {
@@ -76,7 +71,7 @@ static int print_line(json_t *event, struct error *error)
     return failed ? error_no_memory(error) : 0;
 }
 
-/* Fails with -EPIPE or -EINTR if the stream is simply over. */
+/* -EPIPE and -EINTR mean that the stream has ended normally. */
 static int print_event(const struct event_follower *follower, json_t *event, struct error *error)
 {
     int result = follower->invocation->options.json ? client_print_json(event, error)
@@ -89,7 +84,7 @@ static int print_missed(const struct event_follower *follower, const json_t *rep
                         struct error *error)
 {
     const json_t *next = json_array_get(json_object_get(reply, "events"), 0);
-    uint64_t wall_ns = next ? number_of(next, "time_ns") : (uint64_t)time(NULL) * NS_PER_S;
+    uint64_t wall_ns = next ? json_get_count(next, "time_ns") : (uint64_t)time(NULL) * NS_PER_S;
     json_t *event = json_pack("{sI ss ss sO}", "time_ns", (json_int_t)wall_ns, "kind", "switch",
                               "event", "missed", "events", json_object_get(reply, "missed"));
     int result = event ? print_event(follower, event, error) : error_no_memory(error);
@@ -106,23 +101,23 @@ static bool has_enough(const struct event_follower *follower)
 static int take_reply(struct event_follower *follower, const json_t *reply, struct error *error)
 {
     const json_t *events = json_object_get(reply, "events");
-    const char *run = summary_text(reply, "run");
+    const char *run = json_get_text(reply, "run");
 
     if (!json_is_array(events) || !*run || strlen(run) >= sizeof(follower->run))
         return error_set(error, EPROTO, "the switch's answer holds no events");
 
     bool has_restarted = *follower->run && strcmp(follower->run, run) != 0;
-    if (has_restarted || follower->is_away)
+    if (has_restarted || follower->is_unreachable)
         notify(follower->warnings,
                has_restarted ? "the switch has restarted" : "the switch answers again");
     snprintf(follower->run, sizeof(follower->run), "%s", run);
-    follower->is_away = false;
-    follower->cursor = has_restarted ? 0 : number_of(reply, "cursor");
+    follower->is_unreachable = false;
+    follower->cursor = has_restarted ? 0 : json_get_count(reply, "cursor");
     follower->has_more = has_restarted || json_is_true(json_object_get(reply, "more"));
-    if (has_restarted) /* this answer went by the old cursor */
+    if (has_restarted) /* this reply used the old process's cursor */
         return 0;
 
-    int result = number_of(reply, "missed") ? print_missed(follower, reply, error) : 0;
+    int result = json_get_count(reply, "missed") ? print_missed(follower, reply, error) : 0;
     for (size_t i = 0; i < json_array_size(events) && !result && !has_enough(follower); i++) {
         result = print_event(follower, json_array_get(events, i), error);
         follower->printed++;
@@ -159,10 +154,10 @@ static int fetch(struct event_follower *follower, struct error *error)
     if (result == -EINTR)
         return result;
     if (!*follower->run || !follower->query.follow || result == -EINVAL)
-        return result == -EPIPE ? -EIO : result; /* it was not the reader that went away */
-    if (!follower->is_away)
+        return result == -EPIPE ? -EIO : result; /* -EPIPE is kept for a closed output */
+    if (!follower->is_unreachable)
         notify(follower->warnings, "%s; waiting for it", error->text);
-    follower->is_away = true;
+    follower->is_unreachable = true;
     return 0;
 }
 
@@ -198,7 +193,7 @@ static int events_run(const struct invocation *invocation, const struct command_
 
     if (result)
         return result;
-    /* Nothing is lost by cutting an exchange short, so no signal has to wait for a sleep. */
+    /* Signals stay unblocked, since interrupting a request for events loses nothing. */
     sigprocmask(SIG_BLOCK, NULL, &mask);
     catch_signals(false);
     sigprocmask(SIG_SETMASK, &mask, NULL);

@@ -18,7 +18,7 @@ const struct setting metrics_settings[] = {
     {0},
 };
 
-/* A name that ends in _total is a counter's. The ending of `key` says how to reach base units. */
+/* A name that ends in _total is a counter. The suffix of `key` gives the unit to convert from. */
 struct metric {
     const char *name, *key, *help;
     const char *equals; /* if set, the value is whether `key` holds this text; with no key, 1 */
@@ -30,7 +30,7 @@ struct metric {
 /* clang-format off */
 static const struct family {
     enum command_id show;
-    const char *part; /* of the result, or null */
+    const char *part; /* the result's member that holds the rows, or null */
     const char *labels[MOST_LABELS + 1];
     const struct metric *metrics;
 } families[] = {
@@ -107,7 +107,8 @@ static bool ends_with(const char *text, const char *end)
 
 static void print_label(FILE *out, const char *name, const json_t *value)
 {
-    const char *text = json_is_null(value) ? "flood" : json_string_value(value); /* a priority */
+    /* Null is the flood queue. */
+    const char *text = json_is_null(value) ? "flood" : json_string_value(value);
 
     fprintf(out, "%s=\"", name);
     if (json_is_integer(value))
@@ -126,7 +127,7 @@ static void print_series(FILE *out, const json_t *name, const struct family *fam
     const json_t *value = metric->key ? json_object_get(row, metric->key) : json_true();
 
     if (metric->equals)
-        value = json_boolean(!strcmp(summary_text(row, metric->key), metric->equals));
+        value = json_boolean(!strcmp(json_get_text(row, metric->key), metric->equals));
     if (!json_is_number(value) && !json_is_boolean(value))
         return;
     fprintf(out, "rocesw_%s{", metric->name);

@@ -1,4 +1,4 @@
-/* The whole terminal, for as long as a command runs. */
+/* Full-screen mode of the terminal, for `top`. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@
 #define SCREEN_CLEAR_REST "\x1b[J"
 
 struct screen {
-    int keys; /* a descriptor, or -1 if standard input is not ours to read */
+    int keys; /* the descriptor for key presses, or -1 if stdin is no terminal */
     struct termios before;
 };
 
@@ -22,5 +22,5 @@ void screen_enter(struct screen *screen);
 void screen_leave(const struct screen *screen);
 struct screen_size screen_get_size(void);
 
-/* Reads a key that waits. True for q, or if the terminal has gone. */
+/* Reads a pending key press. True for q, or if the terminal has closed. */
 bool screen_quit_requested(const struct screen *screen);

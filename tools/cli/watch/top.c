@@ -11,7 +11,8 @@
 #include "tools/common/cell.h"
 #include "tools/common/json.h"
 
-#define PATIENCE_MS 5000 /* in place of the default timeout, since keys wait for the switch */
+#define INTERACTIVE_TIMEOUT_MS                                                                     \
+    5000 /* shorter than the default, since keys go unread during a request */
 #define FIRST_SCREEN (250 * TICKS_PER_MS)
 #define SHORTEST_WINDOW ((tick_t)TOP_SHORTEST_WINDOW_NS * TICKS_PER_NS)
 #define PIPED_QPS 10
@@ -25,10 +26,10 @@ struct top {
     struct client_options options;
     bool on_screen;
     struct screen screen;
-    json_t *sample; /* the last that came */
+    json_t *sample; /* the latest */
     tick_t asked_at;
     json_t *rates;
-    int result; /* of the last try */
+    int result; /* of the latest request */
     struct error *error;
 };
 
@@ -63,7 +64,7 @@ static void take_sample(struct top *top)
     json_t *sample;
 
     top->result = fetch(top, &sample);
-    if (top->sample && summary_number(sample, "counted_ns") < TOP_SHORTEST_WINDOW_NS) {
+    if (top->sample && json_get_number(sample, "counted_ns") < TOP_SHORTEST_WINDOW_NS) {
         json_decref(sample);
         sleep_until(clock_now() + SHORTEST_WINDOW);
         top->result = fetch(top, &sample);
@@ -85,7 +86,7 @@ static void draw_screen(const struct top *top)
 {
     struct screen_size window = screen_get_size();
 
-    window.rows--; /* a line end on the last would scroll */
+    window.rows--; /* a newline on the last row would scroll */
     window.columns--;
     fputs(SCREEN_HOME, stdout);
     if (top->result) {
@@ -121,7 +122,7 @@ static void suspend(struct top *top)
     screen_enter(&top->screen);
 }
 
-/* False if the user has had enough. */
+/* Returns false if the user quits, or the output fails. */
 static bool wait_until(struct top *top, tick_t due)
 {
     for (;;) {
@@ -130,10 +131,10 @@ static bool wait_until(struct top *top, tick_t due)
         if (fflush(stdout))
             return false;
 
-        enum wake_reason waking = sleep_or_input(due, top->screen.keys);
-        if (waking == WAKE_STOP || (waking == WAKE_INPUT && screen_quit_requested(&top->screen)))
+        enum wake_reason reason = sleep_or_input(due, top->screen.keys);
+        if (reason == WAKE_STOP || (reason == WAKE_INPUT && screen_quit_requested(&top->screen)))
             return false;
-        if (waking == WAKE_SUSPEND)
+        if (reason == WAKE_SUSPEND)
             suspend(top);
         if (clock_now() >= due)
             return true;
@@ -177,7 +178,7 @@ static int top_run(const struct invocation *invocation, const struct command_cal
     if (top.qps == SETTING_AUTO)
         top.qps = top.on_screen ? MOST_QPS : PIPED_QPS;
     if (options->timeout_ms == DEFAULT_TIMEOUT_S * 1000)
-        top.options.timeout_ms = PATIENCE_MS;
+        top.options.timeout_ms = INTERACTIVE_TIMEOUT_MS;
     take_sample(&top);
     if (top.result)
         return top.result;
@@ -190,7 +191,8 @@ static int top_run(const struct invocation *invocation, const struct command_cal
         screen_leave(&top.screen);
     release_signals();
     if (top.on_screen && top.count != SETTING_NONE && top.rates && !top.result)
-        top_draw(stdout, top.rates, screen_get_size(), options->all, "\n"); /* to stay in sight */
+        /* Leaves it on screen. */
+        top_draw(stdout, top.rates, screen_get_size(), options->all, "\n");
     json_decref(top.rates);
     json_decref(top.sample);
     return result;

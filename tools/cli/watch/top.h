@@ -1,4 +1,4 @@
-/* `rocesw top`: top.c keeps time, top_rates.c does the sums, and top_draw.c lays them out. */
+/* `rocesw top`: top.c takes samples, top_rates.c computes rates, and top_draw.c draws them. */
 #pragma once
 
 #include <stdio.h>
@@ -7,14 +7,14 @@
 #include "tools/cli/options.h"
 #include "tools/cli/watch/screen.h"
 
-/* Over less than this, one burst would read as an absurd rate. */
+/* In a shorter window, a single burst would show as an absurd rate. */
 #define TOP_SHORTEST_WINDOW_NS 50e6
 
 extern const struct setting top_settings[];
 
 /*
- * What happened between two of the switch's samples, as docs/watching.md lists it; or null.
- * They were taken at most `most_ns` apart, which shows whether a clear or a restart came between.
+ * The rates between two of the switch's samples, as docs/watching.md lists them; or null. The
+ * samples were at most `most_ns` apart, which reveals a `clear` or a restart between them.
  */
 json_t *top_rates(const json_t *before, const json_t *now, double most_ns, size_t qps);
 

@@ -11,7 +11,7 @@
 #define GAUGE_SPAN 1.25 /* times the upper watermark */
 #define MOST_COLUMNS 12
 #define FIGURE_WIDTH 6 /* at least, so that columns keep their places */
-#define HEAVY 1e6      /* weighs a frame or a percent against a bit */
+#define HEAVY 1e6      /* the weight of a frame or a percent, where a bit weighs 1 */
 
 struct top_line {
     char text[1024];
@@ -28,8 +28,8 @@ enum column_format {
 struct column {
     const char *heading, *key;
     enum column_format form;
-    unsigned spare;         /* in a narrow window the highest go first */
-    double weight;          /* in how busy its row is */
+    unsigned hide_order;    /* a narrow window hides the highest first */
+    double weight;          /* in the sum that ranks rows by how busy they are */
     const char *low, *high; /* a gauge's watermarks */
 };
 
@@ -44,26 +44,26 @@ static const struct section {
     {"ports",
      true,
      {NAME("PORT", "name"),
-      NAME("LINK", "link", .spare = 1),
-      {"SPEED", "speed_bps", .spare = 3},
+      NAME("LINK", "link", .hide_order = 1),
+      {"SPEED", "speed_bps", .hide_order = 3},
       {"RX", "rx_bps", .weight = 1},
       {"TX", "tx_bps", .weight = 1},
-      {"RX PKT/S", "rx_packets_per_s", .spare = 4},
-      {"TX PKT/S", "tx_packets_per_s", .spare = 4},
+      {"RX PKT/S", "rx_packets_per_s", .hide_order = 4},
+      {"TX PKT/S", "tx_packets_per_s", .hide_order = 4},
       {"DROPS/S", "drops_per_s", .weight = HEAVY},
-      {"DROPPED", "dropped_packets", .spare = 2}}},
+      {"DROPPED", "dropped_packets", .hide_order = 2}}},
     {"queues",
      false,
      {NAME("EGRESS", "port"),
       PRIORITY,
       {"QUEUE", "queued_bytes", .weight = HEAVY},
-      {"MEAN", "mean_bytes", .spare = 5, .weight = HEAVY},
+      {"MEAN", "mean_bytes", .hide_order = 5, .weight = HEAVY},
       {"AGAINST ECN", "queued_bytes", FORM_GAUGE, 2, .low = "ecn_min_bytes", "ecn_max_bytes"},
-      {"MIN", "ecn_min_bytes", .spare = 3},
-      {"MAX", "ecn_max_bytes", .spare = 3},
-      {"TX", "tx_bps", .spare = 4, .weight = 1},
-      {"MARKS/S", "marks_per_s", .spare = 1},
-      {"DROPS/S", "drops_per_s", .spare = 6, .weight = HEAVY},
+      {"MIN", "ecn_min_bytes", .hide_order = 3},
+      {"MAX", "ecn_max_bytes", .hide_order = 3},
+      {"TX", "tx_bps", .hide_order = 4, .weight = 1},
+      {"MARKS/S", "marks_per_s", .hide_order = 1},
+      {"DROPS/S", "drops_per_s", .hide_order = 6, .weight = HEAVY},
       {"PAUSED", "paused_percent", FORM_PERCENT, .weight = HEAVY * HEAVY}}},
     {"groups",
      false,
@@ -71,27 +71,27 @@ static const struct section {
       PRIORITY,
       {"HELD", "shared_used_bytes", .weight = HEAVY},
       {"AGAINST LIMIT", "shared_used_bytes", FORM_GAUGE, 2, .high = "shared_limit_bytes"},
-      {"LIMIT", "shared_limit_bytes", .spare = 1},
-      {"HEADROOM", "headroom_used_bytes", .spare = 4},
-      {"XOFF/S", "tx_xoff_per_s", .spare = 3, .weight = HEAVY},
-      {"DROPS/S", "drops_per_s", .spare = 5, .weight = HEAVY},
+      {"LIMIT", "shared_limit_bytes", .hide_order = 1},
+      {"HEADROOM", "headroom_used_bytes", .hide_order = 4},
+      {"XOFF/S", "tx_xoff_per_s", .hide_order = 3, .weight = HEAVY},
+      {"DROPS/S", "drops_per_s", .hide_order = 5, .weight = HEAVY},
       {"PAUSING", "pausing_percent", FORM_PERCENT, .weight = HEAVY * HEAVY}}},
     {"drops",
      false,
      {NAME("DROPS AT", "port"),
       NAME("REASON", "reason"),
       {"DROPS/S", "drops_per_s", .weight = 1},
-      {"DROPPED", "packets", .spare = 1}}},
+      {"DROPPED", "packets", .hide_order = 1}}},
     {"qps",
      false,
      {NAME("SOURCE", "source"),
       NAME("DESTINATION", "destination"),
-      {"QP", "qp", .spare = 1},
-      {"PRI", "priority", FORM_SMALL, .spare = 4},
-      NAME("IN", "ingress", .spare = 3),
-      NAME("OUT", "port", .spare = 3),
+      {"QP", "qp", .hide_order = 1},
+      {"PRI", "priority", FORM_SMALL, .hide_order = 4},
+      NAME("IN", "ingress", .hide_order = 3),
+      NAME("OUT", "port", .hide_order = 3),
       {"RATE", "rate_bps", .weight = 1},
-      {"MARKS/S", "marks_per_s", .spare = 2}}},
+      {"MARKS/S", "marks_per_s", .hide_order = 2}}},
 };
 
 struct top_page {
@@ -149,7 +149,7 @@ static struct top_line cell_of(const struct column *column, const json_t *row)
         APPEND(&cell, "%s", column->heading);
     else if (column->form == FORM_GAUGE)
         draw_gauge(&cell, column, row);
-    else if (column->form == FORM_PERCENT && !strcmp(summary_text(row, "watchdog"), "stormed"))
+    else if (column->form == FORM_PERCENT && !strcmp(json_get_text(row, "watchdog"), "stormed"))
         APPEND(&cell, "storm");
     else if (column->form == FORM_PERCENT)
         APPEND(&cell, "%.0f%%", ceil(number_at(row, column->key) - 0.01) + 0.0);
@@ -171,16 +171,16 @@ static void fit_columns(const struct section *section, const json_t *rows, size_
         bool is_rate = strstr(columns[count].key, "_bps");
 
         widths[count] = columns[count].form == FORM_FIGURE ? FIGURE_WIDTH + 2 * is_rate : 0;
-        for (size_t n = 0; n <= json_array_size(rows); n++) /* and past the rows, the heading */
+        for (size_t n = 0; n <= json_array_size(rows); n++) /* the extra index is the heading */
             widths[count] = max_u64(widths[count],
                                     strlen(cell_of(&columns[count], json_array_get(rows, n)).text));
         total += widths[count] + 2;
     }
-    for (unsigned spare = MOST_COLUMNS; spare; spare--) {
+    for (unsigned hide_order = MOST_COLUMNS; hide_order; hide_order--) {
         bool too_wide = total - 2 > room;
 
         for (size_t n = 0; too_wide && n < count; n++) {
-            if (columns[n].spare == spare) {
+            if (columns[n].hide_order == hide_order) {
                 total -= widths[n] + 2;
                 widths[n] = 0;
             }
@@ -200,7 +200,7 @@ static void draw_row(struct top_page *page, const struct section *section, const
         if (!widths[n])
             continue;
         if (n && strlen(line.text) + widths[n] > page->window.columns)
-            break; /* a figure that was cut would be a wrong one */
+            break; /* a truncated number would mislead */
         APPEND(&line, "%*s  ", left ? -(int)widths[n] : (int)widths[n], cell_of(column, row).text);
     }
     put_line(page, &line);
@@ -215,7 +215,7 @@ static double weight_of(const struct section *section, const json_t *row)
     return weight;
 }
 
-/* Leaves the `most` busiest, in their order. */
+/* Keeps the `most` busiest rows, in their order. */
 static void keep_busiest(const struct section *section, json_t *rows, size_t most)
 {
     size_t count = json_array_size(rows);
@@ -278,7 +278,9 @@ void top_draw(FILE *out, const json_t *rates, struct screen_size window, bool al
             if (all || sections[s].shows_idle || weight_of(&sections[s], row) > 0)
                 json_array_append(rows[s], row);
     }
-    /* The sections take a row each in turn. The first costs a gap and a heading too. */
+    /*
+     * The sections get one row each in turn. A section's first row also needs a gap and a heading.
+     */
     for (size_t before = 0; left != before;) {
         before = left;
         for (size_t s = 0; s < ARRAY_SIZE(sections); s++) {

@@ -84,7 +84,7 @@ static json_t *source_of(const json_t *row, const struct figure *figure)
                            figure->source ? figure->source : figure->key);
 }
 
-/* A null `before` has counted nothing. */
+/* A null `before` counts as all zeros. */
 static json_t *make_row(const struct figure *figures, const json_t *before, const json_t *now,
                         double seconds)
 {
@@ -113,8 +113,8 @@ static struct ini_name name_of(const json_t *row)
 {
     struct ini_name name = {""};
 
-    APPEND(&name, "%s %s %s %.0f", summary_text(row, "name"), summary_text(row, "port"),
-           summary_text(row, "reason"), summary_number(row, "priority"));
+    APPEND(&name, "%s %s %s %.0f", json_get_text(row, "name"), json_get_text(row, "port"),
+           json_get_text(row, "reason"), json_get_number(row, "priority"));
     return name;
 }
 
@@ -135,8 +135,8 @@ static json_t *make_rows(const struct figure *figures, const json_t *before, con
 
 json_t *top_rates(const json_t *before, const json_t *now, double most_ns, size_t qps)
 {
-    double counted_ns = summary_number(now, "counted_ns");
-    double window_ns = counted_ns - summary_number(before, "counted_ns");
+    double counted_ns = json_get_number(now, "counted_ns");
+    double window_ns = counted_ns - json_get_number(before, "counted_ns");
 
     if (!(counted_ns > most_ns && window_ns > 0)) {
         before = NULL;

@@ -74,7 +74,7 @@ static int read_request(const char *const *arguments, size_t count, struct compa
     return result;
 }
 
-/* The length of the parent folders that all share, which names can do without. */
+/* The length of the path prefix that all folders share, which is left out of the runs' names. */
 static size_t shared_length(const struct compare_request *request)
 {
     const char *first = request->count ? request->folders[0] : "";

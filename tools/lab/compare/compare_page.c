@@ -9,7 +9,7 @@
 #define MAX_COMMANDS 64
 #define RANK_COLUMN (SHEET_MAX_COLUMNS - 1) /* unused by links.csv */
 
-/* One line from each run. */
+/* A plot with one line from each run. */
 struct overlay {
     struct plot_head head;
     const struct axis_spec *x, *y;
@@ -90,7 +90,7 @@ static int by_use(const void *left, const void *right)
 /* The links from the busiest down, with ranks for names. */
 static struct sheet rank_links(const struct sheet *links)
 {
-    struct sheet ranked = {.form = links->form};
+    struct sheet ranked = {.schema = links->schema};
 
     for (size_t i = 0; i < links->row_count; i++) {
         if (!isnan(links->rows[i][LINKS_USE]))
@@ -109,7 +109,8 @@ static void write_overlay(FILE *out, const struct comparison *comparison,
     struct line_plot plot = {.head = overlay->head, .x = *overlay->x, .y = *overlay->y};
     struct sheet ranked[PLOT_COLORS] = {0};
     unsigned color = 0;
-    bool telling = false; /* lone points are better shown by the bars, and zeros not at all */
+    bool worth_plotting =
+        false; /* false for single points, which the bars show, and for all zeros */
 
     for (size_t i = 0; i < comparison->count; i++) {
         const struct compared_run *run = &comparison->runs[i];
@@ -122,21 +123,21 @@ static void write_overlay(FILE *out, const struct comparison *comparison,
             rows.sheet = &ranked[color];
         }
         rows_next_name(&rows);
-        telling |= rows.count > 1 && rows_sum(rows, overlay->y_column) != 0;
+        worth_plotting |= rows.count > 1 && rows_sum(rows, overlay->y_column) != 0;
         plot_add(&plot, (struct plot_line){run->name, NULL, rows, overlay->x_column,
                                            overlay->y_column, color++, overlay->style});
     }
-    if (telling)
+    if (worth_plotting)
         page_lines(out, &plot, overlay->caption);
     while (color)
         sheet_free(&ranked[--color]);
 }
 
-static void write_bars(FILE *out, const json_t *json, const struct compared_metric *measure)
+static void write_bars(FILE *out, const json_t *json, const struct compared_metric *metric)
 {
     const json_t *rows = comparison_rows(json);
     size_t count = min_u64(json_array_size(rows), MAX_BARS);
-    struct axis_spec axis = {.label = measure->label, .unit = measure->unit};
+    struct axis_spec axis = {.label = metric->label, .unit = metric->unit};
     struct bar bars[MAX_BARS];
     bool any = false;
 
@@ -144,10 +145,10 @@ static void write_bars(FILE *out, const json_t *json, const struct compared_metr
         const json_t *row = json_array_get(rows, i);
 
         bars[i] = (struct bar){
-            .name = summary_text(row, "name"),
-            .value = summary_number(row, measure->key),
-            .least = summary_number(json_object_get(row, "least"), measure->key),
-            .most = summary_number(json_object_get(row, "most"), measure->key),
+            .name = json_get_text(row, "name"),
+            .value = json_get_number(row, metric->key),
+            .least = json_get_number(json_object_get(row, "least"), metric->key),
+            .most = json_get_number(json_object_get(row, "most"), metric->key),
             .color = count <= PLOT_COLORS ? i : 0,
         };
         any |= bars[i].value > 0;
@@ -155,7 +156,7 @@ static void write_bars(FILE *out, const json_t *json, const struct compared_metr
     if (!any)
         return;
     page_open_figure(out);
-    plot_bars(out, &(struct plot_head){measure->key, measure->label}, &axis, bars, count);
+    plot_bars(out, &(struct plot_head){metric->key, metric->label}, &axis, bars, count);
     page_close_figure(
         out,
         json_object_get(json, "means") ? "The mean over seeds, with the least and the most." : "",
@@ -177,7 +178,7 @@ static void write_commands(FILE *out, const struct comparison *comparison)
 static void write_diagnoses(FILE *out, const struct comparison *comparison)
 {
     for (size_t i = 0; i < comparison->count; i++) {
-        const char *diagnosis = summary_text(comparison->runs[i].data.summary, "diagnosis");
+        const char *diagnosis = json_get_text(comparison->runs[i].data.summary, "diagnosis");
 
         if (!*diagnosis)
             continue;
@@ -209,9 +210,9 @@ int compare_page_write(FILE *out, const struct comparison *comparison, const jso
         write_overlay(out, comparison, &overlays[i]);
     page_close_section(out);
     page_open_section(out, "In total");
-    for (const struct compared_metric *measure = compared_metrics; measure->key; measure++) {
-        if (measure->brief)
-            write_bars(out, json, measure);
+    for (const struct compared_metric *metric = compared_metrics; metric->key; metric++) {
+        if (metric->brief)
+            write_bars(out, json, metric);
     }
     page_close_section(out);
     page_tables(out, traffic);

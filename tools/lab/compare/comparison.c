@@ -76,7 +76,7 @@ static json_t *run_row(const struct compared_run *run, const json_t *keys)
 
     json_object_set_new(row, "folder", json_text(run->folder));
     json_object_set(row, "seed", json_object_get(summary, "seed"));
-    json_object_set_new(row, "outcome", json_text(summary_text(summary, "outcome")));
+    json_object_set_new(row, "outcome", json_text(json_get_text(summary, "outcome")));
     json_array_foreach (keys, index, key) {
         json_t *value = json_object_get(summary, json_string_value(key));
 
@@ -87,13 +87,13 @@ static json_t *run_row(const struct compared_run *run, const json_t *keys)
     return row;
 }
 
-/* A run that lacks the measure leaves no mean, rather than one of fewer seeds. */
+/* If any run lacks the metric, the mean is null, and not a mean of fewer seeds. */
 static void put_mean(json_t *row, const char *key, const struct compared_run *runs, size_t count)
 {
     double sum = 0, least = INFINITY, most = -INFINITY;
 
     for (size_t i = 0; i < count; i++) {
-        double value = summary_number(runs[i].data.summary, key);
+        double value = json_get_number(runs[i].data.summary, key);
 
         sum += value;
         least = fmin(least, value);
@@ -127,10 +127,10 @@ static void add_ratios(json_t *rows, const json_t *keys)
 
         json_array_foreach (keys, column, key) {
             const char *name = json_string_value(key);
-            double first = summary_number(json_array_get(rows, 0), name);
+            double first = json_get_number(json_array_get(rows, 0), name);
 
             json_object_set_new(ratios, name,
-                                json_measure("", first ? summary_number(row, name) / first : NAN));
+                                json_measure("", first ? json_get_number(row, name) / first : NAN));
         }
         json_object_set_new(row, "ratios", ratios);
     }
@@ -141,9 +141,9 @@ json_t *comparison_json(const struct comparison *comparison)
     json_t *keys = json_array(), *runs = json_array(), *means = json_array();
     bool failed = false, pooled = false;
 
-    for (const struct compared_metric *measure = compared_metrics; measure->key; measure++) {
-        if (any_has(comparison, measure->key))
-            failed |= json_array_append_new(keys, json_string(measure->key)) != 0;
+    for (const struct compared_metric *metric = compared_metrics; metric->key; metric++) {
+        if (any_has(comparison, metric->key))
+            failed |= json_array_append_new(keys, json_string(metric->key)) != 0;
     }
     for (size_t i = 0, first = 0; i < comparison->count; i++) {
         failed |= json_array_append_new(runs, run_row(&comparison->runs[i], keys)) != 0;
@@ -184,7 +184,7 @@ static bool differs(const json_t *rows, const char *key, const json_t *usual)
     return false;
 }
 
-/* The columns before the measures, each only if it tells something. Ends with null. */
+/* Chooses the columns before the metrics, leaving out uninformative ones. `keys` ends with null. */
 static void choose_leading(const json_t *rows, const char **keys)
 {
     json_t *first = json_array_get(rows, 0), *finished = json_string("finished");
@@ -213,17 +213,17 @@ static json_t *figures_table(const json_t *rows)
     json_array_foreach (rows, index, row) {
         json_t *shown = json_pick(row, leading);
 
-        for (const struct compared_metric *measure = compared_metrics; measure->key; measure++)
-            json_object_set(shown, measure->brief, json_object_get(row, measure->key));
+        for (const struct compared_metric *metric = compared_metrics; metric->key; metric++)
+            json_object_set(shown, metric->brief, json_object_get(row, metric->key));
         json_array_append_new(table, shown);
     }
     return table;
 }
 
-/* A ratio has no unit, so its heading loses the one that would scale it. */
-static void show_ratio(json_t *shown, const struct compared_metric *measure, double ratio)
+/* A ratio has no unit, so its key loses the suffix by which the table would scale it. */
+static void show_ratio(json_t *shown, const struct compared_metric *metric, double ratio)
 {
-    json_object_setn_new(shown, measure->brief, strcspn(measure->brief, "_"),
+    json_object_setn_new(shown, metric->brief, strcspn(metric->brief, "_"),
                          isnan(ratio) ? json_null() : json_real(round(ratio * 1000) / 1000));
 }
 
@@ -235,17 +235,17 @@ static json_t *ratios_table(const json_t *rows)
     json_array_foreach (rows, index, row) {
         json_t *shown = json_pick(row, (const char *[]){"name", NULL});
 
-        for (const struct compared_metric *measure = compared_metrics; measure->key; measure++) {
-            if (measure->brief && summary_number(first, measure->key) > 0)
-                show_ratio(shown, measure,
-                           summary_number(json_object_get(row, "ratios"), measure->key));
+        for (const struct compared_metric *metric = compared_metrics; metric->key; metric++) {
+            if (metric->brief && json_get_number(first, metric->key) > 0)
+                show_ratio(shown, metric,
+                           json_get_number(json_object_get(row, "ratios"), metric->key));
         }
         json_array_append_new(table, shown);
     }
     return table;
 }
 
-/* A victim or a single job is lost in the totals of a run with several sources of traffic. */
+/* A row for each source of traffic, since a run's totals hide a victim flow or a single job. */
 static json_t *traffic_table(const json_t *runs)
 {
     static const char *const keys[] = {"completed",   "mean_slowdown", "p99_slowdown",

@@ -1,4 +1,4 @@
-/* Runs side by side, for `compare` and for the end of a sweep. */
+/* A comparison of several runs, for `compare` and for the end of a sweep. */
 #pragma once
 
 #include "tools/common/axis.h"
@@ -16,7 +16,7 @@ struct compared_run {
     struct report_data data;
 };
 
-/* Set `runs`, from calloc and with room for all, and `for_plots`. */
+/* The caller sets `for_plots`, and `runs` to an array from calloc with room for every run. */
 struct comparison {
     struct compared_run *runs;
     size_t count;
@@ -41,10 +41,10 @@ void comparison_free(struct comparison *comparison);
 /* What --json prints. Null if memory ran out. */
 json_t *comparison_json(const struct comparison *comparison);
 
-/* From that: the rows that ratios and bars go by, which are means if seeds repeat. Borrowed. */
+/* The rows of comparison_json that ratios and bars use: the means if seeds repeat. Borrowed. */
 json_t *comparison_rows(const json_t *json);
 
-/* And its tables for people, by title. */
+/* The tables for people, by title, from the result of comparison_json. */
 json_t *comparison_tables(const json_t *json);
 
 /* Returns 0 or -ENOMEM. */

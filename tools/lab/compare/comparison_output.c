@@ -1,4 +1,4 @@
-/* A comparison as files and on the terminal. */
+/* Writes a comparison's files, and prints it. */
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>

@@ -8,7 +8,7 @@
 #include "lib/host/host.h"
 #include "tools/lab/engine/timer_wheel.h"
 
-/* Of an mbuf's second cache line, only a switch that holds the frame needs anything. */
+/* Only a switch uses the mbuf's second cache line, so elsewhere it holds the lab's own links. */
 struct lab_frame {
     union {
         struct rte_mbuf mbuf;
@@ -29,7 +29,7 @@ struct lab_frame {
 /* In `ol_flags`: a host left out the payload and the ICRC. */
 #define FRAME_ABRIDGED 1
 
-/* A zeroed one is empty. */
+/* A zeroed pool is empty. */
 struct frame_pool {
     struct lab_frame *free;
     struct frame_slab *slabs;

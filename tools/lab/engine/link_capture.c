@@ -24,8 +24,8 @@ struct link_capture {
     tick_t from;
     uint64_t frames_left;
     bool out_of_memory;
-    TAILQ_HEAD(records, link_capture_record) held; /* by time */
-    struct link_capture_record *latest;            /* to be added, if it is still held */
+    TAILQ_HEAD(records, link_capture_record) held; /* not yet written, sorted by time */
+    struct link_capture_record *latest;            /* the last one added, while it is still held */
 };
 
 int link_capture_open(const char *path, tick_t from, uint64_t max_frames,
@@ -76,8 +76,10 @@ static void write_before(struct link_capture *capture, tick_t limit)
     }
 }
 
-/* Each direction comes in order, so the place is near the last one's. */
-static void hold(struct link_capture *capture, struct link_capture_record *record)
+/*
+ * Inserts by time. Each direction's frames arrive in order, so the search starts at the last one.
+ */
+static void insert_by_time(struct link_capture *capture, struct link_capture_record *record)
 {
     struct link_capture_record *before =
         capture->latest ? capture->latest : TAILQ_LAST(&capture->held, records);
@@ -114,7 +116,7 @@ void link_capture_frame(struct link_capture *capture, const struct rte_mbuf *fra
         parse_headers(record->bytes, length, length, &headers) == PARSE_OK && headers.ip_version &&
         headers.roce)
         icrc_write(record->bytes, &headers);
-    hold(capture, record);
+    insert_by_time(capture, record);
 }
 
 int link_capture_flush(struct link_capture *capture, struct error *error)

@@ -30,8 +30,8 @@ tick_t timer_wheel_lower_bound(const struct timer_wheel *wheel)
     return (higher_digits + timer_wheel_first_digit(wheel, level)) << shift;
 }
 
-/* Spreads a level's first slot, which `now` has reached, over the levels below. */
-static void spread(struct timer_wheel *wheel, unsigned level)
+/* Moves the events of a level's first slot, which `now` has reached, to the levels below. */
+static void cascade_slot(struct timer_wheel *wheel, unsigned level)
 {
     size_t slot = level * TIMER_WHEEL_SLOTS + timer_wheel_first_digit(wheel, level);
     struct timer_wheel_link *head = &wheel->slots[slot];
@@ -52,12 +52,12 @@ static void spread(struct timer_wheel *wheel, unsigned level)
 bool timer_wheel_cascade(struct timer_wheel *wheel, tick_t limit)
 {
     while (!wheel->used_words[0]) {
-        tick_t horizon = timer_wheel_lower_bound(wheel);
+        tick_t bound = timer_wheel_lower_bound(wheel);
 
-        if (horizon >= limit)
+        if (bound >= limit)
             return false;
-        wheel->now = horizon;
-        spread(wheel, first_level(wheel));
+        wheel->now = bound;
+        cascade_slot(wheel, first_level(wheel));
     }
     return true;
 }

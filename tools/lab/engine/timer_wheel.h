@@ -21,7 +21,7 @@ struct timer_wheel_link {
     struct timer_wheel_link *previous;
 };
 
-/* Its owner's memory. `kind` and `subject` mean nothing to the wheel. */
+/* The caller owns an event's memory. The wheel does not read `kind` or `subject`. */
 struct sim_event {
     struct timer_wheel_link link;
     tick_t at;
@@ -31,19 +31,20 @@ struct sim_event {
 
 struct timer_wheel {
     tick_t now; /* no event may be added before this */
-    /* May be null. It hears of most events shortly before they are taken, and may change nothing.
+    /*
+     * May be null. Called for most events shortly before they are popped. It must change nothing.
      */
     void (*prefetch)(const void *context, const struct sim_event *event);
     const void *context;
     uint64_t used_words[TIMER_WHEEL_LEVELS]; /* a bit for each word of `used` that is not zero */
     uint64_t used[TIMER_WHEEL_LEVELS][TIMER_WHEEL_SLOTS / 64];
-    struct timer_wheel_link slots[TIMER_WHEEL_LEVELS * TIMER_WHEEL_SLOTS]; /* the heads of rings */
+    struct timer_wheel_link slots[TIMER_WHEEL_LEVELS * TIMER_WHEEL_SLOTS]; /* circular lists */
 };
 
-/* It may not move afterwards. */
+/* The wheel must not move in memory afterwards. */
 void timer_wheel_init(struct timer_wheel *wheel);
 
-/* No event is earlier than this, though perhaps none is so early. TICK_NEVER if there is none. */
+/* A lower bound on the time of the earliest event, or TICK_NEVER if there is none. */
 tick_t timer_wheel_lower_bound(const struct timer_wheel *wheel);
 
 /* Refills the lowest level. False if no event is before `limit`. */
@@ -83,7 +84,7 @@ static inline void timer_wheel_remove(struct timer_wheel *wheel, struct sim_even
         timer_wheel_clear_slot(wheel, (size_t)(link.next - wheel->slots));
 }
 
-/* For an event whose `at` is TICK_NEVER whenever it is not in the wheel. */
+/* Reschedules an event. Its `at` must be TICK_NEVER whenever it is not in the wheel. */
 static inline void timer_wheel_move(struct timer_wheel *wheel, struct sim_event *event, tick_t at)
 {
     if (event->at == at)

@@ -1,4 +1,4 @@
-/* A frame's way over a wire, for the files of this folder. */
+/* Sending a frame over a simulated wire, and losing it there. Private to this folder. */
 #pragma once
 
 #include "tools/lab/engine/network.h"
@@ -41,7 +41,7 @@ static ALWAYS_INLINE void wire_send(struct network *network, struct wire *wire,
     rx_end->last = frame;
 }
 
-/* Counts and frees a frame that a cut or an error has cost, and says whether one has. */
+/* If the link is down or the frame has an error, counts and frees the frame and returns true. */
 static ALWAYS_INLINE bool wire_loses(struct network *network, const struct rx_end *rx_end,
                                      struct lab_frame *frame, tick_t now)
 {

@@ -4,14 +4,14 @@
 #include "lib/config/setting.h"
 #include "tools/lab/fabric/fabric.h"
 
-/* Makes room. Every node starts as a host. */
+/* Allocates the fabric's arrays. Every node starts as a host. */
 int fabric_allocate(struct fabric *fabric, uint64_t hosts, uint64_t switches, uint64_t links,
                     struct error *error);
 
 /* Adds a cable, of which only the nodes, speed, delay and error rate are read. */
 int fabric_join(struct fabric *fabric, const struct fabric_link *link, struct error *error);
 
-/* Checks that all is connected, and gives out roles and names, by node number or from 0. */
+/* Checks that the fabric is connected, and assigns roles and names, by node number or from 0. */
 int fabric_finish(struct fabric *fabric, bool name_by_node, struct error *error);
 
 /* Reads one of ns-3's topology files. */

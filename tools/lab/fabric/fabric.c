@@ -1,4 +1,4 @@
-/* Joining nodes, and what follows from how they are joined: roles, names and addresses. */
+/* Joins nodes with links, and derives the nodes' roles, names and addresses. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /*
- * A fabric as a drawing: nodes, and the cables between them. Nodes are numbered as in ns-3's files.
+ * A fabric's topology: nodes, and the cables between them. Nodes are numbered as in ns-3's files.
  * Cable n has the ends 2n and 2n + 1, so the far end of `end` is `end ^ 1`.
  */
 #pragma once
@@ -60,7 +60,7 @@ struct fabric {
     uint32_t node_count, link_count, host_count, switch_count, leaf_count;
     bool ipv6;
     tick_t reconvergence;
-    unsigned leaf_address_bits; /* the size of each leaf's block of addresses */
+    unsigned leaf_address_bits; /* each leaf has 2^this addresses */
     uint32_t *all_ends;
 };
 
@@ -89,5 +89,5 @@ struct fabric_name fabric_port_name(const struct fabric *fabric, uint32_t end);
 struct ip_prefix fabric_address(const struct fabric *fabric, uint32_t end);
 struct mac_address fabric_mac(uint32_t end);
 
-/* The blocks of 2^`bits` leaves, from `first`, which is a multiple of that. */
+/* The prefix that covers 2^`bits` leaves from `first`, which is a multiple of that number. */
 struct ip_prefix fabric_leaf_prefix(const struct fabric *fabric, uint32_t first, unsigned bits);

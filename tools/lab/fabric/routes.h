@@ -1,9 +1,9 @@
-/* Shortest paths to every leaf: the switches' routes, and the best that a path can offer. */
+/* Shortest paths to every leaf: the switches' routes, and each path's best delay and speed. */
 #pragma once
 
 #include "tools/lab/fabric/fabric.h"
 
-/* The best over all shortest paths, each figure by itself. */
+/* The best over all shortest paths. The two figures may come from different paths. */
 struct path_quality {
     tick_t round_trip; /* twice the delay, and one full frame's time on each link */
     uint64_t speed_bps;
@@ -13,9 +13,8 @@ struct routes {
     const struct fabric *fabric;
     uint32_t frame_bytes;
     tick_t longest_round_trip; /* no less than that of any shortest path, with every link up */
-    uint32_t
-        *failures;  /* by link: it is in use while this is 0. Call routes_update after a change */
-    uint16_t *hops; /* by leaf, then by switch */
+    uint32_t *failures;        /* by link, which is up at 0. Call routes_update after a change */
+    uint16_t *hops;            /* by leaf, then by switch */
     struct path_quality *qualities; /* by leaf, then by leaf, with every link up */
 };
 

@@ -1,12 +1,12 @@
 /*
- * How a scenario names nodes: `all`, a role (leaf), a name (leaf2) or a node's number (34).
- * A port is named by the node that it faces, with `.N` for one of several cables.
+ * Selectors, by which a scenario names nodes: `all`, a role (leaf), a name (leaf2) or a number
+ * (34). A port is named by the node that it faces, with `.N` for one of several cables.
  */
 #pragma once
 
 #include "tools/lab/fabric/fabric.h"
 
-/* From the general to the particular, which overrides it. */
+/* A more specific level overrides a more general one. */
 enum selector_level {
     SELECT_ALL,
     SELECT_ROLE,
@@ -15,7 +15,7 @@ enum selector_level {
     SELECTOR_LEVELS,
 };
 
-/* A zeroed one selects all. */
+/* A zeroed selector selects every node. */
 struct selector {
     enum selector_level level;
     uint32_t value; /* the role or the node */

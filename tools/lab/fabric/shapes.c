@@ -113,7 +113,10 @@ static int check_keys_suit(const struct ini *ini, const struct ini_section *sect
     return 0;
 }
 
-/* Every shape is some pods, whose leaves each meet all of their spines; spine n has n's cores. */
+/*
+ * Every shape is a set of pods. Each leaf links to all spines of its pod, and spine n of every pod
+ * links to the nth set of cores.
+ */
 struct tree {
     uint32_t pods, leaves, spines; /* of a pod */
     uint32_t hosts;                /* of a leaf */
@@ -155,8 +158,8 @@ static int join_upward(struct fabric *fabric, const struct fabric_settings *sett
     return result;
 }
 
-static int grow_tree(struct fabric *fabric, const struct fabric_settings *settings,
-                     struct error *error)
+static int build_tree(struct fabric *fabric, const struct fabric_settings *settings,
+                      struct error *error)
 {
     struct tree tree = tree_of(settings);
     uint32_t leaves = tree.pods * tree.leaves, spines = tree.pods * tree.spines;
@@ -216,11 +219,11 @@ static int make_shape(struct fabric *fabric, const struct ini *ini,
     if (file && shape == SHAPE_FILE)
         return read_named_topology(fabric, ini, file, error);
 
-    int result = grow_tree(fabric, settings, error);
+    int result = build_tree(fabric, settings, error);
     return result == -EINVAL ? ini_locate(ini, section->place, error) : result;
 }
 
-/* Applies the [link A B] sections whose ends are this particular, taken together. */
+/* Applies the [link A B] sections whose two selectors' levels add up to `level`. */
 static int adjust_links(struct fabric *fabric, const struct ini *ini, unsigned level,
                         struct error *error)
 {

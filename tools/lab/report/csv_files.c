@@ -14,21 +14,21 @@ static size_t size_class(const struct flow_result *flow)
     return 63 - (size_t)__builtin_clzll(flow->bytes | 1 << FIRST_CLASS);
 }
 
-/* Powers of two, where equal shares of the flows would differ from one run to the next. */
+/* Size classes are powers of two, since classes by quantile would differ between runs. */
 static void fill_sizes(struct sheet *sheet, const struct slowdown_ranking *ranking)
 {
-    struct slowdown_stats *spreads = ranking_stats(ranking, size_class, SIZE_CLASSES);
+    struct slowdown_stats *class_stats = ranking_stats(ranking, size_class, SIZE_CLASSES);
 
-    sheet->failed |= !spreads;
-    for (int i = 0; spreads && i < SIZE_CLASSES; i++) {
-        const struct slowdown_stats *spread = &spreads[i];
+    sheet->failed |= !class_stats;
+    for (int i = 0; class_stats && i < SIZE_CLASSES; i++) {
+        const struct slowdown_stats *stats = &class_stats[i];
 
-        if (spread->count)
+        if (stats->count)
             SHEET_ADD(sheet, NULL, i > FIRST_CLASS ? ldexp(1, i) : 0, ldexp(2, i),
-                      rint(spread->mean_bytes), spread->count, spread->mean, spread->median,
-                      spread->p99);
+                      rint(stats->mean_bytes), stats->count, stats->mean, stats->median,
+                      stats->p99);
     }
-    free(spreads);
+    free(class_stats);
 }
 
 static void fill_cdf(struct sheet *sheet, const struct slowdown_ranking *ranking)

@@ -2,24 +2,24 @@
  * Time series of every link in bounded memory: when the bins run out, neighbours merge and their
  * width doubles. It costs nothing per frame, and a few thousand readings per link in a whole run.
  *
- *     while (link_sampler_due(recorder) <= time_of_next_event)
- *         link_sampler_take(recorder);
+ *     while (link_sampler_due(sampler) <= time_of_next_event)
+ *         link_sampler_take(sampler);
  */
 #pragma once
 
 #include "tools/lab/report/results.h"
 
-/* Totals from the run's start until the time asked for, but for the peak. */
+/* A link's totals from the run's start to the time of the sample. The peak is not a total. */
 struct link_sample {
     uint64_t speed_bps;
     uint64_t bytes;      /* on the wire */
     tick_t paused;       /* a pause in progress included */
     double queue_area;   /* the queue's bytes, integrated over ticks */
-    uint64_t peak_bytes; /* since the last reading; 0 if not known */
+    uint64_t peak_bytes; /* since the last sample; 0 if not known */
 };
 
-/* `reading` comes zeroed. */
-typedef void link_reader(void *context, size_t link, tick_t at, struct link_sample *reading);
+/* `sample` is zeroed before the call. */
+typedef void link_reader(void *context, size_t link, tick_t at, struct link_sample *sample);
 
 /* Null if memory ran out. */
 struct link_sampler *link_sampler_new(size_t link_count, link_reader *read, void *context);

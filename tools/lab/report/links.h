@@ -1,4 +1,4 @@
-/* Which links a report dwells on. */
+/* Selects the busiest links, which a report shows in detail. */
 #pragma once
 
 #include "tools/common/report_files.h"
@@ -11,7 +11,7 @@ enum link_measure {
     LINK_MEASURES,
 };
 
-/* The greatest by each measure, greatest first, and none for which it is zero. */
+/* The top links by one measure, highest first. Links for which it is zero are left out. */
 struct busy_links {
     const struct link_result *links[BUSY_LINKS];
     size_t count;

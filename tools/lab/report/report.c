@@ -91,16 +91,16 @@ static void list_outputs(const struct report *report, struct output_file outputs
 }
 
 /*
- * A capture of the link a>b is a-b.pcap, and the earlier run's links.csv tells those from other
- * files. If that cannot be read, nothing is known to be ours.
+ * Removes the captures of an earlier run. The capture of link a>b is a-b.pcap, so that run's
+ * links.csv identifies them. If it cannot be read, nothing is removed.
  */
 static int remove_captures(const char *folder, struct error *error)
 {
-    struct sheet links = {.form = &sheet_schemas[SHEET_LINKS]};
+    struct sheet links = {.schema = &sheet_schemas[SHEET_LINKS]};
     char path[PATH_MAX + NAME_MAX], name[NAME_MAX + 1];
     int result = 0;
 
-    snprintf(path, sizeof(path), "%s/%s", folder, links.form->file);
+    snprintf(path, sizeof(path), "%s/%s", folder, links.schema->file);
     if (sheet_read(&links, path, error))
         sheet_free(&links);
     for (size_t i = 0; i < links.row_count && !result; i++) {

@@ -1,12 +1,12 @@
-/* The lab's results, as files and on the terminal. */
+/* Writes a lab run's results as files, and prints them. */
 #pragma once
 
 #include "lib/error.h"
 #include "tools/lab/report/results.h"
 
 /*
- * For before the run: makes the folder and its parents, checks that it takes files, and removes the
- * captures of an earlier run.
+ * Call before the run. Makes the folder and its parents, checks that files can be written there,
+ * and removes the captures of an earlier run.
  */
 int report_prepare(const char *folder, struct error *error);
 

@@ -32,7 +32,7 @@ static int parse_summary(const struct text *text, const char *path, json_t **sum
     if (!*summary)
         return error_set(error, EINVAL, "%.700s:%d: %s", path, cause.line, cause.text);
     for (size_t i = 0; i < ARRAY_SIZE(required); i++) {
-        if (!(summary_number(*summary, required[i]) >= 0))
+        if (!(json_get_number(*summary, required[i]) >= 0))
             return error_set(error, EINVAL, "%.700s: not a run's summary: it has no count of '%s'",
                              path, required[i]);
     }

@@ -66,15 +66,15 @@ static void write_iterations(FILE *out, const struct report_data *data)
 
 static void write_heading(FILE *out, const json_t *summary)
 {
-    const char *title = summary_text(summary, "title");
-    const char *diagnosis = summary_text(summary, "diagnosis");
-    double switches = summary_number(summary, "switches");
+    const char *title = json_get_text(summary, "title");
+    const char *diagnosis = json_get_text(summary, "diagnosis");
+    double switches = json_get_number(summary, "switches");
     char *seed = cell_text("seed", json_object_get(summary, "seed"));
 
     page_open(out, *title ? title : "Lab run");
     fprintf(out, "<p>%.0f hosts and %.0f switch%s, for %s, with seed %s.</p>\n",
-            summary_number(summary, "hosts"), switches, switches == 1 ? "" : "es",
-            value_label(UNIT_NS, summary_number(summary, "simulated_ns")).text, seed ? seed : "?");
+            json_get_number(summary, "hosts"), switches, switches == 1 ? "" : "es",
+            value_label(UNIT_NS, json_get_number(summary, "simulated_ns")).text, seed ? seed : "?");
     free(seed);
     if (*diagnosis)
         page_element(out, "pre class=\"alarm\"", diagnosis);

@@ -1,3 +1,4 @@
+/* The HTML page of a lab run. */
 #pragma once
 
 #include "tools/lab/report/report_data.h"

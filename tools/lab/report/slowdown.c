@@ -47,29 +47,29 @@ size_t percentile_index(size_t count, unsigned thousandths)
     return sub_floor(div_round_up(count * thousandths, 1000), 1);
 }
 
-static void add_flow(struct slowdown_stats *spread, const struct ranked_flow *ranked,
+static void add_flow(struct slowdown_stats *stats, const struct ranked_flow *ranked,
                      size_t class_size)
 {
-    if (spread->count == percentile_index(class_size, 500))
-        spread->median = ranked->slowdown;
-    if (spread->count == percentile_index(class_size, 990))
-        spread->p99 = ranked->slowdown;
-    spread->max = ranked->slowdown;
-    spread->mean += ranked->slowdown;
-    spread->mean_bytes += (double)ranked->flow->bytes;
-    spread->mean_fct_ns += (double)whole_ns(ranked->flow->duration);
-    spread->count++;
+    if (stats->count == percentile_index(class_size, 500))
+        stats->median = ranked->slowdown;
+    if (stats->count == percentile_index(class_size, 990))
+        stats->p99 = ranked->slowdown;
+    stats->max = ranked->slowdown;
+    stats->mean += ranked->slowdown;
+    stats->mean_bytes += (double)ranked->flow->bytes;
+    stats->mean_fct_ns += (double)whole_ns(ranked->flow->duration);
+    stats->count++;
 }
 
-static void finish_means(struct slowdown_stats *spread)
+static void finish_means(struct slowdown_stats *stats)
 {
-    if (!spread->count) {
-        *spread = (struct slowdown_stats){0, NAN, NAN, NAN, NAN, NAN, NAN};
+    if (!stats->count) {
+        *stats = (struct slowdown_stats){0, NAN, NAN, NAN, NAN, NAN, NAN};
         return;
     }
-    spread->mean /= (double)spread->count;
-    spread->mean_bytes /= (double)spread->count;
-    spread->mean_fct_ns /= (double)spread->count;
+    stats->mean /= (double)stats->count;
+    stats->mean_bytes /= (double)stats->count;
+    stats->mean_fct_ns /= (double)stats->count;
 }
 
 /* A class's flows are met in order of slowdown, so its percentiles need no sort of their own. */
@@ -77,11 +77,11 @@ struct slowdown_stats *ranking_stats(const struct slowdown_ranking *ranking,
                                      size_t (*class_of)(const struct flow_result *),
                                      size_t class_count)
 {
-    struct slowdown_stats *spreads = calloc(class_count + 1, sizeof(*spreads));
+    struct slowdown_stats *class_stats = calloc(class_count + 1, sizeof(*class_stats));
     size_t *sizes = calloc(class_count + 1, sizeof(*sizes));
 
-    if (!spreads || !sizes) {
-        free(spreads);
+    if (!class_stats || !sizes) {
+        free(class_stats);
         free(sizes);
         return NULL;
     }
@@ -92,11 +92,11 @@ struct slowdown_stats *ranking_stats(const struct slowdown_ranking *ranking,
             if (counting)
                 sizes[kind]++;
             else
-                add_flow(&spreads[kind], &ranking->flows[i], sizes[kind]);
+                add_flow(&class_stats[kind], &ranking->flows[i], sizes[kind]);
         }
     }
     for (size_t kind = 0; kind < class_count; kind++)
-        finish_means(&spreads[kind]);
+        finish_means(&class_stats[kind]);
     free(sizes);
-    return spreads;
+    return class_stats;
 }

@@ -14,7 +14,7 @@ struct slowdown_ranking {
     size_t count;
 };
 
-/* All but `count` are NAN where that is 0. */
+/* If `count` is 0, the other fields are NAN. */
 struct slowdown_stats {
     size_t count;
     double mean, median, p99, max; /* of the slowdown */
@@ -31,8 +31,8 @@ int ranking_make(const struct results *results, struct slowdown_ranking *ranking
 size_t percentile_index(size_t count, unsigned thousandths);
 
 /*
- * One spread for each class, to free; null if memory ran out. Flows of a class that is out of range
- * are left out, and with no `class_of` all are in class 0.
+ * The statistics of each class, to free; null if memory ran out. Flows of a class that is out of
+ * range are left out, and with no `class_of` all are in class 0.
  */
 struct slowdown_stats *ranking_stats(const struct slowdown_ranking *ranking,
                                      size_t (*class_of)(const struct flow_result *),

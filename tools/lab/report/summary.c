@@ -14,13 +14,13 @@ static const char *const outcome_names[] = {
     [OUTCOME_INTERRUPTED] = "interrupted",
 };
 
-/* An object being filled. Any want of memory, here or in an object within, sets `*failed`. */
+/* A JSON object being filled. Running out of memory, here or in a nested object, sets `*failed`. */
 struct object {
     json_t *json;
     bool *failed;
 };
 
-struct flow_stats {
+struct flow_totals {
     size_t flows;
     double delivered_bytes;
     tick_t first_start, last_end;
@@ -57,44 +57,45 @@ static struct object add_row(struct object parent, json_t *list, const char *nam
     return row;
 }
 
-static void tally_add(struct flow_stats *tally, const struct flow_result *flow, tick_t run_end)
+static void flow_totals_add(struct flow_totals *totals, const struct flow_result *flow,
+                            tick_t run_end)
 {
     bool finished = flow_finished(flow);
 
-    tally->first_start = tally->flows++ ? min_u64(tally->first_start, flow->start) : flow->start;
-    tally->last_end = max_u64(tally->last_end, finished ? flow->start + flow->duration : run_end);
-    tally->delivered_bytes += (double)(finished ? flow->bytes : flow->delivered_bytes);
+    totals->first_start = totals->flows++ ? min_u64(totals->first_start, flow->start) : flow->start;
+    totals->last_end = max_u64(totals->last_end, finished ? flow->start + flow->duration : run_end);
+    totals->delivered_bytes += (double)(finished ? flow->bytes : flow->delivered_bytes);
 }
 
-static void put_flows(struct object object, const struct flow_stats *tally,
-                      const struct slowdown_stats *spread)
+static void put_flows(struct object object, const struct flow_totals *totals,
+                      const struct slowdown_stats *stats)
 {
-    double seconds = (double)sub_floor(tally->last_end, tally->first_start) / TICKS_PER_S;
+    double seconds = (double)sub_floor(totals->last_end, totals->first_start) / TICKS_PER_S;
 
-    put_count(object, "flows", tally->flows);
-    put_count(object, "completed", spread->count);
-    put_measure(object, "mean_slowdown", spread->mean);
-    put_measure(object, "median_slowdown", spread->median);
-    put_measure(object, "p99_slowdown", spread->p99);
-    put_measure(object, "max_slowdown", spread->max);
-    put_measure(object, "mean_fct_ns", spread->mean_fct_ns);
-    put_count(object, "end_ns", whole_ns(tally->last_end));
-    put_measure(object, "delivered_bytes", tally->delivered_bytes);
-    put_measure(object, "goodput_bps", seconds ? 8 * tally->delivered_bytes / seconds : 0);
+    put_count(object, "flows", totals->flows);
+    put_count(object, "completed", stats->count);
+    put_measure(object, "mean_slowdown", stats->mean);
+    put_measure(object, "median_slowdown", stats->median);
+    put_measure(object, "p99_slowdown", stats->p99);
+    put_measure(object, "max_slowdown", stats->max);
+    put_measure(object, "mean_fct_ns", stats->mean_fct_ns);
+    put_count(object, "end_ns", whole_ns(totals->last_end));
+    put_measure(object, "delivered_bytes", totals->delivered_bytes);
+    put_measure(object, "goodput_bps", seconds ? 8 * totals->delivered_bytes / seconds : 0);
 }
 
 static void put_all_flows(struct object summary, const struct results *results,
                           const struct slowdown_ranking *ranking)
 {
-    struct slowdown_stats *spread = ranking_stats(ranking, NULL, 1);
-    struct flow_stats tally = {0};
+    struct slowdown_stats *stats = ranking_stats(ranking, NULL, 1);
+    struct flow_totals totals = {0};
 
     for (size_t i = 0; i < results->flow_count; i++)
-        tally_add(&tally, &results->flows[i], results->end);
-    if (spread)
-        put_flows(summary, &tally, spread);
-    *summary.failed |= !spread;
-    free(spread);
+        flow_totals_add(&totals, &results->flows[i], results->end);
+    if (stats)
+        put_flows(summary, &totals, stats);
+    *summary.failed |= !stats;
+    free(stats);
 }
 
 static size_t group_of(const struct flow_result *flow)
@@ -105,20 +106,21 @@ static size_t group_of(const struct flow_result *flow)
 static void put_groups(struct object summary, const struct results *results,
                        const struct slowdown_ranking *ranking)
 {
-    struct slowdown_stats *spreads = ranking_stats(ranking, group_of, results->group_count);
-    struct flow_stats *tallies = calloc(results->group_count + 1, sizeof(*tallies));
+    struct slowdown_stats *class_stats = ranking_stats(ranking, group_of, results->group_count);
+    struct flow_totals *group_totals = calloc(results->group_count + 1, sizeof(*group_totals));
     json_t *list = put_list(summary, "traffic");
 
-    if (spreads && tallies) {
+    if (class_stats && group_totals) {
         for (size_t i = 0; i < results->flow_count; i++)
-            tally_add(&tallies[min_u64(results->flows[i].group, results->group_count)],
-                      &results->flows[i], results->end);
+            flow_totals_add(&group_totals[min_u64(results->flows[i].group, results->group_count)],
+                            &results->flows[i], results->end);
         for (size_t i = 0; i < results->group_count; i++)
-            put_flows(add_row(summary, list, results->groups[i]), &tallies[i], &spreads[i]);
+            put_flows(add_row(summary, list, results->groups[i]), &group_totals[i],
+                      &class_stats[i]);
     }
-    *summary.failed |= !spreads || !tallies;
-    free(spreads);
-    free(tallies);
+    *summary.failed |= !class_stats || !group_totals;
+    free(class_stats);
+    free(group_totals);
 }
 
 static void put_iteration_means(struct object object, const struct job_result *jobs, size_t count)

@@ -1,4 +1,4 @@
-/* The combinations of a sweep. A zeroed grid has one, which changes nothing. */
+/* The parameter grid of a sweep. A zeroed grid has one combination, which changes nothing. */
 #pragma once
 
 #include <jansson.h>
@@ -20,7 +20,7 @@ struct grid {
     size_t key_count;
     size_t steps[GRID_MAX_KEYS]; /* of each dimension; the last changes fastest */
     size_t dimension_count;
-    uint64_t *seeds; /* none leaves the seed to the run */
+    uint64_t *seeds; /* with none, each run uses its own seed */
     size_t seed_count;
 };
 
@@ -34,7 +34,7 @@ int grid_vary(struct grid *grid, const char *text, bool along, struct error *err
 int grid_seeds(struct grid *grid, const char *text, struct error *error);
 void grid_free(struct grid *grid);
 
-/* Seeds apart. With them there are never more than GRID_MAX_RUNS. */
+/* The number of combinations, not counting seeds. Times the seeds, it is at most GRID_MAX_RUNS. */
 size_t grid_combinations(const struct grid *grid);
 
 /* These make new values, or null if memory ran out. */

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MAX_SAID_BYTES 16384
+#define MAX_STDERR_BYTES 16384
 
 struct child {
     pid_t pid;
@@ -78,7 +78,7 @@ static void reap(struct process_pool_state *state)
 {
     for (size_t i = state->running; i--;) {
         struct child child = state->children[i];
-        char stderr_output[MAX_SAID_BYTES];
+        char stderr_output[MAX_STDERR_BYTES];
         int status;
 
         if (waitpid(child.pid, &status, WNOHANG) != child.pid)
@@ -93,7 +93,7 @@ static void reap(struct process_pool_state *state)
     }
 }
 
-/* A child that is writing its files holds SIGUSR1 back until they are whole; nothing catches it. */
+/* Kills by SIGUSR1: no child catches it, but one that is writing its files blocks it until done. */
 static void kill_children(struct process_pool_state *state)
 {
     for (size_t i = 0; i < state->running; i++) {
@@ -116,7 +116,7 @@ static void block_signals(struct process_pool_state *state)
     sigaddset(&state->awaited, SIGTERM);
     if (!sigaction(SIGHUP, NULL, &hangup) && hangup.sa_handler != SIG_IGN) /* as under nohup */
         sigaddset(&state->awaited, SIGHUP);
-    signal(SIGCHLD, SIG_DFL); /* if it came ignored, no child could be waited for */
+    signal(SIGCHLD, SIG_DFL); /* with SIGCHLD ignored, waitpid would find no child */
     pthread_sigmask(SIG_BLOCK, &state->awaited, &state->mask_before);
 }
 
@@ -135,7 +135,7 @@ int process_pool_run(const struct process_pool *pool, struct error *error)
         if (!state.running)
             break;
 
-        /* Lower numbers come first, so a Ctrl-C is seen before the deaths that it caused. */
+        /* Lower signal numbers come first, so SIGINT is seen before the SIGCHLDs that it caused. */
         int number = sigwaitinfo(&state.awaited, NULL);
         if (number == SIGCHLD)
             reap(&state);

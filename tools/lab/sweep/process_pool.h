@@ -1,4 +1,4 @@
-/* Numbered tasks, each in a child process, a few at a time. No child outlives the caller. */
+/* A pool that runs numbered tasks in child processes. No child outlives the caller. */
 #pragma once
 
 #include <stdbool.h>

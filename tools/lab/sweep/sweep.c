@@ -149,7 +149,7 @@ static int read_words(struct lab_sweep *sweep, const char *const *arguments, siz
     return sweep->out ? 0 : error_set(error, EINVAL, "a sweep needs --out DIR");
 }
 
-/* "03_ecn_max=400KB_seed=2". The number keeps folders in order, and apart whatever is cut. */
+/* "03_ecn_max=400KB_seed=2". The number keeps folders in order, and unique if a name is cut. */
 static void name_folder(const struct lab_sweep *sweep, struct sweep_task *task, size_t combination)
 {
     int digits = (int)strlen(count_text(grid_combinations(&sweep->grid)).text);
@@ -194,7 +194,7 @@ static int make_tasks(struct lab_sweep *sweep, struct error *error)
     return 0;
 }
 
-/* Only for a child. Returns the count. */
+/* Adds the task's arguments to `sweep->words`, and returns their count. Call it only in a child. */
 static size_t complete_words(struct lab_sweep *sweep, const struct sweep_task *task)
 {
     const char **next = sweep->words + sweep->word_count;
@@ -231,7 +231,7 @@ static int run_task(void *context, size_t task)
     return sweep->hooks->run(sweep->words, complete_words(sweep, &sweep->tasks[task]));
 }
 
-static void pass_on(int status, char *stderr_output)
+static void print_child_errors(int status, char *stderr_output)
 {
     for (char *line; (line = strsep(&stderr_output, "\n"));) {
         if (*line)
@@ -241,19 +241,19 @@ static void pass_on(int status, char *stderr_output)
         fprintf(stderr, "    ended by a signal: %s\n", strsignal(WTERMSIG(status)));
 }
 
-static bool checked(void *context, size_t combination, int status, char *stderr_output)
+static bool on_check_done(void *context, size_t combination, int status, char *stderr_output)
 {
     struct lab_sweep *sweep = context;
 
     if (status && !sweep->failures++) {
         fprintf(stderr, "rocesw-lab: nothing was run, since %s is refused:\n",
                 json_string_value(sweep->tasks[combination * sweep->repeats].name));
-        pass_on(status, stderr_output);
+        print_child_errors(status, stderr_output);
     }
     return !status;
 }
 
-static bool ran(void *context, size_t index, int status, char *stderr_output)
+static bool on_run_done(void *context, size_t index, int status, char *stderr_output)
 {
     struct lab_sweep *sweep = context;
 
@@ -263,11 +263,11 @@ static bool ran(void *context, size_t index, int status, char *stderr_output)
     if (!sweep->quiet || status || *stderr_output)
         fprintf(stderr, "[%zu/%zu] %s%s\n", sweep->ended, sweep->task_count,
                 sweep->tasks[index].folder, status ? " failed" : "");
-    pass_on(status, stderr_output);
+    print_child_errors(status, stderr_output);
     return true;
 }
 
-/* What an earlier sweep left under the same names could pass for the result of a failed run. */
+/* Removes an earlier sweep's results, which could be mistaken for those of a run that fails. */
 static int clear_folders(const struct lab_sweep *sweep, struct error *error)
 {
     int result = comparison_prepare(sweep->out, error);
@@ -343,7 +343,7 @@ static int compare_runs(struct lab_sweep *sweep, struct error *error)
 static int run_sweep(struct lab_sweep *sweep, struct error *error)
 {
     struct process_pool checks = {grid_combinations(&sweep->grid), sweep->jobs, check_combination,
-                                  checked, sweep};
+                                  on_check_done, sweep};
     int result = make_tasks(sweep, error);
 
     if (!result)
@@ -360,8 +360,9 @@ static int run_sweep(struct lab_sweep *sweep, struct error *error)
         fprintf(stderr, "%zu run%s, %zu at a time\n", sweep->task_count,
                 sweep->task_count == 1 ? "" : "s", (size_t)min_u64(sweep->jobs, sweep->task_count));
     result = process_pool_run(
-        &(struct process_pool){sweep->task_count, sweep->jobs, run_task, ran, sweep}, error);
-    /* Empty folders would stand in the way of a later `compare` of all that are there. */
+        &(struct process_pool){sweep->task_count, sweep->jobs, run_task, on_run_done, sweep},
+        error);
+    /* Removes the empty folders, which would make a later `compare` of all folders fail. */
     for (size_t i = 0; i < sweep->task_count; i++)
         rmdir(sweep->tasks[i].path);
     if (result)

@@ -10,7 +10,7 @@
 #include "tools/lab/traffic/tokens.h"
 #include "tools/lab/traffic/traffic.h"
 
-/* A column that a script has summed may end a little off. */
+/* The last cumulative value may be a little off, from a script's rounding. */
 #define END_TOLERANCE 1e-6
 
 static int read_point(const struct tokens *tokens, const struct cdf_point *before,
@@ -128,7 +128,9 @@ void cdf_free(struct cdf *cdf)
     *cdf = (struct cdf){0};
 }
 
-/* Where the line to a point starts. The first point's share is all at its own size. */
+/*
+ * The start of the segment that ends at a point. The first point's share all has that point's size.
+ */
 static struct cdf_point point_before(const struct cdf *cdf, size_t index)
 {
     return index ? cdf->points[index - 1] : (struct cdf_point){cdf->points[0].bytes, 0};

@@ -110,7 +110,7 @@ static int read_count(struct tokens *tokens, uint64_t *count, struct error *erro
     return tokens_whole(tokens, 0, "the number of flows", 0, SOURCE_MAX_TRANSFERS, count, error);
 }
 
-/* ns-3 stops at the count, so files may end in notes. A flow among them would be lost unseen. */
+/* ns-3 stops at the count, so files may end in notes. A flow among the notes is refused. */
 static int check_rest(struct tokens *tokens, uint64_t count, struct error *error)
 {
     int result = tokens_skip_notes(tokens, error);

@@ -12,7 +12,7 @@
 #include "tools/lab/traffic/placement.h"
 
 #define MAX_CONNECTIONS (1 << 24)
-#define MOST_FORETOLD 8 /* collectives at a time */
+#define MAX_ANNOUNCED 8 /* collectives at a time */
 
 /* Pieces of the current collective. A channel's number is rank x qps + QP. */
 struct job_channel {
@@ -31,7 +31,7 @@ struct training_job {
     struct host_list ranks;
     struct phase *phases;
     uint32_t phase_count;
-    uint32_t peer_count; /* that a rank keeps QPs to: the next, then the one before, or all */
+    uint32_t peer_count; /* peers that a rank has QPs to: the next, also the previous, or all */
 
     struct traffic_iteration *iterations;
     tick_t communication_sum;
@@ -41,7 +41,7 @@ struct training_job {
     tick_t *ready;        /* when each rank has finished what comes before it */
     struct job_channel *channels;
     struct min_time next_times; /* when each channel sends next */
-    uint32_t begun, foretold;   /* collectives, and how many had begun at the last forecast */
+    uint32_t begun, announced;  /* collectives begun: now, and at the last forecast */
 };
 
 #define FIELD(name) offsetof(struct training_job, name)
@@ -143,7 +143,7 @@ static void end_iteration(struct training_job *job)
     group->communication = job->communication_sum / group->iteration_count;
 }
 
-/* Goes from the start of `phase` to the next collective. Computing is only a sum, done at once. */
+/* Advances from `phase` to the next collective. A compute phase only adds to the ranks' times. */
 static void run_to_collective(struct training_job *job)
 {
     const struct traffic_group *group = &job->source.group;
@@ -323,7 +323,7 @@ static tick_t next_forecast_time(const struct traffic_source *source)
 {
     const struct training_job *job = (const struct training_job *)source;
 
-    return job->foretold == job->begun ? TICK_NEVER : 0;
+    return job->announced == job->begun ? TICK_NEVER : 0;
 }
 
 static void announce_collective(const struct training_job *job, const struct phase *phase,
@@ -355,7 +355,7 @@ static void announce_collective(const struct training_job *job, const struct pha
     }
 }
 
-/* Whenever a collective ends: the next one and an iteration's worth after it, each at its bound. */
+/* Forecasts the next collective and an iteration after it, assuming that each takes its bound. */
 static void announce(struct traffic_source *source, tick_t now,
                      const struct traffic_forecast_sink *sink)
 {
@@ -364,12 +364,12 @@ static void announce(struct traffic_source *source, tick_t now,
     uint64_t end = min_u64(first + job->phase_count + 1, job->iteration_goal * job->phase_count);
     tick_t start = job->phase_start;
 
-    job->foretold = job->begun;
-    for (uint64_t n = first, told = 0; n < end && told < MOST_FORETOLD; n++) {
+    job->announced = job->begun;
+    for (uint64_t n = first, listed = 0; n < end && listed < MAX_ANNOUNCED; n++) {
         const struct phase *phase = &job->phases[n % job->phase_count];
 
         if (phase->kind != PHASE_COMPUTE)
-            announce_collective(job, phase, job->begun + told++, (int64_t)(start - now), sink);
+            announce_collective(job, phase, job->begun + listed++, (int64_t)(start - now), sink);
         start += phase->least;
     }
 }

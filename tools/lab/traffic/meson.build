@@ -1,5 +1,5 @@
 lab_traffic = declare_dependency(
-  dependencies: [config, jansson],
+  dependencies: tools_common,
   link_with: static_library('lab_traffic',
     'min_time.c',
     'cdf.c',
@@ -15,4 +15,4 @@ lab_traffic = declare_dependency(
     'source.c',
     'tokens.c',
     'traffic.c',
-    dependencies: [config, jansson]))
+    dependencies: tools_common))

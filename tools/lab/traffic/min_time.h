@@ -1,10 +1,10 @@
-/* A time for each of a fixed number of items, and which comes first. Ties go to the lower item. */
+/* Tracks the earliest of a fixed number of times. Ties go to the item with the lower number. */
 #pragma once
 
 #include "lib/error.h"
 #include "lib/tick.h"
 
-/* A tournament: entry 1 is the winner, entry N the earlier of 2N and 2N + 1, and the items last. */
+/* A tournament tree: entry N is the earlier of 2N and 2N + 1, and the leaves are the items. */
 struct min_time {
     struct min_time_entry {
         tick_t time;

@@ -13,15 +13,15 @@ static const char *const kind_names[] = {
     "all_to_all", "pipeline",   "pipeline_back", NULL,
 };
 
-/* Skips what joins the words of a name, so that AllReduce and all-reduce both read. */
-static const char *skip_joints(const char *text)
+/* Skips the separators inside a name, so that AllReduce and all-reduce both match. */
+static const char *skip_separators(const char *text)
 {
     return text + strspn(text, "-_ \t");
 }
 
 static bool is_named(const char *text, const char *end, const char *name)
 {
-    for (; *name; name = skip_joints(name + 1), text = skip_joints(text + 1)) {
+    for (; *name; name = skip_separators(name + 1), text = skip_separators(text + 1)) {
         if (text >= end || tolower((unsigned char)*text) != *name)
             return false;
     }
@@ -73,7 +73,9 @@ int phases_parse(const char *text, struct phase **phases, uint32_t *count, struc
     return result;
 }
 
-/* Each step passes one rank's share to the next rank; all but the first pass on what has come. */
+/*
+ * A ring: each step sends one rank's share to the next rank. Later steps forward what has arrived.
+ */
 static struct channel_sends ring_sends(uint64_t bytes, const struct job_shape *shape,
                                        uint64_t steps)
 {

@@ -23,7 +23,7 @@ enum phase_kind {
 struct phase {
     enum phase_kind kind;
     uint64_t amount; /* ticks of computing, or bytes */
-    tick_t least;    /* that it takes; for its job to work out */
+    tick_t least;    /* the shortest time that the phase can take; set by its job */
 };
 
 /* How a job divides its collectives. */
@@ -36,8 +36,8 @@ struct job_shape {
 /* What each channel of one rank does in one collective. */
 struct channel_sends {
     uint64_t piece_bytes;
-    uint32_t pieces;     /* that it sends */
-    uint32_t own_pieces; /* the first ones; each of the others waits for one more to arrive */
+    uint32_t pieces;     /* how many the channel sends */
+    uint32_t own_pieces; /* sent without waiting; each later piece waits for one to arrive */
     /* Piece N goes to the rank that is first_hop + N % peers further round the ring. */
     uint32_t first_hop;
     uint32_t peers;

@@ -44,29 +44,29 @@ static int order_by_leaf(const struct traffic_spec *spec, bool spread, struct ho
     return result;
 }
 
-/* Returns the name of a job that had one of the hosts, or null. */
+/* Removes the hosts that other jobs hold. Returns the name of one such job, or null. */
 static const char *drop_taken(const struct source_setup *setup, struct host_list *list)
 {
-    const char *rival = NULL;
+    const char *holder = NULL;
     uint32_t kept = 0;
 
     for (uint32_t i = 0; i < list->count; i++) {
         if (setup->job_of_host[list->hosts[i]])
-            rival = setup->job_of_host[list->hosts[i]];
+            holder = setup->job_of_host[list->hosts[i]];
         else
             list->hosts[kept++] = list->hosts[i];
     }
     list->count = kept;
-    return rival;
+    return holder;
 }
 
 static int refuse_shortage(const struct source_setup *setup, uint64_t ranks, uint32_t free_hosts,
-                           const char *rival, struct error *error)
+                           const char *holder, struct error *error)
 {
     error_set(error, EINVAL, "%" PRIu64 " ranks need a host each, and %" PRIu32 " %s free", ranks,
               free_hosts, free_hosts == 1 ? "is" : "are");
-    if (rival)
-        APPEND(error, ": job '%s' has others; to use them too, set share_hosts = yes", rival);
+    if (holder)
+        APPEND(error, ": job '%s' has others; to use them too, set share_hosts = yes", holder);
     return setup_locate_error(setup, setup_value(setup, "hosts") ? "hosts" : "ranks", error);
 }
 
@@ -80,12 +80,12 @@ int place_ranks(const struct rank_placement *placement, struct traffic_source *s
         return result;
 
     uint32_t listed = list->count;
-    const char *rival = placement->share_hosts ? NULL : drop_taken(setup, list);
+    const char *holder = placement->share_hosts ? NULL : drop_taken(setup, list);
     uint64_t ranks = placement->ranks;
     if (ranks == SETTING_AUTO)
         ranks = max_u64(2, is_listed ? listed : list->count);
     if (ranks > list->count)
-        return refuse_shortage(setup, ranks, list->count, rival, error);
+        return refuse_shortage(setup, ranks, list->count, holder, error);
 
     if (placement->kind == PLACEMENT_RANDOM) {
         for (uint32_t rank = 0; rank < ranks; rank++)

@@ -15,6 +15,8 @@ struct rank_placement {
     bool share_hosts;
 };
 
-/* Chooses from the section's `hosts`, and unless it shares them, keeps them from later jobs. */
+/*
+ * Chooses from the section's `hosts`. Without share_hosts, later jobs cannot use the chosen hosts.
+ */
 int place_ranks(const struct rank_placement *placement, struct traffic_source *source,
                 struct source_setup *setup, struct host_list *list, struct error *error);

@@ -75,13 +75,15 @@ static int read_sizes(struct poisson *poisson, const struct source_setup *setup,
     if (!result)
         result = cdf_load(&poisson->sizes, path, error);
     free(path);
-    /* A fault inside the file has its own place. */
+    /* An error in the file's contents already names its line. */
     if (result && result != -EINVAL && result != -ENOMEM)
         return setup_locate_error(setup, "sizes", error);
     return result;
 }
 
-/* A sender is stranded only if every receiver is in its zone. */
+/*
+ * Refuses a sender with no receiver, which happens only if every receiver is in the sender's zone.
+ */
 static int check_reach(const struct poisson *poisson, const struct source_setup *setup,
                        struct error *error)
 {
@@ -167,7 +169,7 @@ static void pop(struct traffic_source *source, struct transfer *transfer)
     struct poisson *poisson = (struct poisson *)source;
     struct random *random = &source->random;
 
-    /* A slower host is passed over in proportion, so that all offer the same share. */
+    /* Rejection sampling by link speed, so that every host offers the same share of its link. */
     do
         transfer->source = host_list_draw(&poisson->senders, 0, random);
     while (random_below(random, poisson->fastest_bps) >= source->hosts[transfer->source].speed_bps);

@@ -1,4 +1,4 @@
-/* What the PyTorch package recorded of a job: its transfers, and its forecasts of them. */
+/* Replays a job's transfers and forecasts, as the PyTorch package recorded them. */
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
@@ -17,7 +17,8 @@ struct recording_source {
     struct host_list ranks;
     struct recording_entry *entries; /* by time */
     size_t count;
-    size_t taken, told; /* the next transfer, and the next of the others */
+    size_t next_transfer,
+        next_forecast; /* indexes of the next transfer, and of the next forecast or withdrawal */
 };
 
 #define FIELD(name) offsetof(struct recording_source, name)
@@ -58,7 +59,9 @@ static int rank_addresses(struct recording_source *recording, const struct sourc
     struct ip_address addresses[MAX_HOSTS];
     size_t count = 0;
 
-    /* The first time round finds them all, and so the second their places. */
+    /*
+     * Two passes: the first collects and sorts the addresses, and the second assigns their ranks.
+     */
     for (size_t n = 0; n < 4 * recording->count; n++) {
         struct recording_entry *entry = &recording->entries[n / 2 % recording->count];
         const struct ip_address *found =
@@ -79,7 +82,7 @@ static int rank_addresses(struct recording_source *recording, const struct sourc
     return 0;
 }
 
-/* The place of the next transfer from `at`, or of the next entry that is none. */
+/* The index of the next entry from `at` that is a transfer, or with `transfer` false is not. */
 static size_t seek(const struct recording_source *recording, size_t at, bool transfer)
 {
     while (at < recording->count && (recording->entries[at].verb == VERB_TRANSFER) != transfer)
@@ -100,8 +103,8 @@ static int set_times(struct recording_source *recording, const struct source_set
             return -EINVAL;
         entry->at = recording->source.start + (tick_t)ticks;
     }
-    recording->taken = seek(recording, 0, true);
-    recording->told = seek(recording, 0, false);
+    recording->next_transfer = seek(recording, 0, true);
+    recording->next_forecast = seek(recording, 0, false);
     return 0;
 }
 
@@ -157,13 +160,13 @@ static tick_t next_time(const struct traffic_source *source)
 {
     const struct recording_source *recording = (const struct recording_source *)source;
 
-    return time_of(recording, recording->taken);
+    return time_of(recording, recording->next_transfer);
 }
 
 static void pop(struct traffic_source *source, struct transfer *transfer)
 {
     struct recording_source *recording = (struct recording_source *)source;
-    const struct recording_entry *entry = &recording->entries[recording->taken];
+    const struct recording_entry *entry = &recording->entries[recording->next_transfer];
 
     transfer->source = recording->ranks.hosts[entry->ranks[0]];
     transfer->destination = recording->ranks.hosts[entry->ranks[1]];
@@ -172,21 +175,21 @@ static void pop(struct traffic_source *source, struct transfer *transfer)
     transfer->connection =
         source->first_connection + transfer->priority +
         (entry->ranks[0] * recording->ranks.count + entry->ranks[1]) * PRIORITIES;
-    recording->taken = seek(recording, recording->taken + 1, true);
+    recording->next_transfer = seek(recording, recording->next_transfer + 1, true);
 }
 
 static tick_t next_forecast_time(const struct traffic_source *source)
 {
     const struct recording_source *recording = (const struct recording_source *)source;
 
-    return time_of(recording, recording->told);
+    return time_of(recording, recording->next_forecast);
 }
 
 static void announce(struct traffic_source *source, tick_t now,
                      const struct traffic_forecast_sink *sink)
 {
     struct recording_source *recording = (struct recording_source *)source;
-    const struct recording_entry *entry = &recording->entries[recording->told];
+    const struct recording_entry *entry = &recording->entries[recording->next_forecast];
     const struct traffic_forecast announcement = {
         .job = entry->job,
         /* Several sections may replay one file. */
@@ -203,7 +206,7 @@ static void announce(struct traffic_source *source, tick_t now,
     };
 
     sink->receive(sink->context, &announcement);
-    recording->told = seek(recording, recording->told + 1, false);
+    recording->next_forecast = seek(recording, recording->next_forecast + 1, false);
 }
 
 const struct traffic_source_type recording_source = {

@@ -10,6 +10,7 @@
 
 #include <jansson.h>
 
+#include "tools/common/json.h"
 #include "tools/lab/traffic/array.h"
 #include "tools/lab/traffic/tokens.h"
 
@@ -37,7 +38,7 @@ static const struct numeric_field {
     {AT(confidence), 0, 100, 0},
 };
 
-/* Tables that have gaps write 5 as 5.0. Past 2^53 that has lost digits. */
+/* Accepts 5.0 for 5, as data frames with gaps write it. From 2^53 such a number has lost digits. */
 static bool whole_value(const json_t *value, int64_t *whole)
 {
     double real = json_real_value(value);
@@ -77,22 +78,16 @@ static int read_numbers(const json_t *object, struct recording_entry *entry, str
     return 0;
 }
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-
-    return text ? text : "";
-}
-
 /* Leaves VERBS as the verb of an event that it does not know. */
 static int read_entry(const json_t *object, struct recording_entry *entry, struct error *error)
 {
     static const char *const ends[] = {"source", "destination"};
-    const char *job = text_of(object, "job");
+    const char *job = json_get_text(object, "job");
 
-    if (!*text_of(object, "event"))
+    if (!*json_get_text(object, "event"))
         return error_set(error, EINVAL, "a line must be an object with an event");
-    while (entry->verb < VERBS && strcasecmp(text_of(object, "event"), verb_names[entry->verb]))
+    while (entry->verb < VERBS &&
+           strcasecmp(json_get_text(object, "event"), verb_names[entry->verb]))
         entry->verb++;
     if (entry->verb == VERBS)
         return 0;
@@ -104,7 +99,7 @@ static int read_entry(const json_t *object, struct recording_entry *entry, struc
     if (entry->verb == VERB_WITHDRAW)
         return 0;
     for (size_t end = 0; end < ARRAY_SIZE(ends); end++) {
-        if (ip_parse(text_of(object, ends[end]), &entry->ends[end], error)) {
+        if (ip_parse(json_get_text(object, ends[end]), &entry->ends[end], error)) {
             error_prefix(error, "%s", ends[end]);
             return -EINVAL;
         }

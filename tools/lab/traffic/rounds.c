@@ -19,16 +19,16 @@ struct rounds {
     struct host_list senders;
     struct host_list receivers;
     uint32_t pair_count;
-    void (*draw)(struct rounds *rounds); /* orders the lists for a round; may be null */
+    void (*draw)(struct rounds *rounds); /* chooses a round's pairs; may be null */
 
     uint64_t round;
     tick_t round_start; /* TICK_NEVER while it waits, and after the last */
     uint64_t taken;     /* in this round */
     uint64_t in_flight;
-    bool drawn;          /* the next round's pairs are */
-    tick_t last_start;   /* of the latest round */
-    tick_t foretold_for; /* the start that the next round was announced with */
-    uint32_t revision;   /* of that; 0 until it has been */
+    bool drawn;             /* the next round's pairs have been chosen */
+    tick_t last_start;      /* of the latest round */
+    tick_t announced_start; /* the start that the next round was announced with */
+    uint32_t revision;      /* of that forecast; 0 until it is announced */
 };
 
 #define FIELD(name) offsetof(struct rounds, name)
@@ -192,7 +192,7 @@ static int prepare_incast(struct traffic_source *source, struct source_setup *se
 }
 
 /*
- * Shuffles, then mends each pair within one zone by trading receivers with a pair that has no end
+ * Shuffles, then fixes each pair within one zone by swapping receivers with a pair that has no end
  * in that zone. There is such a pair as long as no zone holds more than half of all ends.
  */
 static void draw_permutation(struct rounds *rounds)
@@ -304,13 +304,13 @@ static void completed(struct traffic_source *source, tick_t now)
         rounds->round_start = now;
 }
 
-/* A round is announced once the one before has started, and again if its start then gets known. */
+/* A round is announced when the one before starts, and again once its own start is known. */
 static tick_t next_forecast_time(const struct traffic_source *source)
 {
     const struct rounds *rounds = (const struct rounds *)source;
-    bool is_told = rounds->revision && rounds->foretold_for == rounds->round_start;
+    bool is_announced = rounds->revision && rounds->announced_start == rounds->round_start;
 
-    return is_told || rounds->round == rounds->repeats ? TICK_NEVER : 0;
+    return is_announced || rounds->round == rounds->repeats ? TICK_NEVER : 0;
 }
 
 static void announce(struct traffic_source *source, tick_t now,
@@ -321,7 +321,7 @@ static void announce(struct traffic_source *source, tick_t now,
 
     draw_once(rounds);
     rounds->revision++;
-    rounds->foretold_for = rounds->round_start;
+    rounds->announced_start = rounds->round_start;
     for (uint32_t pair = 0; pair < rounds->pair_count; pair++) {
         uint32_t receiver = receiver_of(rounds, pair);
         tick_t duration = (tick_t)fmin(senders * (double)rounds->bytes * 8 * TICKS_PER_S /

@@ -1,4 +1,4 @@
-/* What a source of traffic needs while it reads its section: hosts, paths and errors. */
+/* Helpers with which a traffic source reads its section: hosts, paths and errors. */
 #pragma once
 
 #include "lib/random.h"
@@ -10,7 +10,7 @@ struct source_setup {
     const struct traffic_spec *spec;
     const struct ini_section *section; /* null for --flows */
     uint32_t *host_of_node;            /* or NOT_A_HOST */
-    const char **job_of_host;          /* the name of the job that has it to itself, or null */
+    const char **job_of_host;          /* the name of the job that holds each host, or null */
 };
 
 /* Indexes into traffic_spec.hosts, none twice. The owner frees `hosts`. */
@@ -19,11 +19,11 @@ struct host_list {
     uint32_t count;
 };
 
-/* Writes a message behind the place of `key`, or of the section if that is not set. -EINVAL. */
+/* Sets an error, located at `key`, or at the section if that is not set. Returns -EINVAL. */
 int setup_refuse(const struct source_setup *setup, const char *key, struct error *error,
                  const char *format, ...) PRINTF_LIKE(4, 5);
 
-/* Puts that place before the message that is there. -EINVAL. */
+/* Puts that location before the message in `error`. Returns -EINVAL. */
 int setup_locate_error(const struct source_setup *setup, const char *key, struct error *error);
 
 /* The value of `key`, or null if it is unset or blank. */
@@ -35,7 +35,7 @@ int setup_require(const struct source_setup *setup, const char *key, struct erro
 /* The path that `key` gives, as seen from the working directory. The caller frees it. */
 int setup_path(const struct source_setup *setup, const char *key, char **path, struct error *error);
 
-/* Refuses a node that is a switch or does not exist; the error has no place yet. */
+/* Refuses a node that is a switch or does not exist. The caller adds the error's location. */
 int setup_find_host(const struct source_setup *setup, uint64_t node, uint32_t *host,
                     struct error *error);
 

@@ -1,4 +1,4 @@
-/* What each kind of traffic provides to traffic.c. */
+/* The interface that each kind of traffic source implements for traffic.c. */
 #pragma once
 
 #include "lib/config/setting.h"
@@ -13,7 +13,7 @@ struct traffic_source {
     const struct traffic_source_type *type;
     struct traffic_group group;
     const struct traffic_host *hosts;
-    struct random random; /* from the seed and the section's name, so that others do not move it */
+    struct random random; /* seeded by the section's name too, so other sections do not affect it */
 
     /* Settings that several kinds share. Texts are read through `struct source_setup`, not from
      * here. */
@@ -26,8 +26,8 @@ struct traffic_source {
     /* For `prepare` to fill in. Doubles, so that a product past the limit cannot wrap. */
     double transfer_count;
     double total_bytes;
-    uint32_t connection_count; /* it numbers its own from 0 */
-    tick_t first_in_file;      /* TICK_NEVER unless it has times in a file's base */
+    uint32_t connection_count; /* the source numbers its connections from 0 */
+    tick_t first_in_file;      /* a flow file's earliest start, else TICK_NEVER */
 
     /* Set once every source is prepared. */
     tick_t time_base;

@@ -189,8 +189,8 @@ int tokens_expect(const struct tokens *tokens, size_t count, const char *form, s
                          is_csv ? ": put blanks between values, not commas or semicolons" : "");
 }
 
-/* Puts the value's name before what a parser has said of it. */
-static int blame(const struct tokens *tokens, const char *what, struct error *error)
+/* Puts the value's name and location before a parser's error. */
+static int name_value_in_error(const struct tokens *tokens, const char *what, struct error *error)
 {
     const struct error cause = *error;
 
@@ -222,7 +222,7 @@ int tokens_real(const struct tokens *tokens, size_t index, const char *what, dou
         return tokens_refuse(
             tokens, error, "%s '%.60s' is not a plain number%s", what, word,
             strchr(word, ',') ? ": write it with no comma, and decimals with a point" : "");
-    return ratio_parse(word, value, error) ? blame(tokens, what, error) : 0;
+    return ratio_parse(word, value, error) ? name_value_in_error(tokens, what, error) : 0;
 }
 
 static int read_whole(const struct tokens *tokens, size_t index, const char *what, uint64_t *value,
@@ -232,7 +232,7 @@ static int read_whole(const struct tokens *tokens, size_t index, const char *wha
     double real = 0;
 
     if (!word[strspn(word, DIGITS)])
-        return count_parse(word, value, error) ? blame(tokens, what, error) : 0;
+        return count_parse(word, value, error) ? name_value_in_error(tokens, what, error) : 0;
     if (tokens_real(tokens, index, what, &real, error))
         return -EINVAL;
     if (real >= TOKENS_MAX_EXACT_DOUBLE)

@@ -54,7 +54,7 @@ int tokens_refuse(const struct tokens *tokens, struct error *error, const char *
 /* Refuses a line that has not `count` words. `form` shows what belongs there: "A B RATE". */
 int tokens_expect(const struct tokens *tokens, size_t count, const char *form, struct error *error);
 
-/* Refuses a size such as 64.000, in which half the world reads the point as a mark of thousands. */
+/* Refuses a size such as 64.000, whose point may be a thousands separator. */
 int tokens_check_size(const struct tokens *tokens, const char *size, struct error *error);
 
 /*

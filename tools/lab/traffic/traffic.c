@@ -22,9 +22,9 @@ struct source_entry {
 
 struct traffic {
     struct traffic_host *hosts;
-    struct source_entry *members;
-    uint32_t member_count;
-    struct min_time next_times; /* of the members */
+    struct source_entry *sources;
+    uint32_t source_count;
+    struct min_time next_times; /* of each source */
     struct min_time forecast_times;
     tick_t time_base;
     uint32_t connection_count;
@@ -75,7 +75,7 @@ static int find_type(const struct source_setup *setup, const struct traffic_sour
 }
 
 /* Makes the source of `setup->section`, with its settings read. */
-static int add_member(struct traffic *traffic, const struct source_setup *setup,
+static int add_source(struct traffic *traffic, const struct source_setup *setup,
                       struct error *error)
 {
     const struct ini_section *section = setup->section;
@@ -88,72 +88,72 @@ static int add_member(struct traffic *traffic, const struct source_setup *setup,
     if (find_type(setup, &type, error))
         return -EINVAL;
 
-    struct source_entry *member = &traffic->members[traffic->member_count++];
-    *member = (struct source_entry){calloc(1, type->size), strdup(name), section};
-    if (!member->source)
+    struct source_entry *entry = &traffic->sources[traffic->source_count++];
+    *entry = (struct source_entry){calloc(1, type->size), strdup(name), section};
+    if (!entry->source)
         return error_no_memory(error);
-    *member->source = (struct traffic_source){
+    *entry->source = (struct traffic_source){
         .type = type,
-        .group = {.name = member->name, .kind = type->kind},
+        .group = {.name = entry->name, .kind = type->kind},
         .hosts = traffic->hosts,
         .random = {text_hash(mix64(setup->spec->seed), title)},
         .first_in_file = TICK_NEVER,
     };
-    if (!member->name)
+    if (!entry->name)
         return error_no_memory(error);
-    return settings_load(type->settings, setup->spec->ini, section, member->source, error);
+    return settings_load(type->settings, setup->spec->ini, section, entry->source, error);
 }
 
-static int add_members(struct traffic *traffic, struct source_setup *setup, struct error *error)
+static int add_sources(struct traffic *traffic, struct source_setup *setup, struct error *error)
 {
     const struct ini *ini = setup->spec->ini;
     size_t section_count = ini ? ini->section_count : 0;
 
-    traffic->members = calloc(section_count + 1, sizeof(*traffic->members));
-    if (!traffic->members)
+    traffic->sources = calloc(section_count + 1, sizeof(*traffic->sources));
+    if (!traffic->sources)
         return error_no_memory(error);
 
-    int result = setup->spec->flows_path ? add_member(traffic, setup, error) : 0;
+    int result = setup->spec->flows_path ? add_source(traffic, setup, error) : 0;
     for (size_t i = 0; i < section_count && !result; i++) {
         setup->section = ini->sections[i];
         if (traffic_owns_section(setup->section->name))
-            result = add_member(traffic, setup, error);
+            result = add_source(traffic, setup, error);
     }
-    if (!result && !traffic->member_count)
+    if (!result && !traffic->source_count)
         return error_set(error, EINVAL,
                          "there is no traffic: give --flows, or a [traffic] or [job] section");
     return result;
 }
 
-/* The less choice a job has, the sooner it takes its hosts, wherever it stands in the file. */
+/* Jobs with less choice of hosts are placed first, wherever they stand in the file. */
 enum placement_order {
-    TURN_EXACT_HOSTS,
-    TURN_AMONG_HOSTS,
-    TURN_ANY_HOSTS,
-    TURN_REST,
-    TURNS
+    PLACE_EXACT_HOSTS,
+    PLACE_AMONG_HOSTS,
+    PLACE_ANY_HOSTS,
+    PLACE_REST,
+    PLACEMENT_ORDERS
 };
 
-static enum placement_order turn_of(const struct source_setup *setup)
+static enum placement_order placement_order_of(const struct source_setup *setup)
 {
     const char *ranks = setup_value(setup, "ranks");
     bool is_counted = ranks && strcasecmp(ranks, "auto") != 0;
 
     if (setup_value(setup, "hosts"))
-        return is_counted ? TURN_AMONG_HOSTS : TURN_EXACT_HOSTS;
-    return is_counted ? TURN_ANY_HOSTS : TURN_REST;
+        return is_counted ? PLACE_AMONG_HOSTS : PLACE_EXACT_HOSTS;
+    return is_counted ? PLACE_ANY_HOSTS : PLACE_REST;
 }
 
-static int prepare_members(struct traffic *traffic, struct source_setup *setup, struct error *error)
+static int prepare_sources(struct traffic *traffic, struct source_setup *setup, struct error *error)
 {
     int result = 0;
 
-    for (enum placement_order turn = 0; turn < TURNS; turn++) {
-        for (uint32_t i = 0; i < traffic->member_count && !result; i++) {
-            struct traffic_source *source = traffic->members[i].source;
+    for (enum placement_order order = 0; order < PLACEMENT_ORDERS; order++) {
+        for (uint32_t i = 0; i < traffic->source_count && !result; i++) {
+            struct traffic_source *source = traffic->sources[i].source;
 
-            setup->section = traffic->members[i].section;
-            if (turn_of(setup) == turn)
+            setup->section = traffic->sources[i].section;
+            if (placement_order_of(setup) == order)
                 result = source->type->prepare(source, setup, error);
         }
     }
@@ -162,26 +162,26 @@ static int prepare_members(struct traffic *traffic, struct source_setup *setup, 
 
 static void reschedule(struct traffic *traffic, uint32_t index)
 {
-    const struct traffic_source *source = traffic->members[index].source;
+    const struct traffic_source *source = traffic->sources[index].source;
 
     min_time_set(&traffic->next_times, index, source->type->next_time(source));
     if (source->forecast)
         min_time_set(&traffic->forecast_times, index, source->type->next_forecast_time(source));
 }
 
-static int start_members(struct traffic *traffic, struct error *error)
+static int start_sources(struct traffic *traffic, struct error *error)
 {
     tick_t first = TICK_NEVER;
 
-    if (min_time_init(&traffic->next_times, traffic->member_count, error) ||
-        min_time_init(&traffic->forecast_times, traffic->member_count, error))
+    if (min_time_init(&traffic->next_times, traffic->source_count, error) ||
+        min_time_init(&traffic->forecast_times, traffic->source_count, error))
         return -ENOMEM;
-    for (uint32_t i = 0; i < traffic->member_count; i++)
-        first = min_u64(first, traffic->members[i].source->first_in_file);
+    for (uint32_t i = 0; i < traffic->source_count; i++)
+        first = min_u64(first, traffic->sources[i].source->first_in_file);
     traffic->time_base = first == TICK_NEVER ? 0 : first - first % TICKS_PER_MS;
 
-    for (uint32_t i = 0; i < traffic->member_count; i++) {
-        struct traffic_source *source = traffic->members[i].source;
+    for (uint32_t i = 0; i < traffic->source_count; i++) {
+        struct traffic_source *source = traffic->sources[i].source;
 
         source->time_base = traffic->time_base;
         source->first_connection = traffic->connection_count;
@@ -223,11 +223,11 @@ int traffic_create(const struct traffic_spec *spec, struct traffic **traffic, st
     int result = made ? index_hosts(made, &setup, error) : error_no_memory(error);
 
     if (!result)
-        result = add_members(made, &setup, error);
+        result = add_sources(made, &setup, error);
     if (!result)
-        result = prepare_members(made, &setup, error);
+        result = prepare_sources(made, &setup, error);
     if (!result)
-        result = start_members(made, error);
+        result = start_sources(made, error);
     free(setup.host_of_node);
     free(setup.job_of_host);
     if (result)
@@ -240,17 +240,17 @@ void traffic_free(struct traffic *traffic)
 {
     if (!traffic)
         return;
-    for (uint32_t i = 0; i < traffic->member_count; i++) {
-        struct traffic_source *source = traffic->members[i].source;
+    for (uint32_t i = 0; i < traffic->source_count; i++) {
+        struct traffic_source *source = traffic->sources[i].source;
 
         if (source)
             source->type->release(source);
         free(source);
-        free(traffic->members[i].name);
+        free(traffic->sources[i].name);
     }
     min_time_free(&traffic->next_times);
     min_time_free(&traffic->forecast_times);
-    free(traffic->members);
+    free(traffic->sources);
     free(traffic->hosts);
     free(traffic);
 }
@@ -267,7 +267,7 @@ bool traffic_pop(struct traffic *traffic, tick_t now, struct transfer *transfer)
     if (due.time > now || due.time == TICK_NEVER)
         return false;
 
-    struct traffic_source *source = traffic->members[due.item].source;
+    struct traffic_source *source = traffic->sources[due.item].source;
     *transfer = (struct transfer){
         .id = traffic->taken++,
         .start = due.time,
@@ -283,7 +283,7 @@ bool traffic_pop(struct traffic *traffic, tick_t now, struct transfer *transfer)
 
 void traffic_delivered(struct traffic *traffic, const struct transfer *transfer, tick_t now)
 {
-    struct traffic_source *source = traffic->members[transfer->group].source;
+    struct traffic_source *source = traffic->sources[transfer->group].source;
 
     if (source->type->delivered) {
         source->type->delivered(source, transfer, now);
@@ -293,7 +293,7 @@ void traffic_delivered(struct traffic *traffic, const struct transfer *transfer,
 
 void traffic_completed(struct traffic *traffic, const struct transfer *transfer, tick_t now)
 {
-    struct traffic_source *source = traffic->members[transfer->group].source;
+    struct traffic_source *source = traffic->sources[transfer->group].source;
 
     traffic->completed++;
     traffic->completed_bytes += (double)transfer->bytes;
@@ -311,7 +311,7 @@ tick_t traffic_next_forecast_time(const struct traffic *traffic)
 void traffic_announce(struct traffic *traffic, tick_t now, const struct traffic_forecast_sink *sink)
 {
     for (struct min_time_entry due; (due = min_time_first(&traffic->forecast_times)).time <= now;) {
-        struct traffic_source *source = traffic->members[due.item].source;
+        struct traffic_source *source = traffic->sources[due.item].source;
 
         source->type->announce(source, now, sink);
         reschedule(traffic, due.item);
@@ -345,12 +345,12 @@ tick_t traffic_time_base(const struct traffic *traffic)
 
 uint32_t traffic_group_count(const struct traffic *traffic)
 {
-    return traffic->member_count;
+    return traffic->source_count;
 }
 
 const struct traffic_group *traffic_group(const struct traffic *traffic, uint32_t index)
 {
-    return &traffic->members[index].source->group;
+    return &traffic->sources[index].source->group;
 }
 
 bool traffic_job_means(const struct traffic *traffic, tick_t *communication, tick_t *bound)
@@ -359,7 +359,7 @@ bool traffic_job_means(const struct traffic *traffic, tick_t *communication, tic
     double bound_sum = 0;
     uint32_t jobs = 0;
 
-    for (uint32_t i = 0; i < traffic->member_count; i++) {
+    for (uint32_t i = 0; i < traffic->source_count; i++) {
         const struct traffic_group *group = traffic_group(traffic, i);
 
         if (group->iteration_count) {

@@ -67,7 +67,7 @@ struct transfer {
     uint8_t priority;
 };
 
-/* A word on transfers to come, from one host to another, as their sender would give it. */
+/* A forecast of transfers from one host to another, as their sender would announce it. */
 struct traffic_forecast {
     const char *job;
     uint64_t id;
@@ -100,10 +100,10 @@ struct traffic_group {
     /* The rest is for jobs. */
     const uint32_t *rank_hosts; /* indexes into `hosts` */
     uint32_t rank_count;
-    const struct traffic_iteration *iterations; /* those whose last collective has ended */
+    const struct traffic_iteration *iterations; /* the iterations that have ended */
     uint32_t iteration_count;
     tick_t communication; /* the mean of those */
-    tick_t bound;         /* the least `communication` that the links allow it, were it alone */
+    tick_t bound; /* the least `communication` that the links allow, with no other traffic */
 };
 
 /* Whether a section of this name is read here: [traffic], [traffic NAME], [job] or [job NAME]. */
@@ -125,10 +125,10 @@ void traffic_delivered(struct traffic *traffic, const struct transfer *transfer,
 /* The last ACK reached the source. */
 void traffic_completed(struct traffic *traffic, const struct transfer *transfer, tick_t now);
 
-/* When traffic_announce next has something to say. Popping and completing may bring it forward. */
+/* When the next forecast is due. traffic_pop and traffic_completed may bring it forward. */
 tick_t traffic_next_forecast_time(const struct traffic *traffic);
 
-/* Says all that is due by `now`. Calling it or not makes no difference to the transfers. */
+/* Passes every forecast due by `now` to `sink`. This has no effect on the transfers. */
 void traffic_announce(struct traffic *traffic, tick_t now,
                       const struct traffic_forecast_sink *sink);
 

@@ -25,7 +25,7 @@
 #include "tools/lab/tune/fragment.h"
 
 #define BATCH 64
-#define TIME_LIMIT 4 /* times the reference's */
+#define TIME_LIMIT 4 /* a trial may take this many times as long as the reference */
 
 /* A run for a child process to make. */
 struct trial_task {
@@ -42,7 +42,7 @@ struct lab_tuning {
     struct trial_task tasks[BATCH];
     struct tune_trial trials[BATCH];
     struct trial_outcome *outcomes; /* shared with the children */
-    struct trial_outcome survey, reference, fresh[2];
+    struct trial_outcome baseline, reference, fresh[2];
     struct journal journal;
     struct study *study;
     struct progress_bar progress;
@@ -174,7 +174,7 @@ static int parse(struct lab_tuning *job, const char *const *arguments, size_t co
     return result ? result : run_options_parse(room, splitter.run_count, &job->run, error);
 }
 
-/* Checks the scenario, and learns its seed and its hosts. */
+/* Checks the scenario, and reads its seed and its hosts' DCQCN settings. */
 static int inspect(struct lab_tuning *job, struct error *error)
 {
     struct lab_request request = job->run.request;
@@ -212,8 +212,8 @@ static int work(void *context, size_t index)
 
     /* A switch may refuse a setting, such as headroom that its buffer cannot hold. */
     job->outcomes[index] = (struct trial_outcome){.sample.lease = LEASE_ABORTED};
-    if (!result &&
-        !(task->setting && lab_trial_apply(&lab_trial, &job->survey.sample, task->setting, &error)))
+    if (!result && !(task->setting &&
+                     lab_trial_apply(&lab_trial, &job->baseline.sample, task->setting, &error)))
         result = lab_trial_run(&lab_trial, task->limit, &job->outcomes[index], &error);
     if (result)
         fputs(error.text, stderr);
@@ -291,8 +291,8 @@ static int search(struct lab_tuning *job)
     int result = run_tasks(job, 1);
     if (result)
         return result;
-    job->survey = job->reference = job->outcomes[0];
-    result = study_open(&job->options, &job->survey.sample, &job->survey.measure, false,
+    job->baseline = job->reference = job->outcomes[0];
+    result = study_open(&job->options, &job->baseline.sample, &job->baseline.measure, false,
                         &job->journal, &job->study, job->error);
     for (unsigned count; !result && (count = study_next_trials(job->study, job->trials, BATCH));)
         result = run_batch(job, count);
@@ -329,10 +329,10 @@ static void average(const struct lab_tuning *job, size_t first, struct trial_out
 }
 
 /*
- * Runs the start and the result, as best.ini has it, with seeds that no trial had. A result that is
- * worse there is given up. If the start stays, `*reason` says why.
+ * Runs the starting setting and best.ini with seeds that no trial had. If best.ini is worse there,
+ * the starting setting is kept. Whenever it is kept, `*reason` says why.
  */
-static int confirm(struct lab_tuning *job, struct study_status *standing, json_t **fragments,
+static int confirm(struct lab_tuning *job, struct study_status *status, json_t **fragments,
                    const char **reason)
 {
     static const struct tune_setting unchanged;
@@ -343,7 +343,7 @@ static int confirm(struct lab_tuning *job, struct study_status *standing, json_t
     for (size_t i = 0; i < 2 * job->fresh_runs; i++) {
         job->tasks[i] = task_for(job, 0);
         job->tasks[i].request.seed = job->fresh_seed + i / 2;
-        job->tasks[i].request.fragment = i % 2 ? summary_text(*fragments, "best.ini") : NULL;
+        job->tasks[i].request.fragment = i % 2 ? json_get_text(*fragments, "best.ini") : NULL;
     }
 
     int result = run_tasks(job, 2 * job->fresh_runs);
@@ -351,28 +351,28 @@ static int confirm(struct lab_tuning *job, struct study_status *standing, json_t
         return result;
     average(job, 0, start);
     average(job, 1, best);
-    if (!standing->best->changed) {
-        *reason = standing->space->count ? "no setting proved better than the start"
-                                         : "no lossless queue is congested";
+    if (!status->best->changed) {
+        *reason = status->space->count ? "no setting proved better than the start"
+                                       : "no lossless queue is congested";
     } else if (best->stopped > start->stopped || best->drops > start->drops ||
                study_score(job->study, &start->measure, &best->measure) < 0) {
         *reason = "the best setting was worse than the start on the fresh runs";
         *best = *start;
-        standing->best = &unchanged;
+        status->best = &unchanged;
         json_decref(*fragments);
         result =
-            fragments_make(&job->request, &job->survey.sample, &unchanged, fragments, job->error);
+            fragments_make(&job->request, &job->baseline.sample, &unchanged, fragments, job->error);
     }
-    standing->start_measure = start->measure;
-    standing->best_measure = best->measure;
-    standing->best_score = study_score(job->study, &start->measure, &best->measure);
+    status->start_measure = start->measure;
+    status->best_measure = best->measure;
+    status->best_score = study_score(job->study, &start->measure, &best->measure);
     return result;
 }
 
-static json_t *summarise(const struct lab_tuning *job, const struct study_status *standing,
+static json_t *summarise(const struct lab_tuning *job, const struct study_status *status,
                          bool is_whole, const char *reason)
 {
-    json_t *summary = study_status_to_json(standing, true), *arguments = json_array();
+    json_t *summary = study_status_to_json(status, true), *arguments = json_array();
 
     for (size_t i = 0; i < job->run.kept_count; i++)
         json_array_append_new(arguments, json_text(job->run.kept[i]));
@@ -388,20 +388,22 @@ static json_t *summarise(const struct lab_tuning *job, const struct study_status
     return summary;
 }
 
-/* After an interruption, it writes the last good setting with what its trials measured. */
+/*
+ * Writes the result. After an interruption, that is the last good setting and its trials' metrics.
+ */
 static int conclude(struct lab_tuning *job, bool is_whole)
 {
-    struct study_status standing = study_status(job->study);
+    struct study_status status = study_status(job->study);
     const char *reason = is_whole ? NULL : "interrupted";
     json_t *fragments = NULL, *summary = NULL;
     int result =
-        fragments_make(&job->request, &job->survey.sample, standing.best, &fragments, job->error);
+        fragments_make(&job->request, &job->baseline.sample, status.best, &fragments, job->error);
 
     if (!result && is_whole)
-        result = confirm(job, &standing, &fragments, &reason);
+        result = confirm(job, &status, &fragments, &reason);
     progress_hide(&job->progress);
     if (!result) {
-        summary = summarise(job, &standing, is_whole, reason);
+        summary = summarise(job, &status, is_whole, reason);
         result = tuning_write(summary, fragments, job->run.out, job->error);
     }
     if (!result && job->run.json)

@@ -1,7 +1,7 @@
+/* `rocesw-lab tune`: searches for watermarks, with a whole run for each trial. */
 #pragma once
 
 #include <stddef.h>
 
-/* `rocesw-lab tune`, from the words after its name. Prints its own errors; returns the exit status.
- */
+/* Takes the words after the command's name, prints its own errors and returns the exit status. */
 int tune_command(const char *const *arguments, size_t count);

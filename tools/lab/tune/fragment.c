@@ -1,7 +1,7 @@
 /*
- * best.ini is written as broadly as will do: [priority N], which roceswd reads too, else sections
- * for roles, else for single ports. A scenario's own narrow sections can hide a broad one, so each
- * form is loaded and compared with what the trials had.
+ * Writes best.ini in the most general form that works: [priority N], which roceswd reads too, else
+ * sections for roles, else for single ports. A scenario's specific sections can override a general
+ * one, so each form is loaded and compared with the setting that the trials had.
  */
 #include "tools/lab/tune/fragment.h"
 
@@ -43,8 +43,9 @@ static struct ini_name section_for(const struct lab_trial_switch *each, unsigned
 }
 
 /* Adds a section for each queue of `loaded` that differs from `wanted`, and counts those. */
-static int mend(const struct lab_trial_switch *wanted, const struct lab_trial_switch *loaded,
-                enum fragment_form form, json_t *sections)
+static int add_differing_sections(const struct lab_trial_switch *wanted,
+                                  const struct lab_trial_switch *loaded, enum fragment_form form,
+                                  json_t *sections)
 {
     int differing = 0;
 
@@ -100,7 +101,7 @@ static int refine(const struct trial_request *scenario, const struct lab_trial *
 
     int result = lab_trial_open(&loaded, &request, error);
     for (uint32_t i = 0; i < wanted->count && result >= 0; i++)
-        result += mend(&wanted->switches[i], &loaded.switches[i], form, sections);
+        result += add_differing_sections(&wanted->switches[i], &loaded.switches[i], form, sections);
     lab_trial_close(&loaded);
     json_decref(text);
     return result;
@@ -115,7 +116,7 @@ static int add_scenario_fragment(const struct trial_request *request,
 
     for (enum fragment_form form = 0; form <= FORMS && differing > 0; form++)
         differing = refine(request, wanted, form, sections, error);
-    /* A broad ecn_max under a narrow ecn_min of the scenario's does not even load. */
+    /* A general ecn_max below one of the scenario's specific ecn_min values fails to load. */
     if (differing == -EINVAL) {
         json_object_clear(sections);
         differing = 1;
