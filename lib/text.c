@@ -52,7 +52,7 @@ const char *text_utf16_kind(const struct text *text)
 
     if (starts_with(at, "\xff\xfe") || starts_with(at, "\xfe\xff"))
         return "UTF-16";
-    /* With no byte order mark: each of our formats begins in ASCII. */
+    /* Without a byte order mark, go by the zero bytes: each of our formats begins in ASCII. */
     if (text->length < TEXT_ENCODING_BYTES || !at[0] != !at[2] || !at[1] != !at[3] ||
         !at[0] == !at[1])
         return NULL;
@@ -230,7 +230,7 @@ void nearest_offer(struct nearest_word *nearest, const char *candidate)
     bool starts_alike = shorter >= 3 && strncasecmp(nearest->word, candidate, shorter) == 0;
     bool is_near = starts_alike || distance <= (shorter + 2) / 3;
 
-    /* Of the two, cutting short is the likelier: ecn_prob is ecn_probability, and not ecn. */
+    /* Prefer a word that was cut short: ecn_prob means ecn_probability, and not ecn. */
     if (starts_alike && !nearest->word[shorter])
         distance = min_u64(distance, 2);
     if (is_near && (!nearest->found || distance < nearest->distance)) {

@@ -1,4 +1,7 @@
-/* Text as editors save it and as people mistype it. */
+/*
+ * Reads text files in the encodings that editors save, and holds small string helpers, such as the
+ * search for a mistyped word. The caller owns all buffers, and any thread may call.
+ */
 #pragma once
 
 #include <stdbool.h>

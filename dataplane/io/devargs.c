@@ -1,5 +1,6 @@
 #include "dataplane/io/devargs.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
@@ -138,6 +139,7 @@ void devargs_override(struct devargs *devargs, const char *key, uint32_t value)
     size_t used = strlen(devargs->text);
 
     snprintf(devargs->text + used, sizeof(devargs->text) - used, ",%s=%u", key, value);
+    assert(strlen(devargs->text) + 1 < sizeof(devargs->text)); /* see ROOM_FOR_DEFAULTS_BYTES */
 }
 
 void devargs_default(struct devargs *devargs, const char *key, uint32_t value)

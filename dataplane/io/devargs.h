@@ -1,4 +1,6 @@
-/* DPDK device strings, NAME[,KEY=VALUE]..., taken apart so that they can be checked and added to.
+/*
+ * Parses DPDK device strings, NAME[,KEY=VALUE]..., so that they can be checked and added to. The
+ * caller owns the struct.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "dataplane/io/device.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -158,6 +159,7 @@ static int open_device(const struct device_spec *spec, const struct notifier *no
 
     device->spec = spec;
     status = driver->open(device, &devargs, error);
+    assert(device->ops.close); /* a driver sets its ops before anything can fail */
     device->spec = NULL;
     if (status < 0)
         device_close(device);

@@ -1,7 +1,7 @@
 /*
- * DPDK devices, with the traps of their drivers handled. For roceswd and rocesw-gen.
- * One control thread makes every call but device_rx_burst and device_tx_burst; each receive queue,
- * and the transmit side, is polled by one thread that eal_thread_start made.
+ * Opens and drives DPDK devices, and works around their drivers' quirks. For roceswd and
+ * rocesw-gen. One control thread owns the devices and makes every call but the bursts. Each receive
+ * queue, and the transmit side, is polled by one thread that eal_thread_start made.
  */
 #pragma once
 

@@ -1,4 +1,8 @@
-/* What the kinds of device share. Each kind embeds `struct device` as its first member. */
+/*
+ * The interface between device.c and each kind of device, which embeds `struct device` as its first
+ * member. device.c owns the memory. Polling threads call only `receive` and the two `transmit` ops;
+ * the control thread calls the rest.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -16,7 +20,7 @@ struct device_ops {
     bool (*poll_link)(struct device *);
     void (*stats)(struct device *, struct device_stats *); /* adds its own */
     void (*close)(struct device *);                        /* also after a failed open */
-    /* Null unless it has a queue for each. */
+    /* Null unless the device has a transmit queue for each priority. */
     uint16_t (*transmit_by_priority)(struct device *, unsigned priority, struct rte_mbuf **,
                                      uint16_t count);
 };
@@ -59,7 +63,7 @@ static inline void device_stat_inc(_Atomic uint64_t *counter)
                           memory_order_relaxed);
 }
 
-/* Where one of a port's receive queues is among the device's own, which are dealt out in turn. */
+/* A receive queue's round-robin position among the device rings that it serves. */
 struct ring_cursor {
     _Alignas(CACHE_LINE) uint32_t at;
 };

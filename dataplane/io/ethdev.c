@@ -55,12 +55,14 @@ static bool find_port(struct ethdev *ethdev, const char *name, struct rte_eth_de
     return ethdev->attached;
 }
 
-static int plug(const struct devargs *devargs)
+static int hotplug(const struct devargs *devargs)
 {
     const char *arguments = strchr(devargs->text, ',');
     int status = rte_dev_probe(devargs->text);
 
-    /* DPDK 24.11 refuses what it could not tell secondary processes: 128 characters or more. */
+    /*
+     * DPDK 24.11 refuses 128 characters or more, the limit of its message to secondary processes.
+     */
     if (status != -E2BIG || devargs->hardware || !arguments)
         return status;
     eal_log_clear();
@@ -77,9 +79,9 @@ static int probe(struct ethdev *ethdev, const struct devargs *devargs,
     if (rte_eth_dev_count_total() >= RTE_MAX_ETHPORTS)
         return error_set(error, ENOSPC, "DPDK allows %d devices", RTE_MAX_ETHPORTS);
 
-    /* A NIC that the EAL could not attach is tried again, to hear why. */
+    /* A NIC that the EAL could not attach is probed again, to get the cause from the log. */
     eal_log_clear();
-    int status = plug(devargs);
+    int status = hotplug(devargs);
     snprintf(what, sizeof(what), "cannot open %s", devargs->name);
     if (status == -EFAULT) /* how the EAL says that no bus claims the name */
         return error_set(error, ENODEV, "'%s' is no PCI address, and no DPDK driver has that name",
@@ -297,7 +299,9 @@ void remove_stale_socket(const char *path)
         return;
     memcpy(address.sun_path, path, strlen(path));
 
-    /* A live listener refuses a datagram socket with another error, and never hears of it. */
+    /*
+     * A live stream listener fails a datagram connect with another errno, and sees no connection.
+     */
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return;

@@ -1,4 +1,7 @@
-/* A device behind DPDK's ethdev API. Drivers with traps build on this one and replace some ops. */
+/*
+ * A device behind DPDK's ethdev API. Drivers with quirks build on it and replace some ops. Only the
+ * control thread calls these functions.
+ */
 #pragma once
 
 #include <rte_ethdev.h>

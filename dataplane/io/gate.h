@@ -9,7 +9,7 @@
 
 #include "lib/util.h"
 
-/* Zeroed, a gate is shut. */
+/* A zeroed gate is closed. The device that it guards owns it. */
 struct gate {
     _Alignas(CACHE_LINE) atomic_bool open;
     atomic_bool occupied;

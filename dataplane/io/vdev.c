@@ -206,7 +206,7 @@ bool vdev_is_supported(const struct devargs *devargs)
     return find_copying(devargs) || devargs_is(devargs, "virtio_user");
 }
 
-static int virtual_open(struct device *device, struct devargs *devargs, struct error *error)
+static int vdev_open(struct device *device, struct devargs *devargs, struct error *error)
 {
     const struct copying_driver *copying = find_copying(devargs);
     struct ethdev *ethdev = (struct ethdev *)device;
@@ -223,4 +223,4 @@ static int virtual_open(struct device *device, struct devargs *devargs, struct e
     return status;
 }
 
-const struct device_driver vdev_driver = {sizeof(struct ethdev), virtual_open};
+const struct device_driver vdev_driver = {sizeof(struct ethdev), vdev_open};

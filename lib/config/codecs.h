@@ -1,4 +1,7 @@
-/* The switch's own kinds of value: names, addresses, and lists with commas or blanks between. */
+/*
+ * Parsers and formatters of the switch's own types of value: names, addresses, and lists with
+ * commas or blanks between. They keep no state.
+ */
 #pragma once
 
 #include "lib/config/config.h"

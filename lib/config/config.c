@@ -1,5 +1,6 @@
 #include "lib/config/config.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -205,6 +206,7 @@ int config_check_restarts(const struct config *running, const struct config *nex
     struct restarts restarts = {.error = error, .overflow = overflow};
     const struct notifier causes = {list_restart, &restarts};
 
+    assert(before->catalog->count == after->catalog->count);
     error->text[0] = '\0';
     for (size_t i = 0; i < SINGLE_SECTIONS; i++)
         name_fixed_keys(section_schemas[i].pattern, section_schemas[i].settings, before, after,

@@ -179,12 +179,12 @@ struct neighbor_config {
 struct pin {
     struct ip_address source;
     struct ip_address destination;
-    struct ip_address next_hop; /* version 0 if the way out is `port` */
+    struct ip_address next_hop; /* version 0 if the pin names `port` */
     uint32_t port;
     uint32_t qp; /* or PIN_ANY_QP */
 };
 
-/* Where forecasts are heard. */
+/* The addresses on which the switch listens for forecasts. */
 struct listen_list {
     bool ports; /* on every address of the routed ports and VLANs */
     unsigned count;
@@ -331,7 +331,7 @@ void config_compare(const struct config *before, const struct config *after,
                     void (*visit)(void *context, const struct config_difference *difference),
                     void *context);
 
-/* Whether the same keys are written with the same text, so that neither could behave otherwise. */
+/* Whether both set the same keys to the same text, and so behave identically. */
 bool config_reads_alike(const struct config *a, const struct config *b);
 
 /*

@@ -1,5 +1,6 @@
 #include "lib/config/ini.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <errno.h>
 #include <stdarg.h>
@@ -80,6 +81,7 @@ static struct ini_section *section_new(const char *name, int kind, struct ini_pl
 
 static void section_release(struct ini_section *section)
 {
+    assert(section->holders > 0);
     if (atomic_fetch_sub(&section->holders, 1) > 1)
         return;
     for (size_t i = 0; i < section->entry_count; i++)
@@ -92,6 +94,8 @@ static void section_release(struct ini_section *section)
 /* Adds or replaces an entry, with its own copy of the key and the value in one allocation. */
 static bool section_put(struct ini_section *section, struct ini_entry entry)
 {
+    assert(section->holders == 1); /* a shared section is copied before it changes */
+
     struct ini_entry *entries = make_room(&section->index, section->entries, section->entry_count,
                                           sizeof(*entries), key_at);
     if (!entries)
@@ -117,7 +121,7 @@ static bool section_put(struct ini_section *section, struct ini_entry entry)
     return true;
 }
 
-/* Leaves removed keys behind, so that a long run of changes does not pile them up. */
+/* Copies a shared section before a change. Removed keys are left out, so they do not pile up. */
 static bool section_unshare(struct ini_section **section)
 {
     struct ini_section *shared = *section;

@@ -82,8 +82,8 @@ const struct pin *pin_find(const struct config *config, const struct ip_address 
     return own ? own : bsearch(&key, config->pins, config->pin_count, sizeof(key), compare_pins);
 }
 
-static int parse_way_out(const struct store *store, const char *text, struct pin *pin,
-                         struct error *error)
+static int parse_egress(const struct store *store, const char *text, struct pin *pin,
+                        struct error *error)
 {
     for (pin->port = 0; pin->port < store->config.port_count; pin->port++)
         if (!strcasecmp(store->ports[pin->port].name, text))
@@ -110,7 +110,7 @@ int resolve_pins(struct store *store, struct error *error)
 
         if (config->pin_count++ == MAX_PINS)
             return ini_refuse(&store->ini, entry, error, "there are more than %d pins", MAX_PINS);
-        if (pin_parse(entry->key, pin, error) || parse_way_out(store, entry->value, pin, error))
+        if (pin_parse(entry->key, pin, error) || parse_egress(store, entry->value, pin, error))
             return ini_blame(&store->ini, entry, error);
     }
     qsort(store->pins, config->pin_count, sizeof(*store->pins), compare_pins);

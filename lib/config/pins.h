@@ -1,9 +1,12 @@
-/* [pins]: QPs, or all between two hosts, that the operator has tied to a way out. */
+/*
+ * [pins]: QPs, or all traffic between two hosts, that the operator has tied to an egress port or a
+ * next hop. The configuration owns the pins, and any thread may read them.
+ */
 #pragma once
 
 #include "lib/config/config.h"
 
-/* A pin's key, "SOURCE-DESTINATION" or "SOURCE-DESTINATION/QP". It leaves the way out unset. */
+/* Parses a pin's key, "SOURCE-DESTINATION[/QP]". It leaves the port and the next hop unset. */
 int pin_parse(const char *key, struct pin *pin, struct error *error);
 struct ini_name pin_key(const struct pin *pin);
 

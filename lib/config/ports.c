@@ -14,7 +14,7 @@
 #define MAC_MULTICAST 0x01
 #define MAC_LOCAL 0x02
 
-/* Peers keep these addresses in their own files, so the recipe must never change. */
+/* Peers keep these addresses in their own files, so the derivation must never change. */
 static void derive_mac(const struct store *store, const struct ini_section *section,
                        struct mac_address *mac)
 {

@@ -84,7 +84,7 @@ static int place_code_point(const struct ini *ini, const struct code_points *poi
     return 0;
 }
 
-/* Fills the map, then makes each priority's list say all that it has. */
+/* Fills the map, then rewrites each priority's list to hold all of its code points. */
 static int map_code_points(const struct store *store, struct code_points *points,
                            struct error *error)
 {

@@ -1,4 +1,5 @@
 /* Resolves [routes] and [neighbors], and checks them against the interfaces' addresses. */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -92,6 +93,7 @@ static struct shared_table *table_hold(struct shared_table *table)
 
 void shared_table_release(struct shared_table *table)
 {
+    assert(!table || table->holders > 0);
     if (table && atomic_fetch_sub(&table->holders, 1) == 1)
         free(table);
 }
@@ -151,6 +153,7 @@ static int read_routes(struct store *store, const struct ini_section *section, s
             return ini_blame(&store->ini, entry, error);
         hops += route->next_hop_count;
     }
+    assert(hops <= (struct ip_address *)(routes + count) + hop_count);
     return 0;
 }
 
@@ -255,7 +258,7 @@ static bool same_connected(const struct store *a, const struct store *b)
     return true;
 }
 
-/* A section that a change left alone is still the base's own, and so its table serves again. */
+/* A section that a change left alone is shared with the base, and so is its table. */
 static int read_tables(struct store *store, const struct store *base, struct error *error)
 {
     const struct ini_section *routes = ini_section(&store->ini, "routes");

@@ -26,7 +26,7 @@ static const struct setting switch_settings[] = {
     {"cores", SETTING_CUSTOM, STORE(config), "auto", .codec = &cores_codec,
      .help = "A CPU for each worker; workers share one that repeats. `auto` is one worker"},
     {"idle", SETTING_CHOICE, CONFIG(idle), "spin", CHOICES("spin", "sleep"),
-     .help = "What a worker does with no frames; `sleep` shares a small machine"},
+     .help = "What an idle worker does; `sleep` frees its CPU on a small machine"},
     {"eal", SETTING_TEXT, CONFIG(eal),
      .help = "Extra arguments for DPDK's EAL"},
     {"stall", SETTING_TIME, CONFIG(stall), "500us", "0", "100ms",
@@ -45,12 +45,12 @@ static const struct setting switch_settings[] = {
 
 static const struct setting buffer_settings[] = {
     {"size", SETTING_BYTES, CONFIG(buffer.size_bytes), "auto", "1KiB", MAX_SIZE, .flags = AUTO,
-     .help = "The modelled chip's buffer"},
+     .help = "The shared buffer, with reserved buffer and headroom included"},
     {"cell", SETTING_BYTES, CONFIG(buffer.cell_bytes), "256B", "64B", "4096B",
      .help = "A frame takes a whole number of cells"},
     {"descriptors", SETTING_COUNT, CONFIG(buffer.descriptors), "auto", "1", "67108864",
      .flags = AUTO,
-     .help = "How many frames the buffer holds, whatever their size"},
+     .help = "How many frames (mbufs) the buffer holds, whatever their size"},
     {"shared_headroom", SETTING_BYTES, CONFIG(buffer.shared_headroom_bytes), "0", "0", MAX_SIZE,
      .help = "One pool of headroom for all ports; 0 keeps headroom private"},
     {"policy", SETTING_CUSTOM, STORE(policy_names[POLICY_BUFFER]), "dynamic", .flags = LIVE,
@@ -72,14 +72,14 @@ static const struct setting paths_settings[] = {
      .help = "How a next hop is chosen"},
     {"dead_after", SETTING_TIME, CONFIG(paths.dead_after), "auto", "10us", "60s",
      .flags = LIVE | AUTO,
-     .help = "How long a path that answers nothing lives; `auto` is 1 ms, 16 round trips and 100 "
+     .help = "A path is dead after this long with no answer; `auto` is 1 ms, 16 round trips and 100 "
              "times `stall`"},
     {0},
 };
 
 static const struct setting bridge_settings[] = {
     {"ageing", SETTING_TIME, CONFIG(bridge.ageing), "300s", "80ms", MAX_AGEING, .flags = LIVE,
-     .help = "How long a silent MAC address is remembered"},
+     .help = "How long an idle address stays in the MAC table"},
     {0},
 };
 
@@ -87,7 +87,7 @@ static const struct setting qps_settings[] = {
     {"capacity", SETTING_COUNT, CONFIG(qps.capacity), "65536", "1", "4194304",
      .help = "How many QPs each worker tracks"},
     {"ageing", SETTING_TIME, CONFIG(qps.ageing), "10s", "1ms", MAX_AGEING, .flags = LIVE,
-     .help = "How long a silent QP is remembered"},
+     .help = "How long an idle QP stays in the table"},
     {0},
 };
 
@@ -101,7 +101,7 @@ static const struct setting watchdog_settings[] = {
      .flags = LIVE | AUTO,
      .help = "How long without pause ends a storm; `auto` is twice `detection`"},
     {"poll", SETTING_TIME, CONFIG(watchdog.poll), "10ms", "1ms", "1s", .flags = LIVE,
-     .help = "How often queues are looked at; at most `detection`"},
+     .help = "How often queues are checked; at most `detection`"},
     {0},
 };
 
@@ -182,7 +182,7 @@ static const struct setting port_settings[] = {
      .flags = SETTING_POWER_OF_TWO,
      .help = "Frames in each of the device's rings"},
     {"worker", SETTING_COUNT, PORT(worker), "auto", "0", "31", .flags = AUTO,
-     .help = "The worker that owns the egress queues, from 0; `auto` takes them in turn"},
+     .help = "The worker that owns the egress queues, from 0; `auto` is round-robin"},
     {"rx_queues", SETTING_COUNT, PORT(rx_queues), "1", "1", "32",
      .help = "Receive queues; at most the number of workers"},
     {0},
@@ -213,28 +213,28 @@ static const struct setting priority_settings[] = {
     {"weight", SETTING_COUNT, PRIORITY(weight), NULL, "1", "255", .flags = LIVE,
      .help = "The DWRR weight; by default 15 if lossless, else 14"},
     {"reserved", SETTING_BYTES, PRIORITY(reserved_bytes), "2KiB", "0", MAX_SIZE, .flags = LIVE,
-     .help = "Buffer kept for each ingress port"},
+     .help = "Buffer reserved for each priority group (PG): one ingress port's priority"},
     {"alpha", SETTING_RATIO, PRIORITY(alpha), NULL, "1/256", "256", .flags = LIVE,
-     .help = "An ingress port may use this times the free pool; by default 1/8 if lossless, "
+     .help = "A PG may use this times the free pool; by default 1/8 if lossless, "
              "else 8"},
     {"headroom", SETTING_BYTES, PRIORITY(headroom_bytes), "auto", "0", MAX_SIZE,
      .flags = LIVE | AUTO,
-     .help = "Room for what arrives after a pause is sent"},
+     .help = "A PG's buffer for what arrives after it sends XOFF"},
     {"xon", SETTING_BYTES, PRIORITY(xon_bytes), "0", "0", MAX_SIZE, .flags = LIVE,
-     .help = "Resumes at or below this much shared use, whatever the limit"},
+     .help = "A PG sends XON at or below this much shared use, whatever the limit"},
     {"xon_offset", SETTING_BYTES, PRIORITY(xon_offset_bytes), "auto", "0", MAX_SIZE,
      .flags = LIVE | AUTO,
-     .help = "Resumes this far below the limit; `auto` is two full frames"},
+     .help = "A PG sends XON this far below its limit; `auto` is two full frames"},
     {"queue_alpha", SETTING_RATIO, PRIORITY(queue_alpha), "1", "1/256", "256", .flags = LIVE,
      .help = "A lossy egress queue may use this times the free pool"},
     {"ecn", SETTING_BOOL, PRIORITY(ecn.enabled), "yes", .flags = LIVE,
      .help = "Marks ECN-capable frames as they leave the queue"},
     {"ecn_min", SETTING_BYTES, PRIORITY(ecn.min_bytes), "100KB", "0", MAX_SIZE, .flags = LIVE,
-     .help = "The queue length at which marking starts"},
+     .help = "The queue length at which marking starts (Kmin)"},
     {"ecn_max", SETTING_BYTES, PRIORITY(ecn.max_bytes), "400KB", "0", MAX_SIZE, .flags = LIVE,
-     .help = "The queue length above which every frame is marked"},
+     .help = "The queue length above which every frame is marked (Kmax)"},
     {"ecn_probability", SETTING_PROBABILITY, PRIORITY(ecn.probability), "20%", .flags = LIVE,
-     .help = "The share marked at `ecn_max`"},
+     .help = "The share marked at `ecn_max` (Pmax)"},
     {"wred", SETTING_BOOL, PRIORITY(wred.enabled), "no", .flags = LIVE,
      .help = "Drops early at random; has no effect where the priority is lossless"},
     {"wred_min", SETTING_BYTES, PRIORITY(wred.min_bytes), "1MiB", "0", MAX_SIZE, .flags = LIVE,
@@ -273,7 +273,7 @@ const struct section_schema section_schemas[SECTION_KINDS] = {
         "Static neighbours, all live: `ADDRESS = MAC`, both unicast. One that is on no connected "
         "subnet is not used."},
     [SECTION_PINS] = {"pins", NULL,
-        "QPs tied to a way out, all live: `SOURCE-DESTINATION/QP = PORT`, or a next hop's address. "
+        "QPs pinned to a path, all live: `SOURCE-DESTINATION/QP = PORT`, or a next hop's address. "
         "Without `/QP` it holds for every QP from the one host to the other. At most 4096."},
     [SECTION_POLICY] = {"policy NAME", NULL,
         "A policy's own settings."},

@@ -1,4 +1,4 @@
-/* The sections of a switch's configuration, and the keys of each. */
+/* The sections of a switch's configuration, and the keys of each. The tables are constant. */
 #pragma once
 
 #include "lib/config/config.h"

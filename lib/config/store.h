@@ -1,4 +1,7 @@
-/* What stands behind a `struct config`, and the steps that make it. Others use config.h. */
+/*
+ * The private data behind a `struct config`, and the steps that build it. Only the building thread
+ * writes it. Other folders use config.h.
+ */
 #pragma once
 
 #include "lib/config/config.h"

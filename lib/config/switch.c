@@ -1,4 +1,4 @@
-/* Resolves the sections of which there is one, and the policies. */
+/* Resolves the sections that have a single instance, and the policies. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

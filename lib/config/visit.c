@@ -1,4 +1,5 @@
 /* Walks a configuration, to show, compare or save it, and for completion. */
+#include <assert.h>
 #include <string.h>
 #include <strings.h>
 
@@ -20,7 +21,7 @@ struct walk_section {
 struct config_walk {
     const struct store *store;
     const struct store *earlier; /* to compare with; it has the same ports. Or null */
-    void (*at_stop)(const struct config_walk *walk, const struct walk_section *stop);
+    void (*at_section)(const struct config_walk *walk, const struct walk_section *current);
     void (*visit_value)(void *context, const char *section, const char *key, const char *value,
                         bool is_default);
     void (*visit_key)(void *context, const char *section, const struct setting *setting);
@@ -28,15 +29,15 @@ struct config_walk {
     void *context;
 };
 
-static void stop_at(const struct config_walk *walk, enum section_kind kind, const char *name,
-                    unsigned number, const void *values, const void *earlier)
+static void enter_section(const struct config_walk *walk, enum section_kind kind, const char *name,
+                          unsigned number, const void *values, const void *earlier)
 {
     struct ini_name section = section_text(kind, name, number);
     bool overrides = kind == SECTION_PORT_PRIORITY;
 
-    walk->at_stop(walk, &(struct walk_section){section.text, section_schemas[kind].settings, values,
-                                               overrides ? &walk->store->priorities[number] : NULL,
-                                               earlier});
+    walk->at_section(
+        walk, &(struct walk_section){section.text, section_schemas[kind].settings, values,
+                                     overrides ? &walk->store->priorities[number] : NULL, earlier});
 }
 
 static const struct vlan_config *find_vlan(const struct store *store, unsigned id)
@@ -54,36 +55,40 @@ static void walk_sections(const struct config_walk *walk)
     const struct store *store = walk->store;
     const struct store *earlier = walk->earlier ? walk->earlier : store;
 
+    assert(earlier->config.port_count >= store->config.port_count);
     for (enum section_kind kind = 0; kind < SINGLE_SECTIONS; kind++)
-        stop_at(walk, kind, NULL, 0, store, earlier);
+        enter_section(walk, kind, NULL, 0, store, earlier);
     for (size_t i = 0; i < store->catalog->count; i++) {
         const struct policy_schema *policy = store->catalog->policies[i];
         struct ini_name section = section_text(SECTION_POLICY, policy->name, 0);
 
-        walk->at_stop(walk, &(struct walk_section){section.text, policy->settings,
-                                                   store->policy_settings[i], NULL,
-                                                   earlier->policy_settings[i]});
+        walk->at_section(walk, &(struct walk_section){section.text, policy->settings,
+                                                      store->policy_settings[i], NULL,
+                                                      earlier->policy_settings[i]});
     }
     for (unsigned i = 0; i < PRIORITIES; i++)
-        stop_at(walk, SECTION_PRIORITY, NULL, i, &store->priorities[i], &earlier->priorities[i]);
+        enter_section(walk, SECTION_PRIORITY, NULL, i, &store->priorities[i],
+                      &earlier->priorities[i]);
     for (unsigned i = 0; i < store->config.port_count; i++) {
         const struct port_config *port = &store->ports[i];
 
-        stop_at(walk, SECTION_PORT, port->name, 0, port, &earlier->ports[i]);
+        enter_section(walk, SECTION_PORT, port->name, 0, port, &earlier->ports[i]);
         for (unsigned priority = 0; priority < PRIORITIES; priority++)
-            stop_at(walk, SECTION_PORT_PRIORITY, port->name, priority, &port->priorities[priority],
-                    &earlier->ports[i].priorities[priority]);
+            enter_section(walk, SECTION_PORT_PRIORITY, port->name, priority,
+                          &port->priorities[priority], &earlier->ports[i].priorities[priority]);
     }
     for (unsigned i = 0; i < store->config.vlan_count; i++)
-        stop_at(walk, SECTION_VLAN, NULL, store->vlans[i].id, &store->vlans[i],
-                find_vlan(earlier, store->vlans[i].id));
+        enter_section(walk, SECTION_VLAN, NULL, store->vlans[i].id, &store->vlans[i],
+                      find_vlan(earlier, store->vlans[i].id));
     for (unsigned i = 0; i < earlier->config.vlan_count; i++) {
         if (!find_vlan(store, earlier->vlans[i].id))
-            stop_at(walk, SECTION_VLAN, NULL, earlier->vlans[i].id, NULL, &earlier->vlans[i]);
+            enter_section(walk, SECTION_VLAN, NULL, earlier->vlans[i].id, NULL, &earlier->vlans[i]);
     }
 }
 
-/* Some are resolved to a number by now, but saving that would stop them from following. */
+/*
+ * Some `auto` values are resolved to a number by now, but must still be shown and saved as `auto`.
+ */
 static bool is_auto(const struct setting *setting, const struct ini_entry *entry)
 {
     const char *written = entry ? entry->value : setting->fallback;
@@ -91,36 +96,40 @@ static bool is_auto(const struct setting *setting, const struct ini_entry *entry
     return (setting->flags & SETTING_TAKES_AUTO) && written && strcasecmp(written, "auto") == 0;
 }
 
-/* Null if it has none. A priority keeps `auto` unresolved, and a port may inherit another value. */
-static const char *value_in_force(const struct walk_section *stop, const struct setting *setting,
+/*
+ * The setting's value as text, or null if it has none. A port's priority never shows `auto` by
+ * default, since it may inherit another value.
+ */
+static const char *value_in_force(const struct walk_section *current, const struct setting *setting,
                                   const struct ini_entry *entry, const void *values,
-                                  struct setting_text *room)
+                                  struct setting_text *buffer)
 {
     if (!values)
         return NULL;
-    setting_format(setting, values, room);
-    if (!room->text[0])
+    setting_format(setting, values, buffer);
+    if (!buffer->text[0])
         return NULL;
-    return !stop->inherited && is_auto(setting, entry) ? "auto" : room->text;
+    return !current->inherited && is_auto(setting, entry) ? "auto" : buffer->text;
 }
 
-static void visit_values(const struct config_walk *walk, const struct walk_section *stop)
+static void visit_values(const struct config_walk *walk, const struct walk_section *current)
 {
-    const struct ini_section *section = ini_section(&walk->store->ini, stop->name);
-    struct setting_text room;
+    const struct ini_section *section = ini_section(&walk->store->ini, current->name);
+    struct setting_text buffer;
 
-    if (stop->inherited && !ini_next(section, NULL))
+    if (current->inherited && !ini_next(section, NULL))
         return;
-    for (const struct setting *setting = stop->settings; setting && setting->key; setting++) {
+    for (const struct setting *setting = current->settings; setting && setting->key; setting++) {
         const struct ini_entry *entry = ini_find(section, setting->key);
 
         /* A port that overrides `lossless` differs in the defaults that follow it, too. */
-        if (stop->inherited && !entry && setting_equal(setting, stop->values, stop->inherited))
+        if (current->inherited && !entry &&
+            setting_equal(setting, current->values, current->inherited))
             continue;
 
-        const char *value = value_in_force(stop, setting, entry, stop->values, &room);
+        const char *value = value_in_force(current, setting, entry, current->values, &buffer);
         if (value)
-            walk->visit_value(walk->context, stop->name, setting->key, value, !entry);
+            walk->visit_value(walk->context, current->name, setting->key, value, !entry);
     }
 }
 
@@ -156,35 +165,35 @@ void config_visit(const struct config *config,
                                 const char *value, bool is_default),
                   void *context)
 {
-    struct config_walk walk = {store_of(config), .at_stop = visit_values, .visit_value = visit,
+    struct config_walk walk = {store_of(config), .at_section = visit_values, .visit_value = visit,
                                .context = context};
 
     walk_sections(&walk);
     visit_tables(&walk);
 }
 
-static void compare_values(const struct config_walk *walk, const struct walk_section *stop)
+static void compare_values(const struct config_walk *walk, const struct walk_section *current)
 {
-    const struct ini_section *section = ini_section(&walk->store->ini, stop->name);
-    const struct ini_section *earlier = ini_section(&walk->earlier->ini, stop->name);
-    struct setting_text rooms[2];
+    const struct ini_section *section = ini_section(&walk->store->ini, current->name);
+    const struct ini_section *earlier = ini_section(&walk->earlier->ini, current->name);
+    struct setting_text buffers[2];
 
-    for (const struct setting *setting = stop->settings; setting && setting->key; setting++) {
+    for (const struct setting *setting = current->settings; setting && setting->key; setting++) {
         const struct ini_entry *was = ini_find(earlier, setting->key);
         const struct ini_entry *is = ini_find(section, setting->key);
 
-        if (stop->inherited && !was && !is)
+        if (current->inherited && !was && !is)
             continue;
 
-        const char *before = value_in_force(stop, setting, was, stop->earlier, &rooms[0]);
-        const char *after = value_in_force(stop, setting, is, stop->values, &rooms[1]);
+        const char *before = value_in_force(current, setting, was, current->earlier, &buffers[0]);
+        const char *after = value_in_force(current, setting, is, current->values, &buffers[1]);
         if (before && after ? strcmp(before, after) != 0 : before != after)
             walk->visit_difference(walk->context, &(struct config_difference){
-                                                      stop->name, setting->key, before, after});
+                                                      current->name, setting->key, before, after});
     }
 }
 
-/* An address or a port's name. */
+/* Whether two list items are the same address, or the same port name. */
 static bool same_item(const char *a, const char *b)
 {
     struct mac_address macs[2];
@@ -275,7 +284,9 @@ static bool is_written_in(const struct ini *part, const struct ini *whole)
     return true;
 }
 
-/* Of two lists that hold a code point the later takes it, so their text is not all. */
+/*
+ * The maps are compared too, since they depend on the order of the layers that list a code point.
+ */
 bool config_reads_alike(const struct config *a, const struct config *b)
 {
     return memcmp(a->dscp_priority, b->dscp_priority, sizeof(a->dscp_priority)) == 0 &&
@@ -286,7 +297,7 @@ bool config_reads_alike(const struct config *a, const struct config *b)
 
 /* One file may list a code point only once, so a list leaves out those that a later one took. */
 static const char *value_to_write(const struct store *store, const struct ini_entry *entry,
-                                  struct setting_text *room)
+                                  struct setting_text *buffer)
 {
     const struct setting *setting =
         setting_find(section_schemas[entry->section->kind].settings, entry->key);
@@ -304,21 +315,22 @@ static const char *value_to_write(const struct store *store, const struct ini_en
         return entry->value;
     listed.dscp &= held->dscp;
     listed.pcp &= held->pcp;
-    setting_format(setting, &listed, room);
-    return room->text;
+    setting_format(setting, &listed, buffer);
+    return buffer->text;
 }
 
 static void write_section(const struct store *store, const struct ini_section *section, FILE *out)
 {
     bool has_header = section->kind == SECTION_PORT; /* which alone makes a port */
-    struct setting_text room;
+    struct setting_text buffer;
 
     if (has_header)
         fprintf(out, "\n[%s]\n", section->name);
     for (const struct ini_entry *entry = NULL; (entry = ini_next(section, entry));) {
-        const char *value = value_to_write(store, entry, &room);
+        const char *value = value_to_write(store, entry, &buffer);
         const char *quote = ini_quote_for(value); /* never null, for a value that was taken */
 
+        assert(quote);
         if (!*value)
             continue;
         if (!has_header)
@@ -342,11 +354,11 @@ void config_write(const struct config *config, FILE *out)
     }
 }
 
-static void visit_live_keys(const struct config_walk *walk, const struct walk_section *stop)
+static void visit_live_keys(const struct config_walk *walk, const struct walk_section *current)
 {
-    for (const struct setting *setting = stop->settings; setting && setting->key; setting++) {
+    for (const struct setting *setting = current->settings; setting && setting->key; setting++) {
         if (setting->flags & SETTING_LIVE)
-            walk->visit_key(walk->context, stop->name, setting);
+            walk->visit_key(walk->context, current->name, setting);
     }
 }
 
@@ -355,6 +367,6 @@ void config_visit_live_keys(const struct config *config,
                                           const struct setting *setting),
                             void *context)
 {
-    walk_sections(&(struct config_walk){store_of(config), .at_stop = visit_live_keys,
+    walk_sections(&(struct config_walk){store_of(config), .at_section = visit_live_keys,
                                         .visit_key = visit, .context = context});
 }

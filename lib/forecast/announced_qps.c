@@ -12,7 +12,7 @@ static int compare_qps(const void *left, const void *right)
     return order ? order : compare_u64(a->local_qp, b->local_qp);
 }
 
-static void forget(struct announced_qps *qps, struct announced_qp *entry)
+static void remove_qp(struct announced_qps *qps, struct announced_qp *entry)
 {
     tdelete(entry, &qps->tree, compare_qps);
     TAILQ_REMOVE(&qps->list, entry, link);
@@ -29,7 +29,7 @@ int announced_qps_apply(struct announced_qps *qps, const struct forecast_qp *qp,
     if (found && (*found)->qp.peer_qp == qp->peer_qp && !ip_compare(&(*found)->qp.peer, &qp->peer))
         first_at = (*found)->first_at;
     if (found)
-        forget(qps, *found);
+        remove_qp(qps, *found);
     if (qp->closed)
         return 0;
     if (qps->count == MAX_ANNOUNCED_QPS)
@@ -55,7 +55,7 @@ tick_t announced_qps_expire(struct announced_qps *qps, tick_t now)
         if (each->heard_at + ANNOUNCED_QP_LIFETIME > now)
             return each->heard_at + ANNOUNCED_QP_LIFETIME;
         next = TAILQ_NEXT(each, link);
-        forget(qps, each);
+        remove_qp(qps, each);
     }
     return TICK_NEVER;
 }

@@ -24,6 +24,6 @@ struct announced_qps {
 int announced_qps_apply(struct announced_qps *qps, const struct forecast_qp *qp, tick_t now,
                         struct error *error);
 
-/* Forgets those that have not been renewed, and returns when the next is due to be. */
+/* Removes the QPs that were not renewed in time, and returns when the next one expires. */
 tick_t announced_qps_expire(struct announced_qps *qps, tick_t now);
 void announced_qps_release(struct announced_qps *qps);

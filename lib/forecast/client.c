@@ -104,7 +104,7 @@ static int flush(struct client_batch *batch)
     struct rocesw_client *client = batch->client;
     pid_t process = getpid();
 
-    /* A child that went on as its parent would repeat the parent's sequence numbers. */
+    /* A forked child needs its own sender id, or it would repeat its parent's sequence numbers. */
     if (client->process != process) {
         uint64_t sender;
 

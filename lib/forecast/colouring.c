@@ -6,6 +6,7 @@
  */
 #include "lib/forecast/colouring.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,10 +14,10 @@
 #include "lib/util.h"
 
 #define FULL 1024 /* a link's capacity, in costs */
-#define MOST_OVERLOAD (FULL << 12)
-#define LONGEST_CHAIN 64
+#define MAX_OVERLOAD (FULL << 12)
+#define MAX_CHAIN 64
 #define PATIENCE_PER_EDGE 20000 /* steps with no gain */
-#define MOST_STEPS 2000000
+#define MAX_STEPS 2000000
 
 /* Where an edge meets a leaf. A side is a leaf's uplinks, or its downlinks. */
 struct end {
@@ -60,18 +61,18 @@ static bool may_take(const struct colouring_state *state, uint32_t edge, unsigne
            capacity(state, state->ends[edge][1].side, plane);
 }
 
-/* It grows faster than the overload, so that what cannot fit is spread evenly. */
+/* A link's cost. It grows faster than the overload, so that what cannot fit is spread evenly. */
 static int64_t penalty(uint64_t load, uint64_t mbps)
 {
     if (load <= mbps)
         return 0;
 
-    uint64_t over = min_u64((load - mbps) * FULL / mbps, MOST_OVERLOAD);
+    uint64_t over = min_u64((load - mbps) * FULL / mbps, MAX_OVERLOAD);
     return (int64_t)(over + over * over / FULL);
 }
 
 /* Adds an edge to its plane's links, or with a `sign` of -1 takes it off. */
-static void weigh(struct colouring_state *state, uint32_t edge, int64_t sign)
+static void add_load(struct colouring_state *state, uint32_t edge, int64_t sign)
 {
     const uint32_t *rates = state->problem->edges[edge].mbps;
     unsigned plane = state->planes[edge];
@@ -99,10 +100,10 @@ static void weigh(struct colouring_state *state, uint32_t edge, int64_t sign)
 static void move(struct colouring_state *state, uint32_t edge, unsigned plane)
 {
     if (state->planes[edge] != NO_PLANE)
-        weigh(state, edge, -1);
+        add_load(state, edge, -1);
     state->planes[edge] = (uint8_t)plane;
     if (plane != NO_PLANE)
-        weigh(state, edge, 1);
+        add_load(state, edge, 1);
     state->steps++;
 }
 
@@ -113,14 +114,14 @@ static uint64_t fill_of(const struct colouring_state *state, uint32_t edge, unsi
     for (const struct end *end = state->ends[edge]; end < state->ends[edge] + 2; end++) {
         uint64_t share =
             min_u64(*load_at(state, end->side, plane) * FULL / capacity(state, end->side, plane),
-                    MOST_OVERLOAD);
+                    MAX_OVERLOAD);
 
         fill += share * share;
     }
     return fill;
 }
 
-/* Where it costs least, and among equals where it adds least to how full the links are. */
+/* Puts an edge on the cheapest plane, and among equals on the one that fills the links least. */
 static void place(struct colouring_state *state, uint32_t edge)
 {
     unsigned best = NO_PLANE;
@@ -154,7 +155,7 @@ static uint64_t peak_of(const struct colouring_edge *edge)
     return peak;
 }
 
-/* The fastest first, by powers of two. */
+/* Places the edges greedily, the fastest first by powers of two. */
 static void place_all(struct colouring_state *state)
 {
     for (int bits = 31; bits >= 0; bits--)
@@ -172,7 +173,8 @@ static bool coincide(const struct colouring_edge *a, const struct colouring_edge
 }
 
 /* An edge that `edge` collides with at that end, and that could go to `plane`; or itself. */
-static uint32_t rival_of(struct colouring_state *state, uint32_t edge, unsigned end, unsigned plane)
+static uint32_t colliding_edge(struct colouring_state *state, uint32_t edge, unsigned end,
+                               unsigned plane)
 {
     const struct colouring_edge *edges = state->problem->edges;
     uint32_t side = state->ends[edge][end].side, first = state->firsts[side];
@@ -194,7 +196,7 @@ static uint32_t rival_of(struct colouring_state *state, uint32_t edge, unsigned 
 static void try_chain(struct colouring_state *state, uint32_t edge, unsigned plane, int64_t slack)
 {
     const unsigned planes[2] = {plane, state->planes[edge]};
-    uint32_t chain[LONGEST_CHAIN];
+    uint32_t chain[MAX_CHAIN];
     int64_t best = state->cost + slack;
     unsigned length = 0, kept = 0, end = (unsigned)random_below(&state->random, 2);
 
@@ -207,13 +209,13 @@ static void try_chain(struct colouring_state *state, uint32_t edge, unsigned pla
         }
         end ^= length > 1 || !is_overloaded(state, edge, end);
         if (is_overloaded(state, edge, end))
-            edge = rival_of(state, edge, end, planes[length % 2]);
-    } while (edge != chain[length - 1] && edge != chain[0] && length < LONGEST_CHAIN);
+            edge = colliding_edge(state, edge, end, planes[length % 2]);
+    } while (edge != chain[length - 1] && edge != chain[0] && length < MAX_CHAIN);
     for (; length > kept; length--)
         move(state, chain[length - 1], planes[length % 2]);
 }
 
-/* Leaves the best that it met in `best`, and returns its cost. */
+/* Searches by chains. Leaves the best colouring found in `best`, and returns its cost. */
 static int64_t improve(struct colouring_state *state, uint8_t *best)
 {
     const struct colouring_problem *problem = state->problem;
@@ -222,7 +224,7 @@ static int64_t improve(struct colouring_state *state, uint8_t *best)
     int64_t least = state->cost;
 
     memcpy(best, state->planes, problem->edge_count);
-    while (least && state->steps < min_u64(gained_at + patience, MOST_STEPS)) {
+    while (least && state->steps < min_u64(gained_at + patience, MAX_STEPS)) {
         uint32_t edge = (uint32_t)random_below(&state->random, problem->edge_count);
         unsigned plane = (unsigned)random_below(&state->random, problem->plane_count);
         unsigned rarity = (unsigned)__builtin_ctzll(random_u64(&state->random) | 1U << 16);
@@ -241,6 +243,7 @@ static int64_t improve(struct colouring_state *state, uint8_t *best)
             memcpy(best, state->planes, problem->edge_count);
         }
     }
+    assert(least >= 0);
     return least;
 }
 
@@ -251,6 +254,7 @@ static uint32_t index_edges(struct colouring_state *state)
     const struct colouring_edge *edges = problem->edges;
     uint32_t *cursors = state->firsts + 1, cells = 0;
 
+    assert(problem->plane_count <= MAX_PLANES); /* a plane fits a byte, beside NO_PLANE */
     for (size_t n = 0; n < 2 * problem->edge_count; n++)
         cursors[2 * (size_t)edges[n / 2].leaves[n % 2] + n % 2 + 1]++;
     for (size_t side = 0; side < 2 * problem->leaf_count; side++)
@@ -290,6 +294,7 @@ bool colouring_solve(const struct colouring_problem *problem, uint8_t *planes,
     if (done) {
         memset(state.planes, NO_PLANE, edges);
         place_all(&state);
+        assert(state.cost >= 0);
         outcome->overload = (uint64_t)improve(&state, planes);
         outcome->steps = state.steps;
     }

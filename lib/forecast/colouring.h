@@ -1,7 +1,8 @@
 /*
  * The path plan. Leaves send to leaves, so streams are the edges of a bipartite graph, and giving
  * each a plane (a spine) so that no uplink or downlink is overloaded is colouring those edges. It
- * uses only integers and a fixed seed: the same problem gets the same answer on every switch.
+ * uses only integers and a fixed seed: the same problem gets the same answer on every switch. The
+ * caller owns all data, and any thread may call.
  */
 #pragma once
 

@@ -1,5 +1,6 @@
 #include "lib/forecast/datagram.h"
 
+#include <assert.h>
 #include <time.h>
 
 #include <sodium.h>
@@ -119,6 +120,7 @@ static uint8_t *add_record(struct datagram *datagram, enum record_type type)
 {
     uint8_t *record = datagram->bytes + HEADER_BYTES + datagram->record_bytes;
 
+    assert(has_room(datagram, record_bytes[type]));
     memset(record, 0, record_bytes[type]);
     record[RECORD_TYPE] = type;
     store_be16(record + RECORD_LENGTH, record_bytes[type]);

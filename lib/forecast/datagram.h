@@ -25,7 +25,7 @@ struct datagram_header {
 /* The clock that headers are stamped with and judged by. */
 uint64_t datagram_clock_ns(void);
 
-/* Nanoseconds as ticks. What is out of a forecast's range stays so, and does not wrap. */
+/* Converts nanoseconds to ticks. Overflow gives INT64_MAX, which forecast_check refuses. */
 int64_t datagram_ticks(int64_t ns);
 
 /* An address from its 16 bytes, which is also how a RoCEv2 GID holds one. */
@@ -59,7 +59,7 @@ enum datagram_verdict {
     DATAGRAM_VERDICTS,
 };
 
-/* Checks the frame of a datagram and its tag, but not its records. */
+/* Checks a datagram's header, length and authentication tag, but not its records. */
 enum datagram_verdict datagram_open(const uint8_t *bytes, size_t length,
                                     const struct datagram_key *key, struct datagram_header *header);
 

@@ -1,4 +1,4 @@
-/* Where datagrams are sent from and to. */
+/* The UDP socket address of a forecast's sender or receiver, as a plain value. */
 #pragma once
 
 #include <netinet/in.h>

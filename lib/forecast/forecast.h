@@ -1,6 +1,6 @@
 /*
- * What hosts and people tell a switch of traffic to come, as values. docs/forecast-wire.md has the
- * datagram that carries them. Whatever makes one checks it against the limits here.
+ * Traffic forecasts and announced QPs, as plain values. docs/forecast-wire.md has the datagram that
+ * carries them. Code that makes one checks it with forecast_check or forecast_qp_check.
  */
 #pragma once
 
@@ -22,7 +22,9 @@ enum forecast_kind {
     FORECAST_WITHDRAW_JOB, /* has only a job */
 };
 
-/* A transfer is named by its job and id. Of two words on one, the higher revision stands. */
+/*
+ * A transfer is named by its job and id. Of two records for one transfer, the higher revision wins.
+ */
 struct forecast {
     enum forecast_kind kind;
     char job[FORECAST_JOB_BYTES]; /* printable ASCII with no blank, padded with zeros */

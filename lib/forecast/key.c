@@ -52,7 +52,7 @@ int datagram_key_derive(const uint8_t *content, size_t length, struct datagram_k
         return error_set(error, EINVAL,
                          "a key has %d to %d bytes; `head -c 32 /dev/urandom | base64` makes one",
                          SECRET_MIN_BYTES, SECRET_MAX_BYTES);
-    /* Either would be another key than the copy that did not pass through Windows. */
+    /* In either form the key would differ from a copy that was never saved on Windows. */
     if (is_wide || has_crlf_in_text(content, (size_t)(end - content)))
         return error_set(error, EINVAL, "the key %s: save it as UTF-8, with Unix line ends",
                          is_wide ? "is in UTF-16" : "has CRLF between its lines");

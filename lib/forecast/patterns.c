@@ -4,13 +4,13 @@
 
 #include "lib/random.h"
 
-#define LEAST_BYTES 16384 /* a few frames are gone before they can collide */
-#define LEAST_CONFIDENCE 50
+#define MIN_BYTES 16384 /* a few frames are gone before they can collide */
+#define MIN_CONFIDENCE 50
 #define LONG_BYTES (4 << 20)
 #define HORIZON (60 * TICKS_PER_S)
 #define COMING_PATTERNS (MAX_PATTERNS - 2)
-#define ALIKE_BYTES 3    /* a factor */
-#define SILENT_PERIODS 4 /* after which a job has ended */
+#define SIMILAR_BYTES_FACTOR 3 /* between the bytes of two similar patterns */
+#define SILENT_PERIODS 4       /* after which a job has ended */
 
 struct pattern_member {
     uint64_t key;
@@ -76,7 +76,7 @@ static uint32_t fan_of(const struct pattern_member *member)
     return (uint32_t)max_u64(ends[0]->fans[0], ends[1]->fans[1]);
 }
 
-/* Leaves the hosts' counts for fan_of, and returns the highest. */
+/* Counts each host's streams for fan_of, and returns the highest count. */
 static uint32_t count_fans(const struct pattern_member *members, size_t count)
 {
     uint64_t most = 0;
@@ -95,8 +95,7 @@ static void gather(struct pattern_search *search, struct transfer_list *list, ti
 
     TAILQ_FOREACH (each, list, in_job) {
         each->fans[0] = each->fans[1] = 0;
-        if (!each->pair || each->prediction.bytes < LEAST_BYTES ||
-            each->confidence < LEAST_CONFIDENCE)
+        if (!each->pair || each->prediction.bytes < MIN_BYTES || each->confidence < MIN_CONFIDENCE)
             continue;
         if (each->prediction.start > now + HORIZON)
             *next = min_u64(*next, each->prediction.start - HORIZON);
@@ -131,7 +130,7 @@ static void make_burst(struct pattern_search *search, struct pattern_member *mem
     }
 }
 
-/* A burst takes in what starts before its first transfer is half done. */
+/* A burst is a transfer and all that start before it is half done. */
 static void find_bursts(struct pattern_search *search)
 {
     struct pattern_member *members = search->members;
@@ -147,9 +146,9 @@ static void find_bursts(struct pattern_search *search)
     }
 }
 
-/* Returns how many there are. */
-static size_t unite(const struct transfer_set *a, const struct transfer_set *b,
-                    struct pattern_member *both)
+/* Merges two sorted sets into `both`, and returns its size. */
+static size_t union_of(const struct transfer_set *a, const struct transfer_set *b,
+                       struct pattern_member *both)
 {
     size_t count = 0;
 
@@ -178,15 +177,16 @@ static bool set_members(struct transfer_set *pattern, const struct pattern_membe
 }
 
 /*
- * A burst joins a pattern if hosts could send both at once at about the speed of either. Then parts
- * of one collective find each other, however they were timed. One that is over must be a repeat.
+ * A burst joins a pattern if hosts could send both at once at about the speed of either. This
+ * reunites the parts of one collective, however they were timed. A past burst joins only a pattern
+ * that it repeats.
  */
-static bool absorb(struct pattern_search *search, const struct transfer_set *burst)
+static bool merge_burst(struct pattern_search *search, const struct transfer_set *burst)
 {
     struct transfer_set *pattern = search->patterns;
 
     for (; pattern < search->patterns + search->pattern_count; pattern++) {
-        size_t count = unite(pattern, burst, search->scratch);
+        size_t count = union_of(pattern, burst, search->scratch);
         size_t shared = pattern->count + burst->count - count;
         bool repeats = 2 * shared >= min_u64(pattern->count, burst->count);
         uint32_t fan = repeats || burst->coming ? count_fans(search->scratch, count) : UINT32_MAX;
@@ -204,7 +204,7 @@ static bool absorb(struct pattern_search *search, const struct transfer_set *bur
     return set_members(pattern, burst->members, burst->count);
 }
 
-/* The soonest to come have the first claim on the room, and then the latest that are over. */
+/* Patterns are limited, so bursts to come are merged first, soonest first, and then past ones. */
 static bool find_patterns(struct pattern_search *search, tick_t now, tick_t *next)
 {
     struct transfer_set *bursts = search->bursts;
@@ -214,7 +214,7 @@ static bool find_patterns(struct pattern_search *search, tick_t now, tick_t *nex
         period = max_u64(period, i ? bursts[i].start - bursts[i - 1].start : 0);
         over_at = max_u64(over_at, bursts[i].over_at);
         bursts[i].coming = bursts[i].over_at > now;
-        if (bursts[i].coming && !absorb(search, &bursts[i]))
+        if (bursts[i].coming && !merge_burst(search, &bursts[i]))
             return false;
         if (bursts[i].coming)
             *next = min_u64(*next, bursts[i].over_at);
@@ -225,12 +225,12 @@ static bool find_patterns(struct pattern_search *search, tick_t now, tick_t *nex
         return true;
     *next = min_u64(*next, ended_at);
     for (size_t i = search->burst_count; i-- > 0;)
-        if (!bursts[i].coming && !absorb(search, &bursts[i]))
+        if (!bursts[i].coming && !merge_burst(search, &bursts[i]))
             return false;
     return true;
 }
 
-/* Whether `whole` has all of its streams, with about as many bytes. */
+/* Whether `whole` has all the streams of `part`, with about as many bytes. */
 static bool is_part_of(const struct transfer_set *part, const struct transfer_set *whole)
 {
     double own = 0, theirs = 0;
@@ -245,12 +245,11 @@ static bool is_part_of(const struct transfer_set *part, const struct transfer_se
         own += (double)each->transfer->prediction.bytes;
         theirs += (double)same->transfer->prediction.bytes;
     }
-    return own <= ALIKE_BYTES * theirs && theirs <= ALIKE_BYTES * own;
+    return own <= SIMILAR_BYTES_FACTOR * theirs && theirs <= SIMILAR_BYTES_FACTOR * own;
 }
 
-/* One that came once is of no account when it is over, or if it is a stray part of a regular one.
- */
-static bool counts(const struct pattern_search *search, const struct transfer_set *pattern)
+/* A pattern that does not recur is ignored once it is over, or if it is part of one that recurs. */
+static bool is_relevant(const struct pattern_search *search, const struct transfer_set *pattern)
 {
     for (size_t i = 0; !pattern->recurs && i < search->pattern_count; i++)
         if (search->patterns[i].recurs && is_part_of(pattern, &search->patterns[i]))
@@ -264,7 +263,7 @@ static int by_digest(const void *a, const void *b)
                        ((const struct transfer_set *)a)->digest);
 }
 
-/* Puts those that count first, in an order that does not depend on the time. Returns how many. */
+/* Puts the relevant patterns first, in an order that does not depend on the time. Counts them. */
 static size_t rank_patterns(struct pattern_search *search)
 {
     size_t count = 0;
@@ -272,7 +271,7 @@ static size_t rank_patterns(struct pattern_search *search)
     for (size_t n = 0; n < search->pattern_count; n++) {
         struct transfer_set *pattern = &search->patterns[n];
 
-        if (!counts(search, pattern))
+        if (!is_relevant(search, pattern))
             continue;
         for (size_t i = 0; i < pattern->count; i++)
             pattern->digest = mix64(pattern->digest + pattern->members[i].key) | 1;
@@ -289,7 +288,7 @@ static bool add_streams(struct pattern_search *search, struct job_record *job,
     struct transfer_set all = {.members = search->members};
 
     for (size_t n = 0; n < pattern_count; n++) {
-        all.count = unite(&all, &search->patterns[n], search->scratch);
+        all.count = union_of(&all, &search->patterns[n], search->scratch);
         for (size_t i = 0; i < all.count; i++)
             all.members[i] = search->scratch[i];
     }

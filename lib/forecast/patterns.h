@@ -5,6 +5,7 @@
  *
  * Patterns say nothing of when or how much. So switches whose clocks differ, or that have each
  * missed some forecasts, still come to the same ones, and a job that repeats itself keeps them.
+ * Only the timeline's thread may call.
  */
 #pragma once
 

@@ -1,7 +1,7 @@
 #include "lib/forecast/receiver.h"
 
 #define WINDOW 64
-#define BURST (500 * TICKS_PER_MS) /* of the rate may come at once */
+#define BURST (500 * TICKS_PER_MS) /* the rate limiter's burst, as time at the rate */
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 const char *datagram_verdict_name(enum datagram_verdict verdict)
@@ -33,26 +33,26 @@ static struct replay_window *find_sender(struct receiver *receiver,
 {
     struct sender_bucket *bucket =
         &receiver->buckets[header->sender * GOLDEN_RATIO >> (64 - RECEIVER_BUCKET_BITS)];
-    struct replay_window *quietest = bucket->senders;
+    struct replay_window *oldest = bucket->senders;
 
     for (struct replay_window *one = bucket->senders; one < bucket->senders + RECEIVER_WAYS;
          one++) {
         if (one->seen && one->id == header->sender)
             return header->clock_ns > one->floor_ns ? one : NULL;
-        if (one->newest_ns < quietest->newest_ns)
-            quietest = one;
+        if (one->newest_ns < oldest->newest_ns)
+            oldest = one;
     }
     if (header->clock_ns <= bucket->floor_ns)
         return NULL;
 
     uint64_t floor_ns = bucket->floor_ns;
-    bucket->floor_ns = max_u64(floor_ns, quietest->newest_ns);
-    *quietest = (struct replay_window){.id = header->sender, .floor_ns = floor_ns};
-    return quietest;
+    bucket->floor_ns = max_u64(floor_ns, oldest->newest_ns);
+    *oldest = (struct replay_window){.id = header->sender, .floor_ns = floor_ns};
+    return oldest;
 }
 
 /* False if the sequence number has been seen, or is too far behind to tell. */
-static bool remember(struct replay_window *sender, const struct datagram_header *header)
+static bool record_sequence(struct replay_window *sender, const struct datagram_header *header)
 {
     if (header->sequence > sender->sequence) {
         uint64_t ahead = header->sequence - sender->sequence;
@@ -69,7 +69,8 @@ static bool remember(struct replay_window *sender, const struct datagram_header 
     return true;
 }
 
-static bool pay(struct receiver *receiver, const struct record_counts *counts, tick_t now)
+static bool charge_rate_limit(struct receiver *receiver, const struct record_counts *counts,
+                              tick_t now)
 {
     uint64_t records = max_u64(1, counts->forecasts + counts->qps + counts->unknown);
 
@@ -80,8 +81,8 @@ static bool pay(struct receiver *receiver, const struct record_counts *counts, t
     return true;
 }
 
-static enum datagram_verdict judge(struct receiver *receiver, const uint8_t *bytes, size_t length,
-                                   uint64_t clock_ns, tick_t now)
+static enum datagram_verdict check_datagram(struct receiver *receiver, const uint8_t *bytes,
+                                            size_t length, uint64_t clock_ns, tick_t now)
 {
     struct datagram_header header;
     struct record_counts counts = {0};
@@ -99,16 +100,16 @@ static enum datagram_verdict judge(struct receiver *receiver, const uint8_t *byt
     struct replay_window *sender = find_sender(receiver, &header);
     if (!sender)
         return DATAGRAM_STALE;
-    if (!remember(sender, &header))
+    if (!record_sequence(sender, &header))
         return DATAGRAM_REPLAYED;
-    /* Last, so that what anyone can send without the key uses none of the rate. */
-    return pay(receiver, &counts, now) ? DATAGRAM_ACCEPTED : DATAGRAM_LIMITED;
+    /* The rate limit comes last, so that forged and replayed datagrams use none of it. */
+    return charge_rate_limit(receiver, &counts, now) ? DATAGRAM_ACCEPTED : DATAGRAM_LIMITED;
 }
 
 enum datagram_verdict receiver_process(struct receiver *receiver, const uint8_t *bytes,
                                        size_t length, uint64_t clock_ns, tick_t now)
 {
-    enum datagram_verdict verdict = judge(receiver, bytes, length, clock_ns, now);
+    enum datagram_verdict verdict = check_datagram(receiver, bytes, length, clock_ns, now);
 
     receiver->counters.datagrams[verdict]++;
     if (verdict == DATAGRAM_ACCEPTED)

@@ -18,8 +18,8 @@ struct replay_window {
 };
 
 /*
- * A full bucket forgets its quietest sender, and raises its floor to that sender's newest clock.
- * Senders that join it must be past the floor, so forgetting never lets a replay in.
+ * A full bucket evicts the sender that was heard longest ago, and raises its floor to that sender's
+ * newest clock. A new sender's clock must be past the floor, so eviction never lets a replay in.
  */
 struct sender_bucket {
     uint64_t floor_ns;
@@ -45,8 +45,8 @@ struct receiver {
 };
 
 /*
- * Readies a zeroed receiver. It takes clocks up to `skew_ns` ahead of its own, and so refuses those
- * up to `clock_ns` + `skew_ns`, which one that ran before it may have taken.
+ * Prepares a zeroed receiver. It accepts clocks up to `skew_ns` ahead of its own. So it refuses
+ * clocks up to `clock_ns` + `skew_ns`, since the switch may have accepted those before a restart.
  */
 void receiver_start(struct receiver *receiver, uint64_t clock_ns, uint64_t skew_ns);
 

@@ -28,7 +28,7 @@ struct rocesw_client;
 
 struct rocesw_transfer {
     uint32_t size;
-    uint32_t revision;  /* of two words on one transfer, the higher stands */
+    uint32_t revision;  /* of two announcements of a transfer, the higher wins */
     uint64_t id;        /* unique in the job, across its ranks */
     const char *source; /* IPv4 or IPv6 addresses, as text */
     const char *destination;

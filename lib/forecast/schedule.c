@@ -79,7 +79,7 @@ static char *cut_value(char *value)
 }
 
 /* Takes off blanks, a comma that separates it from the next pair, and quotes. */
-static char *bare(char *value)
+static char *trim_value(char *value)
 {
     value = text_trim(value);
 
@@ -114,7 +114,7 @@ static int read_pairs(char *at, struct written *written, struct error *error)
         given |= 1U << (setting - transfer_settings);
 
         at = cut_value(equals + 1);
-        const char *value = bare(equals + 1);
+        const char *value = trim_value(equals + 1);
         if (!*value)
             return error_set(error, EINVAL, "%s has no value", setting->key);
         if (text_check_quote(value, error) || setting_parse(setting, value, written, error)) {
@@ -217,7 +217,7 @@ static int compare_rows(const void *left, const void *right)
     return order ? order : (a->line > b->line) - (a->line < b->line);
 }
 
-/* Of two lines with one job and id, one would be lost. It sorts the rows. */
+/* Refuses two lines with the same job and id, since one would be lost. Sorts the rows. */
 static int check_distinct(const char *name, struct numbered *rows, size_t count,
                           struct error *error)
 {
@@ -274,8 +274,7 @@ int schedule_parse(const char *name, const char *text, size_t length, struct sch
     return result;
 }
 
-/* Leaves what JSON need not escape much: no comments, and spaces for tabs. Lines keep their
- * numbers. */
+/* Drops comments and turns tabs into spaces, to keep the JSON request small. Line numbers stay. */
 static void strip(struct text *text)
 {
     char *to = text->bytes;
@@ -296,7 +295,7 @@ static void strip(struct text *text)
 int schedule_read(const char *path, struct text *text, struct error *error)
 {
     struct schedule schedule;
-    /* It may be UTF-16. */
+    /* The file may be UTF-16, and so twice as long as its text. */
     int result = text_read(path, (struct text_limits){2 * SCHEDULE_MAX_BYTES, SCHEDULE_MAX_BYTES},
                            text, error);
 

@@ -1,6 +1,6 @@
 /*
  * Transfers written by hand, one a line as KEY=VALUE pairs (docs/forecast-wire.md). Failures are
- * -EINVAL or -ENOMEM with the cause in `error`, and leave nothing to free.
+ * -EINVAL or -ENOMEM with the cause in `error`, and leave nothing to free. Any thread may call.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 #define SCHEDULE_MAX_BYTES (768 << 10) /* so that one fits in a request to a switch */
 #define SCHEDULE_NO_ID UINT64_MAX      /* the id of a transfer that was given none */
-#define SCHEDULE_REVISION UINT32_MAX   /* what a person says stands over all said before */
+#define SCHEDULE_REVISION UINT32_MAX   /* overrides every earlier announcement */
 #define SCHEDULE_DEFAULT_JOB "manual"
 
 /* The keys of a transfer. */

@@ -1,5 +1,6 @@
 #include "lib/forecast/timeline.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <search.h>
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 
 #include "lib/random.h"
 
-#define LEAST_HISTORY 1024 /* transfers of a job; or twice the most that it has had open */
+#define MIN_HISTORY 1024 /* transfers of a job; or twice the most that it has had open */
 
 static int compare_transfers(const void *left, const void *right)
 {
@@ -117,6 +118,7 @@ static void drop_pair(struct timeline *timeline, struct host_pair *pair)
 
 bool timeline_assign_counter(struct timeline *timeline, struct host_pair *pair)
 {
+    assert(!pair->counter); /* its old one would never be freed */
     for (uint32_t word = 0; word < ARRAY_SIZE(timeline->counters_used); word++) {
         FOR_EACH_BIT (bit, ~timeline->counters_used[word]) {
             timeline->counters_used[word] |= UINT64_C(1) << bit;
@@ -132,11 +134,13 @@ static void unlist(struct timeline *timeline, struct timeline_transfer *transfer
     struct job_record *job = transfer->job;
 
     if (transfer->state == TRANSFER_OPEN) {
+        assert(job->open_count && timeline->open_count >= job->open_count);
         TAILQ_REMOVE(&job->open, transfer, in_job);
         job->open_count--;
         timeline->open_count--;
         return;
     }
+    assert(job->past_count && timeline->past_count >= job->past_count);
     TAILQ_REMOVE(&job->past, transfer, in_job);
     TAILQ_REMOVE(&timeline->past, transfer, in_past);
     job->past_count--;
@@ -167,12 +171,13 @@ static void enlist(struct timeline *timeline, struct timeline_transfer *transfer
     TAILQ_INSERT_TAIL(&job->past, transfer, in_job);
     TAILQ_INSERT_TAIL(&timeline->past, transfer, in_past);
     timeline->past_count++;
-    if (++job->past_count > max_u64(LEAST_HISTORY, 2 * job->most_open))
+    if (++job->past_count > max_u64(MIN_HISTORY, 2 * job->most_open))
         erase(timeline, TAILQ_FIRST(&job->past));
 }
 
 void timeline_close(struct timeline *timeline, struct timeline_transfer *transfer)
 {
+    assert(transfer->state == TRANSFER_OPEN);
     unlist(timeline, transfer);
     enlist(timeline, transfer, TRANSFER_CLOSED);
 }
@@ -214,6 +219,7 @@ void timeline_release(struct timeline *timeline)
 {
     while (timeline->job_count)
         remove_job(timeline, timeline->job_count - 1);
+    assert(!timeline->open_count && !timeline->past_count && !timeline->host_count);
 }
 
 static int compare_name(const void *name, const void *job)
@@ -302,7 +308,7 @@ static struct prediction prediction_of(const struct forecast *forecast, tick_t n
     };
 }
 
-/* The transfer is in the tree and in no list. Null if memory ran out. */
+/* Returns the transfer, new or `known`, in the tree and in no list. Null if memory ran out. */
 static struct timeline_transfer *take_out(struct timeline *timeline, struct job_record *job,
                                           uint64_t id, struct timeline_transfer *known)
 {
@@ -365,7 +371,7 @@ int timeline_apply(struct timeline *timeline, const struct forecast *forecast, t
     struct prediction prediction = prediction_of(forecast, now, usual_bps);
     if (known && forecast->revision < known->revision)
         return 0;
-    /* The id of one that is over may be used again, but a last word on it changes nothing. */
+    /* A closed transfer's id may be used again, but a late withdrawal or revision is ignored. */
     if (known && known->state == TRANSFER_CLOSED &&
         (forecast->kind == FORECAST_WITHDRAW || forecast->start < 0))
         return 0;

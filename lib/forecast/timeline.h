@@ -1,6 +1,7 @@
 /*
- * The transfers that a switch has been told of, and the latest of those that are over. It is
- * bounded, belongs to one thread, and is handed the time. Taking a forecast costs O(log n).
+ * The transfers that have been forecast to a switch, and the latest of those that are over. The
+ * timeline owns its jobs, transfers, pairs and hosts. It is bounded, belongs to one thread, and is
+ * handed the time. Applying a forecast costs O(log n).
  */
 #pragma once
 
@@ -9,8 +10,8 @@
 #include "lib/forecast/forecast.h"
 #include "lib/forecast/trust.h"
 
-#define TIMELINE_TRANSFERS 65536 /* those that are over make way for new ones */
-#define TIMELINE_JOBS 256        /* and so do jobs that have nothing to come */
+#define TIMELINE_TRANSFERS 65536 /* past transfers are evicted for new ones */
+#define TIMELINE_JOBS 256        /* likewise jobs with no open transfer */
 
 /* Keys are the same on every switch. The fields after `users` are for the timeline's user. */
 struct known_host {
@@ -35,8 +36,8 @@ struct host_pair {
 
     uint32_t counter; /* 1 + its place among the counters, or 0 */
     struct accounted_traffic accounted;
-    tick_t gap;   /* a silence that parts two of its bursts */
-    bool awaited; /* a transfer has a claim to what comes */
+    tick_t gap;   /* the idle time that separates two bursts */
+    bool awaited; /* its traffic counts towards an open transfer */
 };
 
 enum transfer_state {
@@ -84,7 +85,7 @@ struct timeline {
     uint64_t counters_used[MAX_PAIR_COUNTERS / 64];
 };
 
-/* It may not be moved afterwards. */
+/* The timeline points into itself, so it may not be moved afterwards. */
 void timeline_init(struct timeline *timeline);
 void timeline_release(struct timeline *timeline);
 
@@ -99,10 +100,10 @@ int timeline_apply(struct timeline *timeline, const struct forecast *forecast, t
 int timeline_check_room(const struct timeline *timeline, const struct forecast *forecasts,
                         size_t count, struct error *error);
 
-/* An open transfer is over. This may free any transfer that is not open, itself included. */
+/* Closes an open transfer. This may free any transfer that is not open, this one included. */
 void timeline_close(struct timeline *timeline, struct timeline_transfer *transfer);
 
-/* Forgets jobs that have nothing to come and were last heard before this. */
+/* Removes the jobs that have no open transfer and were last heard before `before`. */
 void timeline_expire(struct timeline *timeline, tick_t before);
 
 /* Null unless a transfer names it. */

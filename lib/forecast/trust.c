@@ -4,8 +4,8 @@
 
 #include "lib/util.h"
 
-#define MEMORY 16       /* transfers */
-#define MOST_SLOWDOWN 8 /* of one that is still flowing */
+#define AVERAGE_TRANSFERS 16 /* the length of the moving average */
+#define MAX_SLOWDOWN 8       /* of a transfer that is still flowing */
 
 /* How far off a start may be and still be of use. */
 static tick_t tolerance(const struct prediction *prediction)
@@ -21,9 +21,9 @@ tick_t trust_score_time(const struct prediction *prediction,
     tick_t end = prediction->start + prediction->duration, quiet = prediction->duration / 4;
 
     if (counter->bytes - accounted->bytes < prediction->bytes)
-        end += min_u64(tolerance(prediction), MOST_SLOWDOWN * prediction->duration);
+        end += min_u64(tolerance(prediction), MAX_SLOWDOWN * prediction->duration);
     return min_u64(max_u64(end, counter->last_at + quiet),
-                   end + MOST_SLOWDOWN * prediction->duration);
+                   end + MAX_SLOWDOWN * prediction->duration);
 }
 
 static tick_t distance(tick_t a, tick_t b)
@@ -49,14 +49,14 @@ void trust_score_transfer(struct trust_stats *record, const struct prediction *p
                           struct accounted_traffic *accounted, const struct pair_counter *counter,
                           bool is_followed)
 {
-    uint64_t came =
+    uint64_t observed =
         min_u64(counter->bytes - accounted->bytes, is_followed ? prediction->bytes : UINT64_MAX);
     double score =
-        (double)min_u64(came, prediction->bytes) / (double)max_u64(came, prediction->bytes);
-    tick_t began_at = came ? nearest_start(prediction, accounted, counter) : 0;
+        (double)min_u64(observed, prediction->bytes) / (double)max_u64(observed, prediction->bytes);
+    tick_t began_at = observed ? nearest_start(prediction, accounted, counter) : 0;
     tick_t error = distance(began_at, prediction->start);
 
-    /* In a stream of transfers, one may have no start of its own to be seen. */
+    /* Back-to-back transfers merge into one burst, so a transfer may have no visible start. */
     if (began_at && !(is_followed && began_at > prediction->start + prediction->duration)) {
         accounted->began_at = began_at;
         record->timed++;
@@ -64,10 +64,10 @@ void trust_score_transfer(struct trust_stats *record, const struct prediction *p
         record->lead_ticks += (double)sub_floor(began_at, prediction->announced_at);
         score *= fmin(1, (double)(tolerance(prediction) + 1) / (double)(error + 1));
     }
-    accounted->bytes += came;
+    accounted->bytes += observed;
     record->judged++;
-    record->missed += !came;
+    record->missed += !observed;
     record->forecast_bytes += prediction->bytes;
-    record->observed_bytes += came;
-    record->distrust += (1 - score - record->distrust) / MEMORY;
+    record->observed_bytes += observed;
+    record->distrust += (1 - score - record->distrust) / AVERAGE_TRANSFERS;
 }

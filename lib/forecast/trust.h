@@ -1,4 +1,7 @@
-/* Sets what a job forecast beside what came, and says how far it is to be believed. */
+/*
+ * Scores a job's forecasts against the traffic that was counted, and keeps a moving average as the
+ * job's trust. The caller owns all state, on one thread.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -11,7 +14,7 @@
 
 struct prediction {
     uint64_t bytes;
-    tick_t announced_at; /* first */
+    tick_t announced_at; /* the first time */
     tick_t start;
     tick_t duration; /* never 0 */
 };
@@ -23,7 +26,7 @@ struct pair_counter {
     tick_t began_at[PAIR_COUNTER_BURSTS]; /* the latest bursts, in any order; 0 for none */
 };
 
-/* How much of a pair's counter has been set against forecasts. */
+/* How much of a pair's counter has been attributed to forecasts. */
 struct accounted_traffic {
     uint64_t bytes;
     tick_t began_at;
@@ -38,7 +41,7 @@ struct trust_stats {
 };
 
 /*
- * When to judge a transfer, given its pair's counter as it is now. One that is late or slow is
+ * When to score a transfer, given its pair's counter as it is now. A late or slow transfer is
  * waited for, within limits.
  */
 tick_t trust_score_time(const struct prediction *prediction,
@@ -46,8 +49,8 @@ tick_t trust_score_time(const struct prediction *prediction,
                         const struct pair_counter *counter);
 
 /*
- * Judges a pair's transfers in the order of their starts. With `is_followed`, the pair's next has
- * begun too, and so has a claim to any bytes beyond this one's.
+ * Scores one transfer; call it in the order of a pair's starts. With `is_followed`, the pair's next
+ * transfer has begun, and any bytes beyond this one's forecast are left for that.
  */
 void trust_score_transfer(struct trust_stats *record, const struct prediction *prediction,
                           struct accounted_traffic *accounted, const struct pair_counter *counter,

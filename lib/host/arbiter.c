@@ -1,6 +1,6 @@
 /*
- * The QPs of a priority send in the order in which their rates allow them to. A QP that has just
- * sent is allowed last, so those that the line holds back take turns.
+ * Orders a priority's QPs by the time at which their rates let them send next, in a min-heap. A QP
+ * that has just sent goes behind its equals, so a full line is shared round-robin.
  */
 #include <stdlib.h>
 
@@ -28,7 +28,7 @@ static void place(struct host_txq *txq, uint32_t index, struct arbiter_entry ent
 }
 
 /* Puts `entry` in the heap, which has a hole at `index`. */
-static void settle(struct host_txq *txq, uint32_t index, struct arbiter_entry entry)
+static void sift(struct host_txq *txq, uint32_t index, struct arbiter_entry entry)
 {
     while (index && entry.at < txq->heap[(index - 1) / 2].at) {
         place(txq, index, txq->heap[(index - 1) / 2]);
@@ -48,7 +48,7 @@ void arbiter_add(struct host_qp *qp)
 {
     struct host_txq *txq = &qp->host->txqs[qp->priority];
 
-    settle(txq, txq->heap_count++, (struct arbiter_entry){qp->requester.ready_at, qp});
+    sift(txq, txq->heap_count++, (struct arbiter_entry){qp->requester.ready_at, qp});
     qp->host->txqs_with_data |= (uint8_t)(1U << qp->priority);
 }
 
@@ -61,13 +61,13 @@ void arbiter_remove(struct host_qp *qp)
         return;
     qp->requester.heap_index = NOT_IN_HEAP;
     if (index != --txq->heap_count)
-        settle(txq, index, txq->heap[txq->heap_count]);
+        sift(txq, index, txq->heap[txq->heap_count]);
     if (!txq->heap_count)
         qp->host->txqs_with_data &= (uint8_t)~(1U << qp->priority);
 }
 
 void arbiter_postpone(struct host_qp *qp)
 {
-    settle(&qp->host->txqs[qp->priority], qp->requester.heap_index,
-           (struct arbiter_entry){qp->requester.ready_at, qp});
+    sift(&qp->host->txqs[qp->priority], qp->requester.heap_index,
+         (struct arbiter_entry){qp->requester.ready_at, qp});
 }

@@ -1,4 +1,7 @@
-/* What a host and its QPs count. The lists give each counter its field and its name in reports. */
+/*
+ * What a host and its QPs count. The lists give each counter its field and its name in reports.
+ * Only the host's thread reads or writes them.
+ */
 #pragma once
 
 #include "lib/net/wire.h"

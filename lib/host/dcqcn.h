@@ -1,6 +1,7 @@
 /*
- * DCQCN's reaction point: the rate of one QP. Its timers are not events. Each call first works
- * out what they would have done since the last, so `now` must never go back.
+ * DCQCN's reaction point: the rate of one QP. Its timers are not events. Each call first works out
+ * what they would have done since the last, so `now` must never go back. The caller owns the state,
+ * on one thread.
  */
 #pragma once
 

@@ -153,7 +153,7 @@ static enum discovery_result receive_nd(struct discovery *discovery, const struc
     learn(discovery, &sender);
     if (solicits && spec->address.version == 6 &&
         !memcmp(nd + ND_TARGET, spec->address.bytes, sizeof(spec->address.bytes))) {
-        /* Someone who is checking that our address is free has none to be answered at. */
+        /* Duplicate address detection has no source address, so the reply goes to all nodes. */
         bool has_address = memcmp(sender.address.bytes, unspecified, sizeof(unspecified)) != 0;
 
         queue_job(discovery, has_address ? DISCOVERY_REPLY : DISCOVERY_ANNOUNCE, &sender);
@@ -195,7 +195,7 @@ static uint32_t write_arp(const struct discovery_job *job, const struct host_spe
     return ETH_MIN_FRAME_BYTES;
 }
 
-/* The asker, the group of the address asked for, or all nodes (RFC 4291, RFC 2464). */
+/* The requester, the target's solicited-node group, or all nodes (RFC 4291, RFC 2464). */
 static struct discovery_neighbor nd_destination(const struct discovery_job *job)
 {
     struct discovery_neighbor group = {.address = {6, {0xff, 0x02, [15] = 1}},

@@ -1,10 +1,10 @@
-/* A host's ARP (RFC 826) and neighbour discovery (RFC 4861). */
+/* A host's ARP (RFC 826) and neighbour discovery (RFC 4861). Part of the host, on its thread. */
 #pragma once
 
 #include "lib/host/host.h"
 #include "lib/net/headers.h"
 
-/* Frames that can wait to be sent. Beyond that they are left out, since askers ask again. */
+/* Frames that can wait to be sent. More are dropped, since requests are repeated. */
 #define DISCOVERY_BACKLOG 64
 
 enum discovery_kind {

@@ -1,4 +1,7 @@
-/* RoCEv2 frames, stamped from a template that holds all that is constant in a connection. */
+/*
+ * Builds RoCEv2 frames from a template of all that is constant in a connection. It keeps no state,
+ * and writes only to the caller's buffers.
+ */
 #pragma once
 
 #include "lib/host/host.h"
@@ -64,7 +67,7 @@ uint8_t roce_write_ethernet(uint8_t *frame, const struct host_spec *spec,
 void roce_write_ipv6(uint8_t *ip, const struct ip_address *source,
                      const struct ip_address *destination, uint8_t protocol, uint8_t hop_limit);
 
-/* Fills in what follows the extension headers of a stamped frame: payload, padding and ICRC. */
+/* Fills in the payload, padding and ICRC of a frame whose headers are written. */
 void roce_finish(const struct roce_template *template, uint8_t *frame, uint32_t length,
                  uint32_t extension_bytes);
 
@@ -123,6 +126,6 @@ static ALWAYS_INLINE uint32_t roce_write_headers(const struct roce_template *tem
     return template->l4 + udp_bytes;
 }
 
-/* Stamps a CNP as a ConnectX-4 Lx makes it, down to the UDP source port of 0. */
+/* Writes a CNP as a ConnectX-4 Lx makes it, down to the UDP source port of 0. */
 uint32_t roce_write_cnp(const struct roce_template *template, uint8_t dscp, uint8_t priority,
                         uint16_t identification, uint8_t *frame);

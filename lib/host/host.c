@@ -1,4 +1,5 @@
-/* A host's life, and what can be asked of it. */
+/* Creates and frees a host, and answers queries about it. */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -79,6 +80,8 @@ void host_free(struct host *host)
         return;
     for (uint32_t slot = 0; host->slots && slot <= host->slot_mask; slot++)
         host_qp_close(host->slots[slot]);
+    assert(!host->qp_count && !host->txqs_with_data && !host->txqs_with_acks &&
+           !host->txqs_with_timers && TAILQ_EMPTY(&host->cnps));
     for (unsigned priority = 0; priority < PRIORITIES; priority++)
         free(host->txqs[priority].heap);
     discovery_release(&host->discovery);

@@ -1,4 +1,4 @@
-/* The inside of a host, shared by the files of this folder only. */
+/* A host's private state, for the files of this folder only. One thread owns a host. */
 #pragma once
 
 #include <sys/queue.h>
@@ -44,7 +44,7 @@ struct requester {
     bool failed; /* and so stopped too */
 };
 
-/* The receiving half. ACKs are cumulative, so a QP never owes more than one. */
+/* The receiving half of a QP. ACKs are cumulative, so at most one is pending. */
 struct responder {
     uint32_t expected_psn;
     uint32_t messages;
@@ -89,14 +89,14 @@ struct arbiter_entry {
 struct host_txq {
     struct arbiter_entry *heap; /* QPs with data to send: a heap, earliest first */
     uint32_t heap_count;
-    uint32_t heap_capacity; /* at least qp_count, so that taking a turn cannot fail */
+    uint32_t heap_capacity; /* at least qp_count, so that arbiter_add cannot fail */
     uint32_t qp_count;
     struct host_qp_list acks;
     struct host_qp_list timers; /* every timeout is as long, so the oldest is due first */
 };
 
 struct host {
-    /* A bit for each txq that has any. */
+    /* Each has a bit for every txq with such work. */
     uint8_t txqs_with_data;
     uint8_t txqs_with_acks;
     uint8_t txqs_with_timers;
@@ -128,7 +128,7 @@ static inline struct host_qp *host_find_qp(const struct host *host, uint32_t num
     return qp && qp->number == number ? qp : NULL;
 }
 
-/* arbiter.c: whose turn it is to send. */
+/* arbiter.c: which QP sends next. */
 int arbiter_reserve(struct host_txq *txq, struct error *error);
 void arbiter_add(struct host_qp *qp);
 void arbiter_remove(struct host_qp *qp);

@@ -29,7 +29,7 @@ static void expire(struct host_pfc *pfc, tick_t at, tick_t now)
     }
 }
 
-/* A new time replaces the running one, and a time of zero is one that has run out. */
+/* A new pause time replaces the running one, and zero quanta end the pause. */
 static void apply(struct host_pfc *pfc, const struct pfc_message *message, tick_t at, tick_t now)
 {
     expire(pfc, at, now);

@@ -1,4 +1,4 @@
-/* Which priorities of a host PFC has paused, and for how long. */
+/* Which priorities of a host PFC has paused, and for how long. Part of the host, on its thread. */
 #pragma once
 
 #include "lib/host/counters.h"

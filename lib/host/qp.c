@@ -1,4 +1,5 @@
-/* A QP's life: its number, its connection and its end. */
+/* Opens, connects and closes QPs, and allocates their numbers. */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -8,7 +9,7 @@
 #define LOWEST_QP_NUMBER 2
 #define HIGHEST_QP_NUMBER (BTH_24_BITS - 1)
 
-/* Numbers that differ in their low bits still differ when one more is looked at. */
+/* Doubles the QP table. Numbers with distinct low bits stay distinct, so none collide. */
 static int grow_slots(struct host *host, struct error *error)
 {
     uint32_t mask = 2 * host->slot_mask + 1;
@@ -71,6 +72,7 @@ void host_qp_close(struct host_qp *qp)
         return;
 
     struct host *host = qp->host;
+    assert(host_find_qp(host, qp->number) == qp);
     host_qp_stop(qp);
     responder_release(qp);
     host->txqs[qp->priority].qp_count -= qp->connected;

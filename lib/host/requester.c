@@ -21,8 +21,8 @@ static uint64_t send_limit(const struct host_qp *qp)
     return min_u64(qp->requester.end, qp->requester.acked + qp->host->spec.nic.window_frames);
 }
 
-/* Gives the QP a turn if it has something to send, and takes it away if not. */
-static void review_turn(struct host_qp *qp, tick_t now)
+/* Adds the QP to the arbiter if it has something to send, and removes it if not. */
+static void update_arbiter(struct host_qp *qp, tick_t now)
 {
     struct requester *requester = &qp->requester;
 
@@ -73,7 +73,7 @@ int host_qp_post(struct host_qp *qp, const struct host_message *message, tick_t 
     requester->end = request->end;
     if (!requester->current)
         requester->current = request;
-    review_turn(qp, now);
+    update_arbiter(qp, now);
     return 0;
 }
 
@@ -197,7 +197,7 @@ void requester_time_out(struct host_qp *qp, tick_t now)
     }
     ack_timer_stop(qp);
     resume_from_acked(&qp->requester);
-    review_turn(qp, now);
+    update_arbiter(qp, now);
 }
 
 /* Reports the messages that are now acknowledged. Any report may close the QP. */
@@ -241,7 +241,7 @@ static void acknowledge(struct host_qp *qp, uint32_t psn, bool go_back, tick_t n
         ack_timer_restart(qp, now);
     else
         ack_timer_stop(qp);
-    review_turn(qp, now);
+    update_arbiter(qp, now);
     complete(qp, now);
 }
 

@@ -22,7 +22,7 @@ static bool psn_before(uint32_t a, uint32_t b)
     return (a - b) & HALF_OF_PSNS;
 }
 
-static void owe_ack(struct host_qp *qp)
+static void queue_ack(struct host_qp *qp)
 {
     if (qp->responder.ack_pending)
         return;
@@ -31,7 +31,7 @@ static void owe_ack(struct host_qp *qp)
     qp->host->txqs_with_acks |= (uint8_t)(1U << qp->ack_priority);
 }
 
-static void settle_ack(struct host_qp *qp)
+static void dequeue_ack(struct host_qp *qp)
 {
     struct host_qp_list *acks = &qp->host->txqs[qp->ack_priority].acks;
 
@@ -43,7 +43,7 @@ static void settle_ack(struct host_qp *qp)
     qp->responder.ack_has_becn = false;
 }
 
-static void settle_cnp(struct host_qp *qp)
+static void dequeue_cnp(struct host_qp *qp)
 {
     TAILQ_REMOVE(&qp->host->cnps, qp, responder.cnp_link);
     qp->responder.cnp_pending = false;
@@ -52,9 +52,9 @@ static void settle_cnp(struct host_qp *qp)
 void responder_release(struct host_qp *qp)
 {
     if (qp->responder.ack_pending)
-        settle_ack(qp);
+        dequeue_ack(qp);
     if (qp->responder.cnp_pending)
-        settle_cnp(qp);
+        dequeue_cnp(qp);
 }
 
 static void report_mark(struct host_qp *qp, tick_t now)
@@ -67,7 +67,7 @@ static void report_mark(struct host_qp *qp, tick_t now)
     responder->may_notify_at = now + nic->cnp_interval;
     if (nic->notify == NIC_NOTIFY_ACK) {
         responder->ack_has_becn = true;
-        owe_ack(qp);
+        queue_ack(qp);
     } else if (nic->notify == NIC_NOTIFY_CNP && !responder->cnp_pending) {
         responder->cnp_pending = true;
         TAILQ_INSERT_TAIL(&qp->host->cnps, qp, responder.cnp_link);
@@ -98,14 +98,14 @@ static void discard(struct host_qp *qp, uint32_t psn, bool ack_request)
     if (psn_before(psn, responder->expected_psn)) {
         QP_COUNT(qp, duplicates, 1);
         if (ack_request)
-            owe_ack(qp);
+            queue_ack(qp);
         return;
     }
     QP_COUNT(qp, out_of_sequence, 1);
     if (!responder->gap_reported) {
         responder->gap_reported = true;
         responder->ack_is_nak = true;
-        owe_ack(qp);
+        queue_ack(qp);
     }
 }
 
@@ -155,7 +155,7 @@ void responder_receive(struct host_qp *qp, const uint8_t *frame, const struct he
         return;
     }
     if (ack_request)
-        owe_ack(qp);
+        queue_ack(qp);
     deliver(qp, opcode, udp_bytes - overhead, now);
 }
 
@@ -184,7 +184,7 @@ uint32_t responder_transmit_ack(struct host_qp *qp, uint8_t *frame)
         QP_COUNT(qp, acks_sent, 1);
     if (fields.becn)
         QP_COUNT(qp, cnps_sent, 1);
-    settle_ack(qp);
+    dequeue_ack(qp);
     return length;
 }
 
@@ -197,6 +197,6 @@ uint32_t responder_transmit_cnp(struct host_qp *qp, uint8_t *frame)
     if (!host->spec.headers_only)
         roce_finish(&qp->template, frame, length, CNP_RESERVED_BYTES);
     QP_COUNT(qp, cnps_sent, 1);
-    settle_cnp(qp);
+    dequeue_cnp(qp);
     return length;
 }

@@ -100,8 +100,8 @@ void nic_settings_resolve(struct nic_settings *settings, uint64_t speed_bps)
 }
 
 /*
- * These go with a clamped target. Without the clamp the target outlives a run of cuts, each QP
- * leaps back towards it, and sixteen of them together build a queue of many megabytes.
+ * These defaults assume a clamped target. Without the clamp the target stays high through a run of
+ * cuts, each QP jumps back towards it, and sixteen QPs build a queue of many megabytes.
  */
 void dcqcn_settings_resolve(struct dcqcn_settings *settings, uint64_t speed_bps)
 {

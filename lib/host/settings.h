@@ -1,4 +1,4 @@
-/* What can be set in a NIC: the [nic] section of rocesw-gen's files and of lab scenarios. */
+/* A modelled NIC's settings, as plain values: [nic] of rocesw-gen's files and of lab scenarios. */
 #pragma once
 
 #include "lib/config/setting.h"

@@ -40,7 +40,7 @@ static uint32_t transmit_control(struct host *host, uint8_t *buffer)
 }
 
 /* The QP that has been free to send for longest, or will be soonest. */
-static ALWAYS_INLINE struct arbiter_entry first_turn(const struct host *host)
+static ALWAYS_INLINE struct arbiter_entry next_sender(const struct host *host)
 {
     struct arbiter_entry first = {TICK_NEVER, NULL};
 
@@ -65,8 +65,8 @@ uint32_t host_transmit(struct host *host, uint8_t *buffer, tick_t now)
     if (now < host->line_free_at)
         return 0;
 
-    /* Only data that was waiting dates a frame back, so idle time earns nothing. */
-    struct arbiter_entry entry = first_turn(host);
+    /* Only waiting data may backdate a frame's start, so idle time gives no credit. */
+    struct arbiter_entry entry = next_sender(host);
     tick_t earliest = max_u64(host->line_free_at, sub_floor(now, host->spec.catch_up));
     tick_t start = max_u64(earliest, min_u64(entry.at, now));
     uint32_t length;
@@ -85,7 +85,8 @@ uint32_t host_transmit(struct host *host, uint8_t *buffer, tick_t now)
 
 tick_t host_deadline(const struct host *host)
 {
-    tick_t frame_at = max_u64(host->line_free_at, control_is_ready(host) ? 0 : first_turn(host).at);
+    tick_t frame_at =
+        max_u64(host->line_free_at, control_is_ready(host) ? 0 : next_sender(host).at);
 
     return min_u64(frame_at, min_u64(host->pfc.change_at, host->timer_at));
 }

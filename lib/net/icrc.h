@@ -1,4 +1,7 @@
-/* RoCEv2's invariant CRC. Each call takes a whole frame whose `headers` have `roce` set. */
+/*
+ * RoCEv2's invariant CRC. Each call takes a whole frame whose `headers` have `roce` set. It keeps
+ * no state.
+ */
 #pragma once
 
 #include "lib/net/headers.h"

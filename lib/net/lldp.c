@@ -52,7 +52,9 @@ struct lldp_text lldp_text_of(uint8_t subtype, const void *bytes, size_t length)
     return text;
 }
 
-/* False if it is cut short. The End TLV is optional since 802.1AB-2016, so the frame's end is one.
+/*
+ * Reads one TLV; false if it is truncated. The End TLV is optional since 802.1AB-2016, so the
+ * frame's end counts as one.
  */
 static bool take_tlv(const uint8_t **at, const uint8_t *end, struct tlv *tlv)
 {

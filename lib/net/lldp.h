@@ -1,6 +1,6 @@
 /*
  * LLDP frames (IEEE 802.1AB) with the TLVs of DCBX (IEEE 802.1Qaz), to and from plain structs.
- * Decoding reads only within the bytes that it is given.
+ * Decoding reads only within the bytes that it is given. Neither direction keeps state.
  */
 #pragma once
 

@@ -1,7 +1,4 @@
-/*
- * The frames of priority flow control (IEEE 802.1Qbb).
- * Shared by the switch and the host model.
- */
+/* Encodes and decodes PFC frames (IEEE 802.1Qbb), for the switch and the host model. Stateless. */
 #pragma once
 
 #include "lib/net/address.h"

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#define ALIKE_RATIO 1.6  /* of fan-in, and of throughput */
-#define ALIKE_MOVED 0.25 /* the share of the bytes that may be in other groups */
+#define MATCH_RATIO 1.6        /* of fan-in, and of throughput */
+#define MATCH_MOVED_SHARE 0.25 /* the share of the bytes that may be in other groups */
 
 struct traffic_kind traffic_kind_of(const struct tune_sample *sample,
                                     const struct tune_metrics *measure)
@@ -18,7 +18,7 @@ struct traffic_kind traffic_kind_of(const struct tune_sample *sample,
 
 static bool are_near(double a, double b)
 {
-    return a < ALIKE_RATIO * b && b < ALIKE_RATIO * a;
+    return a < MATCH_RATIO * b && b < MATCH_RATIO * a;
 }
 
 bool traffic_kinds_match(const struct traffic_kind *a, const struct traffic_kind *b)
@@ -27,7 +27,7 @@ bool traffic_kinds_match(const struct traffic_kind *a, const struct traffic_kind
 
     for (unsigned i = 0; i < TUNE_MAX_GROUPS; i++)
         moved += fabs(a->shares[i] - b->shares[i]) / 2;
-    return moved < ALIKE_MOVED && are_near(a->fan_in, b->fan_in) &&
+    return moved < MATCH_MOVED_SHARE && are_near(a->fan_in, b->fan_in) &&
            are_near(a->throughput_bps, b->throughput_bps);
 }
 

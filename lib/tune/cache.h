@@ -1,9 +1,11 @@
-/* Kinds of traffic, and the best setting that has been found for each. */
+/*
+ * An LRU cache of the best setting found for each kind of traffic. A tuner owns it, on one thread.
+ */
 #pragma once
 
 #include "lib/tune/sample.h"
 
-#define TUNE_CACHE_ENTRIES 16 /* then the one that was used longest ago is forgotten */
+#define TUNE_CACHE_ENTRIES 16 /* beyond this, the least recently used is evicted */
 
 struct traffic_kind {
     double fan_in;
@@ -16,7 +18,7 @@ struct traffic_kind traffic_kind_of(const struct tune_sample *sample,
 bool traffic_kinds_match(const struct traffic_kind *a, const struct traffic_kind *b);
 
 struct tune_cache_entry {
-    /* The setting changes how the same traffic looks. */
+    /* The same traffic measures differently under the start and under the best setting. */
     struct traffic_kind under_start, under_best;
     struct tune_setting setting;
     struct tune_metrics start, best;
@@ -30,7 +32,7 @@ struct tune_cache {
     uint64_t uses;
 };
 
-/* Null if the kind is new. */
+/* Returns the entry that matches `kind` and marks it used, or null. */
 struct tune_cache_entry *tune_cache_find(struct tune_cache *cache, const struct traffic_kind *kind);
 struct tune_cache_entry *tune_cache_store(struct tune_cache *cache,
                                           const struct tune_cache_entry *entry);

@@ -3,10 +3,10 @@
 #include <math.h>
 
 /* In windows. */
-#define LEAST_SETTLING 2
-#define MOST_SETTLING 8
-#define LEAST_MEASURED 6
-#define MOST_MEASURED 12
+#define MIN_SETTLING 2
+#define MAX_SETTLING 8
+#define MIN_MEASURED 6
+#define MAX_MEASURED 12
 
 #define STEADY 0.2       /* the logarithm of a change in the queue from one window to the next */
 #define SHORT_BYTES 16e3 /* changes in a queue this short are no trend */
@@ -21,17 +21,18 @@ bool sample_is_congested(const struct tune_sample *sample)
     return false;
 }
 
-/* Settled is no longer moving the same way. */
-static void settle(struct estimator *estimator, const struct tune_metrics *measure, double worth)
+/* The queue has settled once its length stops moving in one direction. */
+static void settle(struct estimator *estimator, const struct tune_metrics *measure,
+                   double window_share)
 {
     double level = log(measure->queue_bytes + SHORT_BYTES);
     double trend = estimator->settling > 0 ? level - estimator->last_level : 0;
     bool moving = fabs(trend) > STEADY && trend * estimator->last_trend >= 0;
 
-    estimator->settling += worth;
+    estimator->settling += window_share;
     estimator->last_level = level;
     estimator->last_trend = trend;
-    estimator->settled = estimator->settling >= (moving ? MOST_SETTLING : LEAST_SETTLING) - 0.5;
+    estimator->settled = estimator->settling >= (moving ? MAX_SETTLING : MIN_SETTLING) - 0.5;
 }
 
 static void accumulate(struct estimator *estimator, const struct tune_sample *sample,
@@ -63,7 +64,7 @@ enum estimator_state estimator_add(struct estimator *estimator, const struct tun
 {
     struct tune_record total = sample_total(sample);
     struct tune_metrics measure = record_metrics(&total);
-    double worth = fmin((double)total.on / (double)estimator->window, 1);
+    double window_share = fmin((double)total.on / (double)estimator->window, 1);
 
     if (measure.throughput_bps <= SILENT_SHARE * estimator->usual_bps &&
         !sample_is_congested(sample)) {
@@ -72,12 +73,12 @@ enum estimator_state estimator_add(struct estimator *estimator, const struct tun
     }
     estimator->silent = 0;
     if (!estimator->settled) {
-        settle(estimator, &measure, worth);
+        settle(estimator, &measure, window_share);
         return ESTIMATOR_MORE;
     }
     accumulate(estimator, sample, &measure, (double)total.bytes + 1);
-    estimator->measured += worth;
-    return estimator->measured >= (is_precise(estimator) ? LEAST_MEASURED : MOST_MEASURED) - 0.5
+    estimator->measured += window_share;
+    return estimator->measured >= (is_precise(estimator) ? MIN_MEASURED : MAX_MEASURED) - 0.5
                ? ESTIMATOR_DONE
                : ESTIMATOR_MORE;
 }

@@ -1,6 +1,7 @@
 /*
  * Measures a setting on live traffic, from a series of windows. It waits for the queue to settle,
- * counts only time in which traffic flowed, and goes on for longer if the windows disagree.
+ * counts only time in which traffic flowed, and measures for longer if the windows disagree. The
+ * caller owns the struct, on one thread.
  */
 #pragma once
 
@@ -9,14 +10,14 @@
 enum estimator_state {
     ESTIMATOR_MORE,
     ESTIMATOR_DONE,
-    ESTIMATOR_IDLE, /* for longer than its patience */
+    ESTIMATOR_IDLE, /* no traffic for longer than `patience` */
 };
 
 struct estimator {
     /* For the caller to set, with the rest zeroed. */
     tick_t window;
     tick_t patience;
-    double usual_bps; /* far below this, with no queue, is a job's silence between its phases */
+    double usual_bps; /* a window far below this rate, with no queue, counts as idle */
 
     tick_t silent;
     double settling, measured; /* in windows */

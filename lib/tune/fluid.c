@@ -6,7 +6,7 @@
 #include "lib/net/wire.h"
 #include "lib/random.h"
 
-#define MOST_SENDERS 32 /* beyond this, each stands for several QPs */
+#define MAX_SENDERS 32 /* beyond this, each stands for several QPs */
 #define STEPS 5000
 #define WARM_UP_STEPS 1000
 #define STEPS_PER_INCREASE 10 /* resolves DCQCN's slowest timer */
@@ -34,7 +34,7 @@ struct model {
     double qps_each, ingress_ports_each;
     double xon_offset_bytes;
     unsigned count;
-    struct fluid_sender senders[MOST_SENDERS];
+    struct fluid_sender senders[MAX_SENDERS];
     struct random random;
 };
 
@@ -91,7 +91,7 @@ static void choose_step(struct model *model)
     double loop = 4 * (double)model->link->delay + 2 * frame_ticks(model->link);
     double step = fmin((double)dcqcn->increase_interval / STEPS_PER_INCREASE,
                        fmax((double)dcqcn->decrease_interval, loop));
-    /* And a QP takes up a new rate only after its present frame. */
+    /* A QP adopts a new rate only after its current frame. */
     double pacing =
         fmin(model->link->qps * frame_ticks(model->link), (double)dcqcn->increase_interval);
 
@@ -113,7 +113,7 @@ static void prepare(struct model *model)
     choose_step(model);
     model->bytes_per_bps = (double)model->step / (8.0 * TICKS_PER_S) * (double)link->frame_bytes /
                            wire_bytes((uint32_t)link->frame_bytes);
-    model->count = (unsigned)min_u64(qps, MOST_SENDERS);
+    model->count = (unsigned)min_u64(qps, MAX_SENDERS);
     model->qps_each = (double)qps / model->count;
     model->ingress_ports_each = (double)ingress_ports_of(link) / model->count;
     model->xon_offset_bytes = (double)(offset == SETTING_AUTO ? 2 * link->frame_bytes : offset);

@@ -1,7 +1,7 @@
 /*
  * A fluid model of one congested port. Traffic is a fluid, so a prediction takes about a
- * millisecond; each QP's rate follows DCQCN's equations, which are those of the host model. The
- * same question always gets the same answer.
+ * millisecond; each QP's rate follows DCQCN's equations, as in the host model. Predictions are
+ * deterministic and keep no state, so any thread may call.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ struct fluid_hosts fluid_default_hosts(void);
 /* In the steady state. Throughput counts the frames' bytes, headers included. */
 struct tune_metrics fluid_predict(const struct fluid_link *link, const struct watermarks *marks);
 
-/* The queue at which evenly loaded inlets pause their peers. */
+/* The queue length at which evenly loaded ingress ports pause their peers. */
 double fluid_pause_bytes(const struct fluid_link *link, double alpha);
 
 /* For metrics_change_between: a cable's round trip, and a few frames. */

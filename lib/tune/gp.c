@@ -1,14 +1,14 @@
 #include "lib/tune/gp.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MOST (GP_MAX_TRIALS + 1)
+#define MAX_POINTS (GP_MAX_TRIALS + 1)
 #define DRAWS 64
 
-/* Throughput matters to a fraction of this, and far from the start it hardly matters by how much.
- */
+/* Throughput is modelled as asinh(change / this): fine near the start, and coarse far from it. */
 #define THROUGHPUT_SCALE 0.03
 
 enum response {
@@ -18,13 +18,14 @@ enum response {
     RESPONSES,
 };
 
-/* Two ramps act alike if they reach these probabilities at like queues, whatever their corners. */
+/* An ECN ramp is described by the queue lengths at which it reaches these probabilities. */
 static const double ramp_levels[] = {0.005, 0.03, 0.2, 1};
 #define LEVELS ARRAY_SIZE(ramp_levels)
 
-/* Each fit takes the likeliest of these: reaches in octaves, and noise as a share of the variance.
+/*
+ * Each fit picks the likeliest length scales (in octaves) and noise (as a share of the variance).
  */
-static const double reaches[] = {1.5, 3, 6};
+static const double length_scales[] = {1.5, 3, 6};
 static const double noises[] = {0.001, 0.005, 0.025, 0.12, 0.6};
 
 /* A setting in octaves, each group scaled by its weight. */
@@ -35,17 +36,17 @@ struct gp_features {
     } groups[TUNE_MAX_GROUPS];
 };
 
-/* Squared. */
+/* Squared distances between two settings' features. */
 struct distance {
     double ramp, pfc;
 };
 
 struct process {
-    double values[MOST];
+    double values[MAX_POINTS];
     double mean, variance, noise;
-    double ramp_reach, pfc_reach;
-    double factor[MOST][MOST]; /* Cholesky's, of the covariance */
-    double whitened[MOST];     /* the values less their mean, through that */
+    double ramp_length_scale, pfc_length_scale;
+    double factor[MAX_POINTS][MAX_POINTS]; /* the covariance's Cholesky factor */
+    double whitened[MAX_POINTS];           /* factor^-1 x (values - mean) */
 };
 
 struct gp_posterior {
@@ -57,9 +58,9 @@ struct gp_model {
     const struct objective *objective;
     double paused_before;
     unsigned count;
-    unsigned rounds[MOST];
-    struct gp_features features[MOST];
-    struct distance distances[MOST][MOST];
+    unsigned rounds[MAX_POINTS];
+    struct gp_features features[MAX_POINTS];
+    struct distance distances[MAX_POINTS][MAX_POINTS];
     struct process processes[RESPONSES];
     double draws[DRAWS][RESPONSES];
 };
@@ -79,8 +80,8 @@ struct gp_model *gp_new(const struct search_space *space, const struct objective
     return gp;
 }
 
-static void describe(const struct search_space *space, const struct tune_setting *setting,
-                     struct gp_features *features)
+static void features_of(const struct search_space *space, const struct tune_setting *setting,
+                        struct gp_features *features)
 {
     for (unsigned i = 0; i < space->count; i++) {
         const struct space_group *group = &space->groups[i];
@@ -129,11 +130,11 @@ static struct distance distance_between(const struct gp_model *gp, const struct 
     return distance;
 }
 
-/* Matérn's, of order 5/2. */
+/* The Matérn 5/2 kernel. */
 static double correlation(const struct process *process, struct distance distance)
 {
-    double r = sqrt(5 * (distance.ramp / (process->ramp_reach * process->ramp_reach) +
-                         distance.pfc / (process->pfc_reach * process->pfc_reach)));
+    double r = sqrt(5 * (distance.ramp / (process->ramp_length_scale * process->ramp_length_scale) +
+                         distance.pfc / (process->pfc_length_scale * process->pfc_length_scale)));
 
     return (1 + r + r * r / 3) * exp(-r);
 }
@@ -143,11 +144,11 @@ void gp_add(struct gp_model *gp, const struct tune_setting *setting,
 {
     unsigned n = gp->count;
 
-    if (n == MOST)
+    if (n == MAX_POINTS)
         return;
     gp->count++;
     gp->rounds[n] = round;
-    describe(gp->space, setting, &gp->features[n]);
+    features_of(gp->space, setting, &gp->features[n]);
     for (unsigned i = 0; i <= n; i++)
         gp->distances[n][i] = distance_between(gp, &gp->features[n], &gp->features[i]);
     gp->processes[RESPONSE_THROUGHPUT].values[n] = asinh(change->throughput / THROUGHPUT_SCALE);
@@ -171,7 +172,7 @@ static double dot(const double *a, const double *b, unsigned count)
     return sum;
 }
 
-/* Fits with the process's own reaches and noise. Returns the log likelihood, but for a constant. */
+/* Fits with the current length scales and noise. Returns the log likelihood, up to a constant. */
 static double factorise(const struct gp_model *gp, struct process *process)
 {
     double log_determinant = 0;
@@ -197,7 +198,8 @@ static double factorise(const struct gp_model *gp, struct process *process)
 
 static void fit(const struct gp_model *gp, struct process *process)
 {
-    size_t choices = ARRAY_SIZE(reaches) * ARRAY_SIZE(reaches) * ARRAY_SIZE(noises), likeliest = 0;
+    size_t choices = ARRAY_SIZE(length_scales) * ARRAY_SIZE(length_scales) * ARRAY_SIZE(noises),
+           likeliest = 0;
     double highest = -INFINITY;
 
     process->mean = 0;
@@ -207,9 +209,10 @@ static void fit(const struct gp_model *gp, struct process *process)
     for (size_t pass = 0; pass <= choices; pass++) {
         size_t choice = pass < choices ? pass : likeliest;
 
-        process->ramp_reach = reaches[choice % ARRAY_SIZE(reaches)];
-        process->pfc_reach = reaches[choice / ARRAY_SIZE(reaches) % ARRAY_SIZE(reaches)];
-        process->noise = noises[choice / ARRAY_SIZE(reaches) / ARRAY_SIZE(reaches)];
+        process->ramp_length_scale = length_scales[choice % ARRAY_SIZE(length_scales)];
+        process->pfc_length_scale =
+            length_scales[choice / ARRAY_SIZE(length_scales) % ARRAY_SIZE(length_scales)];
+        process->noise = noises[choice / ARRAY_SIZE(length_scales) / ARRAY_SIZE(length_scales)];
 
         double likelihood = factorise(gp, process);
         if (likelihood > highest) {
@@ -221,31 +224,33 @@ static void fit(const struct gp_model *gp, struct process *process)
 
 void gp_fit(struct gp_model *gp)
 {
+    assert(gp->count); /* gp_clear adds the start */
     for (unsigned r = 0; r < RESPONSES; r++)
         fit(gp, &gp->processes[r]);
 }
 
-static void believe(const struct gp_model *gp, const struct tune_setting *setting,
-                    struct gp_posterior beliefs[RESPONSES])
+static void predict(const struct gp_model *gp, const struct tune_setting *setting,
+                    struct gp_posterior posteriors[RESPONSES])
 {
-    struct distance distances[MOST];
+    struct distance distances[MAX_POINTS];
     struct gp_features features;
     unsigned n = gp->count;
 
-    describe(gp->space, setting, &features);
+    features_of(gp->space, setting, &features);
     for (unsigned i = 0; i < n; i++)
         distances[i] = distance_between(gp, &features, &gp->features[i]);
     for (unsigned r = 0; r < RESPONSES; r++) {
         const struct process *process = &gp->processes[r];
-        double through[MOST];
+        double whitened_covariance[MAX_POINTS];
 
         for (unsigned i = 0; i < n; i++)
-            through[i] =
-                (correlation(process, distances[i]) - dot(process->factor[i], through, i)) /
-                process->factor[i][i];
-        beliefs[r] = (struct gp_posterior){
-            .mean = process->mean + dot(through, process->whitened, n),
-            .stddev = sqrt(process->variance * fmax(1 - dot(through, through, n), 0)),
+            whitened_covariance[i] = (correlation(process, distances[i]) -
+                                      dot(process->factor[i], whitened_covariance, i)) /
+                                     process->factor[i][i];
+        posteriors[r] = (struct gp_posterior){
+            .mean = process->mean + dot(whitened_covariance, process->whitened, n),
+            .stddev = sqrt(process->variance *
+                           fmax(1 - dot(whitened_covariance, whitened_covariance, n), 0)),
             .noise = sqrt(process->variance * process->noise),
         };
     }
@@ -260,17 +265,17 @@ static double score_at(const struct gp_model *gp, const double values[RESPONSES]
     return score_of(gp->objective, &change);
 }
 
-/* Noise counts too: a setting that sits on the floor falls below it in half of its runs. */
+/* Includes trial noise: a setting right at the throughput floor falls below it in half its runs. */
 double gp_mean_score(const struct gp_model *gp, const struct tune_setting *setting)
 {
-    struct gp_posterior beliefs[RESPONSES];
+    struct gp_posterior posteriors[RESPONSES];
     double sum = 0, values[RESPONSES];
 
-    believe(gp, setting, beliefs);
+    predict(gp, setting, posteriors);
     for (unsigned i = 0; i < DRAWS; i++) {
         for (unsigned r = 0; r < RESPONSES; r++)
-            values[r] =
-                beliefs[r].mean + hypot(beliefs[r].stddev, beliefs[r].noise) * gp->draws[i][r];
+            values[r] = posteriors[r].mean +
+                        hypot(posteriors[r].stddev, posteriors[r].noise) * gp->draws[i][r];
         sum += score_at(gp, values);
     }
     return sum / DRAWS;
@@ -279,23 +284,23 @@ double gp_mean_score(const struct gp_model *gp, const struct tune_setting *setti
 double gp_expected_improvement(const struct gp_model *gp, const struct tune_setting *setting,
                                double best, double exploration)
 {
-    struct gp_posterior beliefs[RESPONSES];
+    struct gp_posterior posteriors[RESPONSES];
     double sum = 0, highest = -INFINITY, values[RESPONSES];
 
-    believe(gp, setting, beliefs);
+    predict(gp, setting, posteriors);
     for (unsigned i = 0; i < DRAWS; i++) {
         for (unsigned r = 0; r < RESPONSES; r++)
-            values[r] = beliefs[r].mean + exploration * beliefs[r].stddev * gp->draws[i][r];
+            values[r] = posteriors[r].mean + exploration * posteriors[r].stddev * gp->draws[i][r];
 
-        /* As in gp_mean_score, by a run on either side. */
-        values[RESPONSE_THROUGHPUT] -= beliefs[RESPONSE_THROUGHPUT].noise;
+        /* Allow for trial noise by averaging the scores one standard deviation below and above. */
+        values[RESPONSE_THROUGHPUT] -= posteriors[RESPONSE_THROUGHPUT].noise;
         double score = score_at(gp, values) / 2;
-        values[RESPONSE_THROUGHPUT] += 2 * beliefs[RESPONSE_THROUGHPUT].noise;
+        values[RESPONSE_THROUGHPUT] += 2 * posteriors[RESPONSE_THROUGHPUT].noise;
         score += score_at(gp, values) / 2;
 
         sum += fmax(score - best, 0);
         highest = fmax(highest, score);
     }
-    /* Among settings that promise nothing, the nearest miss comes first. */
+    /* Settings with no expected improvement are ranked by how near they come to `best`. */
     return sum > 0 ? sum / DRAWS : highest - best;
 }

@@ -1,6 +1,7 @@
 /*
- * What the trials so far say about settings near them: a Gaussian process for each of throughput,
- * delay and paused time. It learns how noisy trials are, so one lucky trial does not make a best.
+ * Predicts the score of untried settings from the trials so far, with a Gaussian process (GP) for
+ * each of throughput, delay and paused time. It fits the trials' noise too, so one lucky trial does
+ * not make a best. A study owns the model, on one thread.
  */
 #pragma once
 
@@ -10,25 +11,25 @@
 
 struct gp_model;
 
-/* Both must outlive it. Null if memory ran out; free it with free(). */
+/* `space` and `objective` must outlive the model. Null if memory ran out; free it with free(). */
 struct gp_model *gp_new(const struct search_space *space, const struct objective *objective);
 
-/* Leaves only the start, at which ports paused their peers for this share of the time. */
+/* Removes every trial but the start, under which ports paused for this share of the time. */
 void gp_clear(struct gp_model *gp, double paused);
 
 /* Trials of one round share the error of their reference. Those past the limit are ignored. */
 void gp_add(struct gp_model *gp, const struct tune_setting *setting,
             const struct metrics_change *change, unsigned round);
 
-/* After adding, and before asking. */
+/* Call after the last gp_add, and before any prediction. */
 void gp_fit(struct gp_model *gp);
 
 /* The mean score that further trials of the setting would get. */
 double gp_mean_score(const struct gp_model *gp, const struct tune_setting *setting);
 
 /*
- * By how much it may be expected to beat `best`, counting nothing where it does not. `exploration`
- * scales the surface's doubt.
+ * The expected improvement of `setting` over the score `best`. `exploration` scales the posterior's
+ * standard deviation.
  */
 double gp_expected_improvement(const struct gp_model *gp, const struct tune_setting *setting,
                                double best, double exploration);

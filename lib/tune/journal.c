@@ -71,7 +71,7 @@ static json_t *trial_to_json(const struct tune_trial *trial, const struct tune_s
     return row;
 }
 
-/* The watermarks, with what the model expects of them. */
+/* The watermarks, with the fluid model's prediction for them if there is a `link`. */
 static json_t *marks_to_json(const struct watermarks *marks, const struct fluid_link *link)
 {
     json_t *object = watermarks_to_json(marks, json_object());

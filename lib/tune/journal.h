@@ -1,4 +1,7 @@
-/* A tuner's trials, and its result as JSON. Users store that: add keys, and change none. */
+/*
+ * The log of a tuner's trials, and its result as JSON. Users store that JSON: add keys, and change
+ * none. The caller owns the journal, on one thread.
+ */
 #pragma once
 
 #include "lib/tune/options.h"
@@ -23,7 +26,7 @@ enum trial_status {
 struct tune_trial {
     uint64_t number; /* from 1 */
     unsigned round;
-    unsigned entry; /* the study's own */
+    unsigned entry; /* the setting's index in the study */
     enum trial_kind kind;
     enum trial_status verdict;
     struct tune_setting setting;
@@ -43,11 +46,11 @@ struct journal {
 /* Numbers the trial. Null if memory ran out. */
 struct tune_trial *journal_add(struct journal *journal, const struct tune_trial *trial);
 
-/* Null if it is forgotten. */
+/* Null if the trial is too old to be still in the journal. */
 struct tune_trial *journal_find(const struct journal *journal, uint64_t number);
 void journal_release(struct journal *journal);
 
-/* Where a tuner stands. */
+/* A study's progress and best result. The pointers are borrowed. */
 struct study_status {
     const struct tune_options *options;
     const struct journal *journal;

@@ -1,4 +1,7 @@
-/* What the user asks of a tuner: the KEY=VALUE words of `tune start`, and the lab's flags. */
+/*
+ * A tuner's options: the KEY=VALUE words of `tune start`, and the lab's flags. They are plain
+ * values, and any thread may parse them.
+ */
 #pragma once
 
 #include "lib/tune/fluid.h"
@@ -31,7 +34,7 @@ struct tune_options {
     struct fluid_hosts hosts;
 };
 
-/* Each table serves some commands: all searches; those on live switches; and `tune suggest`. */
+/* Classes of option, and the classes that each command takes. */
 enum option_use {
     OPTIONS_SCORE = 1 << 0,
     OPTIONS_SEARCH = 1 << 1,

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Frames that merely arrive together make a queue of a few. */
+/* Frames that only arrive together make a short queue, which is not congestion. */
 #define CONGESTED_FRAMES 16
 #define CONGESTED_PERCENTILE 0.99
 
@@ -150,7 +150,7 @@ static uint64_t frame_bytes_of(const struct tune_group *group, const struct tune
     return record->frame_bytes ? record->frame_bytes : group->longest_frame_bytes;
 }
 
-/* One long queue among many idle ones hardly shows in the histogram, but does in its own mean. */
+/* One long queue among many idle ones hardly shows in the histogram, so its mean is checked too. */
 bool record_is_congested(const struct tune_record *record, const struct tune_group *group)
 {
     uint64_t short_bytes = CONGESTED_FRAMES * frame_bytes_of(group, record);

@@ -1,6 +1,7 @@
 /*
- * What switches tell a tuner: their groups of ports, and a record of each for one window of time.
- * A group is one lossless priority on the ports of one role and speed, on any number of switches.
+ * A switch's telemetry for the tuner: its port groups, and a record of each for one window of time.
+ * A port group is one lossless priority on the ports of one role and speed, on any number of
+ * switches. These are plain values, which the caller owns.
  */
 #pragma once
 
@@ -21,7 +22,7 @@ struct tune_group {
     uint64_t pool_bytes;
     uint64_t ingress_ports; /* the other ports of its switch */
     uint64_t needed_headroom_bytes;
-    bool fixed_size;         /* so headroom comes out of the pool */
+    bool fixed_size;         /* the buffer's size is set, so headroom shrinks the pool */
     bool fragile;            /* pausing sooner could drop, or alpha has no effect */
     struct watermarks start; /* of its first port, but the largest headroom */
 };
@@ -38,16 +39,16 @@ struct tune_record {
     double area;         /* the queues' lengths, in bytes x ticks */
     double longest_area; /* of any one port */
     tick_t histogram[QUEUE_BUCKETS];
-    double qps_area, counted_area; /* their ratio is the fan-in that queued bytes met */
+    double qps_area, counted_area; /* their ratio is the mean fan-in, weighted by queued bytes */
     uint64_t frame_bytes;          /* the largest mean of any QP */
     uint64_t headroom_peak_bytes;
 };
 
 enum lease_state {
     LEASE_NONE,    /* the last good setting is in force */
-    LEASE_HELD,    /* a trial is */
-    LEASE_EXPIRED, /* the trial was rolled back: nobody renewed it, */
-    LEASE_ABORTED, /* or it dropped or stormed */
+    LEASE_HELD,    /* a trial's setting is in force */
+    LEASE_EXPIRED, /* the trial was rolled back, since nobody renewed it */
+    LEASE_ABORTED, /* the trial was rolled back, after drops or a pause storm */
 };
 
 struct tune_sample {
@@ -66,7 +67,7 @@ int sample_find(const struct tune_sample *sample, const char *name);
 int sample_add_group(struct tune_sample *sample, const struct tune_group *group,
                      struct error *error);
 
-/* Adds other ports' record of the same time, or the same ports' record of a later time. */
+/* Merges the record of other ports in the same window, or of the same ports in a later window. */
 void record_merge_ports(struct tune_record *total, const struct tune_record *part);
 void record_merge_windows(struct tune_record *total, const struct tune_record *part);
 
@@ -76,7 +77,7 @@ int sample_merge(struct tune_sample *total, const struct tune_sample *part, stru
 /* All groups as one. */
 struct tune_record sample_total(const struct tune_sample *sample);
 
-/* Over the time in which traffic flowed. */
+/* Averages over the time in which traffic flowed. */
 struct tune_metrics record_metrics(const struct tune_record *record);
 
 /* The length that the queue stayed under for `share` of that time, rounded up to a bucket. */
@@ -89,6 +90,6 @@ bool record_is_congested(const struct tune_record *record, const struct tune_gro
 struct fluid_link group_link(const struct tune_group *group, const struct tune_record *record,
                              const struct fluid_hosts *hosts);
 
-/* As it goes to a central tuner. Null if memory ran out. */
+/* The form in which a central tuner receives a sample. Null if memory ran out. */
 json_t *sample_to_json(const struct tune_sample *sample);
 int sample_from_json(json_t *object, struct tune_sample *sample, struct error *error);

@@ -1,4 +1,5 @@
-/* A sample on the control socket. Releases of different age talk by these keys: only add to them.
+/*
+ * A sample as JSON on the control socket. Different releases exchange these keys: only add to them.
  */
 #include <errno.h>
 #include <math.h>
@@ -12,46 +13,46 @@
 #define LARGEST 1e30 /* so that sums stay finite */
 
 enum field_type {
-    FORM_COUNT,
-    FORM_TIME, /* ticks, sent as nanoseconds */
-    FORM_AREA, /* likewise, of a double */
-    FORM_FLAG,
+    FIELD_COUNT,
+    FIELD_TIME, /* ticks, sent as nanoseconds */
+    FIELD_AREA, /* likewise, of a double */
+    FIELD_FLAG,
 };
 
 struct field {
     const char *key;
-    enum field_type form;
+    enum field_type type;
     size_t offset;
 };
 
 static const struct field group_fields[] = {
-    {"priority", FORM_COUNT, GROUP(priority)},
-    {"ports", FORM_COUNT, GROUP(ports)},
-    {"speed_bps", FORM_COUNT, GROUP(speed_bps)},
-    {"delay_ns", FORM_TIME, GROUP(delay)},
-    {"longest_frame_bytes", FORM_COUNT, GROUP(longest_frame_bytes)},
-    {"pool_bytes", FORM_COUNT, GROUP(pool_bytes)},
-    {"inlets", FORM_COUNT, GROUP(ingress_ports)},
-    {"needed_headroom_bytes", FORM_COUNT, GROUP(needed_headroom_bytes)},
-    {"fixed_size", FORM_FLAG, GROUP(fixed_size)},
-    {"fragile", FORM_FLAG, GROUP(fragile)},
+    {"priority", FIELD_COUNT, GROUP(priority)},
+    {"ports", FIELD_COUNT, GROUP(ports)},
+    {"speed_bps", FIELD_COUNT, GROUP(speed_bps)},
+    {"delay_ns", FIELD_TIME, GROUP(delay)},
+    {"longest_frame_bytes", FIELD_COUNT, GROUP(longest_frame_bytes)},
+    {"pool_bytes", FIELD_COUNT, GROUP(pool_bytes)},
+    {"inlets", FIELD_COUNT, GROUP(ingress_ports)},
+    {"needed_headroom_bytes", FIELD_COUNT, GROUP(needed_headroom_bytes)},
+    {"fixed_size", FIELD_FLAG, GROUP(fixed_size)},
+    {"fragile", FIELD_FLAG, GROUP(fragile)},
     {0},
 };
 
 static const struct field record_fields[] = {
-    {"tx_bytes", FORM_COUNT, RECORD(bytes)},
-    {"marks", FORM_COUNT, RECORD(marks)},
-    {"pauses", FORM_COUNT, RECORD(pauses)},
-    {"drops", FORM_COUNT, RECORD(drops)},
-    {"storms", FORM_COUNT, RECORD(storms)},
-    {"paused_ns", FORM_TIME, RECORD(paused)},
-    {"on_ns", FORM_TIME, RECORD(on)},
-    {"area", FORM_AREA, RECORD(area)},
-    {"longest_area", FORM_AREA, RECORD(longest_area)},
-    {"qps_area", FORM_AREA, RECORD(qps_area)},
-    {"counted_area", FORM_AREA, RECORD(counted_area)},
-    {"frame_bytes", FORM_COUNT, RECORD(frame_bytes)},
-    {"headroom_peak_bytes", FORM_COUNT, RECORD(headroom_peak_bytes)},
+    {"tx_bytes", FIELD_COUNT, RECORD(bytes)},
+    {"marks", FIELD_COUNT, RECORD(marks)},
+    {"pauses", FIELD_COUNT, RECORD(pauses)},
+    {"drops", FIELD_COUNT, RECORD(drops)},
+    {"storms", FIELD_COUNT, RECORD(storms)},
+    {"paused_ns", FIELD_TIME, RECORD(paused)},
+    {"on_ns", FIELD_TIME, RECORD(on)},
+    {"area", FIELD_AREA, RECORD(area)},
+    {"longest_area", FIELD_AREA, RECORD(longest_area)},
+    {"qps_area", FIELD_AREA, RECORD(qps_area)},
+    {"counted_area", FIELD_AREA, RECORD(counted_area)},
+    {"frame_bytes", FIELD_COUNT, RECORD(frame_bytes)},
+    {"headroom_peak_bytes", FIELD_COUNT, RECORD(headroom_peak_bytes)},
     {0},
 };
 
@@ -67,21 +68,21 @@ static uint64_t count_from_json(const json_t *value)
     return json_integer_value(value) > 0 ? (uint64_t)json_integer_value(value) : 0;
 }
 
-static void put_fields(json_t *row, const struct field *fields, const void *values)
+static void write_fields(json_t *row, const struct field *fields, const void *values)
 {
     for (const struct field *field = fields; field->key; field++) {
         const void *at = (const char *)values + field->offset;
 
         json_object_set_new(row, field->key,
-                            field->form == FORM_FLAG ? json_boolean(*(const bool *)at)
-                            : field->form == FORM_AREA
+                            field->type == FIELD_FLAG ? json_boolean(*(const bool *)at)
+                            : field->type == FIELD_AREA
                                 ? json_real(*(const double *)at / TICKS_PER_NS)
-                            : field->form == FORM_TIME ? time_to_json(*(const tick_t *)at)
-                                                       : json_integer(*(const json_int_t *)at));
+                            : field->type == FIELD_TIME ? time_to_json(*(const tick_t *)at)
+                                                        : json_integer(*(const json_int_t *)at));
     }
 }
 
-static bool take_fields(const json_t *row, const struct field *fields, void *values)
+static bool read_fields(const json_t *row, const struct field *fields, void *values)
 {
     for (const struct field *field = fields; field->key; field++) {
         const json_t *value = json_object_get(row, field->key);
@@ -89,13 +90,13 @@ static bool take_fields(const json_t *row, const struct field *fields, void *val
 
         if (!value)
             return false;
-        if (field->form == FORM_FLAG)
+        if (field->type == FIELD_FLAG)
             *(bool *)at = json_is_true(value);
-        else if (field->form == FORM_AREA)
+        else if (field->type == FIELD_AREA)
             *(double *)at = fmin(fmax(json_number_value(value), 0), LARGEST) * TICKS_PER_NS;
         else
             *(uint64_t *)at =
-                count_from_json(value) * (field->form == FORM_TIME ? TICKS_PER_NS : 1);
+                count_from_json(value) * (field->type == FIELD_TIME ? TICKS_PER_NS : 1);
     }
     return true;
 }
@@ -108,9 +109,9 @@ json_t *sample_to_json(const struct tune_sample *sample)
         json_t *row = json_pack("{ss}", "group", sample->groups[i].name.text);
         json_t *histogram = json_array();
 
-        put_fields(row, group_fields, &sample->groups[i]);
+        write_fields(row, group_fields, &sample->groups[i]);
         watermarks_to_json(&sample->groups[i].start, row);
-        put_fields(row, record_fields, &sample->records[i]);
+        write_fields(row, record_fields, &sample->records[i]);
         for (unsigned bucket = 0; bucket < QUEUE_BUCKETS; bucket++)
             json_array_append_new(histogram, time_to_json(sample->records[i].histogram[bucket]));
         json_object_set_new(row, "histogram", histogram);
@@ -120,7 +121,7 @@ json_t *sample_to_json(const struct tune_sample *sample)
                      sample->disturbed, "window_ns", time_to_json(sample->length), "groups", rows);
 }
 
-static bool take_group(json_t *row, struct tune_group *group, struct tune_record *record)
+static bool read_group(json_t *row, struct tune_group *group, struct tune_record *record)
 {
     const char *name = json_string_value(json_object_get(row, "group"));
     const json_t *histogram = json_object_get(row, "histogram");
@@ -130,8 +131,8 @@ static bool take_group(json_t *row, struct tune_group *group, struct tune_record
     for (unsigned bucket = 0; bucket < QUEUE_BUCKETS; bucket++)
         record->histogram[bucket] =
             count_from_json(json_array_get(histogram, bucket)) * TICKS_PER_NS;
-    return name && take_fields(row, group_fields, group) &&
-           take_fields(row, record_fields, record) && watermarks_from_json(row, &group->start) &&
+    return name && read_fields(row, group_fields, group) &&
+           read_fields(row, record_fields, record) && watermarks_from_json(row, &group->start) &&
            group->speed_bps && group->longest_frame_bytes && group->pool_bytes;
 }
 
@@ -139,16 +140,16 @@ int sample_from_json(json_t *object, struct tune_sample *sample, struct error *e
 {
     const char *lease = json_string_value(json_object_get(object, "lease"));
     json_t *rows = json_object_get(object, "groups");
-    bool sound = lease && json_is_array(rows) && json_array_size(rows) <= TUNE_MAX_GROUPS;
+    bool valid = lease && json_is_array(rows) && json_array_size(rows) <= TUNE_MAX_GROUPS;
 
-    sample->count = sound ? (unsigned)json_array_size(rows) : 0;
+    sample->count = valid ? (unsigned)json_array_size(rows) : 0;
     sample->length = count_from_json(json_object_get(object, "window_ns")) * TICKS_PER_NS;
     sample->disturbed = json_is_true(json_object_get(object, "disturbed"));
     sample->lease = LEASE_EXPIRED;
-    for (unsigned i = 0; sound && i < ARRAY_SIZE(lease_names); i++)
+    for (unsigned i = 0; valid && i < ARRAY_SIZE(lease_names); i++)
         if (!strcmp(lease, lease_names[i]))
             sample->lease = i;
-    for (unsigned i = 0; sound && i < sample->count; i++)
-        sound = take_group(json_array_get(rows, i), &sample->groups[i], &sample->records[i]);
-    return sound ? 0 : error_set(error, EPROTO, "the reply is not a sample for the tuner");
+    for (unsigned i = 0; valid && i < sample->count; i++)
+        valid = read_group(json_array_get(rows, i), &sample->groups[i], &sample->records[i]);
+    return valid ? 0 : error_set(error, EPROTO, "the reply is not a sample for the tuner");
 }

@@ -2,8 +2,7 @@
 
 #include <math.h>
 
-/* So that it takes more than halving the delay to pay for each 1 % of throughput under the floor.
- */
+/* Each 1 % of throughput below the floor costs more than halving the delay gains. */
 #define BELOW_FLOOR_WEIGHT 20
 #define BELOW_FLOOR_DELAY_WEIGHTS 100
 

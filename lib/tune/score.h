@@ -1,6 +1,7 @@
 /*
  * The score of a setting, against the setting that tuning started from under the same traffic. The
- * start scores 0, and with the presets a point is worth 1 % of throughput.
+ * start scores 0, and with the presets a point is worth 1 % of throughput. The functions keep no
+ * state.
  */
 #pragma once
 
@@ -30,7 +31,7 @@ struct tune_metrics {
     double paused;      /* the share of the time for which ports in use paused their peers */
 };
 
-/* From one measure to another. The first two are logarithms of ratios. */
+/* The change from one set of metrics to another. The first two are logarithms of ratios. */
 struct metrics_change {
     double throughput;
     double delay;

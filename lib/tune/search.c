@@ -3,21 +3,20 @@
 #include <math.h>
 #include <string.h>
 
-#define OPENING 8     /* trials that look around before annealing starts */
-#define NEIGHBORS 300 /* that are rated for each trial */
+#define INITIAL_TRIALS 8 /* before annealing starts */
+#define NEIGHBORS 300    /* that are rated for each trial */
 #define SHORTLIST 8
-#define DRAWS_FOR_A_GAP 12
+#define INITIAL_DRAWS 12
 #define FIRST_RADIUS 0.35
 #define LAST_RADIUS 0.08
-#define FIRST_HEAT 0.3 /* of the spread */
-#define LAST_HEAT 0.01
-#define GROUPS_PART_AT 0.6 /* of the way */
-#define BOLD_UNTIL 0.85
-#define BOLDNESS 2
-#define BOLD_SHARE 0.5 /* in place of the next two */
-#define SUGGESTION_SHARE                                                                           \
-    0.2                 /* of the neighbours are the advice's, which may have missed narrowly */
-#define LEAP_SHARE 0.25 /* of the neighbours are from anywhere */
+#define FIRST_TEMPERATURE 0.3 /* of the spread */
+#define LAST_TEMPERATURE 0.01
+#define PER_GROUP_FROM 0.6 /* of the search; from then on, groups may differ */
+#define EXPLORE_UNTIL 0.85
+#define EXPLORATION 2
+#define EXPLORE_SHARE 0.5    /* replaces the next two in an exploring step */
+#define SUGGESTION_SHARE 0.2 /* of the neighbours start at a suggestion */
+#define RANDOM_SHARE 0.25    /* of the neighbours are drawn at random */
 
 /* Node `n` of the grid; false once there are no more. */
 static bool grid_node(const struct tune_search *search, const unsigned *levels, unsigned n,
@@ -37,10 +36,10 @@ static void choose_grid(struct tune_search *search, unsigned points)
     unsigned levels[MAIN_PARAMS] = {1, 1, 1, 1};
     struct search_point point;
 
-    for (unsigned turn = 0, admitted = 0, nodes = 0; admitted <= points && nodes <= 16 * points;
-         turn++) {
+    for (unsigned step = 0, admitted = 0, nodes = 0; admitted <= points && nodes <= 16 * points;
+         step++) {
         memcpy(search->levels, levels, sizeof(levels));
-        levels[order[turn % MAIN_PARAMS]]++;
+        levels[order[step % MAIN_PARAMS]]++;
         for (admitted = nodes = 0; grid_node(search, levels, nodes, &point); nodes++)
             admitted += space_allows(search->space, &point);
     }
@@ -74,14 +73,14 @@ static bool is_ruled_out(const struct tune_search *search, const struct search_p
     return search->options->model && suggest_rules_out(&search->model, point);
 }
 
-/* The model's advice, and then points at random among those that it allows. */
-static void open_up(struct tune_search *search, struct search_point *point)
+/* Proposes the fluid model's suggestions, and then random points that it does not rule out. */
+static void propose_initial(struct tune_search *search, struct search_point *point)
 {
     if (search->proposed < search->suggestion_count) {
         *point = search->suggestions[search->proposed].point;
         return;
     }
-    for (unsigned i = 0; i < DRAWS_FOR_A_GAP; i++) {
+    for (unsigned i = 0; i < INITIAL_DRAWS; i++) {
         space_draw(search->space, &search->random, point);
         if (!is_ruled_out(search, point))
             return;
@@ -93,8 +92,8 @@ static double cooled(double first, double last, double progress)
     return first * pow(last / first, progress);
 }
 
-static double expect(const struct tune_search *search, const struct search_view *view,
-                     const struct search_point *point)
+static double predicted_score(const struct tune_search *search, const struct search_view *view,
+                              const struct search_point *point)
 {
     struct tune_setting setting;
 
@@ -102,78 +101,79 @@ static double expect(const struct tune_search *search, const struct search_view 
     return gp_mean_score(view->gp, &setting);
 }
 
-/* Metropolis's rule, on scores from which the surface has taken the noise. */
+/* The Metropolis rule, on the GP's mean scores so that trial noise does not decide. */
 static void accept_or_stay(struct tune_search *search, const struct search_view *view)
 {
-    double heat = view->spread * cooled(FIRST_HEAT, LAST_HEAT, view->progress) + 1e-9;
-    double here = expect(search, view, &search->current);
-    double there = expect(search, view, &search->latest);
+    double temperature =
+        view->spread * cooled(FIRST_TEMPERATURE, LAST_TEMPERATURE, view->progress) + 1e-9;
+    double current_score = predicted_score(search, view, &search->current);
+    double latest_score = predicted_score(search, view, &search->latest);
 
-    if (random_unit(&search->random) < exp((there - here) / heat)) {
+    if (random_unit(&search->random) < exp((latest_score - current_score) / temperature)) {
         search->current = search->latest;
-        here = there;
+        current_score = latest_score;
     }
-    /* A walk that has strayed further than this heat explains starts again from the best. */
-    if (search->proposed == OPENING || view->best_score - here > 3 * heat)
+    /* Restart from the best point if the walk is more than three temperatures below it. */
+    if (search->proposed == INITIAL_TRIALS || view->best_score - current_score > 3 * temperature)
         search->current = *view->best;
 }
 
-/* To the end of alpha's range that is further from the best's. */
-static void cross_over(const struct search_space *space, const struct search_point *best,
+/* Moves alpha to the end of its range that is further from the best point's. */
+static void flip_alpha(const struct search_space *space, const struct search_point *best,
                        struct search_point *point)
 {
     for (unsigned i = 0; i < space->count; i++)
         point->at[i][PARAM_ALPHA] = best->at[0][PARAM_ALPHA] < 0.5F ? 1 : 0;
 }
 
-/* Trials are dear and ratings cheap, so of many neighbours only the most promising is tried. */
+/* A trial costs far more than a prediction, so many neighbours are rated and only one is tried. */
 static void anneal(struct tune_search *search, const struct search_view *view,
                    struct search_point *point)
 {
     const struct search_space *space = search->space;
-    double radius = cooled(FIRST_RADIUS, LAST_RADIUS, view->progress), promises[SHORTLIST + 1];
+    double radius = cooled(FIRST_RADIUS, LAST_RADIUS, view->progress), improvements[SHORTLIST + 1];
     struct search_point shortlist[SHORTLIST + 1];
     struct tune_setting setting;
     unsigned listed = 0;
-    /* Every other step is reheated, since PFC and ECN each make a hill of their own. */
-    bool is_bold = search->proposed % 2 && view->progress < BOLD_UNTIL;
+    /* Every other step explores, since PFC-limited and ECN-limited settings are separate optima. */
+    bool explores = search->proposed % 2 && view->progress < EXPLORE_UNTIL;
 
     accept_or_stay(search, view);
     for (unsigned i = 0; i < NEIGHBORS; i++) {
         const struct search_step step_size = {
             .radius = radius * exp2(3 * random_unit(&search->random) - 2),
-            .one_group = view->progress > GROUPS_PART_AT && i % 2,
-            .all_params = view->best_pauses || !space->compressed, /* else the rest do nothing */
+            .one_group = view->progress > PER_GROUP_FROM && i % 2,
+            .all_params = view->best_pauses || !space->compressed, /* the rest need pauses */
         };
         unsigned place = listed;
 
         *point = search->current;
         if (search->suggestion_count &&
-            random_unit(&search->random) < (is_bold ? BOLD_SHARE : SUGGESTION_SHARE))
+            random_unit(&search->random) < (explores ? EXPLORE_SHARE : SUGGESTION_SHARE))
             *point =
                 search->suggestions[random_below(&search->random, search->suggestion_count)].point;
-        if (random_unit(&search->random) < (is_bold ? BOLD_SHARE : LEAP_SHARE))
+        if (random_unit(&search->random) < (explores ? EXPLORE_SHARE : RANDOM_SHARE))
             space_draw(space, &search->random, point);
         else
             space_step(space, &search->random, &step_size, point);
-        if (is_bold)
-            cross_over(space, view->best, point);
+        if (explores)
+            flip_alpha(space, view->best, point);
         if (!space_allows(space, point) && (listed || i + 1 < NEIGHBORS))
             continue;
         space_setting(space, point, &setting);
 
-        double promise =
-            gp_expected_improvement(view->gp, &setting, view->best_score, is_bold ? BOLDNESS : 1);
-        for (; place && promises[place - 1] < promise; place--) {
-            promises[place] = promises[place - 1];
+        double improvement = gp_expected_improvement(view->gp, &setting, view->best_score,
+                                                     explores ? EXPLORATION : 1);
+        for (; place && improvements[place - 1] < improvement; place--) {
+            improvements[place] = improvements[place - 1];
             shortlist[place] = shortlist[place - 1];
         }
-        promises[place] = promise;
+        improvements[place] = improvement;
         shortlist[place] = *point;
         listed += listed < SHORTLIST;
     }
 
-    /* Where trials have proved the model wrong, it has no say. */
+    /* If the fluid model rules out the best point measured, it is wrong here and is ignored. */
     unsigned chosen = 0;
     if (!is_ruled_out(search, view->best))
         while (chosen < listed && is_ruled_out(search, &shortlist[chosen]))
@@ -188,8 +188,8 @@ void search_propose(struct tune_search *search, const struct search_view *view,
     if (search->options->method != METHOD_ANNEAL) {
         if (search->options->method == METHOD_RANDOM || !next_node(search, point))
             space_draw(search->space, &search->random, point);
-    } else if (search->proposed < OPENING || !view->best) {
-        open_up(search, point);
+    } else if (search->proposed < INITIAL_TRIALS || !view->best) {
+        propose_initial(search, point);
     } else {
         anneal(search, view, point);
     }

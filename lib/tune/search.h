@@ -1,4 +1,7 @@
-/* Chooses the next point to try: by simulated annealing, on a grid, or at random. */
+/*
+ * Chooses the next point to try: by simulated annealing, on a grid, or at random. A study owns the
+ * state, on one thread.
+ */
 #pragma once
 
 #include "lib/tune/gp.h"
@@ -17,17 +20,17 @@ struct tune_search {
     struct suggest_model model;
     struct suggested_point suggestions[MAX_SUGGESTIONS];
     unsigned suggestion_count;
-    struct search_point current; /* where annealing stands */
+    struct search_point current; /* annealing's accepted point */
     struct search_point latest;
 };
 
-/* What annealing knows when it takes a step. */
+/* The study's results so far, as annealing needs them for a step. */
 struct search_view {
     const struct gp_model *gp;
     const struct search_point *best; /* null before the first trial */
     double best_score;
     bool best_pauses;
-    double spread;   /* how far the best is ahead of a middling trial */
+    double spread;   /* the best score less the median */
     double progress; /* from 0 to 1 */
 };
 

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LEAST_ALPHA (1.0 / 256) /* the least that a switch takes */
-#define MOST_ALPHA 1.0
-#define LEAST_PROBABILITY 0.01
-#define LEAST_SPAN_FRAMES 4
-#define MOST_XON_FRAMES 16
+#define MIN_ALPHA (1.0 / 256) /* the least that a switch takes */
+#define MAX_ALPHA 1.0
+#define MIN_PROBABILITY 0.01
+#define MIN_SPAN_FRAMES 4
+#define MAX_XON_FRAMES 16
 #define WIDEST_SPAN_BYTES 8e6 /* or so many round trips, if that is more */
 #define WIDEST_SPAN_TRIPS 16
 #define HEADROOM_MARGIN 2 /* over the most that was ever used */
@@ -61,7 +61,7 @@ void space_init(struct search_space *space, const struct tune_sample *first_samp
             .weight = record->area + 1,
             .link = group_link(group, record, hosts),
             .start = group->start,
-            .least_alpha = group->fragile ? group->start.alpha : LEAST_ALPHA,
+            .least_alpha = group->fragile ? group->start.alpha : MIN_ALPHA,
         };
         bound_headroom(added, group, record);
         area += added->weight;
@@ -80,7 +80,7 @@ void space_of_link(struct search_space *space, const struct fluid_link *link,
     space->groups[0] = (struct space_group){.weight = 1,
                                             .link = *link,
                                             .start = *start,
-                                            .least_alpha = LEAST_ALPHA,
+                                            .least_alpha = MIN_ALPHA,
                                             .least_headroom_bytes = start->headroom_bytes,
                                             .most_headroom_bytes = start->headroom_bytes};
 }
@@ -90,7 +90,7 @@ static double between(double low, double high, double at)
     return low * pow(fmax(high, low) / low, at);
 }
 
-/* To two digits, which is finer than a trial can tell and reads well in a file. */
+/* Rounds to two digits, which is finer than a trial can tell and reads well in a file. */
 static uint64_t rounded(double value)
 {
     uint64_t unit = 1;
@@ -100,7 +100,7 @@ static uint64_t rounded(double value)
     return (uint64_t)llround(value / (double)unit) * unit;
 }
 
-/* Likewise, but near a power of two it is that, as a chip's alpha is. */
+/* Rounds to two digits, but an alpha near a power of two to that power, as switch chips need. */
 static double rounded_ratio(double ratio, bool is_alpha)
 {
     double octaves = log2(ratio);
@@ -112,7 +112,7 @@ static double rounded_ratio(double ratio, bool is_alpha)
 
 float space_alpha_at(double alpha)
 {
-    return (float)fmin(fmax(log(alpha / LEAST_ALPHA) / log(MOST_ALPHA / LEAST_ALPHA), 0), 1);
+    return (float)fmin(fmax(log(alpha / MIN_ALPHA) / log(MAX_ALPHA / MIN_ALPHA), 0), 1);
 }
 
 struct watermarks space_watermarks(const struct space_group *group, const float at[PARAMS])
@@ -122,18 +122,18 @@ struct watermarks space_watermarks(const struct space_group *group, const float 
     double trip_bytes = (double)bytes_in(4 * link->delay, link->speed_bps);
     double widest =
         fmin((double)link->pool_bytes / 2, fmax(WIDEST_SPAN_BYTES, WIDEST_SPAN_TRIPS * trip_bytes));
-    double alpha = between(LEAST_ALPHA, MOST_ALPHA, at[PARAM_ALPHA]);
+    double alpha = between(MIN_ALPHA, MAX_ALPHA, at[PARAM_ALPHA]);
     struct watermarks marks = group->start;
 
     marks.ecn_min_bytes = rounded(between(frame, widest / 4, at[PARAM_MIN]));
     marks.ecn_max_bytes = rounded((double)marks.ecn_min_bytes +
-                                  between(LEAST_SPAN_FRAMES * frame, widest, at[PARAM_SPAN]));
+                                  between(MIN_SPAN_FRAMES * frame, widest, at[PARAM_SPAN]));
     marks.ecn_probability =
-        rounded_ratio(between(LEAST_PROBABILITY, 1, at[PARAM_PROBABILITY]), false);
+        rounded_ratio(between(MIN_PROBABILITY, 1, at[PARAM_PROBABILITY]), false);
     marks.alpha = fmax(rounded_ratio(alpha, true), group->least_alpha);
     if (at[PARAM_XON_OFFSET] > 0)
         marks.xon_offset_bytes =
-            rounded(between(frame, MOST_XON_FRAMES * frame, at[PARAM_XON_OFFSET]));
+            rounded(between(frame, MAX_XON_FRAMES * frame, at[PARAM_XON_OFFSET]));
     marks.headroom_bytes = group->most_headroom_bytes;
     if (group->least_headroom_bytes < group->most_headroom_bytes)
         marks.headroom_bytes -=
@@ -205,7 +205,7 @@ static void shift(const struct search_space *space, struct random *random,
     unsigned end = step_size->one_group ? first + 1 : space->count;
 
     for (unsigned param = 0; param < (step_size->all_params ? PARAMS : MAIN_PARAMS); param++) {
-        /* Some stay, so that a step can follow a ridge or an edge. */
+        /* Some parameters stay, so that a step can follow a ridge or a boundary. */
         bool moves = random_unit(random) < (param < MAIN_PARAMS ? 0.7 : 0.1);
         double step = step_size->radius * random_normal(random);
 
@@ -237,7 +237,7 @@ void space_exclude(struct search_space *space, const struct tune_setting *harmfu
     for (struct space_group *group = space->groups; group < space->groups + space->count; group++) {
         double alpha = harmful->groups[group->index].alpha;
 
-        /* Halfway back to the start, on the scale of the search. */
+        /* Raise the least alpha halfway back to the start's, on the logarithmic scale. */
         if (alpha < group->start.alpha)
             group->least_alpha =
                 fmax(group->least_alpha,

@@ -1,6 +1,6 @@
 /*
- * The settings that a search may try. A point has, for each group that is searched, six
- * coordinates from 0 to 1, each on a logarithmic scale.
+ * The settings that a search may try. A point has, for each group that is searched, six coordinates
+ * from 0 to 1, each on a logarithmic scale. The caller owns the space, on one thread.
  */
 #pragma once
 
@@ -12,7 +12,7 @@ enum param {
     PARAM_SPAN, /* from the minimum to the maximum */
     PARAM_PROBABILITY,
     PARAM_ALPHA,
-    MAIN_PARAMS, /* the two that follow are as at the start when they are 0 */
+    MAIN_PARAMS, /* the next two keep the start's value at coordinate 0 */
     PARAM_XON_OFFSET = MAIN_PARAMS,
     PARAM_HEADROOM,
     PARAMS,
@@ -38,13 +38,14 @@ struct search_space {
 };
 
 /*
- * From a sample under the start. Compressed, it has only the groups that congest, its random points
- * treat all groups alike, and it admits no setting that pauses before it marks.
+ * Builds the space from a sample taken under the start. A compressed space has only the groups that
+ * congest, its random points treat all groups alike, and it allows no setting that pauses before it
+ * marks.
  */
 void space_init(struct search_space *space, const struct tune_sample *first_sample,
                 const struct fluid_hosts *hosts, bool compressed);
 
-/* One link alone. */
+/* Builds the space of one link. */
 void space_of_link(struct search_space *space, const struct fluid_link *link,
                    const struct watermarks *start);
 
@@ -59,17 +60,17 @@ void space_tie(const struct search_space *space, struct search_point *point);
 
 struct search_step {
     double radius;
-    bool one_group;  /* moves, rather than all by the same */
-    bool all_params; /* rather than the main ones */
+    bool one_group;  /* only one group moves; else all move */
+    bool all_params; /* else only the main parameters move */
 };
 
-/* Both give a point that is admitted, if they can find one. */
+/* Both give a point that space_allows, if they can find one. */
 void space_draw(const struct search_space *space, struct random *random,
                 struct search_point *point);
 void space_step(const struct search_space *space, struct random *random,
                 const struct search_step *step_size, struct search_point *point);
 
-/* After a setting did harm: no other may pause as early, nor have less headroom than the start. */
+/* After a rollback: excludes settings that pause as early, or have less headroom than the start. */
 void space_exclude(struct search_space *space, const struct tune_setting *harmful);
 
 double random_normal(struct random *random);

@@ -1,5 +1,6 @@
 #include "lib/tune/study.h"
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -9,8 +10,8 @@
 #define ROUND_TRIALS 10
 #define DRIFTING_ROUND_TRIALS 7
 #define TRIALS_PER_FINALIST 20
-#define MOST_FINALISTS 8
-#define FEWEST_FOR_FINALS 8
+#define MAX_FINALISTS 8
+#define MIN_TRIALS_FOR_FINALS 8
 #define NOTABLE_PAUSE 0.002
 #define PROOF_DEVIATIONS 2.0 /* of the noise; more while few references tell how much that is */
 
@@ -18,8 +19,8 @@
 #define SAME_THROUGHPUT 0.1
 #define SAME_DELAY 0.7
 
-/* What the surface is told of a trial that did harm, so that the search turns away. */
-static const struct metrics_change harm = {.throughput = -0.3};
+/* The result that the GP is given for a rolled-back trial, so that the search avoids its region. */
+static const struct metrics_change rollback_penalty = {.throughput = -0.3};
 
 /* A setting that has been tried. */
 struct study_entry {
@@ -64,8 +65,8 @@ struct study {
     struct tune_metrics reference, mean_reference;
     unsigned references;
     bool has_reference;
-    double jitter; /* the sum of the squared scores of each reference against the one before, */
-    unsigned jitter_count; /* where the load was steady */
+    double jitter;         /* sum of each reference's squared score against the one before */
+    unsigned jitter_count; /* of the pairs in that sum: those with a steady load */
 };
 
 static struct metrics_change change_from(const struct study *study,
@@ -83,13 +84,13 @@ double study_score(const struct study *study, const struct tune_metrics *start,
     return score_of(&study->options.objective, &change);
 }
 
-/* The last rounds only repeat the best settings. If the load drifts, a reference ends it all. */
+/* Reserves the last rounds for repeats of the best settings, and under drift a final reference. */
 static void divide_trials(struct study *study)
 {
     unsigned trials = (unsigned)study->options.trials;
-    unsigned rounds = trials < FEWEST_FOR_FINALS ? 0 : trials < 30 ? 1 : trials < 200 ? 2 : 3;
+    unsigned rounds = trials < MIN_TRIALS_FOR_FINALS ? 0 : trials < 30 ? 1 : trials < 200 ? 2 : 3;
 
-    study->finalists = (unsigned)min_u64(max_u64(trials / TRIALS_PER_FINALIST, 1), MOST_FINALISTS);
+    study->finalists = (unsigned)min_u64(max_u64(trials / TRIALS_PER_FINALIST, 1), MAX_FINALISTS);
     study->end = trials - (study->drifts && trials > 1);
     study->finals_at = study->end - rounds * (1 + study->finalists);
     if (!study->space.count)
@@ -152,7 +153,9 @@ static int by_score(const void *left, const void *right)
     return a < b ? -1 : 1;
 }
 
-/* The surface gets the latest results and, if not all fit, the best of the rest. The median score.
+/*
+ * Refits the GP to the latest results and, if not all fit, the best of the rest. Returns their
+ * median score.
  */
 static double refit(struct study *study)
 {
@@ -181,8 +184,8 @@ static double refit(struct study *study)
     return count ? listed[count / 2]->score : 0;
 }
 
-/* Brings each entry's figures up to date. Returns the median score, if there is a surface. */
-static double appraise(struct study *study)
+/* Updates each entry's statistics. Returns the median score, or 0 without a GP. */
+static double update_estimates(struct study *study)
 {
     struct study_entry *const end = study->entries + study->entry_count;
     double median = study->gp ? refit(study) : 0;
@@ -207,8 +210,8 @@ static double appraise(struct study *study)
 }
 
 /* The entry with the highest estimate among those that pass, or NONE. */
-static unsigned leader(const struct study *study,
-                       bool (*passes)(const struct study *, const struct study_entry *))
+static unsigned best_entry(const struct study *study,
+                           bool (*passes)(const struct study *, const struct study_entry *))
 {
     unsigned best = NONE;
 
@@ -222,12 +225,12 @@ static unsigned leader(const struct study *study,
     return best;
 }
 
-static bool is_fresh(const struct study *study, const struct study_entry *entry)
+static bool is_untried_in_round(const struct study *study, const struct study_entry *entry)
 {
     return entry->latest_round != study->round;
 }
 
-/* The luckiest of many trials looks good on noise alone, so a gain must stand well clear of it. */
+/* The least gain that counts. The best of many trials can look good on noise alone. */
 static double least_gain(const struct study *study, double trials)
 {
     double pairs = study->jitter_count;
@@ -235,22 +238,22 @@ static double least_gain(const struct study *study, double trials)
     return pairs ? PROOF_DEVIATIONS * (1 + 2 / pairs) * sqrt(study->jitter / pairs / trials) : 0;
 }
 
-/* Its mean score is above the start's by more than its standard error, and than that. */
+/* Whether the mean score beats the start by more than its standard error, and by least_gain. */
 static bool is_proven(const struct study *study, const struct study_entry *entry)
 {
     double n = entry->count, mean = entry->sum / n;
 
-    if (entry->count == 1) /* too few trials for another; the lab's fresh run will tell */
+    if (entry->count == 1) /* no budget for a repeat; the lab checks it in a fresh run */
         return !study->drifts && study->finals_at == study->end && mean > 0;
     return mean > sqrt(fmax(entry->squares / n - mean * mean, 0) / (n - 1)) &&
            mean > least_gain(study, n);
 }
 
-static void elect(struct study *study)
+static void choose_last_good(struct study *study)
 {
-    appraise(study);
+    update_estimates(study);
 
-    unsigned winner = leader(study, is_proven);
+    unsigned winner = best_entry(study, is_proven);
     for (unsigned i = study->result_count; winner != study->good && i--;) {
         const struct study_result *result = &study->results[i];
         struct tune_trial *row = journal_find(study->journal, result->number);
@@ -268,8 +271,9 @@ static void rescore(struct study *study, struct study_result *result,
 {
     struct tune_trial *row = journal_find(study->journal, result->number);
 
-    result->change =
-        study->entries[result->entry].banned ? harm : change_from(study, start, &result->measure);
+    result->change = study->entries[result->entry].banned
+                         ? rollback_penalty
+                         : change_from(study, start, &result->measure);
     result->score = score_of(&study->options.objective, &result->change);
     if (row) {
         row->change = result->change;
@@ -303,7 +307,7 @@ static void close_round(struct study *study, const struct tune_trial *next)
     }
 }
 
-static void take_reference(struct study *study, const struct tune_trial *trial)
+static void record_reference(struct study *study, const struct tune_trial *trial)
 {
     if (study->drifts)
         close_round(study, trial);
@@ -311,7 +315,7 @@ static void take_reference(struct study *study, const struct tune_trial *trial)
     study->has_reference = trial->verdict == TRIAL_SCORED;
     if (study->has_reference)
         metrics_blend(&study->mean_reference, &trial->measure, 1.0 / ++study->references);
-    elect(study);
+    choose_last_good(study);
 }
 
 int study_report_trial(struct study *study, const struct tune_trial *trial, struct error *error)
@@ -321,9 +325,11 @@ int study_report_trial(struct study *study, const struct tune_trial *trial, stru
     if (!row)
         return error_no_memory(error);
     if (trial->kind == TRIAL_REFERENCE) {
-        take_reference(study, trial);
+        record_reference(study, trial);
         return 0;
     }
+
+    assert(trial->entry < study->entry_count && study->result_count < study->options.trials);
 
     struct study_result *result = &study->results[study->result_count++];
     *result = (struct study_result){.number = row->number,
@@ -338,7 +344,7 @@ int study_report_trial(struct study *study, const struct tune_trial *trial, stru
         if (study->good == trial->entry)
             study->good = NONE;
     }
-    /* The load has gone or changed, so the rest of the round would be in vain. */
+    /* After a void trial the load has stopped or changed, so a new round must start. */
     study->has_reference &= trial->verdict != TRIAL_VOID;
     rescore(study, result, &study->reference);
     return 0;
@@ -365,9 +371,10 @@ static unsigned add_entry(struct study *study)
     struct search_view view = {.gp = study->gp,
                                .progress = fmin((double)study->planned / study->finals_at, 1)};
 
+    assert(study->entry_count < study->options.trials);
     if (study->gp) {
-        double median = appraise(study);
-        unsigned best = leader(study, NULL);
+        double median = update_estimates(study);
+        unsigned best = best_entry(study, NULL);
 
         if (best != NONE) {
             view.best = &study->entries[best].point;
@@ -381,16 +388,16 @@ static unsigned add_entry(struct study *study)
     return study->entry_count++;
 }
 
-/* A round's first trial goes to the leader, unless that is known to be good. */
+/* Chooses an entry to repeat, or NONE. A round first repeats the best, unless that is proven. */
 static unsigned choose_repeat(struct study *study)
 {
     bool is_final = study->planned >= study->finals_at;
 
     if (!is_final && study->round_length > 1)
         return NONE;
-    appraise(study);
+    update_estimates(study);
 
-    unsigned best = leader(study, is_fresh);
+    unsigned best = best_entry(study, is_untried_in_round);
     if (is_final || best == NONE)
         return best;
     return best != study->good && study->entries[best].estimate > 0 ? best : NONE;
@@ -421,7 +428,7 @@ unsigned study_next_trials(struct study *study, struct tune_trial *trials, unsig
 
     if (study->planned == study->options.trials) {
         if (!study->drifts)
-            elect(study);
+            choose_last_good(study);
         return 0;
     }
     do
@@ -438,7 +445,7 @@ const struct tune_setting *study_last_good(const struct study *study)
 
 struct study_status study_status(const struct study *study)
 {
-    struct study_status standing = {
+    struct study_status status = {
         .options = &study->options,
         .journal = study->journal,
         .first_sample = &study->first_sample,
@@ -453,9 +460,9 @@ struct study_status study_status(const struct study *study)
         const struct study_result *result = &study->results[i];
 
         if (result->entry == study->good && result->counts) {
-            metrics_blend(&standing.best_measure, &result->measure, 1.0 / ++count);
-            standing.best_score += (result->score - standing.best_score) / count;
+            metrics_blend(&status.best_measure, &result->measure, 1.0 / ++count);
+            status.best_score += (result->score - status.best_score) / count;
         }
     }
-    return standing;
+    return status;
 }

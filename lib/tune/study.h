@@ -4,6 +4,7 @@
  * Trials come in rounds. Each opens with a reference, a trial of the start, against which the
  * others are scored. In the lab a round has a seed of its own. Live, a round counts only if the
  * next reference agrees with its own. A setting becomes the good one once it has won in two rounds.
+ * The caller owns the study, on one thread.
  */
 #pragma once
 
@@ -23,7 +24,7 @@ void study_close(struct study *study);
 /* Fills in up to `most` trials that do not depend on one another. 0 once it is over. */
 unsigned study_next_trials(struct study *study, struct tune_trial *trials, unsigned most);
 
-/* For each of those in turn, with its `verdict`, `measure` and `drops`. 0 or -ENOMEM. */
+/* Reports each trial in order, with its `verdict`, `measure` and `drops` set. 0 or -ENOMEM. */
 int study_report_trial(struct study *study, const struct tune_trial *trial, struct error *error);
 
 /* The last good setting, which is the start until another has proved better. */
@@ -32,6 +33,6 @@ const struct tune_setting *study_last_good(const struct study *study);
 /* Valid until the next call. */
 struct study_status study_status(const struct study *study);
 
-/* One measure against another, as a trial is scored. */
+/* Scores `trial` against `start`, with the study's objective. */
 double study_score(const struct study *study, const struct tune_metrics *start,
                    const struct tune_metrics *trial);

@@ -9,9 +9,9 @@
 #define POLISH_STEPS 16
 #define POLISH_RADIUS 0.06
 
-/* Wide, since real traffic is not the model's: these cut off only what cannot be good. */
-#define MOST_PAUSED 0.25
-#define LEAST_THROUGHPUT 0.85 /* of the floor */
+/* These limits are wide, since real traffic differs from the model's. */
+#define MAX_PAUSED 0.25
+#define MIN_THROUGHPUT 0.85 /* of the floor */
 
 struct suggest_model suggest_model_of(const struct search_space *space,
                                       const struct objective *objective)
@@ -30,7 +30,7 @@ static struct metrics_change predict(const struct suggest_model *model,
     return metrics_change_between(&model->start, &measure, fluid_base_ns(&lead->link));
 }
 
-/* A setting, with the model's verdict. */
+/* A setting, with its predicted score. */
 struct rated {
     float at[PARAMS];
     double score;
@@ -85,7 +85,7 @@ static struct rated scale_ramp(const struct suggest_model *model, float alpha, f
     return best;
 }
 
-/* Of a slope up to 100 %, a gentle one that ends in a step, and a bare step. */
+/* Returns the best of three ramps: a slope up to 100 %, a gentle slope with a step, and a step. */
 static struct rated best_ramp(const struct suggest_model *model, float alpha)
 {
     const struct rated shapes[] = {scale_ramp(model, alpha, 1, PARAM_SPAN),
@@ -142,8 +142,8 @@ bool suggest_rules_out(const struct suggest_model *model, const struct search_po
 {
     struct metrics_change change = predict(model, point);
 
-    return change.paused > MOST_PAUSED ||
-           exp(change.throughput) < LEAST_THROUGHPUT * model->objective->floor;
+    return change.paused > MAX_PAUSED ||
+           exp(change.throughput) < MIN_THROUGHPUT * model->objective->floor;
 }
 
 static struct watermarks suggest_in(const struct search_space *space,

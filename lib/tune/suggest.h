@@ -1,4 +1,7 @@
-/* The fluid model's answer, with no trials. A search takes a few hundred predictions. */
+/*
+ * Suggests watermarks from the fluid model alone, with no trials. A search takes a few hundred
+ * predictions. It keeps no state, so any thread may call.
+ */
 #pragma once
 
 #include "lib/tune/space.h"
@@ -11,7 +14,7 @@ struct watermarks watermarks_suggest(const struct fluid_link *link,
                                      const struct objective *objective,
                                      const struct watermarks *current);
 
-/* The model's view of a space: its most congested group, against the start. */
+/* The fluid model of a space's most congested group, with its prediction for the start. */
 struct suggest_model {
     const struct search_space *space;
     const struct objective *objective;

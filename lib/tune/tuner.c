@@ -11,17 +11,17 @@
 #include "lib/tune/study.h"
 
 #define WINDOW_BYTES 5000000 /* about one swing of DCQCN, whose timers scale with the speed */
-#define LEAST_WINDOW (20 * TICKS_PER_MS)
-#define LEAST_TERM (2 * TICKS_PER_S)
-#define MOST_HARMS_IN_A_ROW 5
-#define STRANGE_REFERENCES 2 /* in a row, before a search starts again */
-#define STRANGE_RESTS 3
+#define MIN_WINDOW (20 * TICKS_PER_MS)
+#define MIN_TERM (2 * TICKS_PER_S)
+#define MAX_ROLLBACKS_IN_A_ROW 5
+#define CHANGED_REFERENCES 2 /* in a row, before a search starts again */
+#define CHANGED_RESTS 3
 
 enum tuner_state {
     STATE_WAITING, /* for congestion, on the last good setting */
     STATE_SEARCHING,
     STATE_RESTING,
-    STATE_RECALLING, /* a remembered setting is on trial */
+    STATE_RECALLING, /* a cached setting is on trial */
     STATE_DONE,
     STATE_STOPPED,
     STATE_FAILED,
@@ -43,15 +43,15 @@ struct tuner {
 
     struct journal journal;
     struct study *study; /* the latest */
-    bool is_spent;       /* it is, or there is none */
+    bool needs_study;    /* `study` has ended, or there is none */
     struct tune_trial trial;
-    struct tune_setting elected;  /* the study's good setting, when last looked at */
-    struct tune_cache_entry good; /* what the switches fall back on */
-    unsigned harms, strange;
+    struct tune_setting study_good; /* the study's good setting, when last looked at */
+    struct tune_cache_entry good;   /* what the switches fall back on */
+    unsigned rollbacks, traffic_changes;
 
     struct tune_cache cache;
     struct tune_cache_entry *recalled; /* in force, or on trial */
-    bool has_rested;                   /* on it */
+    bool has_rested;                   /* on `recalled` */
     uint64_t tunings, recalls;
 };
 
@@ -65,8 +65,8 @@ int tuner_new(const struct tune_options *options, const struct tuner_ops *ops,
     made->options = *options;
     made->ops = *ops;
     made->log = *log;
-    made->window = options->window == SETTING_AUTO ? LEAST_WINDOW : options->window;
-    made->is_spent = true;
+    made->window = options->window == SETTING_AUTO ? MIN_WINDOW : options->window;
+    made->needs_study = true;
     *tuner = made;
     return 0;
 }
@@ -87,10 +87,10 @@ bool tuner_is_running(const struct tuner *tuner)
 
 static tick_t term_of(const struct tuner *tuner)
 {
-    return LEAST_TERM + 2 * tuner->window;
+    return MIN_TERM + 2 * tuner->window;
 }
 
-static void measure_afresh(struct tuner *tuner, enum tuner_state state)
+static void start_measuring(struct tuner *tuner, enum tuner_state state)
 {
     tuner->state = state;
     tuner->estimator = (struct estimator){.window = tuner->window,
@@ -106,7 +106,7 @@ static int try(struct tuner *tuner, const struct tune_setting *setting, struct e
 static int fall_back(struct tuner *tuner, enum tuner_state state, struct error *error)
 {
     tuner->waited = 0;
-    measure_afresh(tuner, state);
+    start_measuring(tuner, state);
     return tuner->ops.revert(tuner->ops.context, error);
 }
 
@@ -119,29 +119,29 @@ static bool settings_equal(const struct tune_setting *a, const struct tune_setti
 }
 
 /*
- * Has the switches fall back on the study's good setting. One from an earlier study stays
- * until this one has found its own, or has ended.
+ * Makes the study's good setting the switches' fallback. A setting from an earlier study stays
+ * until this study has found its own, or has ended.
  */
 static int follow_study(struct tuner *tuner, bool is_over, struct error *error)
 {
-    struct study_status standing = study_status(tuner->study);
-    bool is_new = !settings_equal(standing.best, &tuner->good.setting);
+    struct study_status status = study_status(tuner->study);
+    bool is_new = !settings_equal(status.best, &tuner->good.setting);
 
-    if (is_new && !is_over && settings_equal(standing.best, &tuner->elected))
+    if (is_new && !is_over && settings_equal(status.best, &tuner->study_good))
         return 0;
-    tuner->elected = *standing.best;
+    tuner->study_good = *status.best;
     if (is_new) {
-        int result = try(tuner, standing.best, error);
+        int result = try(tuner, status.best, error);
 
         if (result || (result = tuner->ops.keep(tuner->ops.context, error)))
             return result;
         notify(&tuner->log, "tuning: after %" PRIu64 " trials, the last good setting scores %.1f",
-               tuner->journal.total, standing.best_score);
+               tuner->journal.total, status.best_score);
     }
-    tuner->good.setting = *standing.best;
-    tuner->good.start = standing.start_measure;
-    tuner->good.best = standing.best_measure;
-    tuner->good.score = standing.best_score;
+    tuner->good.setting = *status.best;
+    tuner->good.start = status.start_measure;
+    tuner->good.best = status.best_measure;
+    tuner->good.score = status.best_score;
     return 0;
 }
 
@@ -149,15 +149,15 @@ static void rest_on(struct tuner *tuner, struct tune_cache_entry *entry)
 {
     tuner->recalled = entry;
     tuner->has_rested = false;
-    tuner->strange = 0;
-    measure_afresh(tuner, STATE_RESTING);
+    tuner->traffic_changes = 0;
+    start_measuring(tuner, STATE_RESTING);
 }
 
-static int conclude(struct tuner *tuner, struct error *error)
+static int finish_study(struct tuner *tuner, struct error *error)
 {
     int result = follow_study(tuner, true, error);
 
-    tuner->is_spent = true;
+    tuner->needs_study = true;
     if (!result)
         result = fall_back(tuner, STATE_DONE, error);
     if (result)
@@ -175,9 +175,9 @@ static int conclude(struct tuner *tuner, struct error *error)
 static int next_trial(struct tuner *tuner, struct error *error)
 {
     tuner->trial = (struct tune_trial){.kind = TRIAL_REFERENCE};
-    if (!tuner->is_spent && !study_next_trials(tuner->study, &tuner->trial, 1))
-        return conclude(tuner, error);
-    measure_afresh(tuner, STATE_SEARCHING);
+    if (!tuner->needs_study && !study_next_trials(tuner->study, &tuner->trial, 1))
+        return finish_study(tuner, error);
+    start_measuring(tuner, STATE_SEARCHING);
     return try(tuner, &tuner->trial.setting, error);
 }
 
@@ -197,10 +197,10 @@ static int open_study(struct tuner *tuner, const struct traffic_kind *kind, stru
     notify(&tuner->log, "tuning: a search begins, for a fan-in of %.0f QPs", kind->fan_in);
     study_close(tuner->study);
     tuner->study = study;
-    tuner->is_spent = false;
-    tuner->elected = *study_last_good(study);
+    tuner->needs_study = false;
+    tuner->study_good = *study_last_good(study);
     tuner->good.under_start = *kind;
-    tuner->strange = 0;
+    tuner->traffic_changes = 0;
     tuner->tunings++;
     return follow_study(tuner, false, error);
 }
@@ -215,12 +215,12 @@ static int report(struct tuner *tuner, struct error *error)
             tuner->options.continuous || tuner->journal.total + 1 < tuner->options.trials;
 
         tuner->usual_bps = trial->measure.throughput_bps;
-        tuner->strange =
-            traffic_kinds_match(&kind, &tuner->good.under_start) ? 0 : tuner->strange + 1;
-        if (tuner->is_spent || (tuner->strange >= STRANGE_REFERENCES && has_trials))
+        tuner->traffic_changes =
+            traffic_kinds_match(&kind, &tuner->good.under_start) ? 0 : tuner->traffic_changes + 1;
+        if (tuner->needs_study || (tuner->traffic_changes >= CHANGED_REFERENCES && has_trials))
             return open_study(tuner, &kind, error);
     }
-    if (tuner->is_spent)
+    if (tuner->needs_study)
         return 0;
 
     int result = study_report_trial(tuner->study, trial, error);
@@ -232,7 +232,7 @@ static int end_trial(struct tuner *tuner, enum trial_status verdict, struct erro
     tuner->trial.verdict = verdict;
     tuner->trial.measure = estimator_result(&tuner->estimator);
 
-    /* First, since the switches that did no harm themselves still have the trial. */
+    /* Revert first: switches that did not roll back by themselves still run the trial. */
     int result = verdict == TRIAL_SCORED ? 0 : fall_back(tuner, STATE_WAITING, error);
     if (!result)
         result = report(tuner, error);
@@ -241,17 +241,17 @@ static int end_trial(struct tuner *tuner, enum trial_status verdict, struct erro
     if (verdict == TRIAL_ROLLED_BACK) {
         notify(&tuner->log, "tuning: trial %" PRIu64 " dropped or stormed, and was rolled back",
                tuner->journal.total);
-        if (++tuner->harms == MOST_HARMS_IN_A_ROW)
+        if (++tuner->rollbacks == MAX_ROLLBACKS_IN_A_ROW)
             return error_set(error, EIO, "%d trials in a row dropped or stormed; see `show drops`",
-                             MOST_HARMS_IN_A_ROW);
+                             MAX_ROLLBACKS_IN_A_ROW);
     } else if (verdict == TRIAL_SCORED && tuner->trial.kind != TRIAL_REFERENCE) {
-        tuner->harms = 0;
+        tuner->rollbacks = 0;
     }
     return verdict == TRIAL_SCORED ? next_trial(tuner, error) : 0;
 }
 
-/* Adds the latest window to the trial in force. False while that goes on. */
-static bool judge(struct tuner *tuner, enum trial_status *verdict)
+/* Adds the latest window to the running trial. Once that ends, sets `verdict` and is true. */
+static bool trial_has_ended(struct tuner *tuner, enum trial_status *verdict)
 {
     const struct tune_sample *sample = &tuner->sample;
 
@@ -259,10 +259,10 @@ static bool judge(struct tuner *tuner, enum trial_status *verdict)
     if (sample->lease != LEASE_HELD || sample->disturbed || sample_total(sample).storms)
         return true;
 
-    enum estimator_state reading = estimator_add(&tuner->estimator, sample);
-    if (reading == ESTIMATOR_DONE)
+    enum estimator_state state = estimator_add(&tuner->estimator, sample);
+    if (state == ESTIMATOR_DONE)
         *verdict = TRIAL_SCORED;
-    return reading != ESTIMATOR_MORE;
+    return state != ESTIMATOR_MORE;
 }
 
 static int search(struct tuner *tuner, struct error *error)
@@ -270,7 +270,7 @@ static int search(struct tuner *tuner, struct error *error)
     enum trial_status verdict;
 
     tuner->trial.drops += sample_total(&tuner->sample).drops;
-    if (!judge(tuner, &verdict))
+    if (!trial_has_ended(tuner, &verdict))
         return 0;
     if (tuner->trial.kind == TRIAL_REFERENCE && !sample_is_congested(&tuner->estimator.sum))
         verdict = TRIAL_VOID;
@@ -279,7 +279,7 @@ static int search(struct tuner *tuner, struct error *error)
 
 static tick_t window_for(const struct tune_sample *sample)
 {
-    tick_t window = LEAST_WINDOW;
+    tick_t window = MIN_WINDOW;
 
     for (unsigned i = 0; i < sample->count; i++)
         if (record_is_congested(&sample->records[i], &sample->groups[i]))
@@ -288,7 +288,7 @@ static tick_t window_for(const struct tune_sample *sample)
     return window;
 }
 
-/* The drops of one trial are not to be blamed on the next, so they must have ended. */
+/* Waits for drops to stop too, so that one trial's drops do not count against the next. */
 static int wait_for_congestion(struct tuner *tuner, struct error *error)
 {
     const struct tune_sample *sample = &tuner->sample;
@@ -298,7 +298,7 @@ static int wait_for_congestion(struct tuner *tuner, struct error *error)
     if (!sample_is_congested(sample) || total.storms ||
         (total.drops && tuner->waited < tuner->options.patience))
         return 0;
-    if (tuner->is_spent && tuner->options.window == SETTING_AUTO)
+    if (tuner->needs_study && tuner->options.window == SETTING_AUTO)
         tuner->window = window_for(sample);
     tuner->usual_bps = record_metrics(&total).throughput_bps;
     return next_trial(tuner, error);
@@ -312,15 +312,15 @@ static int rest(struct tuner *tuner, struct error *error)
     struct tune_metrics measure = estimator_result(&tuner->estimator);
     struct traffic_kind kind = traffic_kind_of(&tuner->estimator.sum, &measure);
     bool congested = sample_is_congested(&tuner->estimator.sum);
-    measure_afresh(tuner, STATE_RESTING);
+    start_measuring(tuner, STATE_RESTING);
     if (!congested)
         return 0;
     if (!tuner->has_rested)
         tuner->recalled->under_best = kind;
     tuner->has_rested = true;
-    tuner->strange =
-        traffic_kinds_match(&kind, &tuner->recalled->under_best) ? 0 : tuner->strange + 1;
-    if (tuner->strange < STRANGE_RESTS)
+    tuner->traffic_changes =
+        traffic_kinds_match(&kind, &tuner->recalled->under_best) ? 0 : tuner->traffic_changes + 1;
+    if (tuner->traffic_changes < CHANGED_RESTS)
         return 0;
 
     tuner->recalled = tune_cache_find(&tuner->cache, &kind);
@@ -329,16 +329,16 @@ static int rest(struct tuner *tuner, struct error *error)
     tuner->usual_bps = measure.throughput_bps;
     if (!tuner->recalled)
         return fall_back(tuner, STATE_WAITING, error);
-    measure_afresh(tuner, STATE_RECALLING);
+    start_measuring(tuner, STATE_RECALLING);
     return try(tuner, &tuner->recalled->setting, error);
 }
 
-/* A remembered setting is a trial like any other until it has done no harm. */
+/* A cached setting runs as a trial, and is kept only if that ends without a rollback. */
 static int recall(struct tuner *tuner, struct error *error)
 {
     enum trial_status verdict;
 
-    if (!judge(tuner, &verdict))
+    if (!trial_has_ended(tuner, &verdict))
         return 0;
     if (verdict != TRIAL_SCORED) {
         if (verdict == TRIAL_ROLLED_BACK)
@@ -353,10 +353,10 @@ static int recall(struct tuner *tuner, struct error *error)
 
 static void end(struct tuner *tuner, enum tuner_state state, const char *reason)
 {
-    struct error unheard; /* a switch that cannot be reached rolls back by itself */
+    struct error ignored; /* a switch that cannot be reached rolls back by itself */
 
     APPEND(&tuner->reason, "%s", reason);
-    fall_back(tuner, state, &unheard);
+    fall_back(tuner, state, &ignored);
     notify(&tuner->log, "tuning has %s: %s", state_names[state], reason);
 }
 
@@ -394,15 +394,15 @@ void tuner_forget(struct tuner *tuner)
 
 json_t *tuner_to_json(const struct tuner *tuner, bool with_history)
 {
-    struct study_status standing = {.journal = &tuner->journal};
+    struct study_status status = {.journal = &tuner->journal};
 
     if (tuner->study)
-        standing = study_status(tuner->study);
-    standing.options = &tuner->options;
-    standing.best = &tuner->good.setting;
-    standing.start_measure = tuner->good.start;
-    standing.best_measure = tuner->good.best;
-    standing.best_score = tuner->good.score;
+        status = study_status(tuner->study);
+    status.options = &tuner->options;
+    status.best = &tuner->good.setting;
+    status.start_measure = tuner->good.start;
+    status.best_measure = tuner->good.best;
+    status.best_score = tuner->good.score;
 
     json_t *all = json_pack("{ss ss? sI sI}", "state", state_names[tuner->state], "reason",
                             tuner->reason.text[0] ? tuner->reason.text : NULL, "budget",
@@ -412,6 +412,6 @@ json_t *tuner_to_json(const struct tuner *tuner, bool with_history)
         json_object_update_new(all, json_pack("{sI sI si}", "tunings", (json_int_t)tuner->tunings,
                                               "recalls", (json_int_t)tuner->recalls, "kinds",
                                               tune_cache_count(&tuner->cache)));
-    json_object_update_new(all, study_status_to_json(&standing, with_history));
+    json_object_update_new(all, study_status_to_json(&status, with_history));
     return all;
 }

@@ -1,13 +1,14 @@
 /*
- * Tunes running switches: waits for congestion, carries out a study's trials one after another,
- * and in continuous mode then rests until the traffic changes. It is handed the time, and reaches
- * the switches only through a plant, so it serves a switch's control core and the central tuner.
+ * Tunes running switches: waits for congestion, runs a study's trials one after another, and in
+ * continuous mode then rests until the traffic changes. It is handed the time and reaches switches
+ * only through `tuner_ops`, so it serves both roceswd's control thread and the central tuner. One
+ * thread owns a tuner.
  */
 #pragma once
 
 #include "lib/tune/journal.h"
 
-/* A trial lapses `term` after the latest `try` or `sample`. Each returns 0 or a negative errno. */
+/* A trial expires `term` after the latest `try` or `sample`. Each returns 0 or a negative errno. */
 struct tuner_ops {
     void *context;
     int (*sample)(void *context, tick_t term, struct tune_sample *sample, struct error *error);
@@ -19,7 +20,7 @@ struct tuner_ops {
 
 struct tuner;
 
-/* The switches' present watermarks are the start. `log` hears of each turn of events. */
+/* The switches' present watermarks are the start. `log` gets a line for each change of state. */
 int tuner_new(const struct tune_options *options, const struct tuner_ops *ops,
               const struct notifier *log, struct tuner **tuner, struct error *error);
 
@@ -29,10 +30,10 @@ void tuner_free(struct tuner *tuner);
 /* Returns when to call it next, or TICK_NEVER once it is over. Calling it sooner does no harm. */
 tick_t tuner_poll(struct tuner *tuner, tick_t now);
 
-/* Ends it, on the last good setting. */
+/* Stops tuning, and leaves the last good setting in force. */
 void tuner_stop(struct tuner *tuner, const char *reason);
 
-/* Tells one that is over that the switches have been put back to the start. */
+/* Tells a tuner that has ended that the switches have been put back to the start. */
 void tuner_forget(struct tuner *tuner);
 
 bool tuner_is_running(const struct tuner *tuner);

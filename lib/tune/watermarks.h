@@ -1,4 +1,6 @@
-/* The thresholds that the tuner sets, for one priority of a port or of a group of ports. */
+/*
+ * The thresholds that the tuner sets for one priority of a port or a port group, as plain values.
+ */
 #pragma once
 
 #include <jansson.h>
@@ -16,11 +18,10 @@ struct watermarks {
     uint64_t headroom_bytes;   /* or SETTING_AUTO */
 };
 
-/* Under the keys that they have in [priority N]. */
+/* The watermarks' keys, which are those of [priority N]. */
 extern const struct setting watermark_table[];
 
-/* A whole fabric's. Groups outside `changed` are as they were before tuning, so zero is the start.
- */
+/* A whole fabric's watermarks. Groups outside `changed` are untuned, so zero is the start. */
 struct tune_setting {
     uint64_t changed;
     struct watermarks groups[TUNE_MAX_GROUPS];

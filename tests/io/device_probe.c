@@ -1,5 +1,5 @@
 /*
- * Drives the device layer for tests/programs/test_device_*.py.
+ * Drives the device layer for the program tests, test_device_*.py.
  *
  *     device_probe [KEY=VALUE]... PORT...      a PORT is @INTERFACE or a device string
  *

@@ -22,7 +22,7 @@
     if (!nic)                                                                                      \
     return REAL(function)(__VA_ARGS__)
 
-static const struct habits models[] = {
+static const struct quirks models[] = {
     {"i40e", "net_i40e", .swallows_sent_pfc = true, .passes_pfc_if_asked = true,
      .has_link_pause = true},
     {"ixgbe", "net_ixgbe", .has_link_pause = true, .has_dcb = true},
@@ -45,7 +45,7 @@ struct fake_nic *fake_nic_of(uint16_t port)
 struct fake_nic *fake_nic_in_kernel(void)
 {
     for (unsigned i = 0; i < nic_count; i++)
-        if (nics[i].habits->bifurcated)
+        if (nics[i].quirks->bifurcated)
             return &nics[i];
     abort();
 }
@@ -77,7 +77,7 @@ int rte_dev_probe(const char *devargs)
         return REAL(rte_dev_probe)(devargs);
     for (size_t i = 0; i < ARRAY_SIZE(models); i++)
         if (strncmp(like + strlen(",like="), models[i].like, strlen(models[i].like)) == 0)
-            nic->habits = &models[i];
+            nic->quirks = &models[i];
     nic->vfs = strstr(devargs, ",vfs=1");
     nic->delay_drop = strstr(devargs, ",delay_drop=1");
     nic->dropless_rq = strstr(devargs, ",dropless_rq=1");
@@ -89,7 +89,7 @@ int rte_dev_probe(const char *devargs)
     pthread_mutex_init(&nic->lock, NULL);
 
     snprintf(name, sizeof(name), HIDING_PREFIX "%.*s", (int)strcspn(devargs, ","), devargs);
-    if (!nic->habits || nic->wire < 0 || REAL(rte_dev_probe)(name) < 0 ||
+    if (!nic->quirks || nic->wire < 0 || REAL(rte_dev_probe)(name) < 0 ||
         rte_eth_dev_get_port_by_name(name, &nic->port) < 0)
         return -ENODEV;
     nic_count++;
@@ -111,8 +111,8 @@ int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
 
     if (status < 0 || !nic)
         return status;
-    dev_info->driver_name = nic->habits->driver;
-    dev_info->if_index = nic->habits->bifurcated ? INT32_MAX : 0;
+    dev_info->driver_name = nic->quirks->driver;
+    dev_info->if_index = nic->quirks->bifurcated ? INT32_MAX : 0;
     dev_info->dev_flags = &flags;
     dev_info->max_vfs = nic->vfs;
     dev_info->max_mtu = 9000;
@@ -137,7 +137,7 @@ int rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx
     OURS_OR(rte_eth_dev_configure, port_id, nb_rx_queue, nb_tx_queue, eth_conf);
     bool dcb = eth_conf->rxmode.mq_mode == RTE_ETH_MQ_RX_DCB;
 
-    if (nb_rx_queue > FAKE_QUEUES || nb_tx_queue > FAKE_QUEUES || (dcb && !nic->habits->has_dcb) ||
+    if (nb_rx_queue > FAKE_QUEUES || nb_tx_queue > FAKE_QUEUES || (dcb && !nic->quirks->has_dcb) ||
         (!dcb && eth_conf->rx_adv_conf.rss_conf.rss_hf &
                      ~(RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_UDP)))
         return -EINVAL;
@@ -229,13 +229,13 @@ int rte_eth_dev_flow_ctrl_get(uint16_t port_id, struct rte_eth_fc_conf *fc_conf)
 {
     OURS_OR(rte_eth_dev_flow_ctrl_get, port_id, fc_conf);
     *fc_conf = nic->link_pause;
-    return nic->habits->has_link_pause ? 0 : -ENOTSUP;
+    return nic->quirks->has_link_pause ? 0 : -ENOTSUP;
 }
 
 int rte_eth_dev_flow_ctrl_set(uint16_t port_id, struct rte_eth_fc_conf *fc_conf)
 {
     OURS_OR(rte_eth_dev_flow_ctrl_set, port_id, fc_conf);
-    if (!nic->habits->has_link_pause)
+    if (!nic->quirks->has_link_pause)
         return -ENOTSUP;
     pthread_mutex_lock(&nic->lock);
     nic->link_pause = *fc_conf;

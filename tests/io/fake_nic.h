@@ -1,5 +1,5 @@
 /*
- * A NIC for tests, with the habits of real drivers. Distributions ship no headers for DPDK drivers,
+ * A NIC for tests, with the quirks of real drivers. Distributions ship no headers for DPDK drivers,
  * so this is a library for LD_PRELOAD that answers the ethdev calls for devices named net_nic*:
  *
  *     net_nic0,like=i40e|ixgbe|ice|mlx5|other,wire=PATH|loop[,node=N][,OPTION=1]...
@@ -23,7 +23,7 @@
 #define FAKE_CLASS_QUEUES (FAKE_QUEUES / FAKE_CLASSES)
 #define FAKE_INTERFACE "fake-mlx5"
 
-struct habits {
+struct quirks {
     const char *like, *driver;
     bool swallows_sent_pfc, passes_pfc_if_asked, has_link_pause, has_dcb, bifurcated;
 };
@@ -44,7 +44,7 @@ struct fake_queue {
 };
 
 struct fake_nic {
-    const struct habits *habits;
+    const struct quirks *quirks;
     bool vfs, delay_drop, dropless_rq, kernel_pfc, roce;
     int node, wire;
     uint16_t port;

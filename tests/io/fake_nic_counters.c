@@ -37,10 +37,10 @@ static struct counters read_xstats(struct fake_nic *nic)
     struct counters list = {0};
 
     pthread_mutex_lock(&nic->lock);
-    add(&list, nic->missed, nic->habits->bifurcated ? "rx_out_of_buffer" : "rx_missed_errors");
-    if (nic->habits->bifurcated)
+    add(&list, nic->missed, nic->quirks->bifurcated ? "rx_out_of_buffer" : "rx_missed_errors");
+    if (nic->quirks->bifurcated)
         add(&list, nic->overruns, "rx_phy_discard_packets");
-    for (unsigned kind = 0; kind < 4 && !nic->habits->bifurcated; kind++) {
+    for (unsigned kind = 0; kind < 4 && !nic->quirks->bifurcated; kind++) {
         const uint64_t *pauses = nic->pauses[kind / 2][kind % 2];
         const char *what = kind % 2 ? "xoff" : "xon";
 

@@ -100,8 +100,8 @@ static bool hear_control(struct fake_nic *nic, const uint8_t *data)
     else
         FOR_EACH_BIT (tc, data[17])
             hear_pause(nic, (unsigned)tc, word_at(data, 18 + 2 * tc));
-    return nic->habits->passes_pfc_if_asked &&
-           (nic->link_pause.mac_ctrl_frame_fwd || !nic->habits->has_link_pause);
+    return nic->quirks->passes_pfc_if_asked &&
+           (nic->link_pause.mac_ctrl_frame_fwd || !nic->quirks->has_link_pause);
 }
 
 static bool send_pause(struct fake_nic *nic, unsigned tc, bool xoff)
@@ -136,11 +136,11 @@ static void arrive(struct fake_nic *nic, const uint8_t *data, size_t bytes)
     }
 
     struct fake_queue *queue = &nic->rx[index];
-    bool waits = nic->habits->bifurcated ? nic->delay_drop : !queue->drop_enabled;
+    bool waits = nic->quirks->bifurcated ? nic->delay_drop : !queue->drop_enabled;
     if (queue->count >= queue->size && !waits) {
         nic->missed++;
     } else if (queue->count >= queue->size + BUFFER_FRAMES) {
-        (*(nic->habits->bifurcated ? &nic->overruns : &nic->missed))++;
+        (*(nic->quirks->bifurcated ? &nic->overruns : &nic->missed))++;
     } else {
         push(queue, data, bytes);
         if (queue->count > queue->size && !queue->pausing &&
@@ -156,7 +156,7 @@ static void depart(struct fake_nic *nic, unsigned index)
     for (; queue->head; pop(queue)) {
         const struct fake_frame *frame = queue->head;
         bool swallowed = word_at(frame->data, 12) == TYPE_CONTROL &&
-                         (nic->habits->swallows_sent_pfc || nic->vfs);
+                         (nic->quirks->swallows_sent_pfc || nic->vfs);
 
         if (nic->paused[FAKE_LINK] ||
             nic->paused[uses_dcb(nic) ? index / FAKE_CLASS_QUEUES : dscp_class(frame->data)] ||

@@ -1,4 +1,7 @@
-/* The hosts of a run, from [nic] and [dcqcn] and their overrides for single hosts. */
+/*
+ * Builds each host's spec from [nic], [dcqcn] and their overrides for single hosts, and works out a
+ * transfer's bytes on the wire. It keeps no state.
+ */
 #pragma once
 
 #include "lib/host/host.h"

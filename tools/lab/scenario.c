@@ -18,7 +18,7 @@
 /* clang-format off */
 const struct setting run_setting_table[] = {
     {"seed", SETTING_COUNT, RUN(seed), "1",
-     .help = "Seeds traffic, QP numbers and so ECMP, marking, link errors and workers' turns"},
+     .help = "Seeds traffic, QP numbers and so ECMP, marking, link errors and the order of workers"},
     {"duration", SETTING_TIME, RUN(duration), "unlimited", "1ns", LATEST,
      .flags = SETTING_TAKES_UNLIMITED,
      .help = "End the run at this time, even with flows under way"},

@@ -2,7 +2,8 @@
  * The sections of a scenario. The scenario's file, each --config and each --set are layers of one
  * `struct ini`, which holds the lab's own sections beside those of the daemon.
  *
- * A section for switches or hosts may start with the nodes that it is for: [leaf priority 3].
+ * A section for switches or hosts may start with the nodes that it is for: [leaf priority 3]. The
+ * caller owns the `struct ini`, on one thread.
  */
 #pragma once
 
@@ -52,7 +53,7 @@ extern const struct setting event_setting_table[];
 /* Lays a source over what is there, refusing unknown sections and keys. */
 int scenario_add(struct ini *ini, const struct ini_source *source, struct error *error);
 
-/* Whom a section for switches or hosts is for. */
+/* The nodes and ports that a section for switches or hosts applies to. */
 struct section_scope {
     const struct ini_section *section;
     const char *bare_name; /* without the nodes */

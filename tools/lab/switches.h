@@ -1,7 +1,7 @@
 /*
- * Each switch's configuration: what the lab derives, under the scenario's sections for it.
- * A section for fewer ports overrides one for more, then one for fewer switches does, and then the
- * later one does.
+ * Builds each switch's configuration: what the lab derives from the fabric, overridden by the
+ * scenario's sections. Of two sections, the one for fewer ports wins, then the one for fewer
+ * switches, then the later. The caller owns the rules and each configuration, on one thread.
  */
 #pragma once
 
@@ -16,8 +16,8 @@ struct switch_rules {
 };
 
 /*
- * From the sections for switches. In a change, an empty value takes a key back to its default.
- * `ini` must outlive it. Release it whether or not this fails.
+ * Collects the keys of the sections for switches. In a change, an empty value restores a key's
+ * default. `ini` must outlive the rules. Release them whether or not this fails.
  */
 int switch_rules_init(struct switch_rules *rules, const struct ini *ini,
                       const struct fabric *fabric, bool is_change, struct error *error);

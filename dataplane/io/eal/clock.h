@@ -1,4 +1,4 @@
-/* Sets up eal_now. */
+/* Calibrates eal_now. Only eal_start calls these. */
 #pragma once
 
 /*

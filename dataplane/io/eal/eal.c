@@ -99,7 +99,10 @@ int eal_start(const struct device_spec *specs, unsigned count, const char *extra
         clock_calibration_begin();
         status = init(error);
         sched_setaffinity(0, sizeof(process_cpus), &process_cpus);
-        /* The EAL makes this even when it puts nothing there. Gone now, it outlives no SIGKILL. */
+        /*
+         * The EAL makes this directory even if it stays empty. Remove it now, so SIGKILL leaves
+         * none.
+         */
         rmdir(rte_eal_get_runtime_dir());
     }
     if (status < 0) {

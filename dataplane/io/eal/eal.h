@@ -1,4 +1,7 @@
-/* DPDK's process-wide state: the EAL, frame memory, polling threads and the real clock. */
+/*
+ * DPDK's process-wide state: the EAL, frame memory, polling threads and the real clock. Any thread
+ * may call eal_now and eal_sleep; the rest is for the control thread.
+ */
 #pragma once
 
 #include <pthread.h>

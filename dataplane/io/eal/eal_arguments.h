@@ -1,4 +1,6 @@
-/* The EAL's command line: the user's arguments, and ours wherever the user's are silent. */
+/*
+ * Builds the EAL's command line from the user's arguments and our defaults. eal.c owns the result.
+ */
 #pragma once
 
 #include <sched.h>

@@ -1,4 +1,4 @@
-/* What eal_start decided, for the rest of this folder. */
+/* What eal_start decided, for the rest of dataplane/io. Constant until eal_stop. */
 #pragma once
 
 #include <stdbool.h>

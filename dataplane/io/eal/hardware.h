@@ -1,4 +1,7 @@
-/* What a physical NIC needs of the machine, checked before DPDK gives a vaguer answer. */
+/*
+ * What a physical NIC needs of the machine, checked before DPDK gives a vaguer answer. For the
+ * control thread.
+ */
 #pragma once
 
 #include "dataplane/io/driver.h"

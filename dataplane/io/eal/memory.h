@@ -1,4 +1,4 @@
-/* Large blocks of ordinary memory, for frames. */
+/* Maps large blocks of memory outside the EAL's heap, for frames. The caller owns each region. */
 #pragma once
 
 #include <stddef.h>

@@ -1,4 +1,4 @@
-/* The small text files of /proc and /sys. */
+/* Reads and writes the small text files of /proc and /sys. Any thread may call. */
 #pragma once
 
 #include <stdbool.h>

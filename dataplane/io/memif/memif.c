@@ -23,28 +23,28 @@
 
 struct memif {
     struct ethdev ethdev;
-    uint32_t slot_bytes; /* changes only while the gates are shut */
+    uint32_t slot_bytes; /* changes only while the gates are closed */
     struct gate gates[DEVICE_MAX_QUEUES + 1];
     struct memif *next;
     char socket[SOCKET_BYTES];
     void *listener;                /* a server's: names the channels of its socket */
-    struct memif_channel *channel; /* a server's once connected; a client's once it has called */
+    struct memif_channel *channel; /* a server's once connected; a client's from its connect() */
     bool server;
     bool is_file; /* its socket is not abstract */
     bool connected;
-    tick_t next_call;
+    tick_t next_connect;
     uint32_t planned_ring_frames;
-    struct error last_remark;
+    struct error last_notice;
 };
 
 static struct memif *memifs;
 
 /* A peer that keeps coming back with the same fault is reported once. */
-static void remark(struct memif *memif, const struct error *text)
+static void notify_once(struct memif *memif, const struct error *text)
 {
-    if (strcmp(text->text, memif->last_remark.text) != 0)
+    if (strcmp(text->text, memif->last_notice.text) != 0)
         device_notify(&memif->ethdev.device, "%s", text->text);
-    memif->last_remark = *text;
+    memif->last_notice = *text;
 }
 
 static void adopt_layout(struct memif *memif, const struct memif_layout *layout)
@@ -60,12 +60,12 @@ static void adopt_layout(struct memif *memif, const struct memif_layout *layout)
                   "the memif client's buffers hold %u bytes, so longer frames to it are dropped "
                   "and counted; give it bsize=%u",
                   memif->slot_bytes, RTE_ALIGN_CEIL(frame_bytes, CACHE_LINE));
-        remark(memif, &text);
+        notify_once(memif, &text);
     } else if (layout->ring_frames > memif->planned_ring_frames) {
         error_set(&text, 0,
                   "the memif client chose rings of %u frames, and this port allows for %u",
                   layout->ring_frames, memif->planned_ring_frames);
-        remark(memif, &text);
+        notify_once(memif, &text);
     }
 }
 
@@ -117,11 +117,11 @@ static void channel_closed(struct memif_channel *channel)
                   "the memif server at %s is not root, this user or in a group with it; for such a "
                   "peer, give both ends socket-abstract=no",
                   memif->socket);
-        remark(memif, &text);
+        notify_once(memif, &text);
     } else if (!memif->connected && channel->disconnect_reason[0]) {
         error_set(&text, 0, "the memif server at %s refuses: %s", memif->socket,
                   channel->disconnect_reason);
-        remark(memif, &text);
+        notify_once(memif, &text);
     }
     memif->connected = false;
     memif->channel = NULL;
@@ -137,11 +137,11 @@ static bool socket_is_busy(const struct memif *memif)
     return false;
 }
 
-static void call_server(struct memif *memif)
+static void connect_to_server(struct memif *memif)
 {
     if (socket_is_busy(memif))
         return;
-    memif->next_call = eal_now() + RETRY_TICKS;
+    memif->next_connect = eal_now() + RETRY_TICKS;
     rte_eth_dev_stop(memif->ethdev.port);
     if (rte_eth_dev_start(memif->ethdev.port) < 0)
         return;
@@ -160,8 +160,8 @@ static bool memif_poll_link(struct device *device)
         next_serve = now + SERVE_TICKS;
         memif_channels_poll();
     }
-    if (!memif->server && !memif->channel && now >= memif->next_call)
-        call_server(memif);
+    if (!memif->server && !memif->channel && now >= memif->next_connect)
+        connect_to_server(memif);
     return memif->connected;
 }
 
@@ -174,7 +174,7 @@ static int memif_start(struct device *device, struct rte_mempool *pool, struct e
 
     int status = ethdev_configure(&memif->ethdev, pool, error);
     if (status == 0)
-        memif->next_call = 0;
+        memif->next_connect = 0;
     return status;
 }
 
@@ -295,8 +295,8 @@ static int read_arguments(struct memif *memif, struct devargs *devargs, struct e
         return error_set(error, EINVAL, "bsize=%u is too small for MTU %u, which needs %u",
                          memif->slot_bytes, memif->ethdev.device.mtu, info->data_room);
     /*
-     * The client chooses the slots, yet DPDK 24.11 copies a whole slot into one of our buffers if a
-     * server's own bsize would fit there. So it is one that never fits.
+     * The client chooses the slot size, yet DPDK 24.11 copies a whole slot into one of our buffers
+     * if the server's own bsize would fit there. So the server gets a bsize that never fits.
      */
     if (memif->server)
         devargs_override(devargs, "bsize", UINT16_MAX);
@@ -332,7 +332,7 @@ static int memif_open(struct device *device, struct devargs *devargs, struct err
                                       .close = memif_close};
     memif->next = memifs;
     memifs = memif;
-    memif->next_call = TICK_NEVER;
+    memif->next_connect = TICK_NEVER;
 
     int status = memif_channels_prepare(&hooks);
     if (status < 0)

@@ -4,6 +4,7 @@
 
 #include "dataplane/io/memif/memif_channel.h"
 
+#include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +23,7 @@
 #include "lib/util.h"
 
 #define MAX_CHANNELS 256
-#define MAX_WATCHED_REGIONS 4
+#define MAX_TRACKED_REGIONS 4
 
 /* From version 2.0 of the memif protocol, which is in the host's byte order. */
 #define MESSAGE_BYTES 128
@@ -55,7 +56,7 @@ struct __attribute__((packed)) message {
     };
 };
 
-/* A descriptor that the driver may close without a word. */
+/* A descriptor that the driver may close without telling us. */
 struct tracked_fd {
     int fd;
     struct stat identity;
@@ -70,7 +71,7 @@ struct channel {
     void *argument;
     const struct rte_intr_handle *intr_handle;
     rte_intr_unregister_callback_fn release; /* set when the handler asks to end its channel */
-    struct tracked_fd regions[MAX_WATCHED_REGIONS];
+    struct tracked_fd regions[MAX_TRACKED_REGIONS];
     unsigned region_count;
 };
 
@@ -79,7 +80,7 @@ static struct channel *running, *newest;
 static struct memif_hooks hooks;
 static struct tracked_fd accepted; /* by the listener that is running */
 static uint64_t arrivals;
-static int dead_end = -1; /* always readable, and never yields a message */
+static int disconnected_fd = -1; /* always readable, and never yields a message */
 
 static bool belongs_to_memif(rte_intr_callback_fn handle)
 {
@@ -96,18 +97,18 @@ static struct channel *find(rte_intr_callback_fn handle, const void *argument)
     return NULL;
 }
 
-static bool watch(struct tracked_fd *watched, int fd)
+static bool track_fd(struct tracked_fd *tracked, int fd)
 {
-    watched->fd = fd;
-    return fstat(fd, &watched->identity) == 0;
+    tracked->fd = fd;
+    return fstat(fd, &tracked->identity) == 0;
 }
 
-static bool is_still_open(const struct tracked_fd *watched)
+static bool is_still_open(const struct tracked_fd *tracked)
 {
     struct stat now;
 
-    return fstat(watched->fd, &now) == 0 && now.st_ino == watched->identity.st_ino &&
-           now.st_dev == watched->identity.st_dev;
+    return fstat(tracked->fd, &now) == 0 && now.st_ino == tracked->identity.st_ino &&
+           now.st_dev == tracked->identity.st_dev;
 }
 
 /* The driver closes only regions that it mapped, so a client that dies sooner would leak them. */
@@ -119,13 +120,13 @@ static void close_leaked_regions(const struct channel *channel)
 }
 
 /* Hangs up, and discards what the peer has sent. The driver's next read fails, and it cleans up. */
-static void sever(const struct channel *channel)
+static void disconnect(const struct channel *channel)
 {
-    dup3(dead_end, channel->fd, O_CLOEXEC);
+    dup3(disconnected_fd, channel->fd, O_CLOEXEC);
 }
 
-/* A caller is told why before the driver greets it, and is severed after that. */
-static void vet(struct channel *channel)
+/* An untrusted client gets the reason before the driver's hello, and is disconnected after it. */
+static void check_peer(struct channel *channel)
 {
     static const struct message refusal = {
         .type = MESSAGE_DISCONNECT,
@@ -136,10 +137,10 @@ static void vet(struct channel *channel)
     if (channel->public.untrusted && channel->arrival)
         send(channel->fd, &refusal, sizeof(refusal), MSG_NOSIGNAL);
     else if (channel->public.untrusted)
-        sever(channel);
+        disconnect(channel);
 }
 
-static void forget(struct channel *channel)
+static void free_channel(struct channel *channel)
 {
     if (hooks.closed)
         hooks.closed(&channel->public);
@@ -173,10 +174,10 @@ int rte_intr_callback_register(const struct rte_intr_handle *intr_handle, rte_in
     newest = running ? NULL : channel;
     if (running) {
         channel->arrival = ++arrivals;
-        watch(&accepted, channel->fd);
+        track_fd(&accepted, channel->fd);
     }
     if (!channel->listens)
-        vet(channel);
+        check_peer(channel);
     return 0;
 }
 
@@ -193,7 +194,7 @@ int rte_intr_callback_unregister(const struct rte_intr_handle *intr_handle, rte_
         return -ENOENT;
     if (channel == running)
         return -EAGAIN;
-    forget(channel);
+    free_channel(channel);
     return 1;
 }
 
@@ -234,14 +235,14 @@ static int peek(int fd, struct message *message)
 }
 
 /* The driver's copy of the descriptor gets the number that ours had. */
-static void watch_region(struct channel *channel, int fd)
+static void track_region(struct channel *channel, int fd)
 {
-    if (fd >= 0 && channel->region_count < MAX_WATCHED_REGIONS)
-        channel->region_count += watch(&channel->regions[channel->region_count], fd);
+    if (fd >= 0 && channel->region_count < MAX_TRACKED_REGIONS)
+        channel->region_count += track_fd(&channel->regions[channel->region_count], fd);
 }
 
-/* The driver keeps to itself what the client chose, so we read it in passing. */
-static void overhear(struct channel *channel)
+/* The driver does not expose the ring layout that a client chose, so peek at each message. */
+static void peek_message(struct channel *channel)
 {
     struct memif_layout *layout = &channel->public.layout;
     struct message message = {0};
@@ -250,7 +251,7 @@ static void overhear(struct channel *channel)
     channel->public.has_received = true;
     if (message.type == MESSAGE_ADD_REGION) {
         layout->region_bytes += message.region.bytes;
-        watch_region(channel, passed);
+        track_region(channel, passed);
     } else if (message.type == MESSAGE_ADD_RING) {
         layout->rings_to_server += (message.ring.flags & RING_TO_SERVER) != 0;
         layout->rings_to_client += (message.ring.flags & RING_TO_SERVER) == 0;
@@ -266,13 +267,16 @@ static void overhear(struct channel *channel)
 
 static void run_handler(struct channel *channel)
 {
+    assert(!running);
     running = channel;
     channel->handle(channel->argument);
     running = NULL;
 }
 
-/* Callers that say nothing must not keep out the next. */
-static void make_room(void)
+/*
+ * Disconnects the oldest client that has sent nothing, so that silent ones cannot fill the table.
+ */
+static void evict_silent_client(void)
 {
     const struct channel *oldest = NULL;
 
@@ -281,35 +285,35 @@ static void make_room(void)
             (!oldest || channel->arrival < oldest->arrival))
             oldest = channel;
     if (oldest)
-        sever(oldest);
+        disconnect(oldest);
 }
 
-static void accept_caller(struct channel *listener)
+static void accept_client(struct channel *listener)
 {
-    struct channel *caller = find(NULL, NULL);
+    struct channel *client = find(NULL, NULL);
 
-    /* The driver mishandles a refused registration, so a caller waits for a free entry. */
-    if (!caller) {
-        make_room();
+    /* The driver mishandles a refused registration, so a client waits for a free entry. */
+    if (!client) {
+        evict_silent_client();
         return;
     }
     run_handler(listener);
-    /* If its greeting fails, the driver frees the channel and leaves the handler registered. */
-    if (caller->handle && !is_still_open(&accepted))
-        forget(caller);
-    else if (caller->public.untrusted)
-        sever(caller);
+    /* If its hello fails, the driver frees the channel and leaves the handler registered. */
+    if (client->handle && !is_still_open(&accepted))
+        free_channel(client);
+    else if (client->public.untrusted)
+        disconnect(client);
 }
 
 static void serve(struct channel *channel)
 {
-    overhear(channel);
+    peek_message(channel);
     hooks.before(&channel->public);
     run_handler(channel);
     if (channel->release) {
         channel->release((struct rte_intr_handle *)channel->intr_handle, channel->argument);
         close_leaked_regions(channel);
-        forget(channel);
+        free_channel(channel);
     } else {
         hooks.after(&channel->public);
     }
@@ -331,15 +335,15 @@ void memif_channels_poll(void)
         return;
     for (nfds_t i = 0; i < count; i++)
         if (fds[i].revents && polled[i]->handle)
-            (polled[i]->listens ? accept_caller : serve)(polled[i]);
+            (polled[i]->listens ? accept_client : serve)(polled[i]);
 }
 
 int memif_channels_prepare(const struct memif_hooks *new_hooks)
 {
     hooks = *new_hooks;
-    if (dead_end < 0)
-        dead_end = eventfd(1, EFD_CLOEXEC);
-    return dead_end < 0 ? -errno : 0;
+    if (disconnected_fd < 0)
+        disconnected_fd = eventfd(1, EFD_CLOEXEC);
+    return disconnected_fd < 0 ? -errno : 0;
 }
 
 struct memif_channel *memif_channel_take_new(void)
@@ -355,7 +359,7 @@ void memif_channels_drop(const void *socket)
     for (struct channel *channel = channels; channel < channels + MAX_CHANNELS; channel++) {
         if (channel->handle && channel->public.socket == socket) {
             close(channel->fd);
-            forget(channel);
+            free_channel(channel);
         }
     }
 }

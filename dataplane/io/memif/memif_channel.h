@@ -4,7 +4,8 @@
  * The driver asks the EAL to run its socket handlers on the interrupt thread. There they unmap a
  * lost peer's rings while pollers are reading them, and no hook comes first. So this file defines
  * the EAL's three calls for registering a handler. It keeps memif's handlers for itself and passes
- * on every other driver's. This needs DPDK as shared libraries; a static link fails.
+ * on every other driver's. This needs DPDK as shared libraries; a static link fails. The channels
+ * belong to memif_channel.c, and only the control thread may call.
  */
 #pragma once
 
@@ -24,7 +25,7 @@ struct memif_channel {
     void *owner;       /* for the caller: the device that this channel connects */
     void *socket;      /* for the caller: inherited from the listener that accepted this channel */
     bool has_received; /* the peer has sent something */
-    bool untrusted; /* the peer is not to be trusted (peer.h), and the driver never hears from it */
+    bool untrusted;    /* the peer failed peer_is_trusted, so the driver never reads from it */
     struct memif_layout layout;
     char disconnect_reason[97]; /* the reason that the peer gave for disconnecting */
 };

@@ -1,4 +1,4 @@
-/* Who may be at the other end of a UNIX socket that has no file, and so no permissions. */
+/* Checks the peer of an abstract UNIX socket, which has no file permissions. Stateless. */
 #pragma once
 
 #include <stdbool.h>

@@ -284,7 +284,7 @@ static void af_packet_close(struct device *device)
     interface_release(&packet->interface);
 }
 
-static void plan_rings(struct af_packet *packet)
+static void size_rings(struct af_packet *packet)
 {
     struct device_info *info = &packet->device.info;
     struct tpacket_req *shape = &packet->shape;
@@ -311,7 +311,7 @@ static int af_packet_open(struct device *device, struct devargs *devargs, struct
                                       .close = af_packet_close};
     for (size_t i = 0; i < ARRAY_SIZE(packet->rings); i++)
         packet->rings[i].fd = -1;
-    plan_rings(packet);
+    size_rings(packet);
 
     int status = interface_open(&packet->interface, devargs->name, error);
     if (status < 0 || (status = interface_claim(&packet->interface, device, error)) < 0)

@@ -12,11 +12,12 @@
 
 #define FEATURE_BLOCKS 8 /* of 32; the kernel has 2 */
 
-/* The kernel writes as many names or counters as there are by then, whatever room we say we have.
+/*
+ * Buffers are this many times too large: the kernel ignores their length, and its count may grow.
  */
 #define GROWTH_ROOM 4
 
-static int ask(int fd, const char *name, void *command)
+static int ethtool_ioctl(int fd, const char *name, void *command)
 {
     struct ifreq request = {.ifr_data = command};
 
@@ -29,7 +30,7 @@ struct ethtool_driver ethtool_driver(int fd, const char *name)
     struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
     struct ethtool_driver driver = {0};
 
-    if (ask(fd, name, &info) == 0) {
+    if (ethtool_ioctl(fd, name, &info) == 0) {
         memcpy(driver.name, info.driver, sizeof(driver.name) - 1);
         memcpy(driver.address, info.bus_info, sizeof(driver.address) - 1);
     }
@@ -40,14 +41,14 @@ bool ethtool_carrier(int fd, const char *name)
 {
     struct ethtool_value carrier = {.cmd = ETHTOOL_GLINK};
 
-    return ask(fd, name, &carrier) < 0 || carrier.data;
+    return ethtool_ioctl(fd, name, &carrier) < 0 || carrier.data;
 }
 
 uint32_t ethtool_rx_queues(int fd, const char *name)
 {
     struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
 
-    if (ask(fd, name, &channels) < 0 || channels.rx_count + channels.combined_count == 0)
+    if (ethtool_ioctl(fd, name, &channels) < 0 || channels.rx_count + channels.combined_count == 0)
         return 1;
     return channels.rx_count + channels.combined_count;
 }
@@ -61,7 +62,7 @@ static struct ethtool_gstrings *read_names(int fd, const char *name, enum ethtoo
     } size = {.head = {.cmd = ETHTOOL_GSSET_INFO, .sset_mask = UINT64_C(1) << set}};
     uint32_t count;
 
-    if (ask(fd, name, &size) < 0 || !size.head.sset_mask)
+    if (ethtool_ioctl(fd, name, &size) < 0 || !size.head.sset_mask)
         return NULL;
     memcpy(&count, size.room + sizeof(size.head), sizeof(count));
 
@@ -70,7 +71,7 @@ static struct ethtool_gstrings *read_names(int fd, const char *name, enum ethtoo
     if (!names)
         return NULL;
     *names = (struct ethtool_gstrings){.cmd = ETHTOOL_GSTRINGS, .string_set = set, .len = count};
-    if (ask(fd, name, names) == 0)
+    if (ethtool_ioctl(fd, name, names) == 0)
         return names;
     free(names);
     return NULL;
@@ -111,7 +112,7 @@ static int read_features(int fd, const char *name, const char *feature,
     int bit = find_name(fd, name, ETH_SS_FEATURES, feature);
 
     *states = (struct feature_states){.cmd = ETHTOOL_GFEATURES, .size = FEATURE_BLOCKS};
-    return ask(fd, name, states) == 0 && states->size <= FEATURE_BLOCKS ? bit : -1;
+    return ethtool_ioctl(fd, name, states) == 0 && states->size <= FEATURE_BLOCKS ? bit : -1;
 }
 
 bool ethtool_feature(int fd, const char *name, const char *feature)
@@ -132,14 +133,14 @@ void ethtool_set_feature(int fd, const char *name, const char *feature, bool on)
         return;
     changes.blocks[bit / 32].valid = 1U << bit % 32;
     changes.blocks[bit / 32].requested = (uint32_t)on << bit % 32;
-    ask(fd, name, &changes);
+    ethtool_ioctl(fd, name, &changes);
 }
 
 int ethtool_private_flag(int fd, const char *name, const char *flag)
 {
     struct ethtool_value flags = {.cmd = ETHTOOL_GPFLAGS};
     int bit = find_name(fd, name, ETH_SS_PRIV_FLAGS, flag);
-    int status = bit < 0 || bit >= 32 ? -ENOENT : ask(fd, name, &flags);
+    int status = bit < 0 || bit >= 32 ? -ENOENT : ethtool_ioctl(fd, name, &flags);
 
     return status < 0 ? status : (int)(flags.data >> bit & 1);
 }
@@ -155,7 +156,7 @@ void ethtool_counters(int fd, const char *name,
 
     if (values) {
         *values = (struct ethtool_stats){.cmd = ETHTOOL_GSTATS, .n_stats = names->len};
-        bool agree = ask(fd, name, values) == 0 && values->n_stats == names->len;
+        bool agree = ethtool_ioctl(fd, name, values) == 0 && values->n_stats == names->len;
 
         for (size_t i = 0; agree && i < names->len; i++) {
             char counter[ETH_GSTRING_LEN + 1] = "";

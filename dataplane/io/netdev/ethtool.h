@@ -1,10 +1,13 @@
-/* What ethtool can ask of a Linux interface. `fd` is any socket in its namespace. Needs no DPDK. */
+/*
+ * Ethtool ioctls on a Linux interface. `fd` is any socket in its namespace. They need no DPDK and
+ * keep no state.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Both are empty if it does not say. */
+/* Both are empty if the driver does not report them. */
 struct ethtool_driver {
     char name[32];
     char address[32]; /* on its bus */

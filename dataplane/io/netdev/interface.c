@@ -186,7 +186,9 @@ static int raise_mtu(struct linux_interface *interface, uint32_t mtu, struct err
     return 0;
 }
 
-/* Unlike the interface's flag, this ends with the process however that ends. */
+/*
+ * Uses a socket membership, which unlike the interface's flag ends even if the process is killed.
+ */
 static int make_promiscuous(const struct linux_interface *interface, struct error *error)
 {
     struct packet_mreq request = {.mr_ifindex = (int)interface->link.index,

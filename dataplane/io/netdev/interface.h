@@ -1,4 +1,7 @@
-/* A Linux interface, set up to be a switch's port and later put back as it was. */
+/*
+ * Sets up a Linux interface as a switch's port, and later restores it. The port's device owns the
+ * struct, and only the control thread may call.
+ */
 #pragma once
 
 #include "dataplane/io/driver.h"
@@ -26,7 +29,7 @@ struct linux_interface {
     uint32_t features_off; /* a bit for each that we turned off */
 };
 
-/* Finds it, and changes nothing. Release it even after a failure. */
+/* Finds the interface, and changes nothing. Release it even after a failure. */
 int interface_open(struct linux_interface *interface, const char *name, struct error *error);
 
 /* Brings it up, promiscuous, with the device's MTU, and with the kernel silent unless `shared`. */

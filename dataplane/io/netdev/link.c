@@ -26,7 +26,7 @@ static struct nlmsghdr *begin(struct link_message *buffer, uint16_t type)
 }
 
 /* Sends the request in `buffer` and hands its one reply to `read_reply`. */
-static int ask(struct link_message *buffer, mnl_cb_t read_reply, void *result)
+static int send_request(struct link_message *buffer, mnl_cb_t read_reply, void *result)
 {
     const struct nlmsghdr *request = (struct nlmsghdr *)buffer->bytes;
     struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
@@ -106,7 +106,7 @@ int link_get(unsigned index, int namespace_id, struct linux_link *link)
     if (namespace_id != LINK_OWN_NAMESPACE)
         mnl_attr_put_u32(request, IFLA_TARGET_NETNSID, (uint32_t)namespace_id);
     *link = (struct linux_link){.index = index, .peer_namespace = LINK_OWN_NAMESPACE};
-    return ask(&buffer, read_link, link);
+    return send_request(&buffer, read_link, link);
 }
 
 static int read_id_attribute(const struct nlattr *attribute, void *result)
@@ -129,6 +129,6 @@ int link_namespace_id(int fd)
 
     mnl_nlmsg_put_extra_header(request, sizeof(struct rtgenmsg));
     mnl_attr_put_u32(request, NETNSA_FD, (uint32_t)fd);
-    int status = ask(&buffer, read_id, &id);
+    int status = send_request(&buffer, read_id, &id);
     return status < 0 ? status : id;
 }

@@ -1,4 +1,4 @@
-/* Questions to the kernel about Linux interfaces. Failures are negative errnos. */
+/* Netlink queries about Linux interfaces. Any thread may call. Failures are negative errnos. */
 #pragma once
 
 #include <net/if.h>

@@ -35,7 +35,7 @@ static void find_namespace(struct veth_peer *peer, int id)
     closedir(directory);
 }
 
-/* Runs on a thread of its own, which need not find its way back from the peer's namespace. */
+/* Runs on a thread of its own, so that no thread has to return from the peer's namespace. */
 static void *read_offloads(void *argument)
 {
     struct veth_peer *peer = argument;

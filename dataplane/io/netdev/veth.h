@@ -1,4 +1,4 @@
-/* The far end of a veth pair, which belongs to a host and which we only look at. Needs no DPDK. */
+/* Inspects, and never changes, the far end of a veth pair. Needs no DPDK. Any thread may call. */
 #pragma once
 
 #include <limits.h>

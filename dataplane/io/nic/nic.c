@@ -8,7 +8,7 @@
 static const enum rte_eth_event_type events[] = {RTE_ETH_EVENT_INTR_LSC, RTE_ETH_EVENT_INTR_RMV,
                                                  RTE_ETH_EVENT_INTR_RESET};
 
-/* With DCB a frame arrives on its class's queue, and the classes are dealt to the port's queues. */
+/* With DCB each traffic class has a receive ring, and the port's queues share out the classes. */
 static uint16_t receive_classes(struct device *device, uint16_t queue, struct rte_mbuf **frames,
                                 uint16_t count)
 {
@@ -55,21 +55,21 @@ static int nic_start(struct device *device, struct rte_mempool *pool, struct err
     status = ethdev_run(&nic->ethdev, error);
     if (status < 0)
         return status;
-    nic_read_counters(nic, &nic->at_start); /* no reset reaches the kernel's */
+    nic_read_counters(nic, &nic->at_start); /* the kernel's cannot be reset */
     return nic_set_flow_control(nic, error);
 }
 
 static bool nic_poll_link(struct device *device)
 {
     struct nic *nic = (struct nic *)device;
-    unsigned came = atomic_exchange(&nic->events, 0);
+    unsigned pending = atomic_exchange(&nic->events, 0);
 
-    if (came & ~(1U << RTE_ETH_EVENT_INTR_LSC) && !nic->gone) {
+    if (pending & ~(1U << RTE_ETH_EVENT_INTR_LSC) && !nic->gone) {
         nic->gone = true;
         device_notify(device, "%s was removed or reset; it stays down until the switch restarts",
                       device->identity);
     }
-    if (came)
+    if (pending)
         nic->ethdev.next_link_poll = 0;
     return !nic->gone && ethdev_ops.poll_link(device);
 }

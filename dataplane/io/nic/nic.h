@@ -1,4 +1,7 @@
-/* A physical NIC behind ethdev, and its own flow control. Shared by the nic*.c files only. */
+/*
+ * A physical NIC behind ethdev, and its hardware flow control. For the nic*.c files only, on the
+ * control thread. DPDK's interrupt thread writes only `events`.
+ */
 #pragma once
 
 #include <net/if.h>
@@ -49,8 +52,7 @@ struct nic {
     struct ring_cursor cursors[DEVICE_MAX_QUEUES];
 };
 
-/* nic_profile.c: finds the profile, says what it means for the port, and refuses what cannot work.
- */
+/* nic_profile.c: finds the driver's profile, reports it, and refuses settings that cannot work. */
 int nic_check_profile(struct nic *nic, const struct devargs *devargs,
                       const struct rte_eth_dev_info *info, struct error *error);
 

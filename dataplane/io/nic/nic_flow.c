@@ -15,7 +15,7 @@
 #define CLASS_LOW_WATER_KIB 12
 
 /* A class's queues start at places that the NIC fixes, so all must exist. */
-static void plan_dcb(struct nic *nic, const struct rte_eth_dev_info *info)
+static void configure_dcb(struct nic *nic, const struct rte_eth_dev_info *info)
 {
     struct ethdev *ethdev = &nic->ethdev;
     struct rte_eth_conf *conf = &ethdev->conf;
@@ -44,7 +44,7 @@ void nic_choose_queues(struct nic *nic, const struct rte_eth_dev_info *info)
     ethdev->tx_queues = PRIORITIES;
     ethdev->tx_descriptors = SHORT_RING_FRAMES;
     if (nic->uses_dcb)
-        plan_dcb(nic, info);
+        configure_dcb(nic, info);
     rte_eth_dev_adjust_nb_rx_tx_desc(ethdev->port, &ethdev->rx_descriptors,
                                      &ethdev->tx_descriptors);
     described->held_frames = ethdev->rx_rings * (ethdev->rx_descriptors + NIC_SPARE_FRAMES) +

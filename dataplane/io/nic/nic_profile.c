@@ -1,5 +1,4 @@
-/* What drivers are known to do with PFC and RoCE, read from DPDK 22.11 to 25.11. None has been run.
- */
+/* What drivers do with PFC and RoCE, from the sources of DPDK 22.11 to 25.11. Not run on a NIC. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -40,7 +39,7 @@ static const struct nic_profile *profile_of(const char *driver)
     return &unknown;
 }
 
-static int judge_sending(const struct nic *nic, bool has_vfs, struct error *error)
+static int check_pfc_send(const struct nic *nic, bool has_vfs, struct error *error)
 {
     const struct device *device = &nic->ethdev.device;
     bool vfs_stop_it = has_vfs && nic->profile->vfs_stop_pfc;
@@ -60,7 +59,7 @@ static int judge_sending(const struct nic *nic, bool has_vfs, struct error *erro
     return 0;
 }
 
-static int judge_obeying(const struct nic *nic, struct error *error)
+static int check_pfc_obey(const struct nic *nic, struct error *error)
 {
     const struct device *device = &nic->ethdev.device;
     const struct nic_profile *profile = nic->profile;
@@ -79,7 +78,7 @@ static int judge_obeying(const struct nic *nic, struct error *error)
 }
 
 /* The kernel driver owns PFC, so all that we can do is to give the commands. */
-static void tell_kernel_pfc(const struct nic *nic)
+static void warn_kernel_pfc(const struct nic *nic)
 {
     char priorities[PRIORITIES * sizeof(" 0:on")] = "";
     const char *name = *nic->kernel_name ? nic->kernel_name : "INTERFACE";
@@ -102,7 +101,7 @@ static bool rearms_delay_drop(const struct nic *nic)
     return rearms;
 }
 
-static int judge_delay_drop(struct nic *nic, const struct devargs *devargs, struct error *error)
+static int check_delay_drop(struct nic *nic, const struct devargs *devargs, struct error *error)
 {
     const struct device *device = &nic->ethdev.device;
 
@@ -126,24 +125,25 @@ static int judge_delay_drop(struct nic *nic, const struct devargs *devargs, stru
 int nic_check_profile(struct nic *nic, const struct devargs *devargs,
                       const struct rte_eth_dev_info *info, struct error *error)
 {
-    static const char *const habits[] = {[NIC_UNKNOWN] = "not known",
-                                         [NIC_YES] = "yes",
-                                         [NIC_NO] = "no",
-                                         [NIC_PROBABLY_NOT] = "probably not"};
+    static const char *const support_names[] = {[NIC_UNKNOWN] = "not known",
+                                                [NIC_YES] = "yes",
+                                                [NIC_NO] = "no",
+                                                [NIC_PROBABLY_NOT] = "probably not"};
     const struct device *device = &nic->ethdev.device;
     const struct nic_profile *profile = nic->profile = profile_of(info->driver_name);
 
-    if (judge_sending(nic, info->max_vfs > 0, error) < 0 || judge_obeying(nic, error) < 0 ||
-        (profile->needs_delay_drop && judge_delay_drop(nic, devargs, error) < 0))
+    if (check_pfc_send(nic, info->max_vfs > 0, error) < 0 || check_pfc_obey(nic, error) < 0 ||
+        (profile->needs_delay_drop && check_delay_drop(nic, devargs, error) < 0))
         return -ENOTSUP;
     device_notify(device, "%s passes PFC frames from software: %s; to software: %s; UDP 4791: %s",
-                  info->driver_name, habits[profile->sends_pfc], habits[profile->receives_pfc],
+                  info->driver_name, support_names[profile->sends_pfc],
+                  support_names[profile->receives_pfc],
                   profile->does_roce    ? "only with RoCE off"
-                  : profile == &unknown ? habits[NIC_UNKNOWN]
-                                        : habits[NIC_YES]);
+                  : profile == &unknown ? support_names[NIC_UNKNOWN]
+                                        : support_names[NIC_YES]);
     if (profile->does_roce)
         hardware_warn_roce_enabled(device, devargs->pci ? devargs->name : "ADDRESS");
     if (profile->pfc == NIC_PFC_BY_KERNEL && nic->flow_ctrl.nic_obeys)
-        tell_kernel_pfc(nic);
+        warn_kernel_pfc(nic);
     return 0;
 }

@@ -47,7 +47,7 @@ static uint16_t xdp_transmit(struct device *device, struct rte_mbuf **frames, ui
     return xdp_socket_tx_burst(&((struct xdp *)device)->sockets[0], frames, count);
 }
 
-static void follow_first_addresses(struct xdp *xdp)
+static void sync_first_addresses(struct xdp *xdp)
 {
     const struct device *device = &xdp->device;
     int count = xdp_program_sync_addresses(&xdp->program, device->identity);
@@ -75,7 +75,7 @@ static int xdp_start(struct device *device, struct rte_mempool *pool, struct err
                              strerror(-status));
     }
     if (xdp->interface.shared)
-        follow_first_addresses(xdp);
+        sync_first_addresses(xdp);
     status = xdp_program_attach(&xdp->program, &xdp->interface.link, error);
     if (status == 0 && !xdp->program.native)
         device_notify(device, "%s refuses native XDP (%s), so the slower generic mode is used",
@@ -94,7 +94,7 @@ static bool xdp_poll_link(struct device *device)
         xdp->next_address_poll = now + ADDRESS_POLL_TICKS;
         xdp_program_sync_addresses(&xdp->program, device->identity);
     }
-    xdp_socket_flush(&xdp->sockets[0]); /* the port's reader may be holding back */
+    xdp_socket_flush(&xdp->sockets[0]); /* the worker may have stopped reading */
     return interface_has_carrier(&xdp->interface);
 }
 
@@ -118,7 +118,7 @@ static void xdp_close(struct device *device)
     interface_release(&xdp->interface);
 }
 
-static int plan_sockets(struct xdp *xdp, struct error *error)
+static int allocate_sockets(struct xdp *xdp, struct error *error)
 {
     struct device *device = &xdp->device;
     uint32_t count = ethtool_rx_queues(xdp->interface.fd, device->identity);
@@ -156,7 +156,7 @@ static int xdp_open(struct device *device, struct devargs *devargs, struct error
     int status = xdp_passthrough_parse(&passthrough, device->spec->kernel, error);
     if (status < 0 || (status = interface_open(interface, devargs->name, error)) < 0 ||
         (status = xdp_program_check_absent(&interface->link, error)) < 0 ||
-        (status = plan_sockets(xdp, error)) < 0 ||
+        (status = allocate_sockets(xdp, error)) < 0 ||
         (status = xdp_program_load(&xdp->program, &passthrough, error)) < 0)
         return status;
     interface->shared = passthrough.count > 0;

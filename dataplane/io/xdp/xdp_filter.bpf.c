@@ -50,7 +50,7 @@ struct {
     __uint(max_entries, 1);
     __type(key, __u32);
     __type(value, __u64);
-} strays SEC(".maps");
+} no_socket_drops SEC(".maps");
 
 static __always_inline bool is_own_ipv4(const void *bytes)
 {
@@ -68,7 +68,7 @@ static __always_inline bool is_own_ipv6(const void *bytes)
     return bpf_map_lookup_elem(&addresses, &address);
 }
 
-static __always_inline bool is_named(__u16 protocol, __u16 number)
+static __always_inline bool is_passed_service(__u16 protocol, __u16 number)
 {
     struct xdp_service service = {protocol, number};
 
@@ -85,18 +85,18 @@ static __always_inline bool is_management(__u8 protocol, const __u8 *payload, co
     switch (protocol) {
     case IPPROTO_ICMP: /* errors always pass, or path-MTU discovery would hang a session */
         return (payload[0] != ICMP4_ECHO && payload[0] != ICMP4_ECHO_REPLY) ||
-               is_named(protocol, payload[0]);
+               is_passed_service(protocol, payload[0]);
     case IPPROTO_ICMPV6:
         return (payload[0] != ICMP6_ECHO && payload[0] != ICMP6_ECHO_RESPONSE) ||
-               is_named(protocol, payload[0]);
+               is_passed_service(protocol, payload[0]);
     case IPPROTO_UDP: /* RoCE's source port is only entropy */
         if (destination == ROCE_PORT)
-            return is_named(protocol, destination);
+            return is_passed_service(protocol, destination);
         break;
     default:
         break;
     }
-    return is_named(protocol, destination) || is_named(protocol, source);
+    return is_passed_service(protocol, destination) || is_passed_service(protocol, source);
 }
 
 static __always_inline bool ipv4_is_for_kernel(const struct iphdr *ip, const __u8 *end)
@@ -118,7 +118,7 @@ static __always_inline bool ipv6_is_for_kernel(const struct ipv6hdr *ip, const _
         return payload + ND_TARGET_AT + sizeof(struct xdp_address) <= end &&
                is_own_ipv6(payload + ND_TARGET_AT);
     if (ip->nexthdr == IPPROTO_ICMPV6 && payload[0] == ICMP6_ROUTER_ADVERTISEMENT &&
-        is_named(IPPROTO_ICMPV6, ICMP6_ROUTER_ADVERTISEMENT))
+        is_passed_service(IPPROTO_ICMPV6, ICMP6_ROUTER_ADVERTISEMENT))
         return true;
     return is_own_ipv6(&ip->daddr) &&
            (ip->nexthdr == IPPROTO_FRAGMENT || is_management(ip->nexthdr, payload, end));
@@ -154,7 +154,7 @@ int rocesw(struct xdp_md *context)
     int action = (int)bpf_redirect_map(&sockets, context->rx_queue_index, XDP_DROP);
     if (action != XDP_REDIRECT) {
         __u32 first = 0;
-        __u64 *count = bpf_map_lookup_elem(&strays, &first);
+        __u64 *count = bpf_map_lookup_elem(&no_socket_drops, &first);
 
         if (count)
             __sync_fetch_and_add(count, 1);

@@ -1,4 +1,4 @@
-/* A port's `kernel` setting: the management traffic that its XDP program leaves to Linux. */
+/* Parses a port's `kernel` setting, the management traffic that XDP leaves to Linux. Stateless. */
 #pragma once
 
 #include "dataplane/io/xdp/xdp_filter.h"

@@ -153,7 +153,7 @@ uint64_t xdp_program_no_socket_drops(const struct xdp_program *program)
     const uint32_t first = 0;
     uint64_t count = 0;
 
-    bpf_map_lookup_elem(map_fd(program, "strays"), &first, &count);
+    bpf_map_lookup_elem(map_fd(program, "no_socket_drops"), &first, &count);
     return count;
 }
 

@@ -1,6 +1,7 @@
 /*
  * Our XDP program on one interface. It is held by a BPF link, so the kernel detaches it when the
  * process ends, however that happens, and neither displaces nor is displaced by another program.
+ * The port's device owns it, and only the control thread may call.
  */
 #pragma once
 
@@ -23,10 +24,10 @@ int xdp_program_load(struct xdp_program *program, const struct xdp_passthrough *
                      struct error *error);
 int xdp_program_add_socket(struct xdp_program *program, uint32_t queue, int fd);
 
-/* Makes the interface's present addresses those that management traffic may have. Counts them. */
+/* Copies the interface's addresses into the program's map. Returns their number, or -errno. */
 int xdp_program_sync_addresses(struct xdp_program *program, const char *interface);
 
-/* In the driver if it has XDP, else in the kernel's generic receive path. */
+/* Attaches in the driver if it has XDP, else in the kernel's generic receive path. */
 int xdp_program_attach(struct xdp_program *program, const struct linux_link *link,
                        struct error *error);
 

@@ -15,7 +15,7 @@
 #define TX_RING_FRAMES 256
 
 /* The kernel frees a closed socket's queue some time later, as after a restart. */
-#define BUSY_PATIENCE_TICKS (3 * TICKS_PER_S)
+#define BUSY_TIMEOUT_TICKS (3 * TICKS_PER_S)
 #define BUSY_RETRY_TICKS (5 * TICKS_PER_MS)
 
 uint16_t xdp_socket_rx_burst(struct xdp_socket *socket, struct rte_mbuf **frames, uint16_t count)
@@ -171,7 +171,7 @@ int xdp_socket_open(struct xdp_socket *socket, const struct device *device, uint
     uint32_t ring_frames = device->info.ring_frames;
     uint32_t rx_chunks = ring_frames + RTE_MIN(ring_frames, (uint32_t)SPARE_CHUNKS);
     uint32_t tx_chunks = queue == 0 ? TX_RING_FRAMES : 0;
-    tick_t limit = eal_now() + BUSY_PATIENCE_TICKS;
+    tick_t limit = eal_now() + BUSY_TIMEOUT_TICKS;
     struct memory_region memory;
 
     socket->pool = pool;

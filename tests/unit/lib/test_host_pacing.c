@@ -1,4 +1,4 @@
-/* When a host sends: rates, turns, PFC and catching up. */
+/* When a host sends: rates, arbitration, PFC and catching up. */
 #include "tests/unit/lib/host_rig.h"
 
 #define FRAME_TICKS (8656 * TICKS_PER_NS)

@@ -1,5 +1,10 @@
 #include "tests/unit/lib/test_config.h"
 
+#include <glob.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+
 #include "lib/random.h"
 #include "lib/text.h"
 
@@ -128,6 +133,28 @@ static void test_what_is_no_text_file_is_refused(void **state)
     assert_int_equal(ftruncate(huge.descriptor, INI_MAX_FILE_BYTES + 1), 0);
     assert_holds(read_path(huge.path), "larger than 256 MiB");
     close(huge.descriptor);
+}
+
+/* In a child with its own mounts, where /proc is empty and so is /tmp before and after. */
+static void test_text_is_read_without_proc(void **state)
+{
+    enum {
+        NO_NAMESPACE = 77
+    };
+    pid_t child = fork();
+    int status;
+
+    if (!child) {
+        if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+            mount("none", "/proc", "tmpfs", 0, NULL) || mount("none", P_tmpdir, "tmpfs", 0, NULL))
+            _exit(NO_NAMESPACE);
+        _exit(strcmp(read_text("[a]\nK = 'v'\n"), "[a]k=v|") != 0 ||
+              glob(P_tmpdir "/*", 0, NULL, &(glob_t){0}) != GLOB_NOMATCH);
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    if (WEXITSTATUS(status) == NO_NAMESPACE)
+        skip();
+    assert_int_equal(status, 0);
 }
 
 /* Reads `before`, then `count` letters, then `after`. */
@@ -295,6 +322,7 @@ int main(void)
         cmocka_unit_test(test_values_and_sections_keep_their_text),
         cmocka_unit_test(test_bad_lines_give_their_place_and_cause),
         cmocka_unit_test(test_what_is_no_text_file_is_refused),
+        cmocka_unit_test(test_text_is_read_without_proc),
         cmocka_unit_test(test_lengths_up_to_the_limits_are_read_whole),
         cmocka_unit_test(test_each_of_many_keys_has_its_line),
         cmocka_unit_test(test_later_layers_override_and_remove),

@@ -1,4 +1,4 @@
-/* The live tuner on a virtual clock. Its plant answers from the fluid model, with noise on top. */
+/* The live tuner on a virtual clock, against a mock switch that answers from the fluid model. */
 #include "tests/unit/unit.h"
 
 #include <math.h>
@@ -112,7 +112,7 @@ static int revert(void *context, struct error *error)
 
 static void start(unsigned seed, const char *word)
 {
-    const struct tuner_ops plant = {NULL, sample, try, keep, revert};
+    const struct tuner_ops ops = {NULL, sample, try, keep, revert};
     char seed_word[32];
     const char *words[] = {"trials=30", seed_word, word};
     struct tune_options options;
@@ -124,7 +124,7 @@ static void start(unsigned seed, const char *word)
         .qps = 16, .noise = 0.003, .load = 1, .random = {seed}, .good = sonic, .in_force = sonic};
     assert_int_equal(tune_options_parse(words, word ? 3 : 2, OPTIONS_OF_START, &options, &error),
                      0);
-    assert_int_equal(tuner_new(&options, &plant, &(struct notifier){0}, &fake.tuner, &error), 0);
+    assert_int_equal(tuner_new(&options, &ops, &(struct notifier){0}, &fake.tuner, &error), 0);
 }
 
 static int teardown(void **state)
