@@ -1,5 +1,6 @@
 #include "control/daemon.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -9,23 +10,19 @@
 
 #include <rte_cycles.h>
 
-#include "control/api/commands.h"
 #include "control/api/dpdk_telemetry.h"
+#include "control/api/handler.h"
 #include "control/config/reload.h"
+#include "control/forecast/socket.h"
+#include "control/kernel/taps.h"
 #include "control/ports.h"
 #include "control/sd_notify.h"
-#include "control/show/qp_rates.h"
-#include "dataplane/cpu/cpu_tx.h"
-#include "dataplane/stats/switch_info.h"
+#include "control/tune/tuning.h"
 #include "dataplane/stats/workers.h"
+#include "lib/units.h"
 
-/* Links are polled faster while a peer is awaited, since memif connects in several steps. */
-#define DOWN_LINK_POLL (2 * TICKS_PER_MS)
-#define PLANNER_HOLDOFF_FACTOR 4 /* times its work */
-#define UP_LINK_POLL (10 * TICKS_PER_MS)
-
-#define WORKER_WAIT_TIMEOUT (500 * TICKS_PER_MS)
-#define WORKER_WAIT_STEP_US 50
+#define PLANNER_REST_FACTOR 4
+#define WORKER_START_TIMEOUT (30 * TICKS_PER_S)
 
 int daemon_check(const struct config *config, const struct notifier *log, struct error *error)
 {
@@ -55,14 +52,6 @@ int daemon_check(const struct config *config, const struct notifier *log, struct
     return result;
 }
 
-void daemon_wait_for_workers(const struct daemon *daemon)
-{
-    tick_t limit = eal_now() + WORKER_WAIT_TIMEOUT;
-
-    while (!sw_settled(daemon->sw) && eal_now() < limit)
-        usleep(WORKER_WAIT_STEP_US);
-}
-
 /* Keeps control, and what it starts, off the workers' CPUs if there is any other. */
 static void avoid_workers(const struct config *config)
 {
@@ -77,161 +66,88 @@ static void avoid_workers(const struct config *config)
         sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
-static void send_lldp(void *daemon, unsigned port, const uint8_t *frame, uint32_t length)
-{
-    cpu_tx_send(((struct daemon *)daemon)->sw, port, 0, frame, length);
-}
-
-static void on_link_frame(void *daemon, const struct msg *letter)
-{
-    lldp_receive(((struct daemon *)daemon)->lldp, letter->port, letter->bytes, letter->length,
-                 eal_now());
-}
-
-static tick_t poll_lldp(struct daemon *daemon, tick_t now)
-{
-    const struct sw *sw = daemon->sw;
-
-    for (unsigned port = 0; port < sw_port_count(sw); port++)
-        lldp_set_link(daemon->lldp, port, sw_tables(sw)->ports[port].up,
-                      sw_info_read(sw).devices[port].link_bps);
-    return lldp_poll(daemon->lldp, sw_config(sw), now);
-}
-
-/* Done again and again, since the wall clock may be set. */
-static void read_wall_clock(struct daemon *daemon)
+/* What the wall clock read at tick 0. That changes whenever the wall clock is set. */
+static uint64_t read_epoch_ns(void)
 {
     struct timespec wall;
 
     clock_gettime(CLOCK_REALTIME, &wall);
-
-    uint64_t wall_ns =
-        (uint64_t)wall.tv_sec * (TICKS_PER_S / TICKS_PER_NS) + (uint64_t)wall.tv_nsec;
-    tick_t now = eal_now();
-    event_log_set_clock(daemon->event_log, now, wall_ns);
-    daemon->inspect.sessions.epoch_ns = wall_ns - now / TICKS_PER_NS;
+    return (uint64_t)wall.tv_sec * (TICKS_PER_S / TICKS_PER_NS) + (uint64_t)wall.tv_nsec -
+           eal_now() / TICKS_PER_NS;
 }
-
-/* Returns when it is next due. */
-static tick_t run_periodic_jobs(struct daemon *daemon, tick_t now)
-{
-    read_wall_clock(daemon);
-    reload_poll(daemon, now);
-
-    tick_t next = now + (ports_poll_links(daemon) ? UP_LINK_POLL : DOWN_LINK_POLL);
-
-    next = min_u64(next, pfc_watchdog_poll(&daemon->watchdog, now));
-    next = min_u64(next, event_monitor_poll(&daemon->monitor, now));
-    next = min_u64(next, host_warnings_poll(&daemon->host_warnings, now));
-    next = min_u64(next, link_test_poll(&daemon->link_test, daemon->sw, now));
-    next = min_u64(next, tuning_poll(&daemon->tuning, now));
-    next = min_u64(next, inspect_poll(&daemon->inspect, now));
-    next = min_u64(next, poll_lldp(daemon, now));
-    return min_u64(next, sw_maintain(daemon->sw, now));
-}
-
-/* The planner rests in proportion to its work, so that commands and datagrams are still served. */
-static tick_t poll_planner(struct daemon *daemon)
-{
-    struct planner *planner = &daemon->planner;
-    tick_t began = eal_now(), holdoff_until = planner->holdoff_until;
-
-    planner->spare_watermarks = tuning_is_running(&daemon->tuning, began);
-
-    tick_t next = planner_poll(planner, began), ended = eal_now();
-    if (planner->holdoff_until != holdoff_until)
-        planner->holdoff_until =
-            max_u64(planner->holdoff_until, ended + PLANNER_HOLDOFF_FACTOR * (ended - began));
-    return max_u64(next, planner->holdoff_until);
-}
-
-struct periodic_timer {
-    struct daemon *daemon;
-    struct event *timer;
-    tick_t due;
-};
 
 static void on_timer(evutil_socket_t unused, short what, void *argument)
 {
-    struct periodic_timer *periodic = argument;
-    tick_t now = eal_now();
+    struct daemon *daemon = argument;
+    tick_t next = TICK_NEVER;
 
     (void)unused;
     (void)what;
-    if (now >= periodic->due)
-        periodic->due = run_periodic_jobs(periodic->daemon, now);
+    daemon->loop.epoch_ns = read_epoch_ns();
+    for (enum control_timer timer = 0; timer < CONTROL_TIMERS; timer++) {
+        tick_t now = eal_now();
 
-    tick_t next = min_u64(periodic->due, slow_path_poll(&periodic->daemon->slow, now));
-    next = min_u64(next, poll_planner(periodic->daemon));
+        if (now >= daemon->due[timer])
+            daemon->due[timer] = control_loop_poll(&daemon->loop, timer, now);
+        next = min_u64(next, daemon->due[timer]);
+    }
 
-    tick_t wait = sub_floor(next, now); /* under a second */
-    evtimer_add(periodic->timer,
+    tick_t wait = sub_floor(next, eal_now());
+    assert(wait < TICKS_PER_S); /* the links' job is always due sooner */
+    evtimer_add(daemon->timer,
                 &(struct timeval){.tv_usec = (long)div_round_up(wait, TICKS_PER_US)});
 }
 
-void daemon_wake_planner(struct daemon *daemon)
+static void wake(void *context, enum control_timer timer, tick_t at)
 {
-    if (eal_now() + UP_LINK_POLL >= daemon->planner.holdoff_until)
-        event_active(daemon->timer, EV_TIMEOUT, 0);
+    struct daemon *daemon = context;
+
+    daemon->due[timer] = min_u64(daemon->due[timer], at);
+    event_active(daemon->timer, EV_TIMEOUT, 0);
 }
 
-/* The planner counts what it has no room for. */
-static void on_forecast(void *daemon, const struct forecast *forecast)
+static int on_request(void *daemon, const struct server_request *request,
+                      struct server_reply *reply)
 {
-    struct error ignored;
+    struct command_call call;
+    int result = command_match(request->words, request->count, &call, &reply->error);
 
-    planner_take(&((struct daemon *)daemon)->planner, forecast, eal_now(), &ignored);
-    daemon_wake_planner(daemon);
-}
-
-static void on_qp_announcement(void *daemon, const struct forecast_qp *qp)
-{
-    struct error ignored;
-
-    planner_take_qp(&((struct daemon *)daemon)->planner, qp, eal_now(), &ignored);
-    daemon_wake_planner(daemon);
+    return result ? result : command_run(&((struct daemon *)daemon)->loop, &call, eal_now(), reply);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *daemon)
 {
     (void)what;
     if (number == SIGHUP)
-        reload_request(((struct daemon *)daemon)->reload);
+        reload_request(&((struct daemon *)daemon)->loop);
     else
         event_base_loopbreak(((struct daemon *)daemon)->events);
-}
-
-static int start_lldp_and_slow_path(struct daemon *daemon, struct error *error)
-{
-    int result = lldp_create(sw_port_count(daemon->sw), &(struct lldp_sender){send_lldp, daemon},
-                             &daemon->log, &daemon->lldp, error);
-
-    daemon->slow.sw = daemon->sw;
-    daemon->slow.events = daemon->events;
-    daemon->slow.log = &daemon->log;
-    daemon->slow.on_link_frame = on_link_frame;
-    daemon->slow.context = daemon;
-    return result ? result : slow_path_start(&daemon->slow, error);
-}
-
-static int start_event_log(struct daemon *daemon, struct error *error)
-{
-    int result = event_log_create(daemon->sw, &daemon->event_log, error);
-
-    if (result)
-        return result;
-    daemon->tuning.event_log = daemon->event_log;
-    read_wall_clock(daemon);
-    daemon->inspect.sessions.ids_after = daemon->inspect.sessions.epoch_ns / 1000;
-    event_log_add(
-        daemon->event_log, (struct event_header){eal_now(), EVENT_SWITCH, "started", NO_EVENT_PORT},
-        json_pack("{ss ss}", "name", sw_config(daemon->sw)->name, "version", ROCESW_VERSION));
-    return event_monitor_init(&daemon->monitor, &daemon->tuning.source, daemon->event_log, error);
 }
 
 static uint64_t device_drops(void *daemon, unsigned port)
 {
     return ports_device_counters(daemon, port).rx_missed;
+}
+
+static bool is_being_tuned(const struct control_loop *loop, tick_t now)
+{
+    return tuning_is_running(tuning_of(loop), now);
+}
+
+static int start_control_loop(struct daemon *daemon, struct error *error)
+{
+    const struct control_loop_options options = {
+        .log = daemon->log,
+        .context = daemon,
+        .wake = wake,
+        .device_drops = device_drops,
+        .clock = eal_now,
+        .planner_rest_factor = PLANNER_REST_FACTOR,
+        .spare_watermarks = is_being_tuned,
+    };
+
+    daemon->loop.epoch_ns = read_epoch_ns();
+    return control_loop_start(&daemon->loop, daemon->sw, &options, eal_now(), error);
 }
 
 /* `*config` becomes null once the switch owns it. */
@@ -245,8 +161,8 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
                                  .seed = rte_rdtsc()};
 
     /* The socket comes first, so that a second switch with this file touches no port. */
-    int result = server_open(daemon->events, (*config)->socket, commands_handle, daemon,
-                             &daemon->server, error);
+    int result =
+        server_open(daemon->events, (*config)->socket, on_request, daemon, &daemon->server, error);
     if (!result)
         result = ports_open(daemon, *config, facts, &options.descriptors, error);
     if (!result)
@@ -254,27 +170,7 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
     if (result)
         return result;
     *config = NULL;
-    daemon->tuning.log = daemon->log;
-    daemon->tuning.source = (struct sampler_source){
-        daemon->sw, &daemon->watchdog, .device_drops = device_drops, .context = daemon};
-    planner_init(&daemon->planner, daemon->sw);
-    inspect_init(&daemon->inspect, daemon->sw);
-
-    result = pfc_watchdog_init(&daemon->watchdog, daemon->sw, &daemon->log, error);
-    if (!result)
-        result = host_warnings_init(&daemon->host_warnings, daemon->sw, &daemon->log, error);
-    if (!result)
-        result = qp_rates_create(daemon->sw, &daemon->qp_rates, error);
-    if (!result)
-        result = ports_start(daemon, error);
-    if (!result)
-        result = start_event_log(daemon, error);
-    if (!result)
-        result = start_lldp_and_slow_path(daemon, error);
-    if (!result)
-        result = forecast_socket_open(
-            &daemon->slow, &(struct forecast_sink){on_forecast, on_qp_announcement, daemon},
-            &daemon->listener, error);
+    result = start_control_loop(daemon, error);
     if (!result)
         result = dpdk_telemetry_open(daemon, error);
     if (!result)
@@ -282,7 +178,9 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
     if (result)
         return result;
     avoid_workers(sw_config(daemon->sw));
-    daemon_wait_for_workers(daemon);
+    if (control_loop_wait_for_workers(&daemon->loop, WORKER_START_TIMEOUT, error))
+        return error_set(error, ETIMEDOUT, "a worker has not started in %s",
+                         time_text(WORKER_START_TIMEOUT).text);
     daemon->started_at = eal_now();
     notify(&daemon->log, "%s is ready at %s", sw_config(daemon->sw)->name,
            sw_config(daemon->sw)->socket);
@@ -290,14 +188,13 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
     return 0;
 }
 
-/* Gives the workers a moment to send LLDP's last frames. */
-static void send_lldp_shutdown(struct daemon *daemon)
+/* Gives the workers a moment to send the jobs' last frames. */
+static void shut_down_jobs(struct daemon *daemon)
 {
-    const struct sw *sw = daemon->sw;
     tick_t limit = eal_now() + WORKER_WAIT_TIMEOUT;
 
-    lldp_withdraw(daemon->lldp, sw_config(sw));
-    while (worker_stats_total(sw).cpu_tx_pending && eal_now() < limit)
+    control_loop_shutdown(&daemon->loop);
+    while (worker_stats_total(daemon->sw).cpu_tx_pending && eal_now() < limit)
         usleep(WORKER_WAIT_STEP_US);
 }
 
@@ -305,21 +202,11 @@ static void stop(struct daemon *daemon)
 {
     if (daemon->started_at) {
         sd_notify_send("STOPPING=1", &daemon->log);
-        send_lldp_shutdown(daemon);
+        shut_down_jobs(daemon);
     }
     pollers_stop(&daemon->pollers);
     dpdk_telemetry_close(daemon);
-    inspect_release(&daemon->inspect);
-    forecast_socket_close(daemon->listener);
-    slow_path_stop(&daemon->slow);
-    lldp_free(daemon->lldp);
-    planner_release(&daemon->planner);
-    tuning_release(&daemon->tuning);
-    event_monitor_release(&daemon->monitor);
-    event_log_free(daemon->event_log);
-    qp_rates_free(daemon->qp_rates);
-    host_warnings_release(&daemon->host_warnings);
-    pfc_watchdog_release(&daemon->watchdog);
+    control_loop_stop(&daemon->loop);
     sw_destroy(daemon->sw);
     ports_close(daemon);
     if (daemon->server) /* last, so that a start which follows finds the ports free */
@@ -330,11 +217,10 @@ static int serve(struct daemon *daemon, struct config **config, struct error *er
 {
     static const int caught[] = {SIGTERM, SIGINT, SIGHUP};
     struct event *signals[ARRAY_SIZE(caught)];
-    struct periodic_timer periodic = {.daemon = daemon};
     sigset_t hangup;
 
-    daemon->timer = periodic.timer = evtimer_new(daemon->events, on_timer, &periodic);
-    bool armed = periodic.timer && !evtimer_add(periodic.timer, &(struct timeval){0});
+    daemon->timer = evtimer_new(daemon->events, on_timer, daemon);
+    bool armed = daemon->timer && !evtimer_add(daemon->timer, &(struct timeval){0});
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++) {
         signals[i] = evsignal_new(daemon->events, caught[i], on_signal, daemon);
         armed = armed && signals[i] && !evsignal_add(signals[i], NULL);
@@ -352,8 +238,8 @@ static int serve(struct daemon *daemon, struct config **config, struct error *er
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
         if (signals[i])
             event_free(signals[i]);
-    if (periodic.timer)
-        event_free(periodic.timer);
+    if (daemon->timer)
+        event_free(daemon->timer);
     return result;
 }
 
@@ -373,13 +259,11 @@ static struct event_base *make_event_loop(void)
 int daemon_run(struct config *config, const char *const *files, size_t file_count,
                const struct notifier *log, struct error *error)
 {
-    struct daemon daemon = {.log = *log, .events = make_event_loop()};
-    int result = daemon.events ? reload_open(files, file_count, &daemon.reload, error)
+    struct daemon daemon = {
+        .log = *log, .events = make_event_loop(), .files = files, .file_count = file_count};
+    int result = daemon.events ? serve(&daemon, &config, error)
                                : error_set(error, EIO, "cannot make an event loop");
 
-    if (!result)
-        result = serve(&daemon, &config, error);
-    reload_close(daemon.reload);
     if (daemon.events)
         event_base_free(daemon.events);
     config_free(config);

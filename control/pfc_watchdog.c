@@ -107,3 +107,42 @@ void pfc_watchdog_clear_counters(struct watchdog *watchdog)
         }
     }
 }
+
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    (void)now;
+    return pfc_watchdog_init(state, loop->sw, &loop->options.log, error);
+}
+
+static void stop_job(void *state)
+{
+    pfc_watchdog_release(state);
+}
+
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
+{
+    (void)loop;
+    return pfc_watchdog_poll(state, now);
+}
+
+static void clear_job(void *state, tick_t now)
+{
+    (void)now;
+    pfc_watchdog_clear_counters(state);
+}
+
+static const struct control_job watchdog_job = {
+    .order = 200,
+    .runs_in_lab = true,
+    .state_bytes = sizeof(struct watchdog),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+    .clear = clear_job,
+};
+CONTROL_JOB_REGISTER(watchdog_job);
+
+struct watchdog *pfc_watchdog_of(const struct control_loop *loop)
+{
+    return control_loop_state(loop, &watchdog_job);
+}

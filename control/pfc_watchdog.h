@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "control/loop/loop.h"
 #include "dataplane/switch.h"
 
 struct pfc_storm {
@@ -30,3 +31,6 @@ void pfc_watchdog_release(struct watchdog *watchdog);
 tick_t pfc_watchdog_poll(struct watchdog *watchdog, tick_t now);
 
 void pfc_watchdog_clear_counters(struct watchdog *watchdog);
+
+/* The watchdog that a control loop runs. */
+struct watchdog *pfc_watchdog_of(const struct control_loop *loop);

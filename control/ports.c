@@ -10,6 +10,10 @@
 /* Room for live changes that need more frames, such as more headroom, as a share of the plan's. */
 #define SPARE_DIVISOR 4
 
+/* Links are polled faster while a peer is awaited, since memif connects in several steps. */
+#define DOWN_LINK_POLL (2 * TICKS_PER_MS)
+#define UP_LINK_POLL (10 * TICKS_PER_MS)
+
 static struct device_spec spec_of(const struct port_config *port)
 {
     struct device_spec spec = {
@@ -164,8 +168,12 @@ static void check_numa_placement(const struct daemon *daemon, unsigned port)
                name, node);
 }
 
-int ports_start(struct daemon *daemon, struct error *error)
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
 {
+    struct daemon *daemon = daemon_of(loop);
+
+    (void)now;
+    *(struct daemon **)state = daemon;
     for (unsigned port = 0; port < sw_port_count(daemon->sw); port++) {
         struct device *device = daemon->pollers.devices[port];
         int result = device_start(device, daemon->pollers.pool, error);
@@ -211,9 +219,11 @@ static void log_link_change(const struct daemon *daemon, unsigned port, bool up)
             name, (double)info->link_bps / 1e9, (double)planned_bps / 1e9);
 }
 
-bool ports_poll_links(struct daemon *daemon)
+/* Tells the switch of links that came or went. */
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
-    struct sw *sw = daemon->sw;
+    struct daemon *daemon = *(struct daemon **)state;
+    struct sw *sw = loop->sw;
     bool all_up = true;
 
     for (unsigned port = 0; port < sw_port_count(sw); port++) {
@@ -225,7 +235,7 @@ bool ports_poll_links(struct daemon *daemon)
         if (up != sw_info_read(sw).links[port] && !sw_set_link(sw, port, up, &error))
             log_link_change(daemon, port, up);
     }
-    return all_up;
+    return now + (all_up ? UP_LINK_POLL : DOWN_LINK_POLL);
 }
 
 struct device_stats ports_device_counters(const struct daemon *daemon, unsigned port)
@@ -281,8 +291,20 @@ struct frame_stats ports_frame_totals(const struct daemon *daemon)
     return totals;
 }
 
-void ports_clear_losses(struct daemon *daemon)
+static void clear_job(void *state, tick_t now)
 {
+    struct daemon *daemon = *(struct daemon **)state;
+
+    (void)now;
     for (unsigned port = 0; port < sw_port_count(daemon->sw); port++)
         device_stats(daemon->pollers.devices[port], &daemon->losses_at_clear[port]);
 }
+
+static const struct control_job links_job = {
+    .order = 120,
+    .state_bytes = sizeof(struct daemon *),
+    .start = start_job,
+    .poll = poll_job,
+    .clear = clear_job,
+};
+CONTROL_JOB_REGISTER(links_job);

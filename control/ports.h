@@ -1,4 +1,4 @@
-/* The daemon's devices and frame memory. */
+/* The daemon's devices and frame memory, and the job that starts them and follows their links. */
 #pragma once
 
 #include "control/daemon.h"
@@ -13,13 +13,9 @@ int ports_check(const struct config *config, struct error *error);
  */
 int ports_open(struct daemon *daemon, const struct config *config, struct port_device_info *facts,
                uint64_t *descriptors, struct error *error);
-int ports_start(struct daemon *daemon, struct error *error);
 
 /* Undoes as much as was done. */
 void ports_close(struct daemon *daemon);
-
-/* Tells the switch of links that came or went. True if all are up. */
-bool ports_poll_links(struct daemon *daemon);
 
 /*
  * A port's totals with its device's losses: one on the way in counts as received and dropped,
@@ -31,4 +27,3 @@ struct frame_stats ports_frame_totals(const struct daemon *daemon);
 
 /* What the device alone has counted since the last clear. */
 struct device_stats ports_device_counters(const struct daemon *daemon, unsigned port);
-void ports_clear_losses(struct daemon *daemon);

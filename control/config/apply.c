@@ -1,20 +1,11 @@
 #include "control/config/apply.h"
 
-#include "control/show/show.h"
+#include "control/api/rows.h"
+#include "control/tune/tuning.h"
 #include "dataplane/stats/switch_info.h"
 #include "lib/config/schema.h"
 
 #define MAX_RECORDED_CHANGES 100
-
-static void add_warning(void *array, const char *text)
-{
-    json_array_append_new(array, ipc_text(text));
-}
-
-struct notifier warnings_into(json_t *array)
-{
-    return (struct notifier){add_warning, array};
-}
 
 static void gather_warnings(const struct tables *tables, const struct notifier *warnings)
 {
@@ -68,43 +59,46 @@ static unsigned port_of(const struct config *config, const char *section)
     return port;
 }
 
-static void log_changes(struct daemon *daemon, const struct config_changes *changes, const char *by)
+static void log_changes(const struct control_loop *loop, const struct config_changes *changes,
+                        const char *by, tick_t now)
 {
     size_t recorded = min_u64(json_array_size(changes->rows), MAX_RECORDED_CHANGES);
-    tick_t now = eal_now();
 
     for (size_t i = 0; i < recorded; i++) {
         json_t *details = json_copy(json_array_get(changes->rows, i));
         const char *section = json_string_value(json_object_get(details, "section"));
-        unsigned port = port_of(sw_config(daemon->sw), section);
+        unsigned port = port_of(sw_config(loop->sw), section);
 
         put_text(details, "by", by);
-        event_log_add(daemon->event_log, (struct event_header){now, EVENT_CONFIG, "changed", port},
+        event_log_add(event_log_of(loop), (struct event_header){now, EVENT_CONFIG, "changed", port},
                       details);
     }
     if (changes->count > recorded)
         event_log_add(
-            daemon->event_log, (struct event_header){now, EVENT_CONFIG, "more", NO_EVENT_PORT},
+            event_log_of(loop), (struct event_header){now, EVENT_CONFIG, "more", NO_EVENT_PORT},
             json_pack("{sI ss}", "changes", (json_int_t)(changes->count - recorded), "by", by));
 }
 
-int apply_config(struct daemon *daemon, struct config *next, const char *by,
+int apply_config(struct control_loop *loop, struct config *next, const char *by, tick_t now,
                  struct config_changes *changes, const struct notifier *warnings,
                  struct error *error)
 {
     struct warning_filter filter = {json_object(), warnings};
     struct config_changes found = {json_array(), 0};
 
-    config_compare(sw_config(daemon->sw), next, add_change, &found);
-    gather_warnings(sw_tables(daemon->sw), &(struct notifier){add_known_warning, &filter});
+    config_compare(sw_config(loop->sw), next, add_change, &found);
+    gather_warnings(sw_tables(loop->sw), &(struct notifier){add_known_warning, &filter});
 
-    int result = tuning_apply_config(&daemon->tuning, next, eal_now(), warnings, error);
+    bool upsets_tuner = tuning_conflicts_with(tuning_of(loop), next, now);
+    int result = sw_apply(loop->sw, next, error);
     if (result) {
         config_free(next);
     } else {
-        log_changes(daemon, &found, by);
-        slow_path_apply(&daemon->slow, warnings);
-        gather_warnings(sw_tables(daemon->sw), &(struct notifier){pass_if_new, &filter});
+        if (upsets_tuner)
+            tuning_abandon(tuning_of(loop), now, warnings);
+        log_changes(loop, &found, by, now);
+        control_loop_reconfigure(loop, warnings);
+        gather_warnings(sw_tables(loop->sw), &(struct notifier){pass_if_new, &filter});
     }
     if (changes && !result)
         *changes = found;

@@ -1,7 +1,9 @@
 /* The one way by which an operator's change reaches a running switch. For the control thread. */
 #pragma once
 
-#include "control/daemon.h"
+#include <jansson.h>
+
+#include "control/loop/loop.h"
 
 #define MAX_LISTED_CHANGES 10000
 
@@ -11,13 +13,10 @@ struct config_changes {
     size_t count;
 };
 
-/* Adds what it is told to a JSON array. */
-struct notifier warnings_into(json_t *array);
-
 /*
  * Puts `next`, which needs no restart, in force whole or not at all, and owns it either way.
  * `warnings` hears only of what this change brings. `by` is the command. `changes` may be null.
  */
-int apply_config(struct daemon *daemon, struct config *next, const char *by,
+int apply_config(struct control_loop *loop, struct config *next, const char *by, tick_t now,
                  struct config_changes *changes, const struct notifier *warnings,
                  struct error *error);

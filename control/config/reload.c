@@ -1,12 +1,16 @@
 #include "control/config/reload.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "control/api/handler.h"
 #include "control/config/apply.h"
 #include "control/config/loader.h"
+#include "control/daemon.h"
+#include "control/events/log.h"
 #include "lib/api/ipc.h"
 
 #define LOAD_TIMEOUT_S 120
@@ -14,6 +18,7 @@
 
 struct reload_outcome {
     int result;
+    int wait_result; /* for the workers, once the change has been applied */
     struct error error;
     struct config_changes changes;
     json_t *warnings;
@@ -26,7 +31,7 @@ struct reload {
     uint64_t begun, ended;
     struct reload_outcome last;
     size_t file_count;
-    char *files[];
+    char **files;
 };
 
 /*
@@ -46,21 +51,18 @@ static char *absolute_path(const char *path)
     return strdup(path);
 }
 
-int reload_open(const char *const *files, size_t count, struct reload **reload, struct error *error)
+/* Notes where the files are now, whatever becomes of the working folder. */
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
 {
-    struct reload *made = calloc(1, sizeof(*made) + count * sizeof(char *));
+    const struct daemon *daemon = daemon_of(loop);
+    struct reload *reload = state;
 
-    if (!made)
-        return error_no_memory(error);
-    while (made->file_count < count &&
-           (made->files[made->file_count] = absolute_path(files[made->file_count])))
-        made->file_count++;
-    if (made->file_count < count) {
-        reload_close(made);
-        return error_no_memory(error);
-    }
-    *reload = made;
-    return 0;
+    (void)now;
+    reload->files = calloc(daemon->file_count, sizeof(*reload->files));
+    while (reload->files && reload->file_count < daemon->file_count &&
+           (reload->files[reload->file_count] = absolute_path(daemon->files[reload->file_count])))
+        reload->file_count++;
+    return reload->file_count < daemon->file_count ? error_no_memory(error) : 0;
 }
 
 static void clear_outcome(struct reload_outcome *outcome)
@@ -70,64 +72,36 @@ static void clear_outcome(struct reload_outcome *outcome)
     *outcome = (struct reload_outcome){0};
 }
 
-void reload_close(struct reload *reload)
+static void stop_job(void *state)
 {
-    if (!reload)
-        return;
+    struct reload *reload = state;
+
     if (reload->loader)
         config_loader_abandon(reload->loader);
     clear_outcome(&reload->last);
     for (size_t i = 0; i < reload->file_count; i++)
         free(reload->files[i]);
-    free(reload);
-}
-
-void reload_request(struct reload *reload)
-{
-    reload->wanted = true;
-}
-
-int reload_command(struct daemon *daemon, struct server_reply *reply)
-{
-    struct reload *reload = daemon->reload;
-    const struct reload_outcome *last = &reload->last;
-    uint64_t awaited;
-
-    memcpy(&awaited, reply->cursor.position, sizeof(awaited));
-    if (!awaited) {
-        awaited = reload->begun + 1;
-        memcpy(reply->cursor.position, &awaited, sizeof(awaited));
-        reload_request(reload);
-    }
-    reply->deferred = reload->ended < awaited;
-    reply->cursor.more = false;
-    if (reply->deferred)
-        return 0;
-    json_array_extend(reply->warnings, last->warnings);
-    if (last->result) {
-        reply->error = last->error;
-        return last->result;
-    }
-    reply->result = json_pack("{so}", "changes",
-                              last->changes.rows ? json_incref(last->changes.rows) : json_array());
-    return reply->result ? 0 : error_no_memory(&reply->error);
+    free(reload->files);
 }
 
 /* Owns `next`. */
-static int apply_loaded(struct daemon *daemon, struct config *next, struct reload_outcome *outcome)
+static int apply_loaded(struct control_loop *loop, struct config *next, tick_t now,
+                        struct reload_outcome *outcome)
 {
     const struct notifier warnings = warnings_into(outcome->warnings);
-    int result = config_check_restarts(sw_config(daemon->sw), next, &warnings, &outcome->error);
+    int result = config_check_restarts(sw_config(loop->sw), next, &warnings, &outcome->error);
 
-    if (result || config_reads_alike(sw_config(daemon->sw), next)) {
+    if (result || config_reads_alike(sw_config(loop->sw), next)) {
         config_free(next);
         return result;
     }
-    result = apply_config(daemon, next, "reload", &outcome->changes, &warnings, &outcome->error);
+    result = apply_config(loop, next, "reload", now, &outcome->changes, &warnings, &outcome->error);
     if (outcome->changes.count > MAX_LISTED_CHANGES)
         notify(&warnings, "%zu settings changed, and only the first %d are listed",
                outcome->changes.count, MAX_LISTED_CHANGES);
-    daemon_wait_for_workers(daemon);
+    if (!result)
+        outcome->wait_result =
+            control_loop_wait_for_workers(loop, WORKER_WAIT_TIMEOUT, &outcome->error);
     return result;
 }
 
@@ -150,6 +124,8 @@ static void log_outcome(const struct notifier *log, const struct reload_outcome 
         notify(log, "[%s] %s: %s -> %s", text_of(row, "section"), text_of(row, "key"),
                text_of(row, "old"), text_of(row, "new"));
     }
+    if (outcome->wait_result)
+        notify(log, "warning: %s", outcome->error.text);
     if (outcome->result)
         notify(log, "reload refused: %s", outcome->error.text);
     else
@@ -157,31 +133,32 @@ static void log_outcome(const struct notifier *log, const struct reload_outcome 
 }
 
 /* With `next`, or with null and the cause. */
-static void finish_reload(struct daemon *daemon, int result, struct config *next,
-                          const struct error *cause)
+static void finish_reload(struct control_loop *loop, struct reload *reload, tick_t now, int result,
+                          struct config *next, const struct error *cause)
 {
-    struct reload *reload = daemon->reload;
     struct reload_outcome *last = &reload->last;
 
     clear_outcome(last);
     last->warnings = json_array();
     if (result)
         last->error = *cause;
-    last->result = result ? result : apply_loaded(daemon, next, last);
-    log_outcome(&daemon->log, last);
-    event_log_add(daemon->event_log,
-                  (struct event_header){eal_now(), EVENT_CONFIG,
-                                        last->result ? "refused" : "reloaded", NO_EVENT_PORT},
+    last->result = result ? result : apply_loaded(loop, next, now, last);
+    log_outcome(&loop->options.log, last);
+    event_log_add(event_log_of(loop),
+                  (struct event_header){now, EVENT_CONFIG, last->result ? "refused" : "reloaded",
+                                        NO_EVENT_PORT},
                   last->result ? json_pack("{so}", "cause", ipc_text(last->error.text))
                                : json_pack("{sI}", "changes", (json_int_t)last->changes.count));
+    assert(reload->ended + 1 == reload->begun);
     reload->loader = NULL;
     reload->ended = reload->begun;
-    server_resume(daemon->server);
+    server_resume(daemon_of(loop)->server);
 }
 
-void reload_poll(struct daemon *daemon, tick_t now)
+/* Begins a reading that was asked for, and applies one that has ended. */
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
-    struct reload *reload = daemon->reload;
+    struct reload *reload = state;
     struct config *next = NULL;
     struct error error;
     int result;
@@ -189,17 +166,63 @@ void reload_poll(struct daemon *daemon, tick_t now)
     if (reload->loader && config_loader_is_done(reload->loader)) {
         result = config_loader_finish(reload->loader, &next, &error);
         /* A file that is missing or too large is a bad file, as it is at the start. */
-        finish_reload(daemon, result && result != -ENOMEM ? -EINVAL : result, next, &error);
+        finish_reload(loop, reload, now, result && result != -ENOMEM ? -EINVAL : result, next,
+                      &error);
     } else if (reload->loader && now >= reload->deadline) {
         config_loader_abandon(reload->loader);
         result = error_set(&error, ETIMEDOUT, "the files were not read in %d s", LOAD_TIMEOUT_S);
-        finish_reload(daemon, result, NULL, &error);
+        finish_reload(loop, reload, now, result, NULL, &error);
     } else if (!reload->loader && reload->wanted) {
         reload->wanted = false;
         reload->begun++;
         reload->deadline = now + LOAD_TIMEOUT_S * TICKS_PER_S;
         result = config_loader_start(reload->files, reload->file_count, &reload->loader, &error);
         if (result)
-            finish_reload(daemon, result, NULL, &error);
+            finish_reload(loop, reload, now, result, NULL, &error);
     }
+    return TICK_NEVER; /* the links' job makes the timer fire often enough */
 }
+
+static const struct control_job reload_job = {
+    .order = 110,
+    .state_bytes = sizeof(struct reload),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+};
+CONTROL_JOB_REGISTER(reload_job);
+
+void reload_request(const struct control_loop *loop)
+{
+    struct reload *reload = control_loop_state(loop, &reload_job);
+
+    reload->wanted = true;
+}
+
+/* Asks for a reload, and puts the reply off until that has ended. */
+static int run_reload(const struct command_context *context)
+{
+    const struct reload *reload = control_loop_state(context->loop, &reload_job);
+    const struct reload_outcome *last = &reload->last;
+    struct server_reply *reply = context->reply;
+    uint64_t awaited;
+
+    memcpy(&awaited, reply->cursor.position, sizeof(awaited));
+    if (!awaited) {
+        awaited = reload->begun + 1;
+        memcpy(reply->cursor.position, &awaited, sizeof(awaited));
+        reload_request(context->loop);
+    }
+    reply->deferred = reload->ended < awaited;
+    reply->cursor.more = false;
+    if (reply->deferred)
+        return 0;
+    json_array_extend(reply->warnings, last->warnings);
+    if (last->result || last->wait_result) {
+        reply->error = last->error;
+        return last->result ? last->result : last->wait_result;
+    }
+    return command_reply(context, "changes",
+                         last->changes.rows ? json_incref(last->changes.rows) : json_array());
+}
+COMMAND_REGISTER(COMMAND_RELOAD, COMMAND_READS, run_reload); /* its job waits for the workers */

@@ -4,18 +4,7 @@
  */
 #pragma once
 
-#include "control/daemon.h"
-
-/* It notes where the files are now, whatever becomes of the working folder. */
-int reload_open(const char *const *files, size_t count, struct reload **reload,
-                struct error *error);
-void reload_close(struct reload *reload);
+#include "control/loop/loop.h"
 
 /* Asks for a reload. Every outcome goes to the log. */
-void reload_request(struct reload *reload);
-
-/* Asks for one too, and puts the reply off until it has ended. */
-int reload_command(struct daemon *daemon, struct server_reply *reply);
-
-/* Begins a reading that was asked for, and applies one that has ended. */
-void reload_poll(struct daemon *daemon, tick_t now);
+void reload_request(const struct control_loop *loop);

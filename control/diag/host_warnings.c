@@ -124,3 +124,34 @@ uint8_t host_warnings_active(const struct host_warnings *host_warnings, unsigned
                ? host_warnings->states[port][priority].active
                : 0;
 }
+
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    (void)now;
+    return host_warnings_init(state, loop->sw, &loop->options.log, error);
+}
+
+static void stop_job(void *state)
+{
+    host_warnings_release(state);
+}
+
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
+{
+    (void)loop;
+    return host_warnings_poll(state, now);
+}
+
+static const struct control_job host_warnings_job = {
+    .order = 220,
+    .state_bytes = sizeof(struct host_warnings),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+};
+CONTROL_JOB_REGISTER(host_warnings_job);
+
+struct host_warnings *host_warnings_of(const struct control_loop *loop)
+{
+    return control_loop_state(loop, &host_warnings_job);
+}

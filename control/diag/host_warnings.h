@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "control/loop/loop.h"
 #include "dataplane/switch.h"
 
 enum host_warning {
@@ -48,3 +49,6 @@ struct host_warning_label {
 };
 
 extern const struct host_warning_label host_warning_labels[HOST_WARNING_KINDS];
+
+/* The warnings that a control loop keeps. */
+struct host_warnings *host_warnings_of(const struct control_loop *loop);

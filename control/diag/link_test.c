@@ -1,8 +1,8 @@
-#include "control/diag/link_test.h"
-
+/* `pause` and `inject`: what `rocesw doctor` tests a link with. */
 #include <errno.h>
 #include <inttypes.h>
 
+#include "control/api/handler.h"
 #include "dataplane/cpu/cpu_tx.h"
 #include "dataplane/stats/switch_info.h"
 #include "lib/host/frame.h"
@@ -14,6 +14,10 @@
 #define PACKET_OVERHEAD_BYTES (IPV4_BYTES + UDP_BYTES + BTH_BYTES + ICRC_BYTES)
 #define TEST_QP 0xd0c
 
+struct link_test {
+    tick_t pause_until[MAX_PORTS][PRIORITIES];
+};
+
 static int read_number(const char *word, const char *name, uint64_t least, uint64_t most,
                        uint64_t *number, struct error *error)
 {
@@ -23,8 +27,9 @@ static int read_number(const char *word, const char *name, uint64_t least, uint6
     return 0;
 }
 
-int link_test_pause(struct link_test *link_test, struct sw *sw, unsigned port,
-                    const char *const *words, tick_t now, struct error *error)
+/* `words` are PRIORITY and TIME. */
+static int pause_peer(struct link_test *link_test, struct sw *sw, unsigned port,
+                      const char *const *words, tick_t now, struct error *error)
 {
     const struct port_config *given = &sw_config(sw)->ports[port];
     uint64_t priority;
@@ -48,8 +53,11 @@ int link_test_pause(struct link_test *link_test, struct sw *sw, unsigned port,
     return result;
 }
 
-tick_t link_test_poll(const struct link_test *link_test, struct sw *sw, tick_t now)
+/* Lifts the pauses whose time is over. */
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
+    const struct link_test *link_test = state;
+    struct sw *sw = loop->sw;
     tick_t next = TICK_NEVER;
 
     for (unsigned port = 0; port < sw_port_count(sw); port++) {
@@ -94,7 +102,9 @@ static uint32_t write_frame(uint8_t *frame, uint64_t mtu, unsigned dscp, uint16_
     return length;
 }
 
-int link_test_inject(struct sw *sw, unsigned port, const char *const *words, struct error *error)
+/* `words` are PRIORITY, UDP and COUNT. */
+static int inject_frames(struct sw *sw, unsigned port, const char *const *words,
+                         struct error *error)
 {
     const struct config *config = sw_config(sw);
     uint8_t frame[ETH_BYTES + PACKET_OVERHEAD_BYTES + PAYLOAD_BYTES];
@@ -117,3 +127,26 @@ int link_test_inject(struct sw *sw, unsigned port, const char *const *words, str
                              sent);
     return 0;
 }
+
+static const struct control_job link_test_job = {
+    .order = 240,
+    .state_bytes = sizeof(struct link_test),
+    .poll = poll_job,
+};
+CONTROL_JOB_REGISTER(link_test_job);
+
+static int test_link(const struct command_context *context)
+{
+    const char *const *words = context->call->arguments;
+    struct sw *sw = context->loop->sw;
+    unsigned port;
+
+    if (config_find_port(sw_config(sw), words[0], &port, context->error))
+        return -EINVAL;
+    if (context->call->id == COMMAND_INJECT)
+        return inject_frames(sw, port, words + 1, context->error);
+    return pause_peer(control_loop_state(context->loop, &link_test_job), sw, port, words + 1,
+                      context->now, context->error);
+}
+COMMAND_REGISTER(COMMAND_PAUSE, COMMAND_CHANGES, test_link);
+COMMAND_REGISTER(COMMAND_INJECT, COMMAND_CHANGES, test_link);

@@ -1,9 +1,10 @@
 /* `why`: for each priority on which a port pauses or is paused, the facts and their cause. */
-#include "control/diag/why.h"
-
 #include <stdlib.h>
 
 #include "control/diag/pfc_cause.h"
+#include "control/pfc_watchdog.h"
+#include "control/show/qp_rates.h"
+#include "control/show/show.h"
 #include "dataplane/stats/buffer.h"
 #include "dataplane/stats/queues.h"
 #include "dataplane/stats/workers.h"
@@ -48,7 +49,7 @@ static json_t *sender_rows(const struct show_context *show, const struct congest
 static json_t *queue_row(const struct show_context *show, const struct congested_queue *queue,
                          unsigned priority)
 {
-    const struct queue_rate *rate = &show->daemon->qp_rates->queues[queue->port][priority];
+    const struct queue_rate *rate = &qp_rates_of(show->loop)->queues[queue->port][priority];
     struct queue_stats stats = queue_stats_read(show->sw, queue->port, priority, show->now);
     json_t *row = json_object();
 
@@ -91,7 +92,8 @@ static void explain_pausing(const struct show_context *show, unsigned priority,
     unsigned port = show->first_port;
     json_t *queues = json_array();
 
-    pfc_causes_of_pausing(show->daemon->qp_rates, &show->daemon->watchdog, port, priority, causes);
+    pfc_causes_of_pausing(qp_rates_of(show->loop), pfc_watchdog_of(show->loop), port, priority,
+                          causes);
     for (unsigned n = 0; n < causes->count; n++)
         json_array_append_new(queues, queue_row(show, &causes->queues[n], priority));
     put_flag(row, "forced", show->tables->ports[port].forced_pause >> priority & 1);
@@ -107,7 +109,7 @@ static void add_priority(const struct show_context *show, unsigned priority,
 {
     unsigned port = show->first_port;
     struct queue_stats queue = queue_stats_read(show->sw, port, priority, show->now);
-    const struct queue_rate *rate = &show->daemon->qp_rates->queues[port][priority];
+    const struct queue_rate *rate = &qp_rates_of(show->loop)->queues[port][priority];
     json_t *row = add_pause(show, json_object_get(why, "pausing"), priority, &queue.imposed,
                             queue.pausing, rate->pausing_share);
 
@@ -116,13 +118,13 @@ static void add_priority(const struct show_context *show, unsigned priority,
     row = add_pause(show, json_object_get(why, "paused"), priority, &queue.obeyed, false,
                     rate->paused_share);
     if (row) {
-        pfc_causes_of_queue(show->daemon->qp_rates, &show->daemon->watchdog, port, priority,
+        pfc_causes_of_queue(qp_rates_of(show->loop), pfc_watchdog_of(show->loop), port, priority,
                             causes);
         put(row, "queue", queue_row(show, causes->queues, priority));
     }
 }
 
-json_t *show_why(const struct show_context *show)
+static json_t *show_why(const struct show_context *show)
 {
     if (!show_update_rates(show))
         return json_object();
@@ -138,7 +140,7 @@ json_t *show_why(const struct show_context *show)
     put_text(why, "link", link_state(show, show->first_port));
     put(why, "lossless", lossless);
     put_flag(why, "sends_pfc", port->pfc_send != PFC_SEND_OFF);
-    put_time(why, "window_ns", show->daemon->qp_rates->window);
+    put_time(why, "window_ns", qp_rates_of(show->loop)->window);
     put_time(why, "lately_ns", RECENT_PAUSE_WINDOW);
     put_count(why, "pool_bytes", (uint64_t)plan->shared[CELLS] * plan->cell_bytes);
     put_count(why, "pool_used_bytes",
@@ -151,3 +153,4 @@ json_t *show_why(const struct show_context *show)
     free(causes);
     return why;
 }
+SHOW_REGISTER(COMMAND_WHY, show_why);

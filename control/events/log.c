@@ -1,9 +1,11 @@
 #include "control/events/log.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "control/api/handler.h"
 #include "dataplane/pages.h"
 #include "dataplane/stats/switch_info.h"
 #include "lib/config/codecs.h"
@@ -20,7 +22,7 @@ struct event_log_entry {
 
 struct event_log {
     const struct sw *sw;
-    uint64_t wall_ns_at_zero;
+    uint64_t epoch_ns;
     uint64_t evicted, newest; /* it holds the numbers after the first, up to the second */
     uint64_t written;
     struct event_log_entry entries[EVENT_LOG_ENTRIES];
@@ -41,9 +43,9 @@ void event_log_free(struct event_log *event_log)
     pages_unmap(event_log, sizeof(*event_log));
 }
 
-void event_log_set_clock(struct event_log *event_log, tick_t now, uint64_t wall_ns)
+void event_log_set_epoch(struct event_log *event_log, uint64_t epoch_ns)
 {
-    event_log->wall_ns_at_zero = wall_ns - now / TICKS_PER_NS;
+    event_log->epoch_ns = epoch_ns;
 }
 
 static const struct event_log_entry *entry_of(const struct event_log *event_log, uint64_t number)
@@ -64,11 +66,14 @@ static unsigned port_or_none(const struct event_log *event_log, const char *name
 /* Details that cannot be kept are left out, and the event still counts. */
 void event_log_add(struct event_log *event_log, struct event_header header, json_t *details)
 {
+    assert(header.kind < EVENT_KINDS && header.event);
     if (event_log) {
+        assert(header.port == NO_EVENT_PORT || header.port < sw_port_count(event_log->sw));
+
         size_t bytes = json_dumpb(details, event_log->texts + event_log->written % EVENT_LOG_BYTES,
                                   MAX_DETAIL_BYTES, JSON_COMPACT);
         struct event_log_entry entry = {
-            header, event_log->wall_ns_at_zero + header.at / TICKS_PER_NS, event_log->written,
+            header, event_log->epoch_ns + header.at / TICKS_PER_NS, event_log->written,
             bytes <= MAX_DETAIL_BYTES ? (uint32_t)bytes : 0,
             port_or_none(event_log, json_string_value(json_object_get(details, "from_port")))};
 
@@ -171,3 +176,66 @@ int event_log_read(const struct event_log *event_log, const struct event_query *
     *result = NULL;
     return error_no_memory(error);
 }
+
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    struct event_log **event_log = state;
+    int result = event_log_create(loop->sw, event_log, error);
+
+    if (result)
+        return result;
+    event_log_set_epoch(*event_log, loop->epoch_ns);
+    event_log_add(
+        *event_log, (struct event_header){now, EVENT_SWITCH, "started", NO_EVENT_PORT},
+        json_pack("{ss ss}", "name", sw_config(loop->sw)->name, "version", ROCESW_VERSION));
+    return 0;
+}
+
+static void stop_job(void *state)
+{
+    event_log_free(*(struct event_log **)state);
+}
+
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
+{
+    (void)now;
+    event_log_set_epoch(*(struct event_log **)state, loop->epoch_ns);
+    return TICK_NEVER;
+}
+
+static void clear_job(void *state, tick_t now)
+{
+    event_log_add(*(struct event_log **)state,
+                  (struct event_header){now, EVENT_SWITCH, "cleared", NO_EVENT_PORT}, NULL);
+}
+
+static const struct control_job event_log_job = {
+    .order = 100,
+    .state_bytes = sizeof(struct event_log *),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+    .clear = clear_job,
+};
+CONTROL_JOB_REGISTER(event_log_job);
+
+struct event_log *event_log_of(const struct control_loop *loop)
+{
+    return *(struct event_log **)control_loop_state(loop, &event_log_job);
+}
+
+static int read_events(const struct command_context *context)
+{
+    const struct command_call *call = context->call;
+    struct event_query query;
+    json_t *page = NULL;
+    int result = event_query_parse(call->arguments, call->argument_count, &query, context->error);
+
+    if (!result)
+        result = event_log_read(event_log_of(context->loop), &query, context->now, &page,
+                                context->error);
+    if (!result && json_object_update_new(context->result, page))
+        result = error_no_memory(context->error);
+    return result;
+}
+COMMAND_REGISTER(COMMAND_EVENTS, COMMAND_READS, read_events);

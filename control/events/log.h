@@ -6,6 +6,7 @@
 
 #include <jansson.h>
 
+#include "control/loop/loop.h"
 #include "dataplane/switch.h"
 #include "lib/api/events.h"
 
@@ -28,8 +29,8 @@ struct event_header {
 int event_log_create(const struct sw *sw, struct event_log **event_log, struct error *error);
 void event_log_free(struct event_log *event_log);
 
-/* Says what the wall clock reads at `now`, in nanoseconds since 1970. */
-void event_log_set_clock(struct event_log *event_log, tick_t now, uint64_t wall_ns);
+/* Says what the wall clock read at tick 0, in nanoseconds since 1970. */
+void event_log_set_epoch(struct event_log *event_log, uint64_t epoch_ns);
 
 /*
  * Takes `details`, an object with the event's other keys. Its "from_port", if it has one, counts
@@ -40,3 +41,6 @@ void event_log_add(struct event_log *event_log, struct event_header header, json
 /* Answers `events`, as docs/events.md says. The caller frees `*result`. */
 int event_log_read(const struct event_log *event_log, const struct event_query *query, tick_t now,
                    json_t **result, struct error *error);
+
+/* The log that a control loop's jobs and commands write to. */
+struct event_log *event_log_of(const struct control_loop *loop);

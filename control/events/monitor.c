@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "control/loop/loop.h"
 #include "dataplane/stats/ports.h"
 #include "dataplane/stats/queues.h"
 #include "dataplane/stats/switch_info.h"
@@ -300,3 +301,37 @@ void event_monitor_poll_now(struct event_monitor *monitor, tick_t now)
     monitor->due = monitor->devices_due = 0;
     event_monitor_poll(monitor, now);
 }
+
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    const struct sampler_source source = sampler_source_of(loop);
+
+    (void)now;
+    return event_monitor_init(state, &source, event_log_of(loop), error);
+}
+
+static void stop_job(void *state)
+{
+    event_monitor_release(state);
+}
+
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
+{
+    (void)loop;
+    return event_monitor_poll(state, now);
+}
+
+static void before_clear(void *state, tick_t now)
+{
+    event_monitor_poll_now(state, now);
+}
+
+static const struct control_job monitor_job = {
+    .order = 210,
+    .state_bytes = sizeof(struct event_monitor),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+    .before_clear = before_clear,
+};
+CONTROL_JOB_REGISTER(monitor_job);

@@ -1,53 +1,55 @@
-#include "control/forecast/commands.h"
-
+/* `forecast add`, `load` and `cancel`. One that is refused has changed nothing. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "dataplane/io/eal/eal.h"
+#include "control/api/handler.h"
+#include "control/forecast/job.h"
 #include "lib/forecast/schedule.h"
 #include "lib/units.h"
 
 #define FIRST_UNNAMED_ID (UINT64_C(1) << 63) /* above any that can be written */
 
-static int announce(struct daemon *daemon, struct forecast *transfers, size_t count,
-                    struct error *error)
+static int announce(const struct command_context *context, struct forecast *transfers, size_t count)
 {
-    uint64_t unnamed = daemon->unnamed_transfers;
+    struct planner *planner = planner_of(context->loop);
+    uint64_t unnamed = planner->unnamed_transfers;
 
     for (size_t i = 0; i < count; i++)
         if (transfers[i].id == SCHEDULE_NO_ID)
             transfers[i].id = FIRST_UNNAMED_ID + unnamed++;
 
-    int result = planner_admits(&daemon->planner, transfers, count, error);
+    int result = planner_admits(planner, transfers, count, context->error);
     if (result)
         return result;
-    daemon->unnamed_transfers = unnamed;
-
-    tick_t now = eal_now(); /* one for all, so that equal starts stay equal */
+    planner->unnamed_transfers = unnamed;
     for (size_t i = 0; i < count && !result; i++)
-        result = planner_take(&daemon->planner, &transfers[i], now, error);
+        result = planner_submit(context->loop, &transfers[i], context->now, context->error);
     return result;
 }
 
-static int add(struct daemon *daemon, const struct command_call *call, struct error *error)
+static int add(const struct command_context *context)
 {
+    const struct command_call *call = context->call;
     struct forecast transfer;
-    int result = forecast_parse(call->arguments, call->argument_count, &transfer, error);
+    int result = forecast_parse(call->arguments, call->argument_count, &transfer, context->error);
 
-    return result ? result : announce(daemon, &transfer, 1, error);
+    return result ? result : announce(context, &transfer, 1);
 }
+COMMAND_REGISTER(COMMAND_FORECAST_ADD, COMMAND_CHANGES, add);
 
-static int load(struct daemon *daemon, const char *text, struct error *error)
+static int load(const struct command_context *context)
 {
+    const char *text = context->call->arguments[0];
     struct schedule schedule;
-    int result = schedule_parse("schedule", text, strlen(text), &schedule, error);
+    int result = schedule_parse("schedule", text, strlen(text), &schedule, context->error);
 
     if (!result)
-        result = announce(daemon, schedule.transfers, schedule.count, error);
+        result = announce(context, schedule.transfers, schedule.count);
     free(schedule.transfers);
     return result;
 }
+COMMAND_REGISTER(COMMAND_FORECAST_LOAD, COMMAND_CHANGES, load);
 
 static const struct job_record *find_job(const struct timeline *timeline, const char *name)
 {
@@ -67,10 +69,13 @@ static bool is_pending(const struct job_record *job, uint64_t id)
     return false;
 }
 
-static int cancel(struct daemon *daemon, const struct command_call *call, struct error *error)
+static int cancel(const struct command_context *context)
 {
+    const struct command_call *call = context->call;
+    struct error *error = context->error;
     struct forecast withdrawal = {.kind = FORECAST_WITHDRAW_JOB, .revision = SCHEDULE_REVISION};
-    const struct job_record *job = find_job(&daemon->planner.timeline, call->arguments[0]);
+    const struct job_record *job =
+        find_job(&planner_of(context->loop)->timeline, call->arguments[0]);
 
     if (!job || forecast_name_job(&withdrawal, job->name, error))
         return error_set(error, EINVAL, "there is no job '%.64s'; `show forecasts` lists them",
@@ -83,16 +88,6 @@ static int cancel(struct daemon *daemon, const struct command_call *call, struct
             return error_set(error, EINVAL, "%s has no transfer %.32s to come", job->name,
                              call->arguments[1]);
     }
-    return planner_take(&daemon->planner, &withdrawal, eal_now(), error);
+    return planner_submit(context->loop, &withdrawal, context->now, error);
 }
-
-int forecast_command(struct daemon *daemon, const struct command_call *call, struct error *error)
-{
-    int result = call->id == COMMAND_FORECAST_ADD    ? add(daemon, call, error)
-                 : call->id == COMMAND_FORECAST_LOAD ? load(daemon, call->arguments[0], error)
-                                                     : cancel(daemon, call, error);
-
-    if (!result)
-        daemon_wake_planner(daemon);
-    return result;
-}
+COMMAND_REGISTER(COMMAND_FORECAST_CANCEL, COMMAND_CHANGES, cancel);

@@ -16,7 +16,8 @@ struct planner {
     bool spare_watermarks; /* for its owner to set while a tuner is at work */
     uint64_t refused;
     tick_t due;
-    tick_t holdoff_until; /* no pass is made before this */
+    tick_t holdoff_until;       /* no pass is made before this */
+    uint64_t unnamed_transfers; /* that commands have announced with no id */
 };
 
 /* It may not be moved afterwards. One that is zeroed may be released too. */

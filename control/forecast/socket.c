@@ -6,8 +6,11 @@
 
 #include <linux/sock_diag.h>
 
+#include "control/forecast/job.h"
+#include "control/kernel/slow_path.h"
 #include "control/show/show.h"
 #include "dataplane/io/eal/eal.h"
+#include "lib/forecast/datagram.h"
 #include "lib/forecast/endpoint.h"
 #include "lib/forecast/receiver.h"
 
@@ -221,8 +224,25 @@ static int open_sockets(struct forecast_socket *listener, const struct config *c
     return result || listener->resume_timer ? result : error_no_memory(error);
 }
 
-int forecast_socket_open(const struct slow_path *slow, const struct forecast_sink *sink,
-                         struct forecast_socket **listener, struct error *error)
+static void forecast_socket_close(struct forecast_socket *listener)
+{
+    if (!listener)
+        return;
+    for (struct listen_socket *sock = listener->sockets;
+         sock < listener->sockets + listener->socket_count; sock++) {
+        if (sock->readable)
+            event_free(sock->readable);
+        if (sock->fd >= 0)
+            close(sock->fd);
+    }
+    if (listener->resume_timer)
+        event_free(listener->resume_timer);
+    free(listener);
+}
+
+/* Gives null unless the switch's configuration wants a listener. */
+static int forecast_socket_open(const struct slow_path *slow, const struct forecast_sink *sink,
+                                struct forecast_socket **listener, struct error *error)
 {
     const struct config *config = sw_config(slow->sw);
 
@@ -244,22 +264,6 @@ int forecast_socket_open(const struct slow_path *slow, const struct forecast_sin
     return result;
 }
 
-void forecast_socket_close(struct forecast_socket *listener)
-{
-    if (!listener)
-        return;
-    for (struct listen_socket *sock = listener->sockets;
-         sock < listener->sockets + listener->socket_count; sock++) {
-        if (sock->readable)
-            event_free(sock->readable);
-        if (sock->fd >= 0)
-            close(sock->fd);
-    }
-    if (listener->resume_timer)
-        event_free(listener->resume_timer);
-    free(listener);
-}
-
 static uint32_t kernel_drops(const struct listen_socket *sock)
 {
     uint32_t facts[SK_MEMINFO_VARS] = {0};
@@ -268,7 +272,7 @@ static uint32_t kernel_drops(const struct listen_socket *sock)
     return facts[SK_MEMINFO_DROPS];
 }
 
-void forecast_socket_clear(struct forecast_socket *listener)
+static void forecast_socket_clear(struct forecast_socket *listener)
 {
     if (!listener)
         return;
@@ -279,7 +283,7 @@ void forecast_socket_clear(struct forecast_socket *listener)
         listener->sockets[i].drops_at_clear = kernel_drops(&listener->sockets[i]);
 }
 
-json_t *forecast_socket_show(const struct forecast_socket *listener)
+static json_t *forecast_socket_show(const struct forecast_socket *listener)
 {
     const struct receiver_counters counters =
         listener ? listener->receiver.counters : (struct receiver_counters){0};
@@ -303,3 +307,54 @@ json_t *forecast_socket_show(const struct forecast_socket *listener)
     put_text(row, "last_refused_from", refused ? ip_text(&listener->last_refused).text : NULL);
     return row;
 }
+
+/* The planner counts what it has no room for. */
+static void on_forecast(void *loop, const struct forecast *forecast)
+{
+    struct error ignored;
+
+    planner_submit(loop, forecast, eal_now(), &ignored);
+}
+
+static void on_qp_announcement(void *loop, const struct forecast_qp *qp)
+{
+    struct error ignored;
+
+    planner_submit_qp(loop, qp, eal_now(), &ignored);
+}
+
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    (void)now;
+    return forecast_socket_open(slow_path_of(loop),
+                                &(struct forecast_sink){on_forecast, on_qp_announcement, loop},
+                                state, error);
+}
+
+static void stop_job(void *state)
+{
+    forecast_socket_close(*(struct forecast_socket **)state);
+}
+
+static void clear_job(void *state, tick_t now)
+{
+    (void)now;
+    forecast_socket_clear(*(struct forecast_socket **)state);
+}
+
+static const struct control_job listener_job = {
+    .order = 610,
+    .state_bytes = sizeof(struct forecast_socket *),
+    .start = start_job,
+    .stop = stop_job,
+    .clear = clear_job,
+};
+CONTROL_JOB_REGISTER(listener_job);
+
+static json_t *show_listener(const struct show_context *show)
+{
+    struct forecast_socket **listener = control_loop_state(show->loop, &listener_job);
+
+    return forecast_socket_show(*listener);
+}
+SHOW_REGISTER(COMMAND_SHOW_LISTENER, show_listener);

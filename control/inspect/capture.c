@@ -161,5 +161,11 @@ static enum collect_progress collect(struct inspect_session *session, bool is_qu
     return is_quiescent || is_full(session) ? PROGRESS_DONE : PROGRESS_WAITING;
 }
 
-const struct inspect_session_ops capture_session_ops = {
-    sizeof(struct capture_session), INSTRUMENT_CAPTURE_TAP, begin, is_full, collect};
+static const struct inspect_session_ops capture_session_ops = {sizeof(struct capture_session),
+                                                               begin, is_full, collect};
+
+static int run_capture(const struct command_context *context)
+{
+    return session_begin(context, &capture_session_ops);
+}
+COMMAND_REGISTER(COMMAND_CAPTURE, COMMAND_CHANGES, run_capture);

@@ -1,13 +1,29 @@
 #include "control/inspect/faults.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <strings.h>
 
+#include "control/api/handler.h"
 #include "control/api/rows.h"
 #include "control/inspect/keys.h"
+#include "dataplane/inspect/faults.h"
 #include "dataplane/switch.h"
 #include "lib/units.h"
+
+struct injected_faults {
+    struct sw *sw;
+    uint64_t last_id;
+    unsigned count;
+    struct injected_fault {
+        uint64_t id;
+        struct fault *fault;
+        bool active;
+        tick_t ends_at;
+        json_t *keys; /* as they were given */
+    } each[MAX_LISTED_FAULTS];
+};
 
 static int check_storm(const struct config *config, const struct fault_keys *keys,
                        const struct fault_spec *spec, struct error *error)
@@ -73,8 +89,8 @@ static void remove_ended(struct injected_faults *injected, unsigned most)
     }
 }
 
-int injected_faults_add(struct injected_faults *injected, const struct command_call *call,
-                        tick_t now, json_t *result, struct error *error)
+static int add_fault(struct injected_faults *injected, const struct command_call *call, tick_t now,
+                     json_t *result, struct error *error)
 {
     struct fault_spec spec;
     tick_t duration = SETTING_NONE;
@@ -96,14 +112,15 @@ int injected_faults_add(struct injected_faults *injected, const struct command_c
     for (size_t i = 0; i < call->argument_count; i++)
         json_array_append_new(keys, ipc_text(call->arguments[i]));
     remove_ended(injected, injected->count == MAX_LISTED_FAULTS);
+    assert(injected->count < MAX_LISTED_FAULTS);
     injected->each[injected->count++] = (struct injected_fault){++injected->last_id, fault, true,
                                                                 keys_end_time(now, duration), keys};
     put_count(result, "id", injected->last_id);
     return 0;
 }
 
-int injected_faults_show(const struct injected_faults *injected, tick_t now, json_t *result,
-                         struct error *error)
+static int list_faults(const struct injected_faults *injected, tick_t now, json_t *result,
+                       struct error *error)
 {
     json_t *rows = json_array();
 
@@ -137,8 +154,8 @@ static int end(struct injected_faults *injected, struct injected_fault *injectio
     return result;
 }
 
-int injected_faults_remove(struct injected_faults *injected, const struct command_call *call,
-                           struct error *error)
+static int end_faults(struct injected_faults *injected, const struct command_call *call,
+                      struct error *error)
 {
     bool all = !call->argument_count || !strcasecmp(call->arguments[0], "all"), found = all;
     uint64_t id = 0;
@@ -157,7 +174,7 @@ int injected_faults_remove(struct injected_faults *injected, const struct comman
     return result;
 }
 
-tick_t injected_faults_poll(struct injected_faults *injected, tick_t now)
+static tick_t end_spent_faults(struct injected_faults *injected, tick_t now)
 {
     tick_t next = TICK_NEVER;
     struct error ignored; /* it is tried again */
@@ -172,13 +189,73 @@ tick_t injected_faults_poll(struct injected_faults *injected, tick_t now)
     return next;
 }
 
-void injected_faults_clear(struct injected_faults *injected)
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
 {
-    remove_ended(injected, MAX_LISTED_FAULTS);
+    (void)now;
+    (void)error;
+    ((struct injected_faults *)state)->sw = loop->sw;
+    return 0;
 }
 
-void injected_faults_release(struct injected_faults *injected)
+static void stop_job(void *state)
 {
+    struct injected_faults *injected = state;
+
     while (injected->count)
         remove_fault(injected, &injected->each[injected->count - 1]);
 }
+
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
+{
+    (void)loop;
+    return end_spent_faults(state, now);
+}
+
+static void clear_job(void *state, tick_t now)
+{
+    (void)now;
+    remove_ended(state, MAX_LISTED_FAULTS);
+}
+
+static const struct control_job faults_job = {
+    .order = 400,
+    .state_bytes = sizeof(struct injected_faults),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+    .clear = clear_job,
+};
+CONTROL_JOB_REGISTER(faults_job);
+
+/* The switch's faults, brought up to the command's time. */
+static struct injected_faults *faults_for(const struct command_context *context)
+{
+    struct injected_faults *injected = control_loop_state(context->loop, &faults_job);
+
+    end_spent_faults(injected, context->now);
+    return injected;
+}
+
+static int run_add(const struct command_context *context)
+{
+    return add_fault(faults_for(context), context->call, context->now, context->result,
+                     context->error);
+}
+COMMAND_REGISTER(COMMAND_FAULT_DROP, COMMAND_CHANGES, run_add);
+COMMAND_REGISTER(COMMAND_FAULT_MARK, COMMAND_CHANGES, run_add);
+COMMAND_REGISTER(COMMAND_FAULT_DELAY, COMMAND_CHANGES, run_add);
+COMMAND_REGISTER(COMMAND_FAULT_REORDER, COMMAND_CHANGES, run_add);
+COMMAND_REGISTER(COMMAND_FAULT_CORRUPT, COMMAND_CHANGES, run_add);
+COMMAND_REGISTER(COMMAND_FAULT_STORM, COMMAND_CHANGES, run_add);
+
+static int run_remove(const struct command_context *context)
+{
+    return end_faults(faults_for(context), context->call, context->error);
+}
+COMMAND_REGISTER(COMMAND_FAULT_REMOVE, COMMAND_CHANGES, run_remove);
+
+static int run_show(const struct command_context *context)
+{
+    return list_faults(faults_for(context), context->now, context->result, context->error);
+}
+COMMAND_REGISTER(COMMAND_SHOW_FAULTS, COMMAND_READS, run_show);

@@ -1,7 +1,7 @@
 # Captures, traces, recordings and injected faults. They are handed the time.
-inspect_uses = [control, dependency('libsodium')]
+libsodium = dependency('libsodium')
 inspect = declare_dependency(
-  dependencies: inspect_uses,
-  link_with: static_library('inspect', 'capture.c', 'faults.c', 'inspect.c', 'keys.c',
-                            'trace_text.c', 'pcapng.c', 'record.c', 'sessions.c', 'trace.c',
-                            dependencies: [inspect_uses, dpdk]))
+  dependencies: [control, libsodium],
+  link_whole: static_library('inspect', 'capture.c', 'faults.c', 'keys.c', 'pcapng.c', 'record.c',
+                             'sessions.c', 'trace.c', 'trace_text.c',
+                             dependencies: [ipc, dpdk, libpcap, libsodium]))

@@ -302,5 +302,11 @@ static enum collect_progress collect(struct inspect_session *session, bool is_qu
     return PROGRESS_MORE;
 }
 
-const struct inspect_session_ops record_session_ops = {
-    sizeof(struct record_session), INSTRUMENT_FLIGHT_RECORDER, begin, is_full, collect};
+static const struct inspect_session_ops record_session_ops = {sizeof(struct record_session), begin,
+                                                              is_full, collect};
+
+static int run_record(const struct command_context *context)
+{
+    return session_begin(context, &record_session_ops);
+}
+COMMAND_REGISTER(COMMAND_RECORD, COMMAND_CHANGES, run_record);

@@ -9,6 +9,14 @@
 #include "dataplane/switch.h"
 #include "lib/units.h"
 
+/* One for each instrument that can run. A session keeps its slot until it has been collected. */
+#define MAX_SESSIONS (MAX_CAPTURE_TAPS + 2)
+
+struct inspect_sessions {
+    uint64_t last_id;
+    struct inspect_session *each[MAX_SESSIONS]; /* or null */
+};
+
 #define FOR_EACH_SLOT(slot, sessions)                                                              \
     for (struct inspect_session **slot = (sessions)->each; slot < (sessions)->each + MAX_SESSIONS; \
          (slot)++)
@@ -39,54 +47,56 @@ static int remove_session(struct inspect_session **slot, struct error *error)
     return result;
 }
 
-/* A free slot, or that of the session which has to yield, or null. */
-static struct inspect_session **find_slot(struct inspect_sessions *sessions,
-                                          const struct inspect_session_ops *kind, tick_t now)
+/*
+ * Removes the session whose client has been silent longest, if that is long enough to make it
+ * yield. With a `kind`, only the running sessions of that kind count. Returns its slot, or null.
+ */
+static struct inspect_session **evict(struct inspect_sessions *sessions,
+                                      const struct inspect_session_ops *kind, tick_t now)
 {
-    struct inspect_session **empty = NULL, **idlest = NULL;
-    unsigned count = 0;
+    struct inspect_session **idlest = NULL;
+    struct error ignored; /* the caller reports the lack of room */
 
-    FOR_EACH_SLOT (slot, sessions) {
-        if (!*slot) {
-            empty = slot;
-        } else if ((*slot)->kind == kind) {
-            count++;
-            if (!idlest || (*slot)->collected_at < (*idlest)->collected_at)
-                idlest = slot;
-        }
-    }
-    if (count < instrument_limits[kind->instrument].most)
-        return empty;
-    return idlest && now >= (*idlest)->collected_at + SESSION_EVICT_TIMEOUT ? idlest : NULL;
+    FOR_EACH_SLOT (slot, sessions)
+        if (*slot && (!kind || ((*slot)->kind == kind && (*slot)->attached)) &&
+            (!idlest || (*slot)->collected_at < (*idlest)->collected_at))
+            idlest = slot;
+    if (!idlest || now < (*idlest)->collected_at + SESSION_EVICT_TIMEOUT)
+        return NULL;
+    return remove_session(idlest, &ignored) ? NULL : idlest;
 }
 
-int sessions_begin(struct inspect_sessions *sessions, const struct inspect_session_ops *kind,
-                   const struct command_call *call, tick_t now, json_t *result, struct error *error)
+static struct inspect_session **find_slot(struct inspect_sessions *sessions, tick_t now)
 {
-    struct inspect_session **slot = find_slot(sessions, kind, now);
+    FOR_EACH_SLOT (slot, sessions)
+        if (!*slot)
+            return slot;
+    return evict(sessions, NULL, now);
+}
 
-    if (!slot)
-        return error_set(error, EBUSY, "%s", instrument_limits[kind->instrument].refusal);
+/* The dataplane limits the instruments of each kind. On success `sessions` owns the session. */
+static int add_session(struct inspect_sessions *sessions, struct inspect_session *session,
+                       tick_t now, struct error *error)
+{
+    int result = sw_attach(session->sw, session->instrument, error);
 
-    struct inspect_session *session = calloc(1, kind->bytes);
-    if (!session)
-        return error_no_memory(error);
-    *session = (struct inspect_session){
-        .kind = kind, .sw = sessions->sw, .collected_at = now, .epoch_ns = sessions->epoch_ns};
-
-    int status = kind->begin(session, call, now, error);
-    if (!status && *slot)
-        status = remove_session(slot, error);
-    if (!status)
-        status = sw_attach(sessions->sw, session->instrument, error);
-    if (status) {
-        free_session(session);
-        return status;
-    }
+    if (result == -EBUSY && evict(sessions, session->kind, now))
+        result = sw_attach(session->sw, session->instrument, error);
+    if (result)
+        return result;
     session->attached = true;
-    session->id = sessions->ids_after + ++sessions->begun;
+
+    struct inspect_session **slot = find_slot(sessions, now);
+    if (!slot) {
+        result = stop(session, error);
+        return result ? result
+                      : error_set(error, EBUSY,
+                                  "%d captures, traces and recordings are still being collected, "
+                                  "which is the most",
+                                  MAX_SESSIONS);
+    }
+    session->id = ++sessions->last_id;
     *slot = session;
-    put_count(result, "id", session->id);
     return 0;
 }
 
@@ -109,8 +119,8 @@ static int find(struct inspect_sessions *sessions, const char *word,
                      id);
 }
 
-int sessions_collect(struct inspect_sessions *sessions, const struct command_call *call, tick_t now,
-                     json_t *result, struct error *error)
+static int collect(struct inspect_sessions *sessions, const struct command_call *call, tick_t now,
+                   json_t *result, struct error *error)
 {
     const char *word = call->argument_count > 1 ? call->arguments[1] : NULL;
     bool forgets = word && !strcasecmp(word, "forget");
@@ -134,7 +144,7 @@ int sessions_collect(struct inspect_sessions *sessions, const struct command_cal
     return progress == PROGRESS_DONE ? remove_session(slot, error) : 0;
 }
 
-tick_t sessions_poll(struct inspect_sessions *sessions, tick_t now)
+static tick_t end_spent_sessions(struct inspect_sessions *sessions, tick_t now)
 {
     tick_t next = TICK_NEVER;
     struct error ignored; /* it is tried again */
@@ -154,10 +164,72 @@ tick_t sessions_poll(struct inspect_sessions *sessions, tick_t now)
     return next;
 }
 
-void sessions_release(struct inspect_sessions *sessions)
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
 {
-    FOR_EACH_SLOT (slot, sessions) {
-        free_session(*slot);
-        *slot = NULL;
-    }
+    (void)now;
+    (void)error;
+    /* Ids differ from run to run, so that an old client collects nobody else's session. */
+    ((struct inspect_sessions *)state)->last_id = loop->epoch_ns / 1000;
+    return 0;
 }
+
+static void stop_job(void *state)
+{
+    struct inspect_sessions *sessions = state;
+
+    FOR_EACH_SLOT (slot, sessions)
+        free_session(*slot);
+}
+
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
+{
+    (void)loop;
+    return end_spent_sessions(state, now);
+}
+
+static const struct control_job sessions_job = {
+    .order = 410,
+    .state_bytes = sizeof(struct inspect_sessions),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+};
+CONTROL_JOB_REGISTER(sessions_job);
+
+/* The switch's sessions, brought up to the command's time. */
+static struct inspect_sessions *sessions_for(const struct command_context *context)
+{
+    struct inspect_sessions *sessions = control_loop_state(context->loop, &sessions_job);
+
+    end_spent_sessions(sessions, context->now);
+    return sessions;
+}
+
+int session_begin(const struct command_context *context, const struct inspect_session_ops *kind)
+{
+    struct inspect_sessions *sessions = sessions_for(context);
+    struct inspect_session *session = calloc(1, kind->bytes);
+
+    if (!session)
+        return error_no_memory(context->error);
+    *session = (struct inspect_session){.kind = kind,
+                                        .sw = context->loop->sw,
+                                        .collected_at = context->now,
+                                        .epoch_ns = context->loop->epoch_ns};
+
+    int result = kind->begin(session, context->call, context->now, context->error);
+    if (!result)
+        result = add_session(sessions, session, context->now, context->error);
+    if (result)
+        free_session(session);
+    else
+        put_count(context->result, "id", session->id);
+    return result;
+}
+
+static int run_collect(const struct command_context *context)
+{
+    return collect(sessions_for(context), context->call, context->now, context->result,
+                   context->error);
+}
+COMMAND_REGISTER(COMMAND_COLLECT, COMMAND_READS, run_collect);

@@ -113,5 +113,11 @@ static enum collect_progress collect(struct inspect_session *session, bool is_qu
     return trace->reported < ready ? PROGRESS_MORE : is_over ? PROGRESS_DONE : PROGRESS_WAITING;
 }
 
-const struct inspect_session_ops trace_session_ops = {sizeof(struct trace_session),
-                                                      INSTRUMENT_TRACER, begin, is_full, collect};
+static const struct inspect_session_ops trace_session_ops = {sizeof(struct trace_session), begin,
+                                                             is_full, collect};
+
+static int run_trace(const struct command_context *context)
+{
+    return session_begin(context, &trace_session_ops);
+}
+COMMAND_REGISTER(COMMAND_TRACE, COMMAND_CHANGES, run_trace);

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "control/daemon.h"
 #include "control/kernel/neighbors.h"
+#include "control/lldp/job.h"
 #include "dataplane/cpu/punt.h"
 #include "dataplane/io/eal/eal.h"
 #include "dataplane/stats/switch_info.h"
@@ -10,6 +12,7 @@
 /* Workers make no system call, so nothing wakes control when they post: it looks. */
 #define BUSY_POLL (100 * TICKS_PER_US)
 #define IDLE_POLL TICKS_PER_MS
+#define LINK_LOCAL_POLL (10 * TICKS_PER_MS) /* without taps, only LLDP frames are of use */
 #define BUSY_FOR (10 * TICKS_PER_MS)
 
 #define REFRESH_INTERVAL (200 * TICKS_PER_MS)
@@ -140,7 +143,7 @@ static void disable_slow_path(struct slow_path *slow, const struct notifier *log
            why->text);
 }
 
-int slow_path_start(struct slow_path *slow, struct error *error)
+static int slow_path_start(struct slow_path *slow, struct error *error)
 {
     const struct config *config = sw_config(slow->sw);
 
@@ -158,7 +161,7 @@ int slow_path_start(struct slow_path *slow, struct error *error)
     return slow->refused ? 0 : result;
 }
 
-void slow_path_stop(struct slow_path *slow)
+static void slow_path_stop(struct slow_path *slow)
 {
     if (!slow->running)
         return;
@@ -167,7 +170,8 @@ void slow_path_stop(struct slow_path *slow)
     close_all(slow);
 }
 
-void slow_path_apply(struct slow_path *slow, const struct notifier *warnings)
+/* Takes up a new configuration of the switch, and tells `warnings` of what it could not do. */
+static void slow_path_apply(struct slow_path *slow, const struct notifier *warnings)
 {
     struct error error;
 
@@ -189,7 +193,7 @@ static void handle_punt(void *argument, const struct msg *letter)
     struct path path;
 
     if (letter->kind == PUNT_LINK)
-        slow->on_link_frame(slow->context, letter);
+        lldp_receive(slow->lldp, letter->port, letter->bytes, letter->length, eal_now());
     if (!slow->running)
         return;
     if (letter->kind == PUNT_RESOLVE)
@@ -198,7 +202,7 @@ static void handle_punt(void *argument, const struct msg *letter)
         taps_deliver(&slow->taps, letter);
 }
 
-tick_t slow_path_poll(struct slow_path *slow, tick_t now)
+static tick_t slow_path_poll(struct slow_path *slow, tick_t now)
 {
     struct kernel_cache *cache = &slow->netlink.cache;
 
@@ -209,7 +213,7 @@ tick_t slow_path_poll(struct slow_path *slow, tick_t now)
     if (punt_collect(slow->sw, handle_punt, slow))
         slow->busy_at = now;
     if (!slow->running)
-        return TICK_NEVER;
+        return now + LINK_LOCAL_POLL;
 
     bool more = poll_kernel(slow, now);
     if (now >= slow->refresh_at) {
@@ -225,7 +229,8 @@ tick_t slow_path_poll(struct slow_path *slow, tick_t now)
     return more ? now : now + (now < slow->busy_at + BUSY_FOR ? BUSY_POLL : IDLE_POLL);
 }
 
-void slow_path_clear(struct slow_path *slow)
+/* Zeroes the taps' counters. */
+static void clear_taps(struct slow_path *slow)
 {
     for (unsigned interface = 0; interface < INTERFACES; interface++) {
         struct tap *tap = slow->taps.of[interface];
@@ -233,4 +238,55 @@ void slow_path_clear(struct slow_path *slow)
         if (tap)
             tap->to_kernel = tap->from_kernel = tap->withheld = tap->lost = 0;
     }
+}
+
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    struct slow_path *slow = state;
+
+    (void)now;
+    slow->sw = loop->sw;
+    slow->events = daemon_of(loop)->events;
+    slow->log = &loop->options.log;
+    slow->lldp = lldp_of(loop);
+    return slow_path_start(slow, error);
+}
+
+static void stop_job(void *state)
+{
+    slow_path_stop(state);
+}
+
+static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
+{
+    (void)loop;
+    return slow_path_poll(state, now);
+}
+
+static void clear_job(void *state, tick_t now)
+{
+    (void)now;
+    clear_taps(state);
+}
+
+static void reconfigure_job(void *state, const struct notifier *warnings)
+{
+    slow_path_apply(state, warnings);
+}
+
+static const struct control_job slow_path_job = {
+    .order = 510,
+    .timer = CONTROL_TIMER_SLOW_PATH,
+    .state_bytes = sizeof(struct slow_path),
+    .start = start_job,
+    .stop = stop_job,
+    .poll = poll_job,
+    .clear = clear_job,
+    .reconfigure = reconfigure_job,
+};
+CONTROL_JOB_REGISTER(slow_path_job);
+
+struct slow_path *slow_path_of(const struct control_loop *loop)
+{
+    return control_loop_state(loop, &slow_path_job);
 }

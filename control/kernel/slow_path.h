@@ -6,14 +6,13 @@
 #pragma once
 
 #include "control/kernel/static_routes.h"
+#include "control/loop/loop.h"
 
 struct slow_path {
-    /* For the caller to set; the rest is zero at first. */
     struct sw *sw;
     struct event_base *events;
     const struct notifier *log;
-    void (*on_link_frame)(void *context, const struct msg *letter);
-    void *context;
+    struct lldp *lldp; /* takes the link-local frames */
 
     bool running; /* it has a namespace */
     bool refused; /* it wanted one, and was not allowed */
@@ -31,15 +30,5 @@ struct slow_path {
     tick_t gateways_at;
 };
 
-/* Call it before the workers start. After a failure too, call slow_path_stop. */
-int slow_path_start(struct slow_path *slow, struct error *error);
-void slow_path_stop(struct slow_path *slow);
-
-/* Takes up a new configuration of the switch, and tells `warnings` of what it could not do. */
-void slow_path_apply(struct slow_path *slow, const struct notifier *warnings);
-
-/* Does a bounded amount of what is to do, and returns when to call it next. */
-tick_t slow_path_poll(struct slow_path *slow, tick_t now);
-
-/* Zeroes the taps' counters. */
-void slow_path_clear(struct slow_path *slow);
+/* The slow path that roceswd's control loop runs. */
+struct slow_path *slow_path_of(const struct control_loop *loop);

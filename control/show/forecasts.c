@@ -1,6 +1,7 @@
 /* `show forecasts`: for each job, what it forecast beside what came. */
 #include <math.h>
 
+#include "control/forecast/job.h"
 #include "control/show/show.h"
 
 static json_t *mean_time(double ticks, uint64_t count)
@@ -48,9 +49,9 @@ static void put_qp(const struct show_context *show, json_t *row, const struct an
     put_time(row, "age_ns", sub_floor(show->now, entry->first_at));
 }
 
-json_t *show_forecasts(const struct show_context *show)
+static json_t *show_forecasts(const struct show_context *show)
 {
-    const struct planner *planner = &show->daemon->planner;
+    const struct planner *planner = planner_of(show->loop);
     json_t *all = json_object(), *jobs = json_array(), *qps = json_array();
     const struct announced_qp *entry;
 
@@ -69,3 +70,4 @@ json_t *show_forecasts(const struct show_context *show)
     put(all, "qps", qps);
     return all;
 }
+SHOW_REGISTER(COMMAND_SHOW_FORECASTS, show_forecasts);

@@ -121,7 +121,7 @@ static void add_rows(const struct show_context *show, const struct route_use *fi
     }
 }
 
-json_t *show_paths(const struct show_context *show)
+static json_t *show_paths(const struct show_context *show)
 {
     size_t count;
     struct route_use *uses = list_uses(show, &count);
@@ -152,3 +152,4 @@ json_t *show_paths(const struct show_context *show)
     free(uses);
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_PATHS, show_paths);

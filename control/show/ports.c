@@ -1,4 +1,5 @@
 /* `show` for whole ports: their links, drops and warnings. */
+#include "control/diag/host_warnings.h"
 #include "control/show/show.h"
 
 static json_t *addresses_of(const struct interface_config *l3)
@@ -71,6 +72,7 @@ json_t *show_ports(const struct show_context *show)
         describe_port(show, port, add_row(rows));
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_PORTS, show_ports);
 
 json_t *show_drops(const struct show_context *show)
 {
@@ -92,15 +94,16 @@ json_t *show_drops(const struct show_context *show)
     }
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_DROPS, show_drops);
 
-json_t *show_warnings(const struct show_context *show)
+static json_t *show_warnings(const struct show_context *show)
 {
     json_t *rows = json_array();
 
     for (unsigned port = show->first_port; port < show->end_port; port++) {
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             FOR_EACH_BIT (warning,
-                          host_warnings_active(&show->daemon->host_warnings, port, priority)) {
+                          host_warnings_active(host_warnings_of(show->loop), port, priority)) {
                 json_t *row = add_row(rows);
 
                 put_text(row, "port", show->config->ports[port].name);
@@ -112,3 +115,4 @@ json_t *show_warnings(const struct show_context *show)
     }
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_WARNINGS, show_warnings);

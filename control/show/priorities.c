@@ -1,4 +1,5 @@
 /* `show` for what each port has per priority: its queue, PFC, watchdog and priority group. */
+#include "control/pfc_watchdog.h"
 #include "control/show/show.h"
 #include "dataplane/stats/buffer.h"
 #include "dataplane/stats/queues.h"
@@ -90,10 +91,11 @@ static void describe_queue(const struct port_priority *item, json_t *row)
         ecn->enabled ? json_integer((json_int_t)ecn->max_bytes) : json_null());
 }
 
-json_t *show_queues(const struct show_context *show)
+static json_t *show_queues(const struct show_context *show)
 {
     return priority_rows(show, (struct priority_table){.describe = describe_queue});
 }
+SHOW_REGISTER(COMMAND_SHOW_QUEUES, show_queues);
 
 static void describe_pfc(const struct port_priority *item, json_t *row)
 {
@@ -110,15 +112,16 @@ static void describe_pfc(const struct port_priority *item, json_t *row)
     put_time(row, "rx_paused_ns", item->queue.obeyed.elapsed);
 }
 
-json_t *show_pfc(const struct show_context *show)
+static json_t *show_pfc(const struct show_context *show)
 {
     return priority_rows(show, (struct priority_table){.describe = describe_pfc});
 }
+SHOW_REGISTER(COMMAND_SHOW_PFC, show_pfc);
 
 static void describe_storm(const struct port_priority *item, json_t *row)
 {
     const struct pfc_storm *storm =
-        &item->show->daemon->watchdog.storms[item->port][item->priority];
+        &pfc_watchdog_of(item->show->loop)->storms[item->port][item->priority];
     bool off = item->show->config->watchdog.action == STORM_OFF;
 
     put_text(row, "state", off ? "off" : storm->active ? "stormed" : "operational");
@@ -126,11 +129,12 @@ static void describe_storm(const struct port_priority *item, json_t *row)
     put_count(row, "restored", storm->restored);
 }
 
-json_t *show_watchdog(const struct show_context *show)
+static json_t *show_watchdog(const struct show_context *show)
 {
     return priority_rows(show, (struct priority_table){describe_storm, is_lossless,
                                                        .without_lossless_column = true});
 }
+SHOW_REGISTER(COMMAND_SHOW_WATCHDOG, show_watchdog);
 
 static json_t *shared_limit(const struct port_priority *item, uint64_t used_cells)
 {
@@ -170,7 +174,7 @@ static void describe_group(const struct port_priority *item, json_t *row)
     put_count(row, "dropped_packets", counters->dropped);
 }
 
-json_t *show_buffer(const struct show_context *show)
+static json_t *show_buffer(const struct show_context *show)
 {
     const struct buffer_profile *plan = show->tables->profile;
     struct pool_stats pool = pool_stats_read(show->sw);
@@ -193,6 +197,7 @@ json_t *show_buffer(const struct show_context *show)
         priority_rows(show, (struct priority_table){describe_group, .with_flood_group = true}));
     return row;
 }
+SHOW_REGISTER(COMMAND_SHOW_BUFFER, show_buffer);
 
 json_t *group_row(const struct show_context *show, unsigned port, unsigned priority)
 {

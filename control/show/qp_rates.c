@@ -1,5 +1,6 @@
 #include "control/show/qp_rates.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "dataplane/stats/qps.h"
@@ -157,6 +158,7 @@ void qp_ranking_offer(struct qp_ranking *ranking, unsigned most, const struct qp
 {
     unsigned at = ranking->count;
 
+    assert(most <= QP_RANKING_MAX && ranking->count <= most);
     ranking->offered++;
     for (; at && outranks(qp, ranking->best[at - 1]); at--)
         if (at < most)
@@ -165,4 +167,28 @@ void qp_ranking_offer(struct qp_ranking *ranking, unsigned most, const struct qp
         ranking->best[at] = qp;
         ranking->count += ranking->count < most;
     }
+}
+
+static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    (void)now;
+    return qp_rates_create(loop->sw, state, error);
+}
+
+static void stop_job(void *state)
+{
+    qp_rates_free(*(struct qp_rates **)state);
+}
+
+static const struct control_job qp_rates_job = {
+    .order = 230,
+    .state_bytes = sizeof(struct qp_rates *),
+    .start = start_job,
+    .stop = stop_job,
+};
+CONTROL_JOB_REGISTER(qp_rates_job);
+
+struct qp_rates *qp_rates_of(const struct control_loop *loop)
+{
+    return *(struct qp_rates **)control_loop_state(loop, &qp_rates_job);
 }

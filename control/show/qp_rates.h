@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "control/loop/loop.h"
 #include "dataplane/stats/qps.h"
 
 /* A look that comes sooner than this after another, from any client, leaves the rates as they are.
@@ -60,3 +61,6 @@ struct qp_ranking {
 };
 
 void qp_ranking_offer(struct qp_ranking *ranking, unsigned most, const struct qp_rate *qp);
+
+/* The rates that a control loop's commands share. */
+struct qp_rates *qp_rates_of(const struct control_loop *loop);

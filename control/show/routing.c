@@ -1,4 +1,5 @@
 /* `show` for routes, neighbours, and the kernel that gives some of them. */
+#include "control/kernel/slow_path.h"
 #include "control/show/show.h"
 #include "dataplane/stats/workers.h"
 
@@ -39,7 +40,7 @@ struct route_range next_routes(const struct show_context *show)
     return range;
 }
 
-json_t *show_routes(const struct show_context *show)
+static json_t *show_routes(const struct show_context *show)
 {
     static const char *const kinds[] = {
         [ROUTE_LOCAL] = "local",         [ROUTE_GATEWAY] = "static",
@@ -68,6 +69,7 @@ json_t *show_routes(const struct show_context *show)
     }
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_ROUTES, show_routes);
 
 static void add_neighbor(const struct show_context *show, json_t *rows,
                          struct kernel_neighbor neighbor, bool learnt)
@@ -80,7 +82,7 @@ static void add_neighbor(const struct show_context *show, json_t *rows,
     put_origin(row, learnt);
 }
 
-json_t *show_neighbors(const struct show_context *show)
+static json_t *show_neighbors(const struct show_context *show)
 {
     const struct config *config = show->config;
     const struct fib *fib = show->tables->fib;
@@ -102,6 +104,7 @@ json_t *show_neighbors(const struct show_context *show)
     }
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_NEIGHBORS, show_neighbors);
 
 static void describe_tap(const struct show_context *show, const struct tap *tap, json_t *row)
 {
@@ -115,9 +118,9 @@ static void describe_tap(const struct show_context *show, const struct tap *tap,
     put_count(row, "lost_packets", tap->lost);
 }
 
-json_t *show_kernel(const struct show_context *show)
+static json_t *show_kernel(const struct show_context *show)
 {
-    const struct slow_path *slow = &show->daemon->slow;
+    const struct slow_path *slow = slow_path_of(show->loop);
     const struct netlink *netlink = &slow->netlink;
     json_t *row = json_object(), *taps = json_array();
 
@@ -137,3 +140,4 @@ json_t *show_kernel(const struct show_context *show)
     put(row, "taps", taps);
     return row;
 }
+SHOW_REGISTER(COMMAND_SHOW_KERNEL, show_kernel);

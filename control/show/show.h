@@ -1,14 +1,15 @@
-/* What `show` answers. Each function returns the value of its noun, or null if memory ran out. */
+/* The commands that only read a running switch: `show`, `top` and `why`. */
 #pragma once
 
+#include "control/api/handler.h"
 #include "control/api/rows.h"
-#include "control/api/server.h"
 #include "control/ports.h"
 #include "dataplane/stats/qps.h"
 #include "dataplane/tables.h"
 
 struct show_context {
     const struct daemon *daemon;
+    const struct control_loop *loop;
     const struct sw *sw;
     const struct tables *tables;
     const struct config *config;
@@ -18,22 +19,22 @@ struct show_context {
     struct reply_cursor *cursor;
 };
 
-json_t *show_switch(const struct show_context *show);
-json_t *show_workers(const struct show_context *show);
-json_t *show_config(const struct show_context *show);
-json_t *show_settings(const struct show_context *show);
+/* Returns the value of the command's noun, or null if memory ran out. */
+typedef json_t *show_function(const struct show_context *show);
 
+/* Replies with {noun: value}, for the port that the command names or else for all. */
+int show_run(const struct command_context *context, show_function *function);
+
+#define SHOW_REGISTER(id, function)                                                                \
+    static int run_##function(const struct command_context *context)                               \
+    {                                                                                              \
+        return show_run(context, function);                                                        \
+    }                                                                                              \
+    COMMAND_REGISTER(id, COMMAND_READS, run_##function)
+
+/* What several commands share. */
 json_t *show_ports(const struct show_context *show);
-json_t *show_queues(const struct show_context *show);
-json_t *show_buffer(const struct show_context *show);
-json_t *show_pfc(const struct show_context *show);
-json_t *show_watchdog(const struct show_context *show);
 json_t *show_drops(const struct show_context *show);
-json_t *show_warnings(const struct show_context *show);
-
-json_t *show_top(const struct show_context *show);
-
-/* Parts of those, for `top` and `why`. */
 const char *link_state(const struct show_context *show, unsigned port);
 json_t *add_qp_row(const struct show_context *show, json_t *rows, const struct qp_view *qp);
 json_t *group_row(const struct show_context *show, unsigned port, unsigned priority);
@@ -45,15 +46,6 @@ bool show_update_rates(const struct show_context *show);
 
 struct qp_ranking;
 json_t *ranking_rows(const struct show_context *show, const struct qp_ranking *ranking);
-
-json_t *show_macs(const struct show_context *show);
-json_t *show_qps(const struct show_context *show);
-json_t *show_paths(const struct show_context *show);
-json_t *show_forecasts(const struct show_context *show);
-
-json_t *show_routes(const struct show_context *show);
-json_t *show_neighbors(const struct show_context *show);
-json_t *show_kernel(const struct show_context *show);
 
 /* The routes for this part of a reply. It moves the cursor past them. */
 struct route_range {

@@ -3,7 +3,7 @@
 #include "dataplane/stats/switch_info.h"
 #include "dataplane/stats/workers.h"
 
-json_t *show_switch(const struct show_context *show)
+static json_t *show_switch(const struct show_context *show)
 {
     struct frame_stats frames = ports_frame_totals(show->daemon);
     const struct rte_mempool *pool = show->daemon->pollers.pool;
@@ -26,6 +26,7 @@ json_t *show_switch(const struct show_context *show)
     put_count(row, "dropped_packets", frames.dropped);
     return row;
 }
+SHOW_REGISTER(COMMAND_SHOW_SWITCH, show_switch);
 
 static void describe_worker(const struct show_context *show, unsigned index, json_t *row)
 {
@@ -56,7 +57,7 @@ static void describe_worker(const struct show_context *show, unsigned index, jso
     put_count(row, "signal_bytes", stats.counters.oam_bytes);
 }
 
-json_t *show_workers(const struct show_context *show)
+static json_t *show_workers(const struct show_context *show)
 {
     json_t *rows = json_array();
 
@@ -64,6 +65,7 @@ json_t *show_workers(const struct show_context *show)
         describe_worker(show, index, add_row(rows));
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_WORKERS, show_workers);
 
 static void add_value(void *sections, const char *section, const char *key, const char *value,
                       bool is_default)
@@ -74,13 +76,14 @@ static void add_value(void *sections, const char *section, const char *key, cons
     put_text(json_object_get(sections, section), key, value);
 }
 
-json_t *show_config(const struct show_context *show)
+static json_t *show_config(const struct show_context *show)
 {
     json_t *sections = json_object();
 
     config_visit(show->config, add_value, sections);
     return sections;
 }
+SHOW_REGISTER(COMMAND_SHOW_CONFIG, show_config);
 
 static void add_setting(void *rows, const char *section, const struct setting *setting)
 {
@@ -99,10 +102,11 @@ static void add_setting(void *rows, const char *section, const struct setting *s
     put(row, "choices", choices);
 }
 
-json_t *show_settings(const struct show_context *show)
+static json_t *show_settings(const struct show_context *show)
 {
     json_t *rows = json_array();
 
     config_visit_live_keys(show->config, add_setting, rows);
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_SETTINGS, show_settings);

@@ -26,7 +26,7 @@ static int compare_macs(const void *a, const void *b)
                               : memcmp(&x->mac, &y->mac, sizeof(x->mac));
 }
 
-json_t *show_macs(const struct show_context *show)
+static json_t *show_macs(const struct show_context *show)
 {
     struct fdb_entry *entries = calloc(FDB_SLOTS, sizeof(*entries));
 
@@ -49,6 +49,7 @@ json_t *show_macs(const struct show_context *show)
     free(entries);
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_MACS, show_macs);
 
 static int compare_qps(const void *a, const void *b)
 {
@@ -98,7 +99,7 @@ static size_t next_qps(const struct show_context *show, struct qp_snapshot *foun
     return count;
 }
 
-json_t *show_qps(const struct show_context *show)
+static json_t *show_qps(const struct show_context *show)
 {
     struct qp_snapshot *found = calloc(QPS_PER_PART, sizeof(*found));
 
@@ -128,3 +129,4 @@ json_t *show_qps(const struct show_context *show)
     free(found);
     return rows;
 }
+SHOW_REGISTER(COMMAND_SHOW_QPS, show_qps);

@@ -9,7 +9,7 @@ bool show_update_rates(const struct show_context *show)
     struct qp_cursor at;
 
     memcpy(&at, show->cursor->position, sizeof(at));
-    show->cursor->more = !qp_rates_update(show->daemon->qp_rates, &at, show->now);
+    show->cursor->more = !qp_rates_update(qp_rates_of(show->loop), &at, show->now);
     memcpy(show->cursor->position, &at, sizeof(at));
     return !show->cursor->more;
 }
@@ -22,7 +22,7 @@ json_t *ranking_rows(const struct show_context *show, const struct qp_ranking *r
         const struct qp_rate *rate = ranking->best[n];
         struct qp_view qp;
 
-        if (!qp_rates_read(show->daemon->qp_rates, rate, &qp))
+        if (!qp_rates_read(qp_rates_of(show->loop), rate, &qp))
             continue;
 
         json_t *row = add_qp_row(show, rows, &qp);
@@ -48,7 +48,7 @@ static void rank_qp(void *context, const struct qp_rate *qp)
         qp_ranking_offer(&fastest->ranking, QP_RANKING_MAX, qp);
 }
 
-json_t *show_top(const struct show_context *show)
+static json_t *show_top(const struct show_context *show)
 {
     if (!show_update_rates(show))
         return json_object();
@@ -66,8 +66,9 @@ json_t *show_top(const struct show_context *show)
     put(top, "ports", show_ports(show));
     put(top, "priorities", busy_priority_rows(show));
     put(top, "drops", show_drops(show));
-    qp_rates_visit(show->daemon->qp_rates, rank_qp, &fastest);
+    qp_rates_visit(qp_rates_of(show->loop), rank_qp, &fastest);
     put_count(top, "active_qps", fastest.ranking.offered);
     put(top, "qps", ranking_rows(show, &fastest.ranking));
     return top;
 }
+SHOW_REGISTER(COMMAND_TOP, show_top);

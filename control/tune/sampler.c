@@ -1,5 +1,6 @@
 #include "control/tune/sampler.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -224,6 +225,7 @@ void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_s
 {
     uint32_t clears = sw_tables(sampler->source.sw)->clears;
 
+    assert(now >= sampler->window_at);
     sampler_count_qps(sampler, now, 0);
     *sample = *sampler->groups;
     sample->length = now - sampler->window_at;

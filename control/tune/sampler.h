@@ -51,3 +51,11 @@ uint64_t sampler_loss_count(const struct tune_sampler *sampler);
 
 /* A group of this one port. */
 struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsigned priority);
+
+/* The source for the jobs of a control loop. */
+static inline struct sampler_source sampler_source_of(const struct control_loop *loop)
+{
+    return (struct sampler_source){loop->sw, pfc_watchdog_of(loop),
+                                   .device_drops = loop->options.device_drops,
+                                   .context = loop->options.context};
+}

@@ -1,5 +1,6 @@
 #include "control/tune/target.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
@@ -46,6 +47,8 @@ static void warn_of_no_marking(const struct tune_sampler *sampler, const struct 
 int tune_target_begin(struct tune_target *target, const struct sampler_source *source, tick_t now,
                       const struct notifier *warnings, struct error *error)
 {
+    assert(target->state != LEASE_HELD);
+
     struct tune_target made = {0};
     int result = sampler_init(&made.sampler, source, now, error);
 
@@ -128,6 +131,8 @@ static int make_trial(const struct tune_target *target, const struct tune_sample
     if (result)
         return result;
     FOR_EACH_BIT (i, setting->changed) {
+        assert(i < names->count);
+
         int own = sample_find(target->sampler.groups, names->groups[i].name.text);
 
         if (own >= 0)

@@ -1,9 +1,11 @@
 /*
- * The commands of a running switch, each declared once. The daemon dispatches on these, and the
- * CLI takes its help, its completion and the layout of its tables from them.
+ * The commands of a running switch, each declared once. The daemon has a handler for each
+ * (control/api/handler.h), and the CLI takes its help, its completion and the layout of its tables
+ * from them.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "lib/config/setting.h"
@@ -31,7 +33,7 @@ enum command_id {
     COMMAND_SHOW_CONFIG,
     COMMAND_SHOW_SETTINGS,
     COMMAND_SET,
-    COMMAND_SAVE, /* the CLI's own */
+    COMMAND_SAVE,
     COMMAND_RELOAD,
     COMMAND_CLEAR,
     COMMAND_CLEAR_MACS,
@@ -46,7 +48,7 @@ enum command_id {
     COMMAND_WHY,
     COMMAND_EVENTS,
     COMMAND_TOP,
-    COMMAND_METRICS, /* these two are the CLI's own */
+    COMMAND_METRICS,
     COMMAND_SOURCE,
     COMMAND_CAPTURE, /* the switch begins these three, and the CLI then collects their results */
     COMMAND_TRACE,
@@ -62,7 +64,7 @@ enum command_id {
     COMMAND_FORECAST_ADD,
     COMMAND_FORECAST_LOAD, /* the CLI sends the file's text in place of its name */
     COMMAND_FORECAST_CANCEL,
-    COMMAND_DOCTOR, /* these three are the CLI's own */
+    COMMAND_DOCTOR,
     COMMAND_DOCTOR_LOOP,
     COMMAND_DOCTOR_HOST,
     COMMAND_TUNE_START,
@@ -71,7 +73,7 @@ enum command_id {
     COMMAND_TUNE_RESTORE,
     COMMAND_TUNE_HISTORY,
     COMMAND_TUNE_LEASE,
-    COMMAND_TUNE_WATCH, /* these three are the CLI's own */
+    COMMAND_TUNE_WATCH,
     COMMAND_TUNE_SAVE,
     COMMAND_TUNE_SUGGEST,
     COMMAND_COUNT,
@@ -112,6 +114,7 @@ struct command {
     enum command_arguments arguments;
     const struct setting *keys; /* of its KEY=VALUE arguments, or null */
     struct command_view view;
+    bool cli_only; /* the switch has no handler for it: the CLI runs it, by other commands */
 };
 
 extern const struct command commands[COMMAND_COUNT];

@@ -1,75 +1,38 @@
 #include "tests/fuzz/commands.h"
 
-#include "control/diag/link_test.h"
-#include "control/inspect/inspect.h"
-#include "control/tune/commands.h"
+#include "control/api/handler.h"
 #include "lib/api/events.h"
-#include "lib/config/pins.h"
 #include "lib/forecast/schedule.h"
 #include "lib/tune/options.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/rig/rig.h"
 
-static struct tuning tuning;
-static struct link_test link_test;
-static struct inspect inspect;
+static struct control_loop loop;
 
-static struct sw *the_switch(void)
+static int run_handler(const struct command_call *call, struct error *error)
 {
     if (!rig.sw) {
         rig_talking(2, "%s", "");
         rig_learn(3);
     }
     rig.allows_faults = true;
-    tuning.source = (struct sampler_source){.sw = rig.sw, .watchdog = &rig.watchdog};
-    inspect_init(&inspect, rig.sw);
-    return rig.sw;
+    if (!loop.sw &&
+        control_loop_start(&loop, rig.sw, &(struct control_loop_options){0}, rig.now, error))
+        fail_msg("%s", error->text);
+
+    struct server_reply reply = {0};
+    int result = command_run(&loop, call, rig.now, &reply);
+    *error = reply.error;
+    json_decref(reply.result);
+    return result;
 }
 
 void obey_no_more(void)
 {
     if (!rig.sw)
         return;
-    tuning_release(&tuning);
-    inspect_release(&inspect);
-    tuning = (struct tuning){0};
-    inspect = (struct inspect){0};
+    control_loop_stop(&loop);
     rig_stop();
-}
-
-static int tune(const struct command_call *call, struct error *error)
-{
-    json_t *reply = NULL;
-
-    the_switch();
-
-    int result = tuning_command(&tuning, call, rig.now, &(struct notifier){0}, &reply, error);
-    json_decref(reply);
-    return result;
-}
-
-static int use_instrument(const struct command_call *call, struct error *error)
-{
-    json_t *reply = NULL;
-
-    the_switch();
-
-    int result = inspect_command(&inspect, call, rig.now, &reply, error);
-    json_decref(reply);
-    return result;
-}
-
-static int set(const struct command_call *call, struct error *error)
-{
-    struct config *config = NULL;
-    int result = config_change(sw_config(the_switch()), call->arguments, call->argument_count, true,
-                               &config, error);
-
-    if (!result)
-        result = tuning_apply_config(&tuning, config, rig.now, &(struct notifier){0}, error);
-    if (result)
-        config_free(config);
-    return result;
 }
 
 static int read_words(const struct command_call *call, struct error *error)
@@ -77,33 +40,19 @@ static int read_words(const struct command_call *call, struct error *error)
     const char *const *words = call->arguments;
     size_t count = call->argument_count;
     union {
-        struct event_query events;
         struct forecast transfer;
         struct tune_options options;
-        struct pin pin;
         char room[1024]; /* for keys that only the CLI has a struct for */
     } values = {0};
 
     switch (call->id) {
-    case COMMAND_SET:
-        return set(call, error);
-    case COMMAND_PAUSE:
-        return link_test_pause(&link_test, the_switch(), 0, words + 1, 0, error);
-    case COMMAND_INJECT:
-        return link_test_inject(the_switch(), 0, words + 1, error);
-    case COMMAND_UNPIN:
-        return pin_parse(words[0], &values.pin, error);
-    case COMMAND_EVENTS:
-        return event_query_parse(words, count, &values.events, error);
     case COMMAND_FORECAST_ADD:
         return forecast_parse(words, count, &values.transfer, error);
     case COMMAND_TUNE_SUGGEST:
         return tune_options_parse(words, count, OPTIONS_OF_SUGGEST, &values.options, error);
     default:
-        if (tuning_handles(call->id))
-            return tune(call, error);
-        if (inspect_handles(call->id))
-            return use_instrument(call, error);
+        if (command_handler_find(call->id))
+            return run_handler(call, error);
         return commands[call->id].keys
                    ? settings_assign(commands[call->id].keys, NULL, words, count, &values, error)
                    : 0;
@@ -132,7 +81,7 @@ void seed_commands(char letter)
     static const char *const lines[] = {
         "set port p0 priority 3 ecn_min=50KB headroom=auto",
         "pause p0 3 10ms\ninject p0 3 4791 2",
-        "unpin 10.0.0.2-10.0.1.2/17 x",
+        "pin 10.0.0.2 10.0.1.2 17 p1\nunpin 10.0.0.2 10.0.1.2 17",
         "events kinds=pause,drop ports=p0 since=5s",
         "capture source=10.0.0.0/24 qp=0x10-0x20 psn=0 count=10 buffer=1MiB\ncollect 1 stop",
         "trace destination=10.0.1.2 frames=data port=p0,p1 bpf='1,6 0 0 1'\ncollect 1",

@@ -1,5 +1,5 @@
 /* Frames into a switch, its LLDP agent and a host; and the kernel's netlink messages. */
-#include "control/lldp.h"
+#include "control/lldp/agent.h"
 #include "dataplane/cpu/cpu_tx.h"
 #include "dataplane/cpu/punt.h"
 #include "dataplane/policy.h"

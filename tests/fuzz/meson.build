@@ -9,8 +9,8 @@ fuzz_generator = declare_dependency(
 fuzz_client = declare_dependency(dependencies: dependency('libedit', include_type: 'system'),
                                  link_args: '-Wl,--wrap=connect')
 
-fuzz_commands = declare_dependency(sources: ['commands.c', '../../control/diag/link_test.c'],
-                                   dependencies: [rig, inspect, schedule, tuning])
+fuzz_commands = declare_dependency(sources: 'commands.c',
+                                   dependencies: [rig, change_commands, inspect, schedule])
 
 # Each target is NAME.c; the value lists what else it is made of. tools/fuzz runs them.
 fuzz_targets = {

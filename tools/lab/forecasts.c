@@ -4,27 +4,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "control/forecast/job.h"
 #include "dataplane/stats/workers.h"
 #include "lib/text.h"
 
 #define HASH_DIGITS 8
-
-struct leaf_planner {
-    struct planner planner; /* with no switch if the leaf takes no forecasts */
-    struct network *network;
-    uint32_t node;
-    struct timer timer;
-};
-
-static void poll_planner(void *context)
-{
-    struct leaf_planner *leaf = context;
-
-    timer_set(leaf->network, &leaf->timer,
-              planner_poll(&leaf->planner, network_now(leaf->network)));
-    if (!sw_settled(leaf->planner.sw))
-        network_wake(leaf->network, leaf->node);
-}
 
 static struct ip_address address_of(const struct fabric *fabric, uint32_t host)
 {
@@ -82,17 +66,13 @@ static void receive(void *context, const struct traffic_forecast *announcement)
 
     forecasts->sent++;
     for (uint32_t i = 0; i < network->fabric->leaf_count; i++) {
-        struct leaf_planner *leaf = &forecasts->leaves[i];
-
-        if (!leaf->planner.sw)
+        if (!forecasts->leaves[i])
             continue;
         if (random_unit(&forecasts->random) < forecasts->settings.loss) {
             forecasts->lost++;
             continue;
         }
-        if (leaf->planner.due)
-            timer_set(network, &leaf->timer, leaf->planner.holdoff_until);
-        planner_take(&leaf->planner, &forecast, network_now(network), &counted);
+        planner_submit(forecasts->leaves[i], &forecast, network_now(network), &counted);
     }
 }
 
@@ -107,7 +87,7 @@ static void announce(void *context)
 }
 
 int forecasts_init(struct forecasts *forecasts, const struct ini *ini, struct flows *flows,
-                   uint64_t seed, struct error *error)
+                   struct switch_controller *controllers, uint64_t seed, struct error *error)
 {
     struct network *network = flows->network;
     const struct fabric *fabric = network->fabric;
@@ -122,15 +102,10 @@ int forecasts_init(struct forecasts *forecasts, const struct ini *ini, struct fl
         if (!sw_config(sw)->listener.enabled)
             continue;
         if (!forecasts->leaves)
-            forecasts->leaves = calloc(fabric->leaf_count, sizeof(*forecasts->leaves));
+            forecasts->leaves = calloc(fabric->leaf_count, sizeof(struct control_loop *));
         if (!forecasts->leaves)
             return error_no_memory(error);
-
-        struct leaf_planner *leaf = &forecasts->leaves[i];
-        leaf->network = network;
-        leaf->node = fabric->switches[i];
-        planner_init(&leaf->planner, sw);
-        timer_init(&leaf->timer, poll_planner, leaf);
+        forecasts->leaves[i] = &controllers[i].loop;
     }
     if (forecasts->leaves) {
         timer_init(&forecasts->timer, announce, forecasts);
@@ -142,18 +117,14 @@ int forecasts_init(struct forecasts *forecasts, const struct ini *ini, struct fl
 
 void forecasts_release(struct forecasts *forecasts)
 {
-    for (uint32_t i = 0; forecasts->leaves && i < forecasts->flows->network->fabric->leaf_count;
-         i++)
-        planner_release(&forecasts->leaves[i].planner);
     free(forecasts->leaves);
     free(forecasts->extras);
 }
 
 const struct planner *forecasts_planner(const struct forecasts *forecasts, uint32_t leaf)
 {
-    return forecasts->leaves && forecasts->leaves[leaf].planner.sw
-               ? &forecasts->leaves[leaf].planner
-               : NULL;
+    return forecasts->leaves && forecasts->leaves[leaf] ? planner_of(forecasts->leaves[leaf])
+                                                        : NULL;
 }
 
 int forecasts_finish(struct forecasts *forecasts, struct results *results, struct error *error)
@@ -165,10 +136,11 @@ int forecasts_finish(struct forecasts *forecasts, struct results *results, struc
     if (!forecasts->leaves)
         return 0;
     for (uint32_t leaf = 0; leaf < forecasts->flows->network->fabric->leaf_count; leaf++) {
-        const struct planner *planner = &forecasts->leaves[leaf].planner;
+        const struct planner *planner = forecasts_planner(forecasts, leaf);
 
-        if (planner->sw)
-            worker_stats_add_all(planner->sw, &sum);
+        if (!planner)
+            continue;
+        worker_stats_add_all(planner->sw, &sum);
         for (uint32_t i = 0; i < planner->timeline.job_count; i++) {
             const struct trust_stats *record = &planner->timeline.jobs[i]->record;
 

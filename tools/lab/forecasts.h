@@ -2,13 +2,14 @@
 #pragma once
 
 #include "control/forecast/planner.h"
+#include "tools/lab/controller.h"
 #include "tools/lab/flows.h"
 #include "tools/lab/scenario.h"
 
 struct forecasts {
     struct flows *flows;
     struct forecaster_settings settings;
-    struct leaf_planner *leaves; /* null if none takes forecasts */
+    struct control_loop **leaves; /* null for a leaf that takes no forecasts, or if none does */
     struct timer timer;
     uint64_t seed;
     struct random random;
@@ -16,9 +17,9 @@ struct forecasts {
     struct named_count *extras;
 };
 
-/* Release it before the network, whether or not this fails. */
+/* `controllers` is by switch. Release it whether or not this fails. */
 int forecasts_init(struct forecasts *forecasts, const struct ini *ini, struct flows *flows,
-                   uint64_t seed, struct error *error);
+                   struct switch_controller *controllers, uint64_t seed, struct error *error);
 void forecasts_release(struct forecasts *forecasts);
 
 /* Null unless that leaf takes forecasts. */

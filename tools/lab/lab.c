@@ -7,6 +7,7 @@
 
 #include "control/pfc_watchdog.h"
 #include "dataplane/stats/switch_info.h"
+#include "tools/lab/controller.h"
 #include "tools/lab/diagnosis.h"
 #include "tools/lab/events.h"
 #include "tools/lab/forecasts.h"
@@ -19,14 +20,6 @@ enum random_stream {
     STREAM_HOSTS = 1,
     STREAM_NETWORK,
     STREAM_FORECASTS,
-};
-
-/* What the control core of one switch does in roceswd. */
-struct switch_controller {
-    struct lab *lab;
-    uint32_t node;
-    struct watchdog watchdog;
-    struct timer timer;
 };
 
 struct lab {
@@ -55,43 +48,25 @@ static uint64_t seed_of(const struct lab *lab, enum random_stream stream)
     return mix64(mix64(lab->settings.seed) + stream);
 }
 
-static void pass_on(void *context, const char *text)
-{
-    const struct switch_controller *controller = context;
-    const struct lab *lab = controller->lab;
-
-    notify(&lab->notifier, "%s at %.3fms: %s", lab->fabric.nodes[controller->node].name.text,
-           (double)lab_now(lab) / TICKS_PER_MS, text);
-}
+struct warning_source {
+    struct lab *lab;
+    uint32_t node;
+};
 
 /* One is enough: every port of every switch would repeat it. */
 static void warn_once(void *context, const char *text)
 {
-    const struct switch_controller *controller = context;
-    struct lab *lab = controller->lab;
+    const struct warning_source *source = context;
+    struct lab *lab = source->lab;
 
     if (!lab->has_warned)
-        notify(&lab->notifier, "%s: %s", lab->fabric.nodes[controller->node].name.text, text);
+        notify(&lab->notifier, "%s: %s", lab->fabric.nodes[source->node].name.text, text);
     lab->has_warned = true;
-}
-
-static void control(void *context)
-{
-    struct switch_controller *controller = context;
-    struct network *network = &controller->lab->network;
-    struct sw *sw = network->stations[controller->node].sw;
-    tick_t now = network_now(network);
-
-    timer_set(network, &controller->timer,
-              min_u64(pfc_watchdog_poll(&controller->watchdog, now), sw_maintain(sw, now)));
-    if (!sw_settled(sw))
-        network_wake(network, controller->node);
 }
 
 static int add_switch(struct lab *lab, const struct switch_rules *rules, uint32_t index,
                       uint32_t packet_bytes, struct error *error)
 {
-    struct switch_controller *controller = &lab->controllers[index];
     uint32_t node = lab->fabric.switches[index];
     char *routes = routes_set_text(&lab->routes, node);
     struct config *config = NULL;
@@ -107,12 +82,10 @@ static int add_switch(struct lab *lab, const struct switch_rules *rules, uint32_
     }
 
     struct sw *sw = lab->network.stations[node].sw;
-    *controller = (struct switch_controller){.lab = lab, .node = node};
-    buffer_profile_warn(sw_tables(sw)->profile, config, &(struct notifier){warn_once, controller});
-    timer_init(&controller->timer, control, controller);
-    timer_set(&lab->network, &controller->timer, 0);
-    return pfc_watchdog_init(&controller->watchdog, sw, &(struct notifier){pass_on, controller},
-                             error);
+    buffer_profile_warn(sw_tables(sw)->profile, config,
+                        &(struct notifier){warn_once, &(struct warning_source){lab, node}});
+    return switch_controller_start(&lab->controllers[index], &lab->network, node, &lab->notifier,
+                                   error);
 }
 
 static int add_switches(struct lab *lab, struct error *error)
@@ -240,7 +213,7 @@ static int assemble(struct lab *lab, struct error *error)
     if (!result)
         result = flows_init(&lab->flows, network, &lab->routes, lab->traffic, error);
     if (!result)
-        result = forecasts_init(&lab->forecasts, &lab->ini, &lab->flows,
+        result = forecasts_init(&lab->forecasts, &lab->ini, &lab->flows, lab->controllers,
                                 seed_of(lab, STREAM_FORECASTS), error);
     if (!result)
         result = measures_init(&lab->measures, &lab->flows, error);
@@ -277,7 +250,7 @@ void lab_close(struct lab *lab)
     if (!lab)
         return;
     for (uint32_t i = 0; lab->controllers && i < lab->fabric.switch_count; i++)
-        pfc_watchdog_release(&lab->controllers[i].watchdog);
+        switch_controller_stop(&lab->controllers[i]);
     measures_release(&lab->measures);
     forecasts_release(&lab->forecasts);
     flows_release(&lab->flows);
@@ -357,7 +330,12 @@ struct network *lab_network(struct lab *lab)
 
 const struct watchdog *lab_watchdog(const struct lab *lab, uint32_t switch_index)
 {
-    return &lab->controllers[switch_index].watchdog;
+    return pfc_watchdog_of(&lab->controllers[switch_index].loop);
+}
+
+struct control_loop *lab_control_loop(struct lab *lab, uint32_t switch_index)
+{
+    return &lab->controllers[switch_index].loop;
 }
 
 uint64_t lab_seed(const struct lab *lab)

@@ -8,6 +8,7 @@ lab_uses = [control, host, lab_report, lab_traffic, planner, libpcap]
 lab = declare_dependency(
   dependencies: lab_uses,
   link_with: static_library('lab',
+    'controller.c',
     'diagnosis.c',
     'engine/timer_wheel.c',
     'engine/link_capture.c',

@@ -1,5 +1,7 @@
 unit_tests += {
+  'control/command_handlers': [daemon],
   'control/commands': [ipc],
+  'control/control_loop': [rig, change_commands, planner],
   'control/events': [rig, tuning, ipc],
   'control/host_warnings': [rig],
   'control/instruments': [rig, inspect],

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "control/events/monitor.h"
-#include "control/tune/commands.h"
+#include "control/tune/lease.h"
 #include "dataplane/qos/pfc.h"
 #include "lib/text.h"
 #include "tests/rig/rig.h"
@@ -27,7 +27,7 @@ static void begin(unsigned ports, const char *settings)
     rig_routed(ports, "%s", settings);
     device_drops = 0;
     assert_int_equal(event_log_create(rig.sw, &event_log, &error), 0);
-    event_log_set_clock(event_log, rig.now, WALL_NS);
+    event_log_set_epoch(event_log, WALL_NS - rig.now / TICKS_PER_NS);
     tuning = (struct tuning){{rig.sw, &rig.watchdog, .device_drops = read_device},
                              .event_log = event_log};
     assert_int_equal(event_monitor_init(&monitor, &tuning.source, event_log, &error), 0);
@@ -302,8 +302,9 @@ static void lease(const char *verb, const char *ecn_min)
 
     if (ecn_min)
         words[3] = tuning.target.sampler.groups->groups[0].name.text;
-    if (tuning_command(&tuning, &(struct command_call){COMMAND_TUNE_LEASE, words, ecn_min ? 5 : 3},
-                       rig.now, NULL, &result, &error))
+    tuning.now = rig.now;
+    if (tuning_lease(&tuning, &(struct command_call){COMMAND_TUNE_LEASE, words, ecn_min ? 5 : 3},
+                     NULL, &result, &error))
         fail_msg("%s", error.text);
     json_decref(result);
 }
@@ -323,36 +324,6 @@ static void each_step_of_tuning_is_told(void **state)
     assert_non_null(strstr(json_string_value(json_array_get(field(3, "settings"), 0)), "=20KB"));
     assert_int_equal(number(6, "trial"), 3);
     assert_string_equal(json_string_value(field(6, "reason")), "lapsed");
-}
-
-static uint64_t ecn_min_in(const struct config *config)
-{
-    return config->ports[0].priorities[3].ecn.min_bytes;
-}
-
-static void a_trial_is_not_saved_and_does_not_undo_a_reload(void **state)
-{
-    struct config *good, *next;
-
-    begin(2, "[buffer]\nsize = 8MiB");
-    lease("do=begin", NULL);
-    lease("do=try", "ecn_min=10KB");
-    lease("do=keep", NULL);
-    lease("do=try", "ecn_min=20KB");
-    assert_int_equal(tuning_last_good(&tuning, &good, &error), 0);
-    assert_true(ecn_min_in(good) == 10000 && ecn_min_in(sw_config(rig.sw)) == 20000);
-
-    const char *too_much = "priority 3 ecn_min=5KB headroom=4GiB", *fine = "priority 3 ecn_min=5KB";
-    assert_int_equal(config_change(good, &too_much, 1, true, &next, &error), 0);
-    assert_int_equal(tuning_apply_config(&tuning, next, rig.now, NULL, &error), -EINVAL);
-    assert_true(tuning_is_running(&tuning, rig.now));
-    config_free(next);
-    assert_int_equal(config_change(good, &fine, 1, true, &next, &error), 0);
-    assert_int_equal(tuning_apply_config(&tuning, next, rig.now, NULL, &error), 0);
-    assert_false(tuning_is_running(&tuning, rig.now));
-    run(100 * MS);
-    assert_int_equal(ecn_min_in(sw_config(rig.sw)), 5000);
-    config_free(good);
 }
 
 static json_t *filler(uint64_t seq, size_t most_bytes)
@@ -443,7 +414,6 @@ int main(void)
         EVENTS_TEST(a_crowd_of_moves_is_found_in_steps_and_counted_whole),
         EVENTS_TEST(spraying_is_no_news),
         EVENTS_TEST(each_step_of_tuning_is_told),
-        EVENTS_TEST(a_trial_is_not_saved_and_does_not_undo_a_reload),
         EVENTS_TEST(a_slow_reader_is_told_how_many_it_missed),
         EVENTS_TEST(long_events_push_out_more_and_spoil_none),
         EVENTS_TEST(a_reader_chooses_where_to_begin),

@@ -1,70 +1,13 @@
 /* Captures, traces, recordings and faults, by their commands, on the virtual clock. */
-#include "tests/rig/rig.h"
+#include "tests/unit/control/command_fixture.h"
 
 #include <errno.h>
 #include <sodium.h>
-#include <stdio.h>
 
-#include "control/inspect/inspect.h"
+#include "control/inspect/faults.h"
+#include "control/inspect/sessions.h"
 
-#define EPOCH_NS UINT64_C(1700000000000000000)
-#define MOST_WORDS 16
 #define MOST_PACKETS 4000
-
-static struct inspect inspect;
-static json_t *kept; /* every reply */
-static struct error error;
-
-static int teardown(void **state)
-{
-    inspect_release(&inspect);
-    inspect = (struct inspect){0};
-    json_decref(kept);
-    kept = NULL;
-    return rig_teardown(state);
-}
-
-static int try(const char *line, json_t **result)
-{
-    const char *words[MOST_WORDS];
-    char copy[512], *rest = copy;
-    struct command_call call;
-    size_t count = 0;
-
-    snprintf(copy, sizeof(copy), "%s", line);
-    while (rest)
-        words[count++] = strsep(&rest, " ");
-    assert_int_equal(command_match(words, count, &call, &error), 0);
-    inspect_init(&inspect, rig.sw);
-    inspect.sessions.epoch_ns = EPOCH_NS;
-    kept = kept ? kept : json_array();
-
-    int status = inspect_command(&inspect, &call, rig.now, result, &error);
-    if (!status)
-        json_array_append_new(kept, *result);
-    for (unsigned worker = 0; worker < rig.sw->worker_count; worker++)
-        rig.due[worker] = rig.now;
-    rig_run(0);
-    return status;
-}
-
-static json_t *run(const char *line)
-{
-    json_t *result = NULL;
-
-    if (try(line, &result))
-        fail_msg("%s: %s", line, error.text);
-    return result;
-}
-
-static void refused(const char *line, int code, const char *cause)
-{
-    json_t *result;
-
-    assert_int_equal(try(line, &result), -code);
-    if (!strstr(error.text, cause))
-        fail_msg("%s: %s", line, error.text);
-}
 
 static uint64_t number(const json_t *object, const char *key)
 {
@@ -250,7 +193,8 @@ static void a_trace_follows_a_wait_for_a_neighbour_and_ends_without_it(void **st
     rig_run(MS);
     rig_learn(1 << 1);
     rig_run(5 * MS);
-    assert_int_equal(inspect_poll(&inspect, rig.now), TICK_NEVER);
+    control_loop_poll(&rig_loop, CONTROL_TIMER_PERIODIC, rig.now);
+    assert_false(instruments_any(&rig.sw->tables->instruments));
 
     json_t *frames = collect_all("frames", NULL);
     assert_int_equal(json_array_size(frames), 2);
@@ -375,8 +319,23 @@ static void a_silent_client_yields_and_is_at_last_forgotten(void **state)
     rig_run(SESSION_EVICT_TIMEOUT);
     assert_int_equal(number(run("trace duration=unlimited"), "id"), 2);
     refused("collect 1", ENOENT, "not collected");
-    inspect_poll(&inspect, rig.now + SESSION_IDLE_TIMEOUT);
+    control_loop_poll(&rig_loop, CONTROL_TIMER_PERIODIC, rig.now + SESSION_IDLE_TIMEOUT);
     assert_false(instruments_any(&rig.sw->tables->instruments));
+}
+
+static void sessions_that_have_ended_keep_their_results_until_room_runs_out(void **state)
+{
+    rig_routed(2, "%s", "");
+    for (unsigned n = 0; n < MAX_CAPTURE_TAPS + 2; n++) {
+        run("trace duration=1ms");
+        rig_run(MS);
+    }
+    refused("trace", EBUSY, "still being collected");
+    assert_false(instruments_any(&rig.sw->tables->instruments));
+    rig_run(SESSION_EVICT_TIMEOUT);
+    run("trace");
+    refused("collect 1", ENOENT, "not collected");
+    run("collect 2");
 }
 
 static json_t *fault_row(size_t index)
@@ -410,7 +369,7 @@ static void faults_end_by_count_time_or_command_and_stay_listed(void **state)
         run("fault mark");
     }
     assert_int_equal(number(fault_row(0), "id"), 4);
-    injected_faults_clear(&inspect.injected);
+    run("clear");
     assert_int_equal(number(fault_row(0), "id"), 3 + MAX_LISTED_FAULTS);
 }
 
@@ -455,6 +414,7 @@ int main(void)
         TEST(a_standing_queue_is_recorded_exactly_between_whole_nanoseconds),
         TEST(a_recording_waits_only_for_its_trigger),
         TEST(a_silent_client_yields_and_is_at_last_forgotten),
+        TEST(sessions_that_have_ended_keep_their_results_until_room_runs_out),
         TEST(faults_end_by_count_time_or_command_and_stay_listed),
         TEST(wrong_words_attach_nothing),
     };

@@ -1,5 +1,5 @@
 /* The LLDP agent on a virtual clock. tests/programs/test_lldp.py checks the wire format. */
-#include "control/lldp.h"
+#include "control/lldp/agent.h"
 #include "lib/random.h"
 #include "tests/unit/lib/test_config.h"
 

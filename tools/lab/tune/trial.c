@@ -4,12 +4,33 @@
 #include <stdlib.h>
 
 #include "lib/text.h"
+#include "tools/lab/controller.h"
 #include "tools/lab/engine/network.h"
 #include "tools/lab/report/report_data.h"
 
 /* Looks come further apart as a run goes on, so a long one costs few more than a short one. */
 #define FIRST_LOOK (20 * TICKS_PER_US)
 #define LOOKS_PER_DOUBLING 12
+
+/* The tuner runs outside the switches, so this job watches a trial in place of the tuning job. */
+static tick_t poll_target(struct control_loop *loop, void *state, tick_t now)
+{
+    struct tune_target *target = *(struct tune_target **)state;
+
+    (void)loop;
+    /* A whole run is one window of the sampler, so QPs are counted all through it. */
+    sampler_count_qps(&target->sampler, now, 0);
+    return tune_target_poll(target, now);
+}
+
+static const struct control_job trial_job = {
+    .order = 310,
+    .timer = CONTROL_TIMER_TRIAL,
+    .runs_in_lab = true,
+    .state_bytes = sizeof(struct tune_target *),
+    .poll = poll_target,
+};
+CONTROL_JOB_REGISTER(trial_job);
 
 static void name_role(void *context, unsigned port, struct group_name *role)
 {
@@ -66,6 +87,8 @@ int lab_trial_open(struct lab_trial *lab_trial, const struct trial_request *requ
     lab_trial->count = fabric->switch_count;
     for (uint32_t i = 0; i < lab_trial->count && !result; i++) {
         struct lab_trial_switch *each = &lab_trial->switches[i];
+        struct tune_target **watched =
+            control_loop_state(lab_control_loop(lab_trial->lab, i), &trial_job);
         const struct sampler_source source = {
             .sw = lab_trial->network->stations[fabric->switches[i]].sw,
             .watchdog = lab_watchdog(lab_trial->lab, i),
@@ -73,6 +96,7 @@ int lab_trial_open(struct lab_trial *lab_trial, const struct trial_request *requ
             .context = each,
         };
 
+        *watched = &each->target;
         each->lab_trial = lab_trial;
         each->node = fabric->switches[i];
         result = tune_target_begin(&each->target, &source, 0,
@@ -108,11 +132,8 @@ static bool look(struct lab_trial *lab_trial)
     bool held = true;
 
     for (uint32_t i = 0; i < lab_trial->count; i++) {
-        struct tune_target *target = &lab_trial->switches[i].target;
-
-        sampler_count_qps(&target->sampler, now, 0);
-        tune_target_poll(target, now);
-        held = held && target->state != LEASE_ABORTED;
+        control_loop_poll(lab_control_loop(lab_trial->lab, i), CONTROL_TIMER_TRIAL, now);
+        held = held && lab_trial->switches[i].target.state != LEASE_ABORTED;
     }
     return held;
 }

@@ -1,4 +1,4 @@
-#include "control/lldp.h"
+#include "control/lldp/agent.h"
 
 #include <stdlib.h>
 

@@ -1,0 +1,86 @@
+/* `set`, and the commands that are short for one: block, drain, pin and their reverses. */
+#include <errno.h>
+#include <string.h>
+
+#include "control/api/handler.h"
+#include "control/config/apply.h"
+#include "control/tune/tuning.h"
+#include "lib/config/pins.h"
+#include "lib/text.h"
+
+/* `words` are a section and its KEY=VALUE assignments. */
+static int change(const struct command_context *context, const char *const *words, size_t count)
+{
+    struct control_loop *loop = context->loop;
+    struct config *next;
+    int result = config_change(sw_config(loop->sw), words, count, true, &next, context->error);
+
+    if (!result &&
+        tuning_stop_on_conflict(tuning_of(loop), next, context->now, context->warnings)) {
+        config_free(next);
+        result = config_change(sw_config(loop->sw), words, count, true, &next, context->error);
+    }
+    return result ? result
+                  : apply_config(loop, next, "set", context->now, NULL, context->warnings,
+                                 context->error);
+}
+
+static int set(const struct command_context *context)
+{
+    return change(context, context->call->arguments, context->call->argument_count);
+}
+COMMAND_REGISTER(COMMAND_SET, COMMAND_CHANGES, set);
+
+static int set_port(const struct command_context *context, const char *assignment)
+{
+    const char *name = context->call->arguments[0];
+    const char *words[] = {"port", name, assignment};
+    unsigned port;
+    int result = config_find_port(sw_config(context->loop->sw), name, &port, context->error);
+
+    return result ? result : change(context, words, ARRAY_SIZE(words));
+}
+
+static int block(const struct command_context *context)
+{
+    return set_port(context, context->call->id == COMMAND_BLOCK ? "blocked=yes" : "blocked=no");
+}
+COMMAND_REGISTER(COMMAND_BLOCK, COMMAND_CHANGES, block);
+COMMAND_REGISTER(COMMAND_UNBLOCK, COMMAND_CHANGES, block);
+
+static int drain(const struct command_context *context)
+{
+    return set_port(context, context->call->id == COMMAND_DRAIN ? "drain=yes" : "drain=no");
+}
+COMMAND_REGISTER(COMMAND_DRAIN, COMMAND_CHANGES, drain);
+COMMAND_REGISTER(COMMAND_UNDRAIN, COMMAND_CHANGES, drain);
+
+static int pin(const struct command_context *context)
+{
+    const struct command_call *call = context->call;
+    const char *const *given = call->arguments;
+    size_t count = call->argument_count - (call->id == COMMAND_PIN);
+    const char *egress = call->id == COMMAND_PIN ? given[count] : "";
+    struct ini_name key = {""};
+    struct pin wanted;
+
+    APPEND(&key, "%s-%s%s%s", given[0], given[1], count == 3 ? "/" : "",
+           count == 3 ? given[2] : "");
+    if (pin_parse(key.text, &wanted, context->error))
+        return -EINVAL;
+
+    const struct pin *found =
+        pin_find(sw_config(context->loop->sw), &wanted.source, &wanted.destination, wanted.qp);
+    if (call->id == COMMAND_UNPIN && (!found || found->qp != wanted.qp))
+        return error_set(context->error, EINVAL, "there is no pin %s; `show config` lists them",
+                         key.text);
+    if (call->id == COMMAND_PIN && (!*egress || strpbrk(egress, "= \t")))
+        return error_set(context->error, EINVAL, "'%.64s' is neither a port nor an address",
+                         egress);
+
+    struct ini_name setting = pin_key(&wanted);
+    APPEND(&setting, "=%s", egress);
+    return change(context, (const char *const[]){"pins", setting.text}, 2);
+}
+COMMAND_REGISTER(COMMAND_PIN, COMMAND_CHANGES, pin);
+COMMAND_REGISTER(COMMAND_UNPIN, COMMAND_CHANGES, pin);
