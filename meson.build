@@ -10,6 +10,11 @@ add_project_arguments(
   '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2', '-Wvla',
   language: 'c')
 
+# Assertions on the per-frame path cost time, so a plain release build leaves them out.
+if get_option('b_sanitize') != 'none' or get_option('buildtype') == 'debug'
+  add_project_arguments('-DROCESW_DEBUG_ASSERTS', language: 'c')
+endif
+
 if get_option('fuzz')
   # clang's check of pointers refuses null + 0, which is how a loop over an empty array ends.
   add_project_arguments(

@@ -49,6 +49,7 @@ enum drop_reason {
     DROP_DEVICE_RX_ERROR,
     DROP_DEVICE_TX_ERROR,
     DROP_REASONS,
+    DROP_NONE = DROP_REASONS,
 };
 
 struct drop_label {

@@ -1,8 +1,8 @@
 /*
- * A frame is an rte_mbuf, of which the switch uses only buf_addr, data_off, data_len and pkt_len,
- * and the hash and dynamic fields for its own notes (and two more while it is traced or delayed).
- * So a virtual clock's frames need no EAL, and may leave out their payload (data_len below
- * pkt_len). A VLAN tag needs four bytes before the data.
+ * A frame is an rte_mbuf. The switch uses only buf_addr, data_off, data_len and pkt_len, and keeps
+ * its metadata in the hash and dynamic fields (and in two more while a frame is traced or delayed).
+ * So frames on a virtual clock need no EAL, and may leave out their payload (data_len below
+ * pkt_len). Adding a VLAN tag needs four bytes of room before the data.
  */
 #pragma once
 
@@ -10,45 +10,45 @@
 
 #include <rte_mbuf_core.h>
 
+#include "lib/net/address.h"
 #include "lib/net/headers.h"
 
 /* The most frames in one call, in either direction. A burst's frames fit a 32-bit mask. */
 #define BURST 32
 
-/* Values of `egress` that are not ports. */
-#define EGRESS_FLOOD 0xffff
-#define EGRESS_UNPLACED 0xfffe /* until the path policy has seen the burst */
-#define EGRESS_HELD 0xfffd     /* it is to wait for a neighbour */
-#define EGRESS_FENCED 0xfffc   /* it is to wait while its QP moves */
-#define EGRESS_MARKER 0xfffb   /* a marker that ends here, once the frames before it are queued */
-
-/* The `group` of a PFC frame or a signal that ends here, which are charged to nobody. */
+/* The `group` of a PFC or OAM frame that ends at this switch. It is not charged to the buffer. */
 #define CONTROL_GROUP 0xff
 
+/* The first six fields keep this order, for pg_id_of and queue_id_of. */
 struct __attribute__((may_alias)) frame_meta {
     struct rte_mbuf *next; /* in its queue */
-    uint16_t egress;
-    uint16_t cells;
-    uint16_t vlan; /* while it is bridged */
-    bool routed;
-    bool lossless;
-    bool ecn_checked; /* the marking policy has seen it, and the device then refused it */
-    /* Who was charged for it. */
-    uint8_t reader;
+    uint8_t reader;        /* the worker that received it */
     uint8_t ingress;
-    uint8_t group;
+    uint8_t group; /* the priority group that it is charged to */
+    bool lossless; /* no egress limit applies to it */
     uint8_t priority;
+    uint8_t egress;
     uint8_t l3;         /* as in struct headers */
     uint8_t ip_version; /* likewise */
+    uint16_t cells;
+    uint16_t vlan;    /* 0 unless it came from a VLAN or is going into one */
+    bool routed;      /* into `vlan` */
+    bool ecn_checked; /* the marking policy has seen it, and the device then refused it */
 };
 
 /* The end of dynfield1, which the daemon registers with DPDK. Drivers need the start. */
 #define FRAME_META_OFFSET (sizeof(struct rte_mbuf) - sizeof(struct frame_meta))
-_Static_assert(FRAME_META_OFFSET >= offsetof(struct rte_mbuf, dynfield1), "the notes must fit");
+_Static_assert(FRAME_META_OFFSET >= offsetof(struct rte_mbuf, dynfield1), "the metadata must fit");
 
 static inline struct frame_meta *meta_of(struct rte_mbuf *frame)
 {
     return (struct frame_meta *)((char *)frame + FRAME_META_OFFSET);
+}
+
+/* The reader, port and priority group that a frame is charged to, as one word. */
+static inline uint32_t pg_id_of(const struct frame_meta *meta)
+{
+    return load32(&meta->reader);
 }
 
 /* The frame's entry in the QP table, or null. It takes the place of the RSS hash. */
@@ -69,4 +69,21 @@ static inline void frame_set_qp(struct rte_mbuf *frame, struct qp *qp)
 static inline uint8_t *frame_data(const struct rte_mbuf *frame)
 {
     return (uint8_t *)frame->buf_addr + frame->data_off;
+}
+
+/* A frame that cannot be parsed gets the headers of one that is not TCP, UDP or RoCE. */
+struct headers frame_headers(const struct rte_mbuf *frame);
+
+/* Of an IP frame whose metadata is set. */
+static inline const uint8_t *frame_destination_bytes(struct rte_mbuf *frame)
+{
+    const struct frame_meta *meta = meta_of(frame);
+
+    return frame_data(frame) + meta->l3 +
+           (meta->ip_version == 4 ? IPV4_DESTINATION : IPV6_DESTINATION);
+}
+
+static inline struct ip_address frame_destination(struct rte_mbuf *frame)
+{
+    return ip_from(meta_of(frame)->ip_version, frame_destination_bytes(frame));
 }

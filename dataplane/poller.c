@@ -5,8 +5,11 @@
 
 #include "dataplane/state.h"
 
-/* Reading more than this before sending would leave the first frames cold in the cache. */
-#define FRAMES_BETWEEN_POLLS (2 * BURST)
+/*
+ * While full bursts keep coming, a worker reads on until a queue holds a burst, or up to this.
+ * Small frames for many queues then share each queue's fixed cost of sending.
+ */
+#define BYTES_BETWEEN_POLLS 12288
 
 #define SHORT_NAP (30 * TICKS_PER_US)
 #define LONG_NAP (250 * TICKS_PER_US)
@@ -66,23 +69,28 @@ int pollers_register_meta(struct error *error)
     return 0;
 }
 
-struct rx_source {
+struct poller_input {
     struct device *device;
     unsigned port;
     uint16_t queue;
 };
 
-static void run_round(struct worker *worker, const struct rx_source *inputs, unsigned count,
-                      tick_t now)
+static bool must_send(const struct worker *worker)
+{
+    return worker->wants_poll || worker->bytes_since_poll >= BYTES_BETWEEN_POLLS;
+}
+
+/* Returns whether an input gave a full burst, and so may have more. */
+static bool read_inputs(struct worker *worker, const struct poller_input *inputs, unsigned count,
+                        tick_t now)
 {
     struct rte_mbuf *frames[BURST];
-    unsigned unsent = 0;
+    bool more_to_read = false;
 
-    for (const struct rx_source *input = inputs; input < inputs + count; input++) {
-        if (unsent >= FRAMES_BETWEEN_POLLS) {
+    for (const struct poller_input *input = inputs; input < inputs + count; input++) {
+        if (must_send(worker)) {
             now = eal_now();
             worker_poll(worker, now);
-            unsent = 0;
         }
 
         /* Vector drivers read nothing unless they may read several, so wait for room for all. */
@@ -90,11 +98,12 @@ static void run_round(struct worker *worker, const struct rx_source *inputs, uns
             continue;
 
         unsigned received = device_rx_burst(input->device, input->queue, frames, BURST);
-        if (received)
-            worker_receive(worker, input->port, frames, received, now);
-        unsent += received;
+        if (!received)
+            continue;
+        worker_receive(worker, input->port, frames, received, now);
+        more_to_read |= received == BURST;
     }
-    worker_poll(worker, now);
+    return more_to_read;
 }
 
 static void note_gap(struct poller *poller, const struct tables *tables, tick_t gap, bool busy)
@@ -117,23 +126,26 @@ static void run(void *argument)
     struct poller *poller = argument;
     const struct pollers *all = poller->all;
     struct worker *worker = sw_worker(all->sw, poller->index);
-    struct rx_source inputs[MAX_PORTS];
+    struct poller_input inputs[MAX_PORTS];
     unsigned count = 0;
     tick_t now = eal_now(), worked_at = now;
+    bool more_to_read = false;
 
     worker_poll(worker, now);
     for (unsigned port = 0; port < worker->port_count; port++) {
         int queue = sw_rx_queue(worker->tables->config, poller->index, port);
 
         if (queue >= 0)
-            inputs[count++] = (struct rx_source){all->devices[port], port, (uint16_t)queue};
+            inputs[count++] = (struct poller_input){all->devices[port], port, (uint16_t)queue};
     }
 
     while (!READ_ONCE(all->stopping)) {
         uint64_t before = worker->progress;
         tick_t started = now;
 
-        run_round(worker, inputs, count, now);
+        if (!more_to_read || must_send(worker))
+            worker_poll(worker, now);
+        more_to_read = read_inputs(worker, inputs, count, now);
 
         bool busy = worker->progress != before;
         if (busy)

@@ -13,6 +13,14 @@
 #include "dataplane/tables.h"
 #include "lib/histogram.h"
 
+_Static_assert(MAX_PORTS <= UINT8_MAX + 1, "a frame's metadata holds a port in a byte");
+
+/*
+ * The most waiting frames that one poll releases from fences, from neighbour queues or from faults.
+ * It exceeds what a worker reads between two polls, so that those queues always drain.
+ */
+#define RELEASES_PER_POLL 256
+
 struct priority_group {
     struct occupancy held[RESOURCES];
     uint32_t chip_headroom_cells; /* of its headroom, what is past software's part */
@@ -36,6 +44,7 @@ struct queue {
     uint32_t frames;
     uint32_t departures; /* wraps */
     int32_t deficit_bytes;
+    bool is_one_run; /* its frames are all of one priority group, and none needs padding */
     tick_t changed_at;
     double byte_ticks; /* `bytes` integrated up to changed_at, since the last clear */
 };
@@ -104,6 +113,8 @@ struct worker {
     uint32_t faulted_frames; /* wait in faults */
     tick_t now;
     uint64_t progress;
+    uint64_t bytes_since_poll; /* received, as on the wire */
+    bool wants_poll;           /* a full burst or a PFC frame is ready to be sent */
     struct random random;
     struct rxq **rxqs;        /* by port; null where it does not read */
     struct handoff *handoffs; /* to each worker; null if it is alone */
@@ -190,10 +201,31 @@ static inline void worker_drop(const struct worker *worker, unsigned port, struc
     io->free(io->context, frame);
 }
 
-/* Frees any other. */
+/* Frees a frame that was not dropped. */
 static inline void worker_free(const struct worker *worker, struct rte_mbuf *frame)
 {
-    worker_drop(worker, 0, frame, DROP_REASONS);
+    worker_drop(worker, 0, frame, DROP_NONE);
+}
+
+/* The next three take a frame that this worker received. */
+
+static inline struct ingress_counters *ingress_counters_of(const struct worker *worker,
+                                                           struct rte_mbuf *frame)
+{
+    return &worker->rxqs[meta_of(frame)->ingress]->counters;
+}
+
+static inline void ingress_drop(const struct worker *worker, struct rte_mbuf *frame,
+                                enum drop_reason reason)
+{
+    STAT_ADD(ingress_counters_of(worker, frame)->drops[reason], 1);
+    worker_drop(worker, meta_of(frame)->ingress, frame, reason);
+}
+
+static inline void ingress_consume(const struct worker *worker, struct rte_mbuf *frame)
+{
+    STAT_ADD(ingress_counters_of(worker, frame)->consumed, 1);
+    worker_free(worker, frame);
 }
 
 static inline unsigned worker_transmit(struct worker *worker, unsigned port,

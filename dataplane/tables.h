@@ -82,6 +82,11 @@ static inline bool interface_is_fabric(const struct tables *tables, unsigned int
     return interface < INTERFACES && tables->fib->gateways[interface / 64] >> interface % 64 & 1;
 }
 
+static inline bool frame_is_from_fabric(const struct tables *tables, struct rte_mbuf *frame)
+{
+    return interface_is_fabric(tables, interface_of(meta_of(frame)->ingress, meta_of(frame)->vlan));
+}
+
 /* The priorities whose frames a port discards rather than sends. */
 static inline uint8_t port_discards(const struct port_status *status)
 {

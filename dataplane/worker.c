@@ -5,14 +5,22 @@
 #include "dataplane/cpu/cpu_tx.h"
 #include "dataplane/inspect/faults.h"
 #include "dataplane/inspect/recorder.h"
+#include "dataplane/l3/neigh_drain.h"
 #include "dataplane/pages.h"
+#include "dataplane/paths/fence_drain.h"
+#include "dataplane/paths/oam_rx.h"
 #include "dataplane/paths/paths.h"
+#include "dataplane/paths/qp_path.h"
+#include "dataplane/pipeline/pipeline.h"
+#include "dataplane/qos/buffer.h"
 #include "dataplane/qos/egress.h"
+#include "dataplane/qos/enqueue.h"
 #include "dataplane/qos/handoff.h"
 #include "dataplane/qos/pfc.h"
-#include "dataplane/qos/queue.h"
-#include "dataplane/qp/qp_track.h"
+#include "dataplane/qp/qp_ageing.h"
 #include "dataplane/stats/stats.h"
+
+#define HANDOFF_BURSTS_PER_POLL 8
 
 int sw_rx_queue(const struct config *config, unsigned worker, unsigned port)
 {
@@ -128,7 +136,8 @@ static void clear_counters(struct worker *worker)
     WRITE_ONCE(worker->cleared_at, worker->now);
 }
 
-void worker_adopt(struct worker *worker, const struct tables *tables)
+/* Switches to the tables that control has published, and lets it free the old ones. */
+static NOINLINE void adopt_tables(struct worker *worker, const struct tables *tables)
 {
     const struct tables *old = worker->tables;
 
@@ -162,6 +171,24 @@ void worker_adopt(struct worker *worker, const struct tables *tables)
     __atomic_store_n(&worker->generation, tables->generation, __ATOMIC_RELEASE);
 }
 
+static ALWAYS_INLINE void begin_call(struct worker *worker, tick_t now)
+{
+    const struct tables *newest = __atomic_load_n(&worker->sw->tables, __ATOMIC_ACQUIRE);
+
+    worker->now = now;
+    if (UNLIKELY(newest != worker->tables))
+        adopt_tables(worker, newest);
+    if (worker->handoffs)
+        buffer_sync(worker);
+}
+
+void worker_receive(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count,
+                    tick_t now)
+{
+    begin_call(worker, now);
+    pipeline_receive(worker, port, frames, count);
+}
+
 unsigned worker_room(struct worker *worker, unsigned port)
 {
     /* A worker has no tables before its first poll. */
@@ -170,6 +197,37 @@ unsigned worker_room(struct worker *worker, unsigned port)
         pfc_stops_reading(worker, port))
         return 0;
     return worker->handoffs ? handoff_room(worker) : BURST;
+}
+
+static void deliver_handoffs(struct worker *worker, struct rte_mbuf **frames, unsigned count)
+{
+    unsigned data = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        const struct frame_meta *meta = meta_of(frames[i]);
+
+        if (LIKELY(meta->group != CONTROL_GROUP))
+            frames[data++] = frames[i];
+        else if (meta->ip_version)
+            oam_rx_deliver(worker, frames[i]);
+        else
+            pfc_receive(worker, meta->egress, frames[i]);
+    }
+    enqueue_frames(worker, frames, data);
+    worker->progress += count;
+}
+
+/* Enqueuing never waits, so the rings drain even while ports are paused. */
+static void take_handoffs(struct worker *worker)
+{
+    for (unsigned sender = 0; sender < worker->sw->worker_count; sender++) {
+        struct rte_mbuf *frames[BURST];
+        unsigned count = BURST;
+
+        for (unsigned n = 0; count == BURST && n < HANDOFF_BURSTS_PER_POLL; n++)
+            if ((count = handoff_receive(worker, sender, frames)))
+                deliver_handoffs(worker, frames, count);
+    }
 }
 
 static ALWAYS_INLINE tick_t serve_ports(struct worker *worker)
@@ -196,7 +254,7 @@ static ALWAYS_INLINE tick_t serve_slow_path(struct worker *worker)
     if (UNLIKELY(msg_ring_peek(worker->cpu_tx)))
         cpu_tx_poll(worker);
     if (UNLIKELY(neigh_queues->count && neigh_queues->due <= worker->now))
-        neigh_queue_serve(worker);
+        neigh_queues_drain(worker);
     return neigh_queues->count ? neigh_queues->due : TICK_NEVER;
 }
 
@@ -209,7 +267,7 @@ static ALWAYS_INLINE tick_t qps_due(const struct worker *worker)
 static void serve_qps(struct worker *worker)
 {
     if (worker->sweep_at <= worker->now)
-        qp_track_sweep(worker);
+        qp_ageing_sweep(worker);
     if (worker->queries_at <= worker->now)
         topology_query_send(worker);
     if (worker->probes_at <= worker->now)
@@ -220,9 +278,9 @@ static void serve_qps(struct worker *worker)
 
 tick_t worker_poll(struct worker *worker, tick_t now)
 {
-    worker_begin(worker, now);
+    begin_call(worker, now);
     if (worker->handoffs) {
-        handoff_drain(worker);
+        take_handoffs(worker);
         FOR_EACH_PORT (port, &worker->spread, worker->port_count)
             if (pfc_wanted(worker, port) != worker->sw->ports[port].pausing)
                 worker_wake(worker, port);
@@ -244,6 +302,8 @@ tick_t worker_poll(struct worker *worker, tick_t now)
         if (worker->progress != before) /* XON leaves now */
             next = serve_ports(worker);
     }
+    worker->bytes_since_poll = 0;
+    worker->wants_poll = false;
     return min_u64(min_u64(next, slow), qps_due(worker));
 }
 

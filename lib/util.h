@@ -1,15 +1,26 @@
 /* Small macros that every module uses. */
 #pragma once
 
+#include <assert.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+/* As UNLIKELY, but so rare that a branch is cheaper than a conditional move. */
+#define RARELY(condition) __builtin_expect_with_probability(!!(condition), 0, 0.9999)
 #define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 #define ALWAYS_INLINE inline __attribute__((always_inline))
+#define NOINLINE __attribute__((noinline))
 #define CACHE_LINE 64
+
+/* An assertion on the per-frame path. Only debug and sanitised builds evaluate it. */
+#ifdef ROCESW_DEBUG_ASSERTS
+#define DEBUG_ASSERT(condition) assert(condition)
+#else
+#define DEBUG_ASSERT(condition) ((void)sizeof(!(condition)))
+#endif
 
 /* Runs its body with `bit` set to the index of each one in `mask`, lowest first. */
 #define FOR_EACH_BIT(bit, mask)                                                                    \

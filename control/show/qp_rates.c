@@ -46,10 +46,8 @@ static uint64_t identity_of(const struct qp_view *qp)
 {
     uint64_t hash = qp_key_rest(qp->number, qp->priority, qp->source.version, qp->vlan);
 
-    for (size_t at = 0; at < sizeof(qp->source.bytes); at += sizeof(hash)) {
-        hash = qp_hash((struct qp_key){load64(qp->source.bytes + at), hash}) ^ hash << 32;
-        hash = qp_hash((struct qp_key){load64(qp->destination.bytes + at), hash}) ^ hash << 32;
-    }
+    hash = mix_bytes(mix64(hash), qp->source.bytes, sizeof(qp->source.bytes));
+    hash = mix_bytes(hash, qp->destination.bytes, sizeof(qp->destination.bytes));
     return hash | 1;
 }
 

@@ -1,10 +1,11 @@
 #include "dataplane/cpu/cpu_tx.h"
 
 #include "dataplane/l2/bridge.h"
-#include "dataplane/qos/queue.h"
+#include "dataplane/l2/vlan.h"
+#include "dataplane/qos/enqueue.h"
 
 /* Under half the reserve, so that a port which is free to send drops none. */
-#define FRAMES_PER_POLL (CPU_TX_RESERVE_FRAMES / 4)
+#define MSGS_PER_POLL (CPU_TX_RESERVE_FRAMES / 4)
 #define NETWORK_CONTROL_PRIORITY 7
 
 bool cpu_tx_send(struct sw *sw, unsigned port, unsigned vlan, const uint8_t *frame, uint32_t length)
@@ -47,45 +48,44 @@ bool cpu_tx_send_in_vlan(struct sw *sw, unsigned vlan, const struct portset *por
 }
 
 /* Only the port's owner is ever charged for these, and it frees the charge as it sends them. */
-static bool charge(struct arrival *arrival, struct rte_mbuf *frame)
+static enum drop_reason charge(struct worker *worker, struct rte_mbuf *frame)
 {
-    struct occupancy *held = arrival->worker->rxqs[arrival->port]->groups[CPU_TX_GROUP].held;
-    const struct buffer_profile *profile = arrival->tables->profile;
+    struct occupancy *held = worker->rxqs[meta_of(frame)->ingress]->groups[CPU_TX_GROUP].held;
+    const struct buffer_profile *profile = worker->tables->profile;
     struct frame_meta *meta = meta_of(frame);
-    bool strict = profile->ports[arrival->port].strict >> meta->priority & 1 ||
+    bool strict = profile->ports[meta_of(frame)->ingress].strict >> meta->priority & 1 ||
                   meta->priority == NETWORK_CONTROL_PRIORITY;
 
     if (held[DESCRIPTORS].reserved >= (strict ? CPU_TX_RESERVE_FRAMES : CPU_TX_RESERVE_FRAMES / 2))
-        return arrival_drop(arrival, frame, DROP_CPU_TX_LIMIT);
+        return DROP_CPU_TX_LIMIT;
     meta->cells = cells_of(profile, frame->pkt_len);
     STAT_ADD(held[CELLS].reserved, meta->cells);
     STAT_ADD(held[DESCRIPTORS].reserved, 1);
-    return true;
+    return DROP_NONE;
 }
 
 static void take_msg(struct worker *worker, const struct msg *msg)
 {
     const struct sw_io *io = &worker->sw->options.io;
     unsigned length = (unsigned)max_u64(msg->length, ETH_MIN_FRAME_BYTES);
-    struct arrival arrival;
+    struct ingress_counters *counters = &worker->rxqs[msg->port]->counters;
 
-    arrival_open(&arrival, worker, msg->port);
-    STAT_ADD(arrival.counters->cpu_tx, 1);
-    if (msg->length > arrival.tables->config->ports[msg->port].mtu + ETH_BYTES) {
-        STAT_ADD(arrival.counters->drops[DROP_MTU], 1);
+    STAT_ADD(counters->cpu_tx, 1);
+    if (msg->length > worker->tables->config->ports[msg->port].mtu + ETH_BYTES) {
+        STAT_ADD(counters->drops[DROP_MTU], 1);
         return;
     }
 
     struct rte_mbuf *frame = io->allocate(io->context, length);
     if (!frame) {
-        STAT_ADD(arrival.counters->drops[DROP_NO_MEMORY], 1);
+        STAT_ADD(counters->drops[DROP_NO_MEMORY], 1);
         return;
     }
     memcpy(frame_data(frame), msg->bytes, msg->length);
     memset(frame_data(frame) + msg->length, 0, length - msg->length);
     frame_set_qp(frame, NULL);
     *meta_of(frame) = (struct frame_meta){
-        .egress = msg->port,
+        .egress = (uint8_t)msg->port,
         .vlan = msg->vlan,
         .lossless = true, /* so that no limit but the reserve's applies */
         .reader = (uint8_t)worker->index,
@@ -94,15 +94,24 @@ static void take_msg(struct worker *worker, const struct msg *msg)
         .priority = (uint8_t)msg->kind,
         .l3 = ETH_BYTES,
     };
-    if ((!msg->vlan || bridge_set_egress(&arrival, frame, msg->port)) && charge(&arrival, frame))
-        queue_add(worker, &frame, 1);
+
+    enum drop_reason reason = DROP_NONE;
+    if (msg->vlan)
+        reason =
+            vlan_set_egress(frame, vlan_egress_of(worker->tables->config, msg->port, msg->vlan));
+    if (reason == DROP_NONE)
+        reason = charge(worker, frame);
+    if (reason == DROP_NONE)
+        enqueue_frames(worker, &frame, 1);
+    else
+        ingress_drop(worker, frame, reason);
 }
 
 void cpu_tx_poll(struct worker *worker)
 {
     const struct msg *msg;
 
-    for (unsigned n = 0; n < FRAMES_PER_POLL && (msg = msg_ring_peek(worker->cpu_tx)); n++) {
+    for (unsigned n = 0; n < MSGS_PER_POLL && (msg = msg_ring_peek(worker->cpu_tx)); n++) {
         take_msg(worker, msg);
         msg_ring_consume(worker->cpu_tx, msg);
         worker->progress++;

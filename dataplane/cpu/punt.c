@@ -1,6 +1,7 @@
 #include "dataplane/cpu/punt.h"
 
-#include "dataplane/l2/bridge.h"
+#include "dataplane/l2/mac.h"
+#include "dataplane/state.h"
 
 #define MSGS_PER_COLLECTION 64
 
@@ -45,9 +46,8 @@ static bool is_routing(const uint8_t *frame, const struct headers *headers)
 static enum punt_class class_of(const struct rte_mbuf *frame)
 {
     const uint8_t *data = frame_data(frame);
-    struct headers headers;
+    const struct headers headers = frame_headers(frame);
 
-    parse_headers(data, frame->data_len, frame->pkt_len, &headers);
     if (is_discovery(data, frame->data_len, &headers))
         return PUNT_NEIGHBOR;
     if (is_routing(data, &headers))
@@ -56,66 +56,57 @@ static enum punt_class class_of(const struct rte_mbuf *frame)
 }
 
 /* A letter to fill and post, or null if its class is over its rate or its mailbox is full. */
-static struct msg *draft(struct arrival *arrival, enum punt_class kind, unsigned vlan,
-                         size_t length)
+static struct msg *reserve_msg(struct worker *worker, unsigned port, enum punt_class kind,
+                               unsigned vlan, size_t length)
 {
-    struct worker *worker = arrival->worker;
-    tick_t *paid_until = &worker->punts->paid_until[arrival->port][kind];
+    tick_t *paid_until = &worker->punts->paid_until[port][kind];
     tick_t cost = TICKS_PER_S / limits[kind].rate;
 
     if (*paid_until >= worker->now + cost * limits[kind].burst)
         return NULL;
     *paid_until = max_u64(*paid_until, worker->now) + cost;
-    return msg_ring_reserve(
-        &worker->punts->boxes[kind],
-        &(struct msg){(uint16_t)length, (uint16_t)arrival->port, (uint16_t)vlan, kind});
+    return msg_ring_reserve(&worker->punts->boxes[kind],
+                            &(struct msg){(uint16_t)length, (uint16_t)port, (uint16_t)vlan, kind});
 }
 
-static bool post_frame(struct arrival *arrival, struct rte_mbuf *frame, enum punt_class kind)
+static bool post_frame(struct worker *worker, struct rte_mbuf *frame, enum punt_class kind)
 {
     const struct frame_meta *meta = meta_of(frame);
     size_t tag_bytes = meta->l3 - ETH_BYTES;
-    struct msg *msg = draft(arrival, kind, meta->vlan, frame->data_len - tag_bytes);
+    struct msg *msg =
+        reserve_msg(worker, meta->ingress, kind, meta->vlan, frame->data_len - tag_bytes);
 
     if (!msg)
         return false;
     memcpy(msg->bytes, frame_data(frame), ETH_TYPE);
     memcpy(msg->bytes + ETH_TYPE, frame_data(frame) + ETH_TYPE + tag_bytes, msg->length - ETH_TYPE);
-    msg_ring_commit(&arrival->worker->punts->boxes[kind], msg);
+    msg_ring_commit(&worker->punts->boxes[kind], msg);
     return true;
 }
 
-static bool came_by_tap(const struct arrival *arrival, struct rte_mbuf *frame)
+static bool came_by_tap(const struct worker *worker, struct rte_mbuf *frame)
 {
-    return fib_has_tap(arrival->tables->fib, interface_of(arrival->port, meta_of(frame)->vlan));
+    return fib_has_tap(worker->tables->fib,
+                       interface_of(meta_of(frame)->ingress, meta_of(frame)->vlan));
 }
 
-static bool hand_over(struct arrival *arrival, struct rte_mbuf *frame, enum punt_class kind)
+void punt_frame(struct worker *worker, struct rte_mbuf *frame)
 {
-    return post_frame(arrival, frame, kind) ? arrival_consume(arrival, frame)
-                                            : arrival_drop(arrival, frame, DROP_CONTROL_LIMIT);
+    bool link_local = is_link_local_mac(frame_data(frame) + ETH_DESTINATION);
+    bool has_receiver = link_local ? worker->punts != NULL : came_by_tap(worker, frame);
+
+    if (!has_receiver || post_frame(worker, frame, link_local ? PUNT_LINK : class_of(frame)))
+        ingress_consume(worker, frame);
+    else
+        ingress_drop(worker, frame, DROP_CONTROL_LIMIT);
 }
 
-bool punt_local(struct arrival *arrival, struct rte_mbuf *frame)
+bool punt_copy(struct worker *worker, struct rte_mbuf *frame)
 {
-    if (is_link_local_mac(frame_data(frame) + ETH_DESTINATION))
-        return punt_link_local(arrival, frame);
-    return came_by_tap(arrival, frame) ? hand_over(arrival, frame, class_of(frame))
-                                       : arrival_consume(arrival, frame);
+    return came_by_tap(worker, frame) && post_frame(worker, frame, class_of(frame));
 }
 
-bool punt_link_local(struct arrival *arrival, struct rte_mbuf *frame)
-{
-    return arrival->worker->punts ? hand_over(arrival, frame, PUNT_LINK)
-                                  : arrival_consume(arrival, frame);
-}
-
-bool punt_copy(struct arrival *arrival, struct rte_mbuf *frame)
-{
-    return came_by_tap(arrival, frame) && post_frame(arrival, frame, class_of(frame));
-}
-
-bool punt_error(struct arrival *arrival, struct rte_mbuf *frame, enum drop_reason reason)
+void punt_error(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason)
 {
     const struct frame_meta *meta = meta_of(frame);
     /* The kernel would answer with fragments, not with an error. */
@@ -123,19 +114,19 @@ bool punt_error(struct arrival *arrival, struct rte_mbuf *frame, enum drop_reaso
         reason == DROP_MTU && meta->ip_version == 4 &&
         !(load_be16(frame_data(frame) + meta->l3 + IPV4_FRAGMENT) & IPV4_DONT_FRAGMENT);
 
-    if (!fragmentable && came_by_tap(arrival, frame))
-        post_frame(arrival, frame, PUNT_ERROR);
-    return arrival_drop(arrival, frame, reason);
+    if (!fragmentable && came_by_tap(worker, frame))
+        post_frame(worker, frame, PUNT_ERROR);
+    ingress_drop(worker, frame, reason);
 }
 
-void punt_resolve(struct arrival *arrival, const struct path *path)
+void punt_resolve(struct worker *worker, unsigned port, const struct path *path)
 {
-    struct msg *msg = draft(arrival, PUNT_RESOLVE, 0, sizeof(*path));
+    struct msg *msg = reserve_msg(worker, port, PUNT_RESOLVE, 0, sizeof(*path));
 
     if (!msg)
         return;
     memcpy(msg->bytes, path, sizeof(*path));
-    msg_ring_commit(&arrival->worker->punts->boxes[PUNT_RESOLVE], msg);
+    msg_ring_commit(&worker->punts->boxes[PUNT_RESOLVE], msg);
 }
 
 unsigned punt_collect(struct sw *sw, void (*take)(void *context, const struct msg *msg),

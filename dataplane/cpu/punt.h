@@ -25,21 +25,19 @@ struct punt_rings {
     tick_t paid_until[MAX_PORTS][PUNT_CLASSES];
 };
 
-struct arrival;
+/* For workers. */
 
-/* For workers. Those that return false end the frame's way. */
+/* Takes a frame for the switch itself. */
+void punt_frame(struct worker *worker, struct rte_mbuf *frame);
 
-/* A frame for the switch itself. */
-bool punt_local(struct arrival *arrival, struct rte_mbuf *frame);
-bool punt_link_local(struct arrival *arrival, struct rte_mbuf *frame);
+/* Copies a bridged broadcast or multicast to its VLAN's router. False if no copy was sent. */
+bool punt_copy(struct worker *worker, struct rte_mbuf *frame);
 
-/* Shows a bridged broadcast or multicast to its VLAN's router. True if that took it. */
-bool punt_copy(struct arrival *arrival, struct rte_mbuf *frame);
+/* Drops a frame that has not been rewritten, and has the kernel send its source an ICMP error. */
+void punt_error(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason);
 
-/* Drops a frame that was to be routed and is still as it came, and has its sender told. */
-bool punt_error(struct arrival *arrival, struct rte_mbuf *frame, enum drop_reason reason);
-
-void punt_resolve(struct arrival *arrival, const struct path *path);
+/* Asks the kernel to resolve a neighbour, for a frame from `port`. */
+void punt_resolve(struct worker *worker, unsigned port, const struct path *path);
 
 /*
  * For control: hands over the letters that have come, up to a bound for each class, and says how

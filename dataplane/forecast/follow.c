@@ -4,8 +4,9 @@
  */
 #include <math.h>
 
-#include "dataplane/l3/route.h"
+#include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
+#include "dataplane/pipeline/rx_burst.h"
 
 #define REVIEW_BYTES 32768
 #define SHORT_REVIEW_FRAMES 1024
@@ -143,19 +144,20 @@ static void add_to(struct pair_counter *tally, uint64_t bytes, tick_t gap, tick_
     STAT_ADD(tally->bytes, bytes);
 }
 
-void forecast_count_bytes(struct worker *worker, struct rte_mbuf *const *frames, unsigned count)
+void forecast_count_bytes(struct rx_burst *burst)
 {
-    const struct forecast_table *forecast_table = worker->tables->forecast_table;
+    const struct forecast_table *forecast_table = burst->tables->forecast_table;
+    struct worker *worker = burst->worker;
 
-    for (unsigned i = 0; i < count; i++) {
-        const struct frame_meta *meta = meta_of(frames[i]);
+    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_WAIT_FENCE) {
+        const struct frame_meta *meta = meta_of(frame->mbuf);
 
         if (!meta->ip_version)
             continue;
 
         const struct pair_entry *pair = forecast_table_pair(
-            forecast_table, address_pair(frame_data(frames[i]) + meta->l3, meta->ip_version), 0);
-        uint64_t bytes = pair->tally ? payload_of(frames[i]) : 0;
+            forecast_table, address_pair(frame_data(frame->mbuf) + meta->l3, meta->ip_version), 0);
+        uint64_t bytes = pair->tally ? payload_of(frame->mbuf) : 0;
         if (bytes)
             add_to(&worker->paths->forecast.tallies[pair->tally - 1], bytes, pair->gap,
                    worker->now);

@@ -8,6 +8,7 @@
 
 #define MAX_TOPOLOGY_QUERIES 16384
 
+struct rx_burst;
 struct sw;
 
 /* What a far leaf said. Control may read the rest once it has seen `round`. */
@@ -50,7 +51,7 @@ void forecast_add_load(const struct forecast_table *forecast_table,
                        const struct placement *placement, struct path_view *view);
 
 /* Counts the payload of frames that are on their way, for the pairs that have a tally. */
-void forecast_count_bytes(struct worker *worker, struct rte_mbuf *const *frames, unsigned count);
+void forecast_count_bytes(struct rx_burst *burst);
 
 /* The ECN watermarks for frames that leave: the queue's own, or those of a forecast incast. */
 const struct ramp *incast_ramp(struct worker *worker, const struct departure *departure);

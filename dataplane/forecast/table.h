@@ -73,7 +73,7 @@ bool forecast_table_equal(const struct forecast_table *a, const struct forecast_
 static inline struct pair_entry *forecast_table_pair(const struct forecast_table *forecast_table,
                                                      uint64_t addresses, uint32_t qp)
 {
-    for (uint32_t at = qp_hash((struct qp_key){addresses, qp});; at++) {
+    for (uint32_t at = qp_hash((struct qp_key){.addresses = addresses, .rest = qp});; at++) {
         struct pair_entry *pair = &forecast_table->pairs[at & forecast_table->pair_mask];
 
         if (!pair->used || (pair->addresses == addresses && pair->qp == qp))

@@ -2,7 +2,8 @@
  * Carries control's questions to other leaves, and their replies back. A reply is an echo whose
  * counts and time hold other things; docs/forecasts.md says which.
  */
-#include "dataplane/l3/route.h"
+#include "dataplane/l2/bridge.h"
+#include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
 
 #define QUERIES_PER_POLL 16

@@ -6,8 +6,6 @@
 #include "dataplane/qos/ecn.h"
 #include "dataplane/qos/queue.h"
 
-#define FRAMES_PER_POLL 256 /* more than a worker reads between two polls */
-
 struct fault_spec fault_spec_of(enum fault_action action)
 {
     const struct frame_filter any = frame_filter_any();
@@ -223,9 +221,10 @@ static struct qp_key flow_of(const struct fault_check *check)
     const uint8_t *data = frame_data(check->frame);
 
     return (struct qp_key){
-        headers->ip_version ? address_pair(data + headers->l3, headers->ip_version) : load64(data),
-        qp_key_rest(headers->roce ? bth_field(data, headers, BTH_QP_WORD) : 0,
-                    meta_of(check->frame)->priority, headers->ip_version, 0)};
+        .addresses = headers->ip_version ? address_pair(data + headers->l3, headers->ip_version)
+                                         : load64(data),
+        .rest = qp_key_rest(headers->roce ? bth_field(data, headers, BTH_QP_WORD) : 0,
+                            meta_of(check->frame)->priority, headers->ip_version, 0)};
 }
 
 static void hold_back(const struct fault_check *check)
@@ -299,7 +298,7 @@ static bool pass_from(struct worker *worker, const struct instruments *instrumen
             return frees_others;
     }
     trace_queueing(worker, frame);
-    queue_add_one(worker, frame);
+    queue_add_frame(worker, frame);
     return frees_others;
 }
 
@@ -336,7 +335,7 @@ static struct rte_mbuf *take_due(struct worker *worker, struct fault_worker *sta
 tick_t faults_serve(struct worker *worker)
 {
     const struct instruments *instruments = &worker->tables->instruments;
-    unsigned budget = FRAMES_PER_POLL;
+    unsigned budget = RELEASES_PER_POLL;
     tick_t next = TICK_NEVER;
 
     for (unsigned n = 0; worker->faulted_frames && n < fault_count(instruments); n++) {

@@ -96,15 +96,6 @@ int frame_filter_load(struct frame_filter *filter, const char *text, struct erro
     return result;
 }
 
-struct headers frame_headers(const struct rte_mbuf *frame)
-{
-    struct headers headers;
-
-    if (parse_headers(frame_data(frame), frame->data_len, frame->pkt_len, &headers) != PARSE_OK)
-        headers.roce = headers.has_ports = false;
-    return headers;
-}
-
 struct ip_address frame_address(const uint8_t *data, const struct headers *headers, bool source)
 {
     unsigned at = headers->ip_version == 4 ? (source ? IPV4_SOURCE : IPV4_DESTINATION)

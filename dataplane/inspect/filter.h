@@ -21,9 +21,6 @@ struct frame_filter frame_filter_any(void);
 /* Reads what `tcpdump -ddd` prints, with commas or line ends, and refuses one that could loop. */
 int frame_filter_load(struct frame_filter *filter, const char *text, struct error *error);
 
-/* A frame that cannot be parsed gets those of one that is not IP. */
-struct headers frame_headers(const struct rte_mbuf *frame);
-
 /* These two need a RoCE frame. */
 static inline uint32_t bth_field(const uint8_t *data, const struct headers *headers, unsigned word)
 {

@@ -7,7 +7,10 @@
 #include "dataplane/inspect/trace.h"
 #include "dataplane/state.h"
 
-const struct instrument_limit instrument_limits[INSTRUMENT_KINDS] = {
+static const struct {
+    unsigned most;
+    const char *refusal; /* past that */
+} instrument_limits[INSTRUMENT_KINDS] = {
     [INSTRUMENT_CAPTURE_TAP] = {MAX_CAPTURE_TAPS, "4 captures are running, which is the most"},
     [INSTRUMENT_TRACER] = {1, "another trace is running"},
     [INSTRUMENT_FLIGHT_RECORDER] = {1, "another recording is running"},
@@ -95,7 +98,7 @@ unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_m
 void instruments_frame_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
                            enum drop_reason reason)
 {
-    if (reason != DROP_REASONS)
+    if (reason != DROP_NONE)
         capture_dropped(worker, port, frame, reason);
     trace_end(worker, port, frame, reason);
 }

@@ -24,11 +24,6 @@ enum instrument_kind {
     INSTRUMENT_KINDS,
 };
 
-extern const struct instrument_limit {
-    unsigned most;
-    const char *refusal; /* past that */
-} instrument_limits[INSTRUMENT_KINDS];
-
 /* Each kind's struct begins with this. Control's own. */
 struct instrument {
     enum instrument_kind kind;
@@ -68,7 +63,7 @@ bool instruments_have(const struct instruments *instruments, const struct instru
 unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
                               unsigned count);
 
-/* Before a frame is freed: for a reason, or with DROP_REASONS because it ends here. */
+/* Before a frame is freed: for a reason, or with DROP_NONE because it ends here. */
 void instruments_frame_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
                            enum drop_reason reason);
 

@@ -2,8 +2,9 @@
 
 #include <stdlib.h>
 
-#include "dataplane/l3/route.h"
+#include "dataplane/l3/nexthop.h"
 #include "dataplane/pages.h"
+#include "dataplane/pipeline/rx_burst.h"
 #include "dataplane/qos/buffer.h"
 #include "dataplane/qos/ecn.h"
 
@@ -80,21 +81,25 @@ uint32_t trace_received(const struct worker *worker, unsigned port, struct rte_m
     return traced;
 }
 
-void trace_classified(const struct worker *worker, struct rte_mbuf *frame, unsigned priority,
-                      bool by_dscp)
+void trace_classified(const struct rx_burst *burst)
 {
-    struct trace_record *record = trace_of(worker, frame);
+    const struct rx_frame *frame = burst->frames;
+    struct trace_record *record = trace_of(burst->worker, frame->mbuf);
+    unsigned priority = meta_of(frame->mbuf)->priority;
 
-    if (record)
-        record->class = (struct trace_class){
-            true, worker->tables->profile->ports[record->ingress].lossless >> priority & 1, by_dscp,
-            (uint8_t)priority};
+    record->class = (struct trace_class){
+        .known = true,
+        .lossless = burst->tables->profile->ports[burst->port].lossless >> priority & 1,
+        .by_dscp =
+            burst->tables->config->ports[burst->port].trust == TRUST_DSCP && frame->flags & RX_IP,
+        .priority = (uint8_t)priority,
+    };
 }
 
 /* The routing table is asked again, since the frame's QP may have remembered its answer. */
 static void note_route(const struct worker *worker, struct trace_way *way, struct rte_mbuf *frame)
 {
-    const struct ip_address destination = route_destination(frame);
+    const struct ip_address destination = frame_destination(frame);
     const struct route *route =
         fib_lookup(worker->tables->fib, destination.version, destination.bytes);
 
@@ -110,7 +115,7 @@ static void note_route(const struct worker *worker, struct trace_way *way, struc
 }
 
 static void note_way(const struct worker *worker, struct trace_record *record,
-                     struct rte_mbuf *frame)
+                     struct rte_mbuf *frame, enum verdict verdict)
 {
     const struct frame_meta *meta = meta_of(frame);
     const struct qp *qp = frame_qp(frame);
@@ -118,14 +123,14 @@ static void note_way(const struct worker *worker, struct trace_record *record,
 
     way->known = true;
     way->at = worker->now;
-    way->egress = meta->egress;
+    way->egress = verdict <= VERDICT_BRIDGE ? meta->egress : MAX_PORTS;
     way->vlan = meta->vlan;
-    way->flooded |= meta->egress == EGRESS_FLOOD;
-    way->held |= meta->egress == EGRESS_HELD;
-    way->fenced |= meta->egress == EGRESS_FENCED;
+    way->flooded |= verdict == VERDICT_FLOOD;
+    way->held |= verdict == VERDICT_WAIT_NEIGHBOR;
+    way->fenced |= verdict == VERDICT_WAIT_FENCE;
     /* Routing has either rewritten the frame by now, or set it aside. */
-    way->routed |= way->held || way->fenced || meta->egress == EGRESS_MARKER ||
-                   memcmp(record->bytes, frame_data(frame), ETH_TYPE) != 0;
+    way->routed |=
+        way->held || way->fenced || memcmp(record->bytes, frame_data(frame), ETH_TYPE) != 0;
     way->tracked |= qp != NULL;
     if (qp)
         way->reason = qp->path.reason;
@@ -138,53 +143,50 @@ static unsigned group_of(const struct trace_record *record)
     return record->way.flooded ? FLOOD_GROUP : record->class.priority;
 }
 
-void trace_decided(struct worker *worker, struct rte_mbuf *const *frames, unsigned count)
+void trace_decided(const struct rx_burst *burst)
 {
-    const struct buffer_profile *profile = worker->tables->profile;
+    const struct buffer_profile *profile = burst->tables->profile;
+    const struct rx_frame *frame = burst->frames;
+    struct worker *worker = burst->worker;
+    struct trace_record *record = trace_of(worker, frame->mbuf);
 
-    for (unsigned i = 0; i < count; i++) {
-        struct trace_record *record = trace_of(worker, frames[i]);
+    if (frame->verdict >= VERDICT_DROP)
+        return;
+    note_way(worker, record, frame->mbuf, frame->verdict);
 
-        if (!record)
-            continue;
-        note_way(worker, record, frames[i]);
-
-        const struct rxq *rxq = worker->rxqs[record->ingress];
-        unsigned group = group_of(record);
-        struct occupancy held = rxq->groups[group].held[CELLS];
-        struct share share = buffer_share(
-            worker, (struct claimant){.port = record->ingress,
-                                      .group = group,
-                                      .alpha = profile->ports[record->ingress].groups[group].alpha,
-                                      .used_cells = held.shared});
-        record->buffer = (struct trace_buffer){
-            .was_pausing = rxq->pausing >> group & 1,
-            .before = held,
-            .held_bytes = (uint64_t)held.shared * profile->cell_bytes,
-            .limit_bytes = share_limit(share, buffer_free(worker, CELLS)) * profile->cell_bytes,
-        };
-    }
+    const struct rxq *rxq = worker->rxqs[record->ingress];
+    unsigned group = group_of(record);
+    struct occupancy held = rxq->groups[group].held[CELLS];
+    struct share share = buffer_share(
+        worker, (struct claimant){.port = record->ingress,
+                                  .group = group,
+                                  .alpha = profile->ports[record->ingress].groups[group].alpha,
+                                  .used_cells = held.shared});
+    record->buffer = (struct trace_buffer){
+        .was_pausing = rxq->pausing >> group & 1,
+        .before = held,
+        .held_bytes = (uint64_t)held.shared * profile->cell_bytes,
+        .limit_bytes = share_limit(share, buffer_free(worker, CELLS)) * profile->cell_bytes,
+    };
 }
 
-void trace_charged(struct worker *worker, struct rte_mbuf *const *frames, unsigned count)
+void trace_charged(struct worker *worker, struct rte_mbuf *frame)
 {
-    for (unsigned i = 0; i < count; i++) {
-        struct trace_record *record = trace_of(worker, frames[i]);
+    struct trace_record *record = trace_of(worker, frame);
 
-        if (!record)
-            continue;
-        note_way(worker, record, frames[i]);
-        if (record->way.held || record->way.fenced) /* charged long ago, among other frames */
-            continue;
+    if (!record)
+        return;
+    note_way(worker, record, frame, VERDICT_ROUTE);
+    if (record->way.held || record->way.fenced) /* charged long ago, among other frames */
+        return;
 
-        const struct rxq *rxq = worker->rxqs[record->ingress];
-        struct occupancy held = rxq->groups[group_of(record)].held[CELLS];
-        struct trace_buffer *buffer = &record->buffer;
-        buffer->charge = held.headroom > buffer->before.headroom ? CHARGED_HEADROOM
-                         : held.shared > buffer->before.shared   ? CHARGED_SHARED
-                                                                 : CHARGED_RESERVED;
-        buffer->pausing = rxq->pausing >> group_of(record) & 1;
-    }
+    const struct rxq *rxq = worker->rxqs[record->ingress];
+    struct occupancy held = rxq->groups[group_of(record)].held[CELLS];
+    struct trace_buffer *buffer = &record->buffer;
+    buffer->charge = held.headroom > buffer->before.headroom ? CHARGED_HEADROOM
+                     : held.shared > buffer->before.shared   ? CHARGED_SHARED
+                                                             : CHARGED_RESERVED;
+    buffer->pausing = rxq->pausing >> group_of(record) & 1;
 }
 
 void trace_fault(const struct worker *worker, struct rte_mbuf *frame, enum fault_action action)
@@ -261,5 +263,5 @@ void trace_end(const struct worker *worker, unsigned port, struct rte_mbuf *fram
     if (!record)
         return;
     record->exit = (struct trace_exit){.port = (uint16_t)port, .reason = (uint8_t)reason};
-    close_trace(worker, record, reason == DROP_REASONS ? TRACE_CONSUMED : TRACE_DROPPED);
+    close_trace(worker, record, reason == DROP_NONE ? TRACE_CONSUMED : TRACE_DROPPED);
 }

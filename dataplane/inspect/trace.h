@@ -46,7 +46,8 @@ struct trace_record {
         bool tracked;               /* it is in the QP table */
         uint8_t reason;             /* enum path_reason, if so */
         uint8_t choices;
-        uint16_t vlan, egress;
+        uint16_t vlan;
+        uint16_t egress;         /* MAX_PORTS if it has no one port yet */
         struct ip_prefix prefix; /* these two of version 0 if not known */
         struct ip_address next_hop;
         tick_t at;
@@ -102,16 +103,18 @@ static inline bool trace_record_has_ended(const struct trace_record *record)
 
 /* For workers, in the order of a frame's way. All pass over frames that are not traced. */
 
+struct rx_burst;
+
 struct trace_drafts {
     struct trace_record *records[BURST];
 };
 
 uint32_t trace_received(const struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
                         unsigned count);
-void trace_classified(const struct worker *worker, struct rte_mbuf *frame, unsigned priority,
-                      bool by_dscp);
-void trace_decided(struct worker *worker, struct rte_mbuf *const *frames, unsigned count);
-void trace_charged(struct worker *worker, struct rte_mbuf *const *frames, unsigned count);
+/* These two take a burst of one frame. */
+void trace_classified(const struct rx_burst *burst);
+void trace_decided(const struct rx_burst *burst);
+void trace_charged(struct worker *worker, struct rte_mbuf *frame);
 void trace_fault(const struct worker *worker, struct rte_mbuf *frame, enum fault_action action);
 void trace_queueing(const struct worker *worker, struct rte_mbuf *frame);
 void trace_sending(const struct worker *worker, struct rte_mbuf *const *frames, unsigned count,

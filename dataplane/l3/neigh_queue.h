@@ -11,16 +11,18 @@
 #define NEIGH_QUEUE_DESTINATIONS 2048
 #define NEIGH_QUEUE_LOSSY_FRAMES 1024 /* in all; lossless ones are bounded by the buffer */
 #define NEIGH_QUEUE_LOSSY_FRAMES_EACH 128
+#define NEIGH_SOLICIT_INTERVAL (250 * TICKS_PER_MS)
+#define NEIGH_FAILED_FOR (2 * TICKS_PER_S) /* after the last frame */
 
 struct neigh_queue {
     struct neigh_queue *next; /* in its bucket, or among the free */
     struct ip_address destination;
-    bool given_up; /* so frames are dropped at once, and a dead host pauses its senders only once */
+    bool failed; /* so frames are dropped at once, and a dead host pauses its senders only once */
     uint32_t lossy_frames;
     struct rte_mbuf *head;
     struct rte_mbuf *tail;
     tick_t until;
-    tick_t ask_at;
+    tick_t solicit_at;
 };
 
 /* One for each worker. A zeroed one is empty. */
@@ -35,22 +37,21 @@ struct neigh_queues {
     struct neigh_queue queues[NEIGH_QUEUE_DESTINATIONS];
 };
 
-struct arrival;
 struct worker;
 
 /* Whether earlier frames for this destination are still here. */
 bool neigh_queue_has_frames(struct neigh_queues *neigh_queues,
                             const struct ip_address *destination);
 
-/* Charges and keeps a frame that routing left EGRESS_HELD, or drops it. */
-void neigh_queue_admit(struct arrival *arrival, struct rte_mbuf *frame);
+/* Charges and queues a frame with VERDICT_WAIT_NEIGHBOR, or drops it. */
+void neigh_queue_admit(struct worker *worker, struct rte_mbuf *frame);
 
-/* Routes some of the frames that need wait no more, gives up on others, and sets `due`. */
-void neigh_queue_serve(struct worker *worker);
+/* Asks control to resolve the neighbour, unless `queue`, which may be null, has just asked. */
+void neigh_queue_solicit(struct worker *worker, unsigned port, const struct ip_address *destination,
+                         struct neigh_queue *queue);
 
-/* Sends on a frame that has waited, charged. `route` is as route_look_up. */
-void neigh_queue_let_go(struct worker *worker, struct rte_mbuf *frame,
-                        bool (*route)(struct arrival *, struct rte_mbuf *));
+/* The queue must have a frame. It stays charged. */
+struct rte_mbuf *neigh_queue_pop(struct neigh_queues *neigh_queues, struct neigh_queue *queue);
 
 /* Frees the frames of a worker that has stopped. */
 void neigh_queue_release(struct worker *worker);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "dataplane/qp/qp_table.h"
+
 /* Weighted rendezvous hashing: of exponential waits at these rates, the shortest wins. */
 static uint64_t weighted_score(uint64_t hash, uint32_t weight)
 {
@@ -95,4 +97,15 @@ bool route_is_last_hop(const struct tables *tables, const struct route *route)
         if (interface_is_fabric(tables, route->paths[i].interface))
             return false;
     return true;
+}
+
+uint64_t flow_hash_of(uint64_t seed, const uint8_t *data, const struct headers *headers)
+{
+    const uint8_t *l4 = data + headers->l4;
+    uint64_t flow = headers->roce        ? load_be32(l4 + UDP_BYTES + BTH_QP_WORD) & BTH_24_BITS
+                    : headers->has_ports ? load32(l4)
+                                         : 0;
+    uint64_t pair = address_pair(data + headers->l3, headers->ip_version);
+
+    return mix64(mix64(pair + seed) + (flow | (uint64_t)headers->protocol << 32));
 }

@@ -6,6 +6,12 @@
 #define ANY_GENERATION UINT32_MAX
 
 /*
+ * RoCE is hashed on its destination QP and not on its UDP source port, which some NICs change on
+ * a live QP. The seed goes in before a non-linear mix, so each switch splits flows differently.
+ */
+uint64_t flow_hash_of(uint64_t seed, const uint8_t *data, const struct headers *headers);
+
+/*
  * ECMP by rendezvous hashing, so that removing a member moves only that member's flows. Members
  * that joined after generation `joined_by` are used only if no older one is up. With
  * ANY_GENERATION, drained members are passed over in the same way. Null if no member is up.

@@ -1,6 +1,7 @@
 /* Finding the leaves, and what their echoes say. probing.c sends the probes. */
-#include "dataplane/l3/route.h"
+#include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
+#include "dataplane/paths/qp_path.h"
 
 #define TRIES_UNTIL_HOPELESS 6
 #define LONGEST_RETRY (60 * TICKS_PER_S)
@@ -69,6 +70,29 @@ static struct far_host *host_entry(struct far_leaves *leaves, const struct ip_ad
     oldest->dscp = oldest->priority = 0;
     oldest->in_transit = false;
     return oldest;
+}
+
+tick_t probe_gap(const struct tables *tables, const struct route *route, unsigned ip_version)
+{
+    uint64_t slowest = UINT64_MAX;
+
+    for (unsigned i = 0; i < route->member_count; i++)
+        slowest = min_u64(slowest, port_bps(&tables->profile->ports[route->members[i].hop->port]));
+    return pace_ticks(pace_of(slowest), oam_exchange_bytes(ip_version)) * 1000 /
+           SHARE_PER_THOUSAND * tables->config->worker_count;
+}
+
+enum path_state path_state_of(const struct tables *tables, const struct far_leaf *leaf,
+                              const struct hop *hop)
+{
+    const struct far_path *far = leaf_path(leaf, hop->id);
+
+    if (!hop_is_up(tables, hop))
+        return PATH_STATE_DOWN;
+    if (far && READ_ONCE(far->dead))
+        return PATH_STATE_DEAD;
+    return hop_is_drained(tables, hop) || (far && READ_ONCE(far->drained)) ? PATH_STATE_DRAINED
+                                                                           : PATH_STATE_UP;
 }
 
 tick_t leaf_dead_interval(const struct config *config, const struct far_leaf *leaf)

@@ -18,12 +18,12 @@ struct fence {
     uint32_t to_hop_id;
     uint8_t reason; /* enum path_reason */
     uint8_t markers;
-    bool kept;    /* shut until its booking says where to */
-    bool cleared; /* nothing of its QP is left on the old path */
-    bool unsent;  /* since its QP has sent nothing yet */
-    bool open;    /* and its frames are on their way out */
+    bool awaits_grant; /* shut until its booking says where to */
+    bool flushed;      /* nothing of its QP is left on the old path */
+    bool qp_is_new;    /* since its QP has sent nothing yet */
+    bool open;         /* and its frames are on their way out */
     tick_t due;
-    const struct hop *way_out; /* once open, if known; valid only in `generation` */
+    const struct hop *drain_hop; /* once open, if known; valid only in `generation` */
     const struct far_leaf *leaf;
     uint32_t generation;
     uint32_t owed; /* frames that may leave because as many have come */
@@ -36,8 +36,6 @@ struct fences {
     struct fence each[MAX_FENCES];
 };
 
-struct arrival;
-
 /* Closes the QP's fence, or gives it one. False if too many QPs are moving already. */
 bool fence_start(struct worker *worker, struct qp *qp, const struct hop *to,
                  enum path_reason reason);
@@ -48,16 +46,16 @@ bool fence_keep(struct worker *worker, struct qp *qp);
 /* Moves a booked QP, kept or not. With null, one that is kept goes on by the path that it has. */
 void fence_resolve(struct worker *worker, struct qp *qp, const struct hop *to);
 
-/* Charges and keeps a frame that routing left EGRESS_FENCED, or drops it. */
-void fence_admit(struct arrival *arrival, struct rte_mbuf *frame);
+/* Charges and keeps a frame that has VERDICT_WAIT_FENCE, or drops it. */
+void fence_admit(struct worker *worker, struct rte_mbuf *frame);
 
 void fence_rx_echo(struct worker *worker, const struct oam_msg *echo);
 
-/* Serves bookings, sends markers, gives up, lets frames go, and sets `fences_at`. */
-void fences_serve(struct worker *worker);
+/* For a closed fence: sends its marker, or opens it once the move is done or given up. */
+void fence_await_echo(struct worker *worker, struct fence *fence);
 
-/* Whether a silent QP may be forgotten. If that is in doubt, a marker goes to find out. */
-bool qp_may_expire(struct worker *worker, struct qp *qp);
+/* The fence must have a frame. It stays charged. */
+struct rte_mbuf *fence_pop(struct fences *fences, struct fence *fence);
 
 /* Frees the frames of a worker that has stopped. */
 void fences_release(struct worker *worker);

@@ -1,7 +1,7 @@
 #include "dataplane/paths/oam.h"
 
+#include "dataplane/qos/enqueue.h"
 #include "dataplane/qos/handoff.h"
-#include "dataplane/rx/rx_burst.h"
 
 #define MAGIC 0x52535731 /* "RSW1" */
 #define OAM_TTL 64
@@ -230,11 +230,8 @@ static struct rte_mbuf *make_frame(const struct sw_io *io, const struct hop *hop
 bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hdr *flow_hdr,
               const struct oam_msg *oam)
 {
-    struct arrival arrival;
+    struct occupancy *held = worker->rxqs[worker->oam_port]->groups[OAM_GROUP].held;
 
-    arrival_open(&arrival, worker, worker->oam_port);
-
-    struct occupancy *held = worker->rxqs[arrival.port]->groups[OAM_GROUP].held;
     if (hop->vlan || !hop_is_up(worker->tables, hop) ||
         held[DESCRIPTORS].reserved >= OAM_RESERVE_FRAMES ||
         !handoff_has_spare(worker, worker->sw->owners[hop->port]))
@@ -245,11 +242,11 @@ bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hd
         return false;
     frame_set_qp(frame, NULL);
     *meta_of(frame) = (struct frame_meta){
-        .egress = hop->port,
+        .egress = (uint8_t)hop->port,
         .cells = cells_of(worker->tables->profile, frame->pkt_len),
         .lossless = true, /* so that no limit but the reserve's applies */
         .reader = (uint8_t)worker->index,
-        .ingress = (uint8_t)arrival.port,
+        .ingress = (uint8_t)worker->oam_port,
         .group = OAM_GROUP,
         .priority = flow_hdr->priority,
         .l3 = ETH_BYTES,
@@ -258,7 +255,7 @@ bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hd
     STAT_ADD(held[DESCRIPTORS].reserved, 1);
     STAT_ADD(worker->counters.oam_sent, 1);
     STAT_ADD(worker->counters.oam_bytes, frame->pkt_len);
-    arrival_pass(&arrival, &frame, 1);
+    enqueue_frames(worker, &frame, 1);
     worker->progress++;
     return true;
 }

@@ -1,6 +1,8 @@
 #include "dataplane/paths/oam_rx.h"
 
-#include "dataplane/l3/route.h"
+#include "dataplane/l2/bridge.h"
+#include "dataplane/l3/nexthop.h"
+#include "dataplane/paths/oam_echo.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/qos/handoff.h"
 
@@ -9,132 +11,87 @@ static const struct route *route_to(const struct tables *tables, const struct ip
     return fib_lookup(tables->fib, address->version, address->bytes);
 }
 
-static void describe_port(const struct worker *worker, unsigned port, struct oam_msg *echo)
+static bool is_own_echo(const struct sw *sw, const struct oam_msg *oam)
 {
-    const struct sw *sw = worker->sw;
-
-    echo->port_bytes = echo->port_oam_msgs = 0;
-    for (unsigned reader = 0; reader < sw->worker_count; reader++) {
-        const struct rxq *rxq = sw->workers[reader].rxqs[port];
-
-        if (rxq) {
-            echo->port_bytes += (uint32_t)(READ_ONCE(rxq->counters.bytes) +
-                                           READ_ONCE(rxq->counters.frames) * ETH_OVERHEAD_BYTES);
-            echo->port_oam_msgs += (uint32_t)READ_ONCE(rxq->counters.oam_msgs);
-        }
-    }
-    echo->port_mbps = (uint32_t)(port_bps(&worker->tables->profile->ports[port]) / MEGABIT);
-    echo->pausing = READ_ONCE(sw->ports[port].pausing);
-    echo->drained = worker->tables->config->ports[port].drain;
+    return oam->echo && oam->origin == sw->identity && oam->worker < sw->worker_count;
 }
 
-/*
- * An echo that retraces has its loss blamed on that path, and passes the switches that its signal
- * did. The others are spread over all ways back, so that one dead way cannot silence a live path.
- */
-void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam, const struct flow_hdr *came)
+enum oam_target oam_target_of(const struct worker *worker, struct rte_mbuf *frame)
 {
-    const struct route *route = route_to(worker->tables, &came->source);
-    uint64_t draw = random_u64(&worker->random);
-    const struct hop *hop = NULL;
-
-    if (!route || route->kind != ROUTE_GATEWAY)
-        return;
-    for (unsigned i = 0; oam.retrace && i < route->member_count; i++)
-        if (route->members[i].hop->port == port && !route->members[i].hop->vlan)
-            hop = route->members[i].hop;
-    if (!hop)
-        hop = route_hashed_hop(worker->tables, route, draw, ANY_GENERATION);
-    if (!hop)
-        return;
-
-    struct flow_hdr back = {.source = came->destination,
-                            .destination = came->source,
-                            .dscp = came->dscp,
-                            .source_port = any_source_port(draw)};
-    flow_hdr_set_high_priority(worker, hop->port, &back);
-    oam.echo = true;
-    oam.leaf = worker->sw->identity;
-    oam.received_at = worker->now;
-    describe_port(worker, port, &oam);
-    if (oam.kind == OAM_TOPOLOGY_QUERY)
-        topology_query_fill_reply(worker, port, &came->destination, &oam);
-    oam_send(worker, hop, &back, &oam);
-}
-
-/* It is dropped if the ring has no room to spare: its origin will ask again. */
-static void pass_to(struct arrival *arrival, struct rte_mbuf *frame, unsigned worker)
-{
-    STAT_ADD(arrival->counters->consumed, 1);
-    meta_of(frame)->group = CONTROL_GROUP;
-    meta_of(frame)->ingress = (uint8_t)arrival->port;
-    if (worker == arrival->worker->index)
-        oam_rx_deliver(arrival->worker, frame);
-    else if (!handoff_post(arrival->worker, worker, frame))
-        worker_free(arrival->worker, frame);
-}
-
-enum oam_fate oam_rx_classify(struct arrival *arrival, struct rte_mbuf *frame)
-{
-    const struct tables *tables = arrival->tables;
-    const struct sw *sw = arrival->worker->sw;
+    const struct tables *tables = worker->tables;
     struct flow_hdr flow_hdr;
     struct oam_msg oam;
 
     if (!oam_read(frame, &oam, &flow_hdr))
-        return OAM_PASSES;
-    if (!arrival_is_from_fabric(arrival, frame)) {
-        arrival_drop(arrival, frame, DROP_STRAY_OAM);
-        return OAM_TAKEN;
-    }
-    if (oam.echo && oam.origin == sw->identity && oam.worker < sw->worker_count) {
-        pass_to(arrival, frame, oam.worker);
-        return OAM_TAKEN;
-    }
-    if (!route_is_last_hop(tables, route_to(tables, &flow_hdr.destination)))
-        return OAM_PASSES;
-    if (!oam.echo && oam.kind == OAM_MARKER) {
-        meta_of(frame)->egress = EGRESS_MARKER;
-        arrival->irregular = true;
-        return OAM_KEPT;
-    }
-    if (!oam.echo && oam.kind == OAM_RESERVATION) {
-        pass_to(arrival, frame, sw->owners[arrival->port]);
-        return OAM_TAKEN;
-    }
-    arrival_consume(arrival, frame);
-    if (!oam.echo) {
-        STAT_ADD(arrival->counters->oam_msgs, 1);
-        oam_echo(arrival->worker, arrival->port, oam, &flow_hdr);
-    }
-    return OAM_TAKEN;
+        return OAM_IN_TRANSIT;
+    if (!frame_is_from_fabric(tables, frame))
+        return OAM_FROM_HOST;
+    return is_own_echo(worker->sw, &oam) ||
+                   route_is_last_hop(tables, route_to(tables, &flow_hdr.destination))
+               ? OAM_FOR_US
+               : OAM_IN_TRANSIT;
 }
 
-/* The port by which a marker's QP leaves, or -1 if its frames may wait, or be flooded, or split. */
-static int exit_port(struct arrival *arrival, struct rte_mbuf *frame)
+/* The frame is lost if the ring has no room to spare. Its origin will send it again. */
+static void pass_to(struct worker *worker, struct rte_mbuf *frame, unsigned receiver)
 {
-    const struct tables *tables = arrival->tables;
-    struct ip_address destination = route_destination(frame);
-    const struct route *route = route_to(tables, &destination);
-    struct neigh_queues *neigh_queues = arrival->worker->neigh_queues;
-    const struct hop *hop = route ? route_only_hop(tables, route, &destination) : NULL;
+    STAT_ADD(ingress_counters_of(worker, frame)->consumed, 1);
+    meta_of(frame)->group = CONTROL_GROUP;
+    if (receiver == worker->index)
+        oam_rx_deliver(worker, frame);
+    else if (!handoff_post(worker, receiver, frame))
+        worker_free(worker, frame);
+}
 
-    if (!hop || (neigh_queues && neigh_queue_has_frames(neigh_queues, &destination)))
+/* The port by which a marker's QP leaves, or -1 if its frames may wait, be flooded or be split. */
+static int marker_egress(const struct worker *worker, const struct ip_address *destination)
+{
+    const struct tables *tables = worker->tables;
+    const struct route *route = route_to(tables, destination);
+    const struct hop *hop = route ? route_only_hop(tables, route, destination) : NULL;
+
+    if (!hop || (worker->neigh_queues && neigh_queue_has_frames(worker->neigh_queues, destination)))
         return -1;
-    return hop->vlan ? bridge_find_port(arrival->worker->sw, tables->config, hop->macs, hop->vlan)
+    return hop->vlan ? bridge_find_port(worker->sw, tables->config, hop->macs, hop->vlan)
                      : hop->port;
 }
 
-void oam_rx_marker(struct arrival *arrival, struct rte_mbuf *frame)
+/* A marker follows its QP's frames to the worker that owns their egress queue. */
+static void take_marker(struct worker *worker, struct rte_mbuf *frame,
+                        const struct ip_address *destination)
 {
-    int port = exit_port(arrival, frame);
+    int port = marker_egress(worker, destination);
 
     if (port < 0) {
-        arrival_consume(arrival, frame);
+        ingress_consume(worker, frame);
         return;
     }
-    meta_of(frame)->egress = (uint16_t)port;
-    pass_to(arrival, frame, arrival->worker->sw->owners[port]);
+    meta_of(frame)->egress = (uint8_t)port;
+    pass_to(worker, frame, worker->sw->owners[port]);
+}
+
+void oam_rx(struct worker *worker, struct rte_mbuf *frame)
+{
+    const unsigned port = meta_of(frame)->ingress;
+    struct flow_hdr flow_hdr;
+    struct oam_msg oam;
+    bool valid = oam_read(frame, &oam, &flow_hdr);
+
+    assert(valid);
+    (void)valid;
+    if (is_own_echo(worker->sw, &oam)) {
+        pass_to(worker, frame, oam.worker);
+    } else if (oam.echo) {
+        ingress_consume(worker, frame);
+    } else if (oam.kind == OAM_MARKER) {
+        take_marker(worker, frame, &flow_hdr.destination);
+    } else if (oam.kind == OAM_RESERVATION) {
+        pass_to(worker, frame, worker->sw->owners[port]);
+    } else {
+        STAT_ADD(ingress_counters_of(worker, frame)->oam_msgs, 1);
+        ingress_consume(worker, frame);
+        oam_echo(worker, port, oam, &flow_hdr);
+    }
 }
 
 void oam_rx_deliver(struct worker *worker, struct rte_mbuf *frame)

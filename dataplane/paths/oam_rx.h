@@ -1,24 +1,19 @@
-/* Signals that arrive: which end here, and their echoes. Any policy answers the other leaves. */
+/* OAM frames that arrive: which of them end at this switch, and which worker handles each. */
 #pragma once
 
-#include "dataplane/paths/oam.h"
-#include "dataplane/rx/rx_burst.h"
+#include "dataplane/state.h"
 
-enum oam_fate {
-    OAM_PASSES, /* it is for another switch, or is no signal: forward it as any frame */
-    OAM_TAKEN,
-    OAM_KEPT, /* a marker, left EGRESS_MARKER to keep its place in the burst */
+enum oam_target {
+    OAM_IN_TRANSIT, /* it is for another switch, or is not OAM: route it as any frame */
+    OAM_FROM_HOST,  /* hosts may not send OAM */
+    OAM_FOR_US,
 };
 
-/* For a frame that is to be routed, and for which may_be_oam holds. */
-enum oam_fate oam_rx_classify(struct arrival *arrival, struct rte_mbuf *frame);
+/* For a frame that is to be routed, and for which may_be_oam holds. It changes nothing. */
+enum oam_target oam_target_of(const struct worker *worker, struct rte_mbuf *frame);
 
-/* Sends a kept marker after the frames before it, to the owner of its QP's egress queue. */
-void oam_rx_marker(struct arrival *arrival, struct rte_mbuf *frame);
+/* Takes a frame that is OAM_FOR_US. The frames that came before it must have been enqueued. */
+void oam_rx(struct worker *worker, struct rte_mbuf *frame);
 
-/* Answers a signal that came in by `port`. */
-void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam,
-              const struct flow_hdr *came);
-
-/* Acts on a marker, a booking or an echo that has reached the worker it is for, and frees it. */
+/* Takes a frame that oam_rx has passed to this worker. */
 void oam_rx_deliver(struct worker *worker, struct rte_mbuf *frame);

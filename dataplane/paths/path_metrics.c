@@ -79,19 +79,6 @@ static struct path_view view_of(struct worker *worker, const struct placement *p
     return view;
 }
 
-enum path_state path_state_of(const struct tables *tables, const struct far_leaf *leaf,
-                              const struct hop *hop)
-{
-    const struct far_path *far = leaf_path(leaf, hop->id);
-
-    if (!hop_is_up(tables, hop))
-        return PATH_STATE_DOWN;
-    if (far && READ_ONCE(far->dead))
-        return PATH_STATE_DEAD;
-    return hop_is_drained(tables, hop) || (far && READ_ONCE(far->drained)) ? PATH_STATE_DRAINED
-                                                                           : PATH_STATE_UP;
-}
-
 enum path_state best_path_state(const struct tables *tables, const struct placement *placement)
 {
     uint64_t least = PATH_STATE_DOWN;

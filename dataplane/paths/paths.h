@@ -6,6 +6,9 @@
 #include "dataplane/paths/reservation.h"
 #include "dataplane/state.h"
 
+/* Of each link, for probes and the echoes of other leaves' probes together. */
+#define SHARE_PER_THOUSAND 7
+
 /* How busy a port has lately been, by what every worker has queued for it. */
 struct load_meter {
     tick_t read_at;
@@ -24,22 +27,6 @@ struct paths {
     struct forecast_state forecast;
 };
 
-struct arrival;
-
-/* Remembers what a marker must copy of a frame, in its QP. */
-struct flow_hdr select_save_flow(const struct arrival *arrival, struct rte_mbuf *frame,
-                                 const struct headers *headers);
-
-/* Adds a frame's QP to those that the burst will place. Its route must have a member that is up. */
-void select_add(struct arrival *arrival, struct rte_mbuf *frame, const struct headers *headers,
-                const struct route *route, uint64_t flow_hash);
-
-/* Asks the policy, and then sets the `hop` of each QP, or fences it. */
-void select_run(struct arrival *arrival);
-
-/* Has every QP's path looked at again at its next frame, and every fence now. */
-void paths_review_all(struct worker *worker);
-
 /* The least time from one round of probes on a route's links to the next. */
 tick_t probe_gap(const struct tables *tables, const struct route *route, unsigned ip_version);
 
@@ -54,9 +41,6 @@ enum path_state {
 enum path_state path_state_of(const struct tables *tables, const struct far_leaf *leaf,
                               const struct hop *hop);
 enum path_state best_path_state(const struct tables *tables, const struct placement *placement);
-
-struct flow_hdr qp_flow_hdr(const struct qp *qp);
-void qp_take_path(struct qp *qp, const struct hop *hop, enum path_reason reason);
 
 /* How long what is queued takes to leave, if nothing holds it. */
 static inline tick_t uplink_delay(const struct worker *worker, unsigned port, unsigned priority)

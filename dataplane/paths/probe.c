@@ -1,9 +1,10 @@
 /* Keeps every path to every known leaf probed, within a share of the links, and finds dead ones. */
 #include "dataplane/paths/paths.h"
+#include "dataplane/paths/qp_path.h"
 
-/* Of each link, for probes and the echoes of other leaves' probes together. */
-#define SHARE_PER_THOUSAND 7
-#define TRANSIT_DIVISOR 4 /* of that, for a switch whose links carry the leaves' probes too */
+#define TRANSIT_DIVISOR                                                                            \
+    4 /* of the share, for a switch whose links carry the leaves' probes too                       \
+       */
 
 #define PROBES_IN_FLIGHT 8  /* past this a path is pinged, and probed ever more rarely */
 #define PINGS_UNTIL_DEAD 16 /* so that a stall of our own, with no pings sent, kills nothing */
@@ -11,16 +12,6 @@
 #define LONGEST_INTERVAL (100 * TICKS_PER_MS)
 #define LOSS_MEMORY 64 /* probes */
 #define PATIENCES_UNTIL_GONE 4
-
-tick_t probe_gap(const struct tables *tables, const struct route *route, unsigned ip_version)
-{
-    uint64_t slowest = UINT64_MAX;
-
-    for (unsigned i = 0; i < route->member_count; i++)
-        slowest = min_u64(slowest, port_bps(&tables->profile->ports[route->members[i].hop->port]));
-    return pace_ticks(pace_of(slowest), oam_exchange_bytes(ip_version)) * 1000 /
-           SHARE_PER_THOUSAND * tables->config->worker_count;
-}
 
 static void reset_path(struct worker *worker, struct far_path *path, uint32_t hop_id)
 {

@@ -1,6 +1,7 @@
 /* The source's side of bookings. */
-#include "dataplane/l3/route.h"
+#include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
+#include "dataplane/paths/qp_path.h"
 
 #define PATIENCE_DIVISOR 8 /* a message waits for at most this share of its own time */
 #define SILENCE_DIVISOR 4  /* and this share of that for one round's echoes */

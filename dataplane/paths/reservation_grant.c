@@ -1,5 +1,5 @@
 /* The far leaf's side of bookings: a ledger for each port. */
-#include "dataplane/paths/oam_rx.h"
+#include "dataplane/paths/oam_echo.h"
 #include "dataplane/paths/paths.h"
 
 #define LONGEST_RESERVATION (10 * TICKS_PER_S)

@@ -1,6 +1,8 @@
-/* Between routing and the path policy: what the policy is shown, and what is made of its answer. */
-#include "dataplane/l3/route.h"
+/* The path selection stage: what the policy is shown, and what is done with its answer. */
+#include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
+#include "dataplane/paths/qp_path.h"
+#include "dataplane/pipeline/stages.h"
 #include "lib/config/pins.h"
 
 #define ACKNOWLEDGEMENT_BYTES 100 /* on average, at most */
@@ -8,39 +10,6 @@
 #define RETH_BYTES 16
 #define OPCODE_WRITE_FIRST 0x06
 #define REVIEW_TO_MOVE_FRAMES 16 /* while a QP is where the operator does not want it */
-
-struct flow_hdr qp_flow_hdr(const struct qp *qp)
-{
-    struct qp_view view;
-
-    qp_read_key(qp, qp->key.rest, &view);
-    return (struct flow_hdr){
-        view.source,          view.destination,    qp->path.dscp, (uint8_t)view.priority,
-        qp->path.source_port, qp->path.flow_label, view.number};
-}
-
-void qp_take_path(struct qp *qp, const struct hop *hop, enum path_reason reason)
-{
-    bool moves = qp->hop_id && qp->hop_id != hop->id;
-
-    if (qp->hop_id != hop->id) {
-        WRITE_ONCE(qp->left_hop_id, qp->hop_id);
-        WRITE_ONCE(qp->path.left_egress, qp->egress);
-        WRITE_ONCE(qp->path.reason, (uint8_t)reason);
-        WRITE_ONCE(qp->hop_id, hop->id);
-    }
-    if (!hop->vlan)
-        WRITE_ONCE(qp->egress, hop->port);
-    if (moves) /* last, so that control never sees the new count with the old path */
-        __atomic_store_n(&qp->path.moves, qp->path.moves + 1, __ATOMIC_RELEASE);
-}
-
-void paths_review_all(struct worker *worker)
-{
-    worker->qp_generation++;
-    if (worker->paths->fences.used)
-        worker->fences_at = 0;
-}
 
 /* The frames of the WRITE that this one starts; 1 if it ends a message; else 0. */
 static uint32_t announced_frames(const struct rte_mbuf *frame, const struct headers *headers)
@@ -104,27 +73,6 @@ static bool can_oam(const struct route *route)
     return true;
 }
 
-struct flow_hdr select_save_flow(const struct arrival *arrival, struct rte_mbuf *frame,
-                                 const struct headers *headers)
-{
-    struct flow_hdr flow_hdr = flow_hdr_of(frame_data(frame), headers);
-    struct qp_path *path = &frame_qp(frame)->path;
-
-    flow_hdr.priority = meta_of(frame)->priority;
-    if (!path->noted) {
-        path->moved_at = path->reviewed_at = arrival->worker->now;
-        path->granted = frame_qp(frame)->review_in;
-        path->frames_left = 0;
-    }
-    path->noted = true;
-    path->dscp = flow_hdr.dscp;
-    path->source_port = flow_hdr.source_port;
-    path->flow_label = flow_hdr.flow_label;
-    WRITE_ONCE(path->ingress, (uint8_t)arrival->port);
-    path->in_transit = arrival_is_from_fabric(arrival, frame);
-    return flow_hdr;
-}
-
 /*
  * Under a policy that does not probe, the far leaf is sought only where order depends on it.
  * False if it is being sought, and may yet be found.
@@ -171,21 +119,24 @@ static const struct hop *untracked_hop(const struct worker *worker,
     return worker->now >= worker->overflow_until && flushed ? NULL : hop;
 }
 
-void select_add(struct arrival *arrival, struct rte_mbuf *frame, const struct headers *headers,
-                const struct route *route, uint64_t flow_hash)
+static void fill_placement(const struct rx_burst *burst, const struct rx_frame *frame,
+                           struct placement *placement)
 {
-    const struct tables *tables = arrival->tables;
-    struct worker *worker = arrival->worker;
-    struct qp *qp = frame_qp(frame);
-    struct flow_hdr flow_hdr = select_save_flow(arrival, frame, headers);
-    struct placement *placement = &arrival->placements[arrival->placement_count++];
+    const struct tables *tables = burst->tables;
+    const struct route *route = frame->route;
+    struct worker *worker = burst->worker;
+    struct qp *qp = frame->qp;
+    const uint8_t *data = frame->data;
+    const struct headers headers = frame_headers(frame->mbuf);
+    const struct flow_hdr flow_hdr = qp_save_flow(worker, frame->mbuf, &headers);
+    uint64_t flow_hash = flow_hash_of(worker->sw->hash_seed, data, &headers);
 
     *placement = (struct placement){
         .qp = qp,
         .route = route,
         .flow_hash = flow_hash,
         .priority = flow_hdr.priority,
-        .ingress_bps = tables->profile->ports[arrival->port].wire_bps,
+        .ingress_bps = tables->profile->ports[burst->port].wire_bps,
         .in_transit = qp->path.in_transit,
         .current = route_live_member(tables, route, qp->hop_id),
         .moves = qp->path.moves,
@@ -194,11 +145,9 @@ void select_add(struct arrival *arrival, struct rte_mbuf *frame, const struct he
         .booked = qp->path.reservation,
         .pinned = pinned_hop(tables, route, &flow_hdr),
     };
-    qp->placing = true;
-    note_progress(placement, frame, headers, worker->now);
-    bool answered =
-        find_leaf(worker, placement, &flow_hdr,
-                  opcode_carries_data(frame_data(frame)[headers->l4 + UDP_BYTES + BTH_OPCODE]));
+    note_progress(placement, frame->mbuf, &headers, worker->now);
+    bool answered = find_leaf(worker, placement, &flow_hdr,
+                              opcode_carries_data(data[headers.l4 + UDP_BYTES + BTH_OPCODE]));
     if (!qp->hop_id && (placement->current = untracked_hop(worker, placement, answered)))
         qp_take_path(qp, placement->current, PATH_HASHED);
     if (placement->current &&
@@ -212,7 +161,7 @@ void select_add(struct arrival *arrival, struct rte_mbuf *frame, const struct he
     placement->may_book =
         (placement->leaf || !answered) && !placement->in_transit && !placement->pinned;
     placement->may_move =
-        placement->leaf && placement->current && (!arrival->releasing || arrival->unfenced);
+        placement->leaf && placement->current && burst->source != RX_FROM_NEIGH_QUEUE;
     placement->hop = placement->current
                          ? placement->current
                          : route_hashed_hop(tables, route, flow_hash, ANY_GENERATION);
@@ -254,8 +203,8 @@ static const struct hop *book(struct worker *worker, const struct placement *pla
     return hop;
 }
 
-static void decide(const struct arrival *arrival, const struct policy_call *call,
-                   const struct placement *placement, bool unordered)
+static void apply_answer(const struct policy_call *call, const struct placement *placement,
+                         bool unordered, bool has_waited)
 {
     struct worker *worker = call->worker;
     struct qp *qp = placement->qp;
@@ -271,7 +220,7 @@ static void decide(const struct arrival *arrival, const struct policy_call *call
         reason = route_live_member(call->tables, placement->route, qp->hop_id) ? PATH_DEAD
                                                                                : PATH_WITHDRAWN;
     }
-    hop = book(worker, placement, hop, reason, !arrival->releasing);
+    hop = book(worker, placement, hop, reason, !has_waited);
     if (placement->current && hop != placement->current && !unordered) {
         if (reason != PATH_CONGESTED)
             review_in = min_u64(review_in,
@@ -284,19 +233,49 @@ static void decide(const struct arrival *arrival, const struct policy_call *call
     qp->review_in = qp->path.granted = (uint32_t)review_in;
     qp->placing = false;
     qp->path.on_plan = placement->planned;
-    /* A frame that is leaving a fence is the last to go before that shuts again. */
-    qp->hop = qp->path.fence && !arrival->releasing ? NULL : hop;
+    /* If a new move starts while a fence drains, this frame still takes the old path. */
+    qp->hop = qp->path.fence && !has_waited ? NULL : hop;
 }
 
-void select_run(struct arrival *arrival)
+/* A QP is reviewed once in a burst. Its later frames there count towards its next review. */
+static void count_towards_review(struct qp *qp)
 {
-    const struct policy *policy = tables_policy(arrival->tables, POLICY_PATH);
-    struct policy_call call = policy_call_for(arrival->worker, POLICY_PATH);
-    unsigned count = arrival->placement_count;
+    if (qp->review_in > 1)
+        qp->review_in--;
+    else
+        qp->path.granted++;
+}
 
-    if (arrival->tables->forecast_table)
-        count = forecast_place(&call, arrival->placements, count);
-    policy->place(&call, arrival->placements, count);
-    for (unsigned i = 0; i < arrival->placement_count; i++)
-        decide(arrival, &call, &arrival->placements[i], policy->unordered);
+void select_burst(struct rx_burst *burst)
+{
+    const struct policy *policy = tables_policy(burst->tables, POLICY_PATH);
+    const struct policy_call call = policy_call_for(burst->worker, POLICY_PATH);
+    const bool has_waited = burst->source != RX_FROM_PORT;
+    struct placement placements[BURST];
+    unsigned count = 0;
+
+    FOR_EACH_BIT (i, burst->needs_path)
+        if (burst->frames[i].route)
+            fill_placement(burst, &burst->frames[i], &placements[count++]);
+
+    /* Forecasts attach here: the policy is not asked about QPs that follow the path plan. */
+    policy->place(&call, placements,
+                  burst->tables->forecast_table ? forecast_place(&call, placements, count) : count);
+    for (unsigned i = 0; i < count; i++)
+        apply_answer(&call, &placements[i], policy->unordered, has_waited);
+
+    FOR_EACH_BIT (i, burst->needs_path) {
+        struct rx_frame *frame = &burst->frames[i];
+        struct qp *qp = frame->qp;
+
+        if (!qp->hop) {
+            rx_leave(burst, frame, VERDICT_WAIT_FENCE);
+            continue;
+        }
+        if (!frame->route)
+            count_towards_review(qp);
+        frame->hop = qp->hop;
+        if (has_waited) /* others may wait behind it, which new frames must not overtake */
+            qp->hop = NULL;
+    }
 }

@@ -149,6 +149,7 @@ static void set_pausing(struct worker *worker, unsigned port, uint8_t priorities
         portset_remove(&worker->pausing, port);
     if (worker->sw->owners[port] == worker->index)
         worker_wake(worker, port);
+    worker->wants_poll = true;
     worker->progress++;
 }
 
@@ -185,8 +186,9 @@ static charge_t charge_for(struct rte_mbuf *const *frames, unsigned count)
 }
 
 /*
- * As admit_one for each, in fewer steps: halves are tried in the share, and once a frame has gone
- * to headroom, so must those after it that are no smaller. Moves those that stay to `kept`.
+ * Admits one group's frames that do not all fit in its share, with the result of admit_one for each
+ * but in fewer steps. Halves are tried in the share. Once a frame has gone to headroom, so must the
+ * later ones that are no smaller. Writes the admitted frames to `kept`, and returns their number.
  */
 static unsigned admit_in_parts(struct worker *worker, const struct pg_account *account,
                                struct rte_mbuf **frames, unsigned count, struct rte_mbuf **kept)
@@ -213,54 +215,75 @@ static unsigned admit_in_parts(struct worker *worker, const struct pg_account *a
             if (taken && !charge_headroom(worker, account, charge_for(frames + done, taken)))
                 taken = 0;
         }
-        memmove(kept, frames + done, taken * sizeof(*kept));
+        memcpy(kept, frames + done, taken * sizeof(*kept));
         kept += taken;
         done += taken;
     }
     return (unsigned)(kept - first);
 }
 
-unsigned buffer_admit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
-                      unsigned count)
+/* For the groups whose frames do not all fit in their share. Sorts the admitted frames again. */
+static NOINLINE void admit_over_limit(struct worker *worker, unsigned port, unsigned groups,
+                                      struct rte_mbuf **frames, unsigned count,
+                                      struct frame_runs *runs)
 {
-    const struct buffer_profile *profile = worker->tables->profile;
-    unsigned kept = 0;
+    const unsigned offered = count;
 
-    for (unsigned first = 0, end; first < count; first = end) {
-        struct pg_account account = open_account(worker, port, meta_of(frames[first])->group);
-        uint8_t reader = (uint8_t)worker->index;
-        uint32_t cells = 0;
+    FOR_EACH_BIT (group, groups) {
+        const struct pg_account account = open_account(worker, port, (unsigned)group);
+        struct rte_mbuf *own[BURST];
+        unsigned own_count = 0, others = 0;
 
-        for (end = first; end < count && meta_of(frames[end])->group == account.index; end++) {
-            struct frame_meta *meta = meta_of(frames[end]);
-
-            meta->reader = reader;
-            meta->ingress = (uint8_t)port;
-            meta->lossless = account.lossless;
-            meta->cells = cells_of(profile, frames[end]->pkt_len);
-            cells += meta->cells;
+        for (unsigned i = 0; i < count; i++) {
+            if (meta_of(frames[i])->group == group)
+                own[own_count++] = frames[i];
+            else
+                frames[others++] = frames[i];
         }
-        STAT_ADD(account.rxq->counters.groups[account.index].frames, end - first);
-
-        if (UNLIKELY(!charge_shared(worker, &account, charge_of(cells, end - first)))) {
-            kept += admit_in_parts(worker, &account, frames + first, end - first, frames + kept);
-            continue;
-        }
-        if (UNLIKELY(kept != first))
-            memmove(frames + kept, frames + first, (end - first) * sizeof(*frames));
-        kept += end - first;
+        count = others + admit_in_parts(worker, &account, own, own_count, frames + others);
     }
-    return kept;
+    if (count != offered || runs->count > 1)
+        runs_sort(runs, frames, count, NULL);
 }
 
-bool buffer_admit_whole(struct worker *worker, unsigned port, unsigned priority, charge_t charge)
+void buffer_admit(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count,
+                  struct frame_runs *runs)
 {
-    struct pg_account account = open_account(worker, port, priority);
+    const struct buffer_profile *profile = worker->tables->profile;
+    charge_t charges[PRIORITIES] = {0};
+    unsigned groups = 0, over_limit = 0;
 
-    if (!charge_shared(worker, &account, charge))
-        return false;
-    STAT_ADD(account.rxq->counters.groups[priority].frames, charge_part(charge, DESCRIPTORS));
-    return true;
+    runs_sort(runs, frames, count,
+              &(struct charge_rule){profile->cell_inverse, profile->ports[port].lossless});
+    for (const struct frame_run *run = runs->each; run < runs->each + runs->count; run++) {
+        unsigned group = meta_of(run->head)->group;
+
+        DEBUG_ASSERT(group < PRIORITIES && meta_of(run->head)->ingress == port);
+        charges[group] += charge_of(run->cells, run->frames);
+        groups |= 1U << group;
+    }
+    FOR_EACH_BIT (group, groups) {
+        const struct pg_account account = open_account(worker, port, (unsigned)group);
+
+        STAT_ADD(account.rxq->counters.groups[group].frames,
+                 charge_part(charges[group], DESCRIPTORS));
+        if (UNLIKELY(!charge_shared(worker, &account, charges[group])))
+            over_limit |= 1U << group;
+    }
+    if (UNLIKELY(over_limit))
+        admit_over_limit(worker, port, over_limit, frames, count, runs);
+}
+
+bool buffer_admit_frame(struct worker *worker, struct rte_mbuf *frame, unsigned group)
+{
+    struct frame_meta *meta = meta_of(frame);
+    const struct pg_account account = open_account(worker, meta->ingress, group);
+
+    meta->cells = cells_of(worker->tables->profile, frame->pkt_len);
+    meta->group = (uint8_t)group;
+    meta->lossless = account.lossless;
+    STAT_ADD(account.rxq->counters.groups[group].frames, 1);
+    return admit_one(worker, &account, frame);
 }
 
 static ALWAYS_INLINE void release_own(struct worker *worker, unsigned port, unsigned index,
@@ -275,6 +298,7 @@ static ALWAYS_INLINE void release_own(struct worker *worker, unsigned port, unsi
         uint32_t headroom = (uint32_t)min_u64(left, held->headroom);
         uint32_t shared = (uint32_t)min_u64(left - headroom, held->shared);
 
+        DEBUG_ASSERT(left - headroom - shared <= held->reserved && shared <= worker->use.shared[r]);
         WRITE_ONCE(held->headroom, held->headroom - headroom);
         WRITE_ONCE(held->shared, held->shared - shared);
         WRITE_ONCE(held->reserved, held->reserved - (left - headroom - shared));
@@ -287,7 +311,7 @@ static ALWAYS_INLINE void release_own(struct worker *worker, unsigned port, unsi
 
 void buffer_release(struct worker *worker, uint32_t pg_id, charge_t charge)
 {
-    unsigned reader = pg_id & 0xff, port = pg_id >> 8 & 0xff, index = pg_id >> 16;
+    unsigned reader = pg_id & 0xff, port = pg_id >> 8 & 0xff, index = pg_id >> 16 & 0xff;
 
     if (LIKELY(reader == worker->index)) {
         release_own(worker, port, index, charge);

@@ -5,26 +5,29 @@
  */
 #pragma once
 
+#include "dataplane/qos/runs.h"
 #include "dataplane/state.h"
 
-/* Charges frames from one port, drops those that do not fit, and returns how many remain. */
-unsigned buffer_admit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
-                      unsigned count);
+/*
+ * The admission stage: charges frames from one port, drops those that do not fit, and sorts the
+ * others into `runs`. It may reorder `frames`, but not those of one priority.
+ */
+void buffer_admit(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count,
+                  struct frame_runs *runs);
 
-/* Charges frames of one priority whose notes are complete, if all fit with no need of headroom. */
-bool buffer_admit_whole(struct worker *worker, unsigned port, unsigned priority, charge_t charge);
+/* Charges a frame that is to be flooded or to wait. False if it is dropped. */
+bool buffer_admit_frame(struct worker *worker, struct rte_mbuf *frame, unsigned group);
 
 /* Whether a lossless group's own headroom could take a burst of the longest frames. */
 bool buffer_has_headroom_for_burst(const struct worker *worker, unsigned port, unsigned priority);
 
-/* Who was charged for a frame, as one word, so that runs of them are cheap to find. */
-static inline uint32_t pg_id_of(const struct frame_meta *meta)
-{
-    return load32(&meta->reader) & 0xffffff; /* reader, ingress and group */
-}
-
 /* Gives back a charge, on any worker. */
 void buffer_release(struct worker *worker, uint32_t pg_id, charge_t charge);
+
+static inline void buffer_release_frame(struct worker *worker, struct rte_mbuf *frame)
+{
+    buffer_release(worker, pg_id_of(meta_of(frame)), charge_of(meta_of(frame)->cells, 1));
+}
 
 /* Takes up what the other workers have used of the pool, and have sent of this one's frames. */
 void buffer_sync(struct worker *worker);

@@ -73,12 +73,12 @@ static inline uint64_t port_bps(const struct port_profile *profile)
 }
 
 /* The cells that a frame takes. Exact for any frame under 64 KiB. */
-static inline uint16_t cells_by_inverse(uint64_t cell_inverse, uint32_t frame_bytes)
+static inline uint64_t cells_by_inverse(uint64_t cell_inverse, uint64_t frame_bytes)
 {
-    return (uint16_t)(((frame_bytes - 1) * cell_inverse >> 32) + 1);
+    return (frame_bytes * cell_inverse + ((UINT64_C(1) << 32) - cell_inverse)) >> 32;
 }
 
 static inline uint16_t cells_of(const struct buffer_profile *profile, uint32_t frame_bytes)
 {
-    return cells_by_inverse(profile->cell_inverse, frame_bytes);
+    return (uint16_t)cells_by_inverse(profile->cell_inverse, frame_bytes);
 }

@@ -41,9 +41,12 @@ static unsigned next_turn(struct port *port, const struct port_config *config, u
 }
 
 /* Takes frames while they start within `allowed` bytes on the wire; always at least one. */
-static ALWAYS_INLINE void gather(struct tx_batch *batch, struct rte_mbuf *frame, uint64_t allowed)
+static ALWAYS_INLINE void gather(struct tx_batch *batch, const struct queue *queue,
+                                 uint64_t allowed)
 {
-    struct rte_mbuf **next = batch->frames, **const end = batch->frames + BURST;
+    struct rte_mbuf *frame = queue->head;
+    struct rte_mbuf **next = batch->frames,
+                    **const end = batch->frames + min_u64(queue->frames, BURST);
     struct pg_release *release = batch->releases;
     uint64_t wire = 0, padding = 0;
 
@@ -60,15 +63,41 @@ static ALWAYS_INLINE void gather(struct tx_batch *batch, struct rte_mbuf *frame,
                 wire += ETH_MIN_FRAME_BYTES - frame->pkt_len;
             }
             frame = meta_of(frame)->next;
-        } while (frame && next < end && wire <= allowed && pg_id_of(meta_of(frame)) == pg_id);
+        } while (next < end && wire <= allowed && pg_id_of(meta_of(frame)) == pg_id);
         *release++ = (struct pg_release){pg_id, charge_of(cells, (uint32_t)(next - first))};
-    } while (frame && next < end && wire <= allowed);
+    } while (next < end && wire <= allowed);
 
     batch->release_count = (unsigned)(release - batch->releases);
     batch->rest = frame;
     batch->count = (unsigned)(next - batch->frames);
     batch->bytes = (uint32_t)(wire - padding) - batch->count * ETH_OVERHEAD_BYTES;
     batch->wire_bytes = (uint32_t)wire;
+}
+
+/*
+ * As gather, if that would take the whole queue and the queue's totals say all that is needed.
+ * Following the links is then so few instructions that their latency overlaps the driver's work.
+ */
+static ALWAYS_INLINE bool gather_all(struct tx_batch *batch, const struct queue *queue,
+                                     uint64_t allowed)
+{
+    const size_t count = queue->frames;
+    const uint64_t wire = queue->bytes + count * ETH_OVERHEAD_BYTES;
+    struct rte_mbuf *frame = queue->head;
+
+    if (count > BURST || !queue->is_one_run || wire - wire_bytes(queue->tail->pkt_len) > allowed)
+        return false;
+    batch->releases[0] =
+        (struct pg_release){pg_id_of(meta_of(frame)), charge_of(queue->cells, (uint32_t)count)};
+    batch->release_count = 1;
+    batch->rest = NULL;
+    batch->count = (unsigned)count;
+    batch->bytes = (uint32_t)queue->bytes;
+    batch->wire_bytes = (uint32_t)wire;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++, frame = meta_of(frame)->next)
+        batch->frames[i] = frame;
+    return true;
 }
 
 /* Leaves the last frame in its queue, where it is still linked and charged. */
@@ -103,7 +132,8 @@ static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
         priority = next_turn(port, &worker->tables->config->ports[index], ready);
         allowed = min_u64(allowed, (uint64_t)port->queues[priority].deficit_bytes - 1);
     }
-    gather(&batch, port->queues[priority].head, allowed);
+    if (!gather_all(&batch, &port->queues[priority], allowed))
+        gather(&batch, &port->queues[priority], allowed);
     ecn_mark_burst(worker, index, priority, batch.frames, batch.count, batch.bytes);
 
     unsigned offered = batch.count;

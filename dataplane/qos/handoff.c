@@ -9,12 +9,8 @@
 #include <rte_ring.h>
 
 #include "dataplane/pages.h"
-#include "dataplane/paths/oam_rx.h"
-#include "dataplane/qos/pfc.h"
-#include "dataplane/qos/queue.h"
 
 #define MIN_RING_FRAMES 2048
-#define BURSTS_PER_DRAIN 8
 
 static unsigned ring_frames(const struct handoff *handoff)
 {
@@ -96,70 +92,42 @@ bool handoff_post(struct worker *worker, unsigned to, struct rte_mbuf *frame)
     return handoff_has_spare(worker, to) && !rte_ring_sp_enqueue(worker->handoffs[to].ring, frame);
 }
 
-static void deliver(struct worker *worker, struct rte_mbuf **frames, unsigned count)
+void handoff_stage(struct worker *worker, unsigned receiver, struct rte_mbuf *const *frames,
+                   uint32_t members)
 {
+    struct handoff *to = &worker->handoffs[receiver];
+    unsigned staged = to->staged;
+
+    STAT_ADD(to->sent, meta_of(frames[__builtin_ctz(members)])->group == CONTROL_GROUP
+                           ? 0
+                           : (unsigned)__builtin_popcount(members));
+    FOR_EACH_BIT (i, members)
+        to->stage[staged++] = frames[i];
+    to->staged = staged;
+}
+
+void handoff_flush(struct worker *worker, unsigned receiver)
+{
+    struct handoff *to = &worker->handoffs[receiver];
+    unsigned sent = rte_ring_sp_enqueue_bulk(to->ring, (void **)to->stage, to->staged, NULL);
+
+    DEBUG_ASSERT(sent == to->staged); /* by handoff_room, or handoff_has_spare */
+    STAT_ADD(worker->counters.handed_over, sent);
+    to->staged = 0;
+}
+
+unsigned handoff_receive(struct worker *worker, unsigned sender, struct rte_mbuf **frames)
+{
+    struct handoff *from = &worker->sw->workers[sender].handoffs[worker->index];
+    unsigned count =
+        from->ring ? rte_ring_sc_dequeue_burst(from->ring, (void **)frames, BURST, NULL) : 0;
     unsigned data = 0;
 
-    for (unsigned i = 0; i < count; i++) {
-        const struct frame_meta *meta = meta_of(frames[i]);
-
-        if (LIKELY(meta->group != CONTROL_GROUP))
-            frames[data++] = frames[i];
-        else if (meta->ip_version)
-            oam_rx_deliver(worker, frames[i]);
-        else
-            pfc_receive(worker, meta->egress, frames[i]);
-    }
-    queue_add(worker, frames, data);
-}
-
-void handoff_send(struct worker *worker, struct rte_mbuf **frames, unsigned count)
-{
-    uint64_t owners = 0;
-
-    for (unsigned i = 0; i < count; i++) {
-        const struct frame_meta *meta = meta_of(frames[i]);
-        unsigned owner = worker->sw->owners[meta->egress];
-        struct handoff *to = &worker->handoffs[owner];
-
-        to->stage[to->staged++] = frames[i];
-        STAT_ADD(to->sent, meta->group != CONTROL_GROUP);
-        owners |= UINT64_C(1) << owner;
-    }
-    FOR_EACH_BIT (owner, owners) {
-        struct handoff *to = &worker->handoffs[owner];
-
-        if (owner == worker->index) {
-            deliver(worker, to->stage, to->staged);
-        } else {
-            /* handoff_room saw to it that they fit. */
-            rte_ring_sp_enqueue_bulk(to->ring, (void **)to->stage, to->staged, NULL);
-            STAT_ADD(worker->counters.handed_over, to->staged);
-        }
-        to->staged = 0;
-    }
-}
-
-void handoff_drain(struct worker *worker)
-{
-    for (unsigned other = 0; other < worker->sw->worker_count; other++) {
-        struct handoff *from = &worker->sw->workers[other].handoffs[worker->index];
-        struct rte_mbuf *frames[BURST];
-        unsigned count = BURST;
-
-        for (unsigned n = 0; from->ring && count == BURST && n < BURSTS_PER_DRAIN; n++) {
-            unsigned data = 0;
-
-            count = rte_ring_sc_dequeue_burst(from->ring, (void **)frames, BURST, NULL);
-            if (!count)
-                break;
-            for (unsigned i = 0; i < count; i++)
-                data += meta_of(frames[i])->group != CONTROL_GROUP;
-            STAT_ADD(from->taken, data);
-            deliver(worker, frames, count);
-            worker->progress += count;
-        }
-    }
+    for (unsigned i = 0; i < count; i++)
+        data += meta_of(frames[i])->group != CONTROL_GROUP;
+    if (data)
+        STAT_ADD(from->taken, data);
+    return count;
 }
 
 uint64_t handoff_pending(const struct worker *worker)

@@ -3,6 +3,9 @@
 
 #include "dataplane/state.h"
 
+/* How long a waiting frame is kept when it is due, but a ring has no room. */
+#define HANDOFF_RETRY TICKS_PER_US
+
 /* Makes the rings from `worker` to each of the others. */
 bool handoff_init(struct worker *worker);
 void handoff_release(struct worker *worker);
@@ -10,8 +13,10 @@ void handoff_release(struct worker *worker);
 /* How many received frames are sure to fit, even if each is flooded. */
 unsigned handoff_room(const struct worker *worker);
 
-/* Passes frames to their ports' owners; this worker's own are queued at once. */
-void handoff_send(struct worker *worker, struct rte_mbuf **frames, unsigned count);
+/* Collects the `frames` of one run, up to a burst in all, for handoff_flush to put on the ring. */
+void handoff_stage(struct worker *worker, unsigned receiver, struct rte_mbuf *const *frames,
+                   uint32_t members);
+void handoff_flush(struct worker *worker, unsigned receiver);
 
 /* Whether a frame of our own making fits towards a worker, besides the burst that may be read. */
 bool handoff_has_spare(const struct worker *worker, unsigned to);
@@ -19,8 +24,8 @@ bool handoff_has_spare(const struct worker *worker, unsigned to);
 /* Passes a frame of CONTROL_GROUP to another worker, if there is room to spare. */
 bool handoff_post(struct worker *worker, unsigned to, struct rte_mbuf *frame);
 
-/* Queues what the others have sent. That never waits, so rings drain even when ports are paused. */
-void handoff_drain(struct worker *worker);
+/* Takes up to BURST frames that `sender` has passed to this worker. */
+unsigned handoff_receive(struct worker *worker, unsigned sender, struct rte_mbuf **frames);
 
 /* For control: the data frames that `worker` has sent and that are not yet taken. */
 uint64_t handoff_pending(const struct worker *worker);

@@ -37,7 +37,7 @@ static bool send_frame(struct worker *worker, unsigned port, const struct pfc_me
 
     if (!frame)
         return false;
-    *meta_of(frame) = (struct frame_meta){.egress = (uint16_t)port, .group = CONTROL_GROUP};
+    *meta_of(frame) = (struct frame_meta){.egress = (uint8_t)port, .group = CONTROL_GROUP};
     pfc_encode(frame_data(frame), &config->l3.mac,
                config->pfc_send == PFC_SEND_TUNNEL ? TYPE_PFC_TUNNEL : TYPE_MAC_CONTROL, message);
     if (!worker_transmit(worker, port, &frame, 1)) {

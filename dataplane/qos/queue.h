@@ -1,17 +1,13 @@
 /* Egress queues. Only a port's owner touches them. Every frame in one has been charged. */
 #pragma once
 
+#include "dataplane/qos/runs.h"
 #include "dataplane/state.h"
 
-/* Queues frames for this worker's ports. Lossy ones meet their queue's limit, and WRED. */
-void queue_add(struct worker *worker, struct rte_mbuf *const *frames, unsigned count);
-
-/* The same for lossless frames of one queue, whose sums are known. */
-void queue_add_alike(struct worker *worker, struct rte_mbuf *const *frames, unsigned count,
-                     uint32_t cells, uint64_t bytes);
-
-/* As queue_add, for a frame that the instruments have seen. */
-void queue_add_one(struct worker *worker, struct rte_mbuf *frame);
+/* Queues a run of `frames`. Lossy frames meet their queue's limit, and WRED. */
+void queue_add_run(struct worker *worker, struct rte_mbuf *const *frames,
+                   const struct frame_run *run);
+void queue_add_frame(struct worker *worker, struct rte_mbuf *frame);
 
 /* Drops a charged frame at its egress port. */
 void queue_drop(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason);
@@ -40,6 +36,8 @@ static inline void queue_remove(struct port *port, unsigned priority, struct rte
 {
     struct queue *queue = &port->queues[priority];
 
+    DEBUG_ASSERT(bytes <= queue->bytes && charge_part(charge, CELLS) <= queue->cells);
+    DEBUG_ASSERT(!rest == (charge_part(charge, DESCRIPTORS) == queue->frames));
     queue_integrate(port, priority, now);
     queue->head = rest;
     queue->cells -= charge_part(charge, CELLS);

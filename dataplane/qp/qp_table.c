@@ -102,7 +102,7 @@ void qp_read_key(const struct qp *qp, uint64_t rest, struct qp_view *view)
         .destination.version = version,
         .number = rest & BTH_24_BITS,
         .priority = (uint32_t)(rest >> QP_KEY_PRIORITY_SHIFT) % PRIORITIES,
-        .vlan = (uint32_t)(rest >> QP_KEY_VLAN_SHIFT),
+        .vlan = (uint16_t)(rest >> QP_KEY_VLAN_SHIFT),
     };
     for (size_t i = 0; version == 6 && i < IPV6_PAIR_WORDS; i++)
         pair[i] = READ_ONCE(qp->ipv6[i]);

@@ -7,6 +7,7 @@
 
 #include "dataplane/counters.h"
 #include "dataplane/l3/fib.h"
+#include "lib/net/headers.h"
 
 #define QP_NO_EGRESS 0xffff
 #define QP_SLOT_MASK 0x7fffffU /* of a word of the index */
@@ -14,12 +15,21 @@
 /* An IPv4 QP is wholly in these two words. IPv6 addresses are hashed into the first. */
 struct qp_key {
     uint64_t addresses;
-    uint64_t rest; /* never 0 */
+    union {
+        uint64_t rest; /* never 0 */
+        struct {
+            uint8_t number[3]; /* the destination QP, least byte first */
+            uint8_t priority;
+            uint16_t vlan;
+            uint8_t ip_version;
+        };
+    };
 };
 
 #define QP_KEY_PRIORITY_SHIFT 24
-#define QP_KEY_VERSION_SHIFT 28
+#define QP_KEY_VERSION_SHIFT 48
 #define QP_KEY_VLAN_SHIFT 32
+#define QP_KEY_NOT_ROCE (UINT64_C(1) << 63) /* a `rest` that no entry has */
 #define IPV6_PAIR_WORDS 4
 
 /* Why a QP is on its path. */
@@ -138,7 +148,7 @@ static inline uint64_t folded_product(uint64_t a, uint64_t b)
 }
 
 /* Both addresses of an IP packet in one word: as they are for IPv4, hashed for IPv6. */
-static inline uint64_t address_pair(const uint8_t *ip, unsigned version)
+static ALWAYS_INLINE uint64_t address_pair(const uint8_t *ip, unsigned version)
 {
     const uint8_t *pair = ip + IPV6_SOURCE;
 
@@ -153,20 +163,33 @@ static inline uint64_t address_pair(const uint8_t *ip, unsigned version)
 static inline uint64_t qp_key_rest(uint32_t number, unsigned priority, unsigned version,
                                    unsigned vlan)
 {
-    return number | priority << QP_KEY_PRIORITY_SHIFT | version << QP_KEY_VERSION_SHIFT |
+    return number | priority << QP_KEY_PRIORITY_SHIFT | (uint64_t)version << QP_KEY_VERSION_SHIFT |
            (uint64_t)vlan << QP_KEY_VLAN_SHIFT;
+}
+
+/* Of a RoCE frame. */
+static ALWAYS_INLINE struct qp_key qp_key_of(const uint8_t *data, const struct headers *headers,
+                                             unsigned priority, unsigned vlan)
+{
+    uint32_t number = load_be32(data + headers->l4 + UDP_BYTES + BTH_QP_WORD) & BTH_24_BITS;
+
+    return (struct qp_key){.addresses = address_pair(data + headers->l3, headers->ip_version),
+                           .rest = qp_key_rest(number, priority, headers->ip_version, vlan)};
 }
 
 static inline unsigned qp_key_priority(struct qp_key key)
 {
-    return (unsigned)(key.rest >> QP_KEY_PRIORITY_SHIFT) % PRIORITIES;
+    return key.priority;
 }
 
-/* Places a QP in the index. Paths use a stronger hash, which is needed only once. */
+/*
+ * Places a QP in the index; paths use a stronger hash, which is needed only once. The top bit is
+ * set, so that no hash matches an empty word of the index.
+ */
 static inline uint32_t qp_hash(struct qp_key key)
 {
-    return (uint32_t)folded_product(key.addresses ^ UINT64_C(0x452821e638d01377),
-                                    key.rest ^ UINT64_C(0xbe5466cf34e90c6c));
+    return (uint32_t)__builtin_ia32_crc32di(__builtin_ia32_crc32di(0, key.addresses), key.rest) |
+           1U << 31;
 }
 
 /* `ipv6` points at the packet's two addresses, and is null for IPv4. */
@@ -197,9 +220,9 @@ static ALWAYS_INLINE struct qp *qp_table_guess(const struct qp_table *qps, uint3
     for (uint32_t at = hash;; at++) {
         uint32_t word = qps->index[at & qps->index_mask];
 
-        if (UNLIKELY(!word))
-            return qps->entries;
         if (LIKELY((word ^ hash) <= QP_SLOT_MASK))
-            return &qps->entries[(word & QP_SLOT_MASK) - 1];
+            return &qps->entries[(size_t)(word & QP_SLOT_MASK) - 1];
+        if (!word)
+            return qps->entries;
     }
 }

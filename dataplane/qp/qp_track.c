@@ -1,12 +1,13 @@
+/* The QP stage. */
 #include "dataplane/qp/qp_track.h"
 
 #include "dataplane/paths/paths.h"
+#include "dataplane/pipeline/stages.h"
+#include "dataplane/qp/qp_ageing.h"
 
-#define SWEEP_ENTRIES 64 /* in one poll */
-#define SWEEPS_PER_AGEING 4
-
-struct qp *qp_track_new(struct worker *worker, struct qp_key key, const uint8_t *ipv6,
-                        uint32_t hash)
+/* Null if the table is full. */
+static struct qp *add_qp(struct worker *worker, struct qp_key key, const uint8_t *ipv6,
+                         uint32_t hash)
 {
     struct qp *qp = qp_table_add(&worker->qps, key, ipv6, hash);
     tick_t ageing = worker->tables->config->qps.ageing;
@@ -26,14 +27,17 @@ struct qp *qp_track_new(struct worker *worker, struct qp_key key, const uint8_t 
     return NULL;
 }
 
-void qp_track_renew(struct worker *worker, struct qp *qp, unsigned port, unsigned opcode,
-                    unsigned traffic_class)
+/* For an entry that has not been used since `qp_generation` changed. */
+static NOINLINE void renew(struct worker *worker, struct qp *qp, struct rte_mbuf *frame)
 {
-    if (opcode_carries_data(opcode)) {
+    const struct headers headers = frame_headers(frame);
+    const unsigned port = meta_of(frame)->ingress;
+
+    if (opcode_carries_data(frame_data(frame)[headers.l4 + UDP_BYTES + BTH_OPCODE])) {
         struct pg_counters *group = &worker->rxqs[port]->counters.groups[qp_key_priority(qp->key)];
 
         STAT_ADD(group->roce_samples, 1);
-        STAT_ADD(group->no_ect_samples, !(traffic_class & ECN_MASK));
+        STAT_ADD(group->no_ect_samples, !(headers.traffic_class & ECN_MASK));
     }
     qp->generation = worker->qp_generation;
     qp->hop = NULL;
@@ -51,9 +55,14 @@ void qp_track_renew(struct worker *worker, struct qp *qp, unsigned port, unsigne
     WRITE_ONCE(qp->clears, worker->tables->clears);
 }
 
-void qp_track_feedback(struct worker *worker, struct qp *qp, const uint8_t *bth)
+/* Counts CNPs, NAKs and ACKs with BECN. */
+static NOINLINE void count_feedback(struct worker *worker, const struct rx_frame *frame)
 {
-    unsigned opcode = bth[BTH_OPCODE];
+    const struct frame_meta *meta = meta_of(frame->mbuf);
+    const uint8_t *ip = frame->data + meta->l3;
+    const uint8_t *bth = ip + (meta->ip_version == 4 ? (ip[0] & 0xf) * 4 : IPV6_BYTES) + UDP_BYTES;
+    struct qp *qp = frame->qp;
+    unsigned opcode = frame->opcode;
 
     if (opcode == OPCODE_CNP || bth[BTH_QP_WORD] & BTH_BECN)
         STAT_ADD(worker->counters.notifications, 1);
@@ -64,42 +73,85 @@ void qp_track_feedback(struct worker *worker, struct qp *qp, const uint8_t *bth)
         STAT_ADD(qp->naks, 1);
 }
 
-/*
- * A silent QP may still have frames in a paused queue. Were it forgotten, its next frame could
- * take another path and pass them, so it stays until that queue has moved beyond them.
- */
-static bool has_left(const struct worker *worker, struct qp *qp)
+/* The two addresses of an IPv6 frame, which its key holds only as a hash; else null. */
+static ALWAYS_INLINE const uint8_t *ipv6_addresses(struct rte_mbuf *frame)
 {
-    if (qp->egress == QP_NO_EGRESS)
-        return true;
+    const struct frame_meta *meta = meta_of(frame);
 
-    const struct queue *queue = &worker->sw->ports[qp->egress].queues[qp_key_priority(qp->key)];
-    uint32_t queued = READ_ONCE(queue->frames);
-    uint32_t departures = READ_ONCE(queue->departures);
-    if (!qp->expiring) {
-        qp->expiring = true;
-        qp->generation = 0; /* so that its next frame, if one comes, undoes this */
-        qp->leaves_after = departures + queued;
-    }
-    return !queued || (int32_t)(departures - qp->leaves_after) >= 0;
+    return UNLIKELY(meta->ip_version == 6) ? frame_data(frame) + meta->l3 + IPV6_SOURCE : NULL;
 }
 
-void qp_track_sweep(struct worker *worker)
+static NOINLINE struct qp *find_or_add(struct worker *worker, struct rte_mbuf *frame,
+                                       const struct qp_key *key)
 {
-    tick_t ageing = worker->tables->config->qps.ageing;
-    struct qp_table *qps = &worker->qps;
+    const uint8_t *ipv6 = ipv6_addresses(frame);
+    uint32_t hash = qp_hash(*key);
+    struct qp *qp = qp_table_find(&worker->qps, *key, ipv6, hash);
 
-    for (unsigned i = 0; i < SWEEP_ENTRIES && i < qps->touched; i++) {
-        struct qp *qp = &qps->entries[worker->sweep_entry];
+    return qp ? qp : add_qp(worker, *key, ipv6, hash);
+}
 
-        worker->sweep_entry = worker->sweep_entry + 1 < qps->touched ? worker->sweep_entry + 1 : 0;
-        if (qp->key.rest && worker->now - qp->last_seen >= ageing && has_left(worker, qp) &&
-            qp_may_expire(worker, qp)) {
-            qp_table_remove(qps, qp);
-            STAT_ADD(worker->counters.qps_aged, 1);
+static ALWAYS_INLINE void request_route(struct rx_burst *burst, const struct rx_frame *frame)
+{
+    if (frame->verdict == VERDICT_ROUTE)
+        burst->needs_route |= rx_frame_bit(burst, frame);
+}
+
+/* Two passes, so that the cache misses of the index overlap, and then those of the entries. */
+void qp_track_burst(struct rx_burst *burst)
+{
+    struct worker *worker = burst->worker;
+    const struct qp_table table = worker->qps;
+    const uint32_t generation = worker->qp_generation;
+    const tick_t now = worker->now;
+
+    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_BRIDGE)
+        __builtin_prefetch(frame->qp = qp_table_guess(&table, qp_hash(frame->key)), 1);
+    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_BRIDGE) {
+        struct rte_mbuf *mbuf = frame->mbuf;
+        struct qp *qp = frame->qp;
+
+        if (UNLIKELY(!qp_has_key(qp, frame->key, NULL)) ||
+            (UNLIKELY(frame->flags & RX_IPV6) &&
+             !qp_has_key(qp, frame->key, ipv6_addresses(mbuf)))) {
+            qp = frame->qp = frame->flags & RX_ROCE ? find_or_add(worker, mbuf, &frame->key) : NULL;
+            if (!qp) {
+                frame_set_qp(mbuf, NULL);
+                request_route(burst, frame);
+                continue;
+            }
+        }
+        if (UNLIKELY(qp->generation != generation))
+            renew(worker, qp, mbuf);
+        frame_set_qp(mbuf, qp);
+        WRITE_ONCE(qp->last_seen, now);
+        STAT_ADD(qp->frames, 1);
+        STAT_ADD(qp->bytes, mbuf->pkt_len);
+        if (UNLIKELY(frame->opcode >= OPCODE_RC_ACK)) /* no opcode of bulk data is */
+            count_feedback(worker, frame);
+        if (frame->verdict == VERDICT_ROUTE &&
+            (UNLIKELY(!(frame->hop = qp->hop)) || UNLIKELY(!--qp->review_in))) {
+            qp->hop = NULL;
+            request_route(burst, frame);
         }
     }
+}
 
-    uint64_t steps = (qps->touched / SWEEP_ENTRIES + UINT64_C(1)) * SWEEPS_PER_AGEING;
-    worker->sweep_at = qps->live ? worker->now + ageing / steps : TICK_NEVER;
+struct qp *qp_track_again(struct worker *worker, struct rte_mbuf *frame)
+{
+    const struct frame_meta *meta = meta_of(frame);
+    const struct headers headers = frame_headers(frame);
+    const uint8_t *data = frame_data(frame);
+
+    if (!headers.roce)
+        return NULL;
+
+    struct qp_key key = qp_key_of(data, &headers, meta->priority, meta->vlan);
+    struct qp *qp = find_or_add(worker, frame, &key);
+    if (!qp)
+        return NULL;
+    if (qp->generation != worker->qp_generation)
+        renew(worker, qp, frame);
+    WRITE_ONCE(qp->last_seen, worker->now);
+    return qp;
 }

@@ -15,6 +15,7 @@
 #define ETH_MIN_FRAME_BYTES 60
 #define ETH_OVERHEAD_BYTES 24 /* FCS, preamble and gap */
 #define VLAN_TAG_BYTES 4
+#define TAGGED_ETH_BYTES (ETH_BYTES + VLAN_TAG_BYTES)
 #define VLAN_IDS 4096
 #define VLAN_ID_MASK 0x0fff
 #define VLAN_PCP_SHIFT 13

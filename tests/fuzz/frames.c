@@ -3,7 +3,6 @@
 #include "dataplane/cpu/cpu_tx.h"
 #include "dataplane/cpu/punt.h"
 #include "dataplane/policy.h"
-#include "dataplane/rx/express.h"
 #include "tests/fuzz/bursts.h"
 #include "tests/fuzz/commands.h"
 #include "tests/fuzz/host.h"
@@ -15,6 +14,7 @@
 
 /* p0 to p2 are routed, with p2's neighbour unknown, and the rest are bridged. */
 #define PORTS 3
+#define SEED_BURST 4 /* frames */
 static const char switch_settings[] =
     "[switch]\ncores = 0-1\n"
     "[port p1]\npfc_send = tunnel\nmtu = 200\nfabric = no\n"
@@ -152,8 +152,8 @@ static void seed_data(bool ipv6)
     for (size_t i = 0; i < ARRAY_SIZE(destinations); i++) {
         spec.to = destinations[i];
         seed_text('s', "");
-        for (unsigned n = 0; n <= EXPRESS_LEAST_FRAMES; n++)
-            seed_frame(n % EXPRESS_LEAST_FRAMES ? HOW_HELD : HOW_WAITS, spec);
+        for (unsigned n = 0; n <= SEED_BURST; n++)
+            seed_frame(n % SEED_BURST ? HOW_HELD : HOW_WAITS, spec);
     }
     seed_text('w', "");
     seed_frame(0, spec);

@@ -74,6 +74,7 @@ static void run(struct sw *sw, struct icount_pool *pool, struct frame_loop *loop
     struct rte_mbuf *frames[BURST];
 
     for (tick_t now = step; now <= steps * step; now += step) {
+        worker_poll(worker, now);
         for (unsigned port = 0; port < inputs; port++) {
             for (unsigned long n = 0; n < bursts && !sw->ports[port].pausing; n++) {
                 if (worker_room(worker, port) < BURST)
@@ -83,7 +84,6 @@ static void run(struct sw *sw, struct icount_pool *pool, struct frame_loop *loop
                 worker_receive(worker, port, frames, BURST, now);
             }
         }
-        worker_poll(worker, now);
     }
 }
 
@@ -122,7 +122,8 @@ int main(int argc, char **argv)
         each->frame.buf_addr = each->data;
         release(&pool, &each->frame);
     }
-    run(sw, &pool, loops, (unsigned)argc - 4, strtoul(argv[2], NULL, 10), strtoul(argv[3], NULL, 10));
+    run(sw, &pool, loops, (unsigned)argc - 4, strtoul(argv[2], NULL, 10),
+        strtoul(argv[3], NULL, 10));
     report(sw);
     sw_destroy(sw);
     return 0;

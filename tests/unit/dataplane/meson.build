@@ -3,7 +3,7 @@ unit_tests += {
   'dataplane/buffer': [rig],
   'dataplane/ecn': [rig],
   'dataplane/egress': [rig],
-  'dataplane/express': [rig],
+  'dataplane/pipeline': [rig],
   'dataplane/fabrics': [witness],
   'dataplane/faults': [rig],
   'dataplane/guarantees': [rig],

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "dataplane/pipeline/predict.h"
 #include "tests/rig/rig.h"
 #include "tests/rig/seeds.h"
 
@@ -245,9 +246,9 @@ static void impossible_headers_are_counted(void **state)
     assert_int_equal(rig_drops(DROP_MALFORMED), ARRAY_SIZE(faults) + 1);
 }
 
-static void the_shortcut_agrees_with_the_parser(void **state)
+static void header_prediction_agrees_with_the_parser(void **state)
 {
-    unsigned plain = 0;
+    unsigned predicted[4] = {0};
 
     dice.state = 0;
     for (unsigned round = 0; round < 1000000; round++) {
@@ -256,21 +257,24 @@ static void the_shortcut_agrees_with_the_parser(void **state)
         uint32_t readable = roll(4) ? length : roll(length);
         struct headers parsed;
 
-        frame[12 + roll(50)] ^= (uint8_t)(1U << roll(8));
+        length += roll(50) ? 0 : 65536;
+        frame[12 + roll(54)] ^= (uint8_t)(1U << roll(8));
 
         bool roce = parse_headers(frame, readable, length, &parsed) == PARSE_OK && parsed.roce;
-        for (unsigned version = 4; version <= 6; version += 2) {
-            struct headers quick = plain_headers(frame, version);
-            bool expected = roce && parsed.ip_version == version && parsed.l4 == quick.l4 &&
-                            !headers_tagged(&parsed);
+        for (unsigned layout = 0; layout < 4; layout++) {
+            unsigned version = layout % 2 ? 6 : 4, l3 = layout / 2 ? TAGGED_ETH_BYTES : ETH_BYTES;
+            struct headers quick = predicted_headers(frame, length, l3, version);
+            bool expected = roce && parsed.ip_version == version && parsed.l3 == l3 &&
+                            parsed.l4 == quick.l4 && parsed.l3 + parsed.ip_bytes == length;
 
-            assert_int_equal(is_plain_roce(frame, readable, length, version), expected);
+            assert_int_equal(has_predicted_layout(frame, readable, length, l3, version), expected);
             if (expected)
                 assert_memory_equal(&quick, &parsed, offsetof(struct headers, roce) + 1);
-            plain += expected;
+            predicted[layout] += expected;
         }
     }
-    assert_true(plain > 100000);
+    for (unsigned layout = 0; layout < 4; layout++)
+        assert_true(predicted[layout] > 25000);
 }
 
 static void mangled_frames_harm_nothing(void **state)
@@ -327,7 +331,7 @@ int main(void)
         cmocka_unit_test_teardown(every_loss_has_a_reason_when_links_fail, name_the_seed),
         RIG_TEST(every_truncation_is_counted),
         RIG_TEST(impossible_headers_are_counted),
-        RIG_TEST(the_shortcut_agrees_with_the_parser),
+        RIG_TEST(header_prediction_agrees_with_the_parser),
         RIG_TEST(mangled_frames_harm_nothing),
     };
 

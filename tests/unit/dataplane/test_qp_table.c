@@ -1,5 +1,5 @@
 /* The QP table, and policies plugged in from outside the switch. */
-#include "dataplane/l3/route.h"
+#include "dataplane/l3/nexthop.h"
 #include "tests/rig/rig.h"
 
 static struct qp_view entry(uint32_t n)
@@ -99,7 +99,7 @@ static void the_index_agrees_with_a_plain_array(void **state)
     assert_true(qp_table_init(&qps, 64, false));
     for (unsigned step = 0; step < 200000; step++) {
         uint64_t n = random_below(&random, ARRAY_SIZE(known));
-        struct qp_key key = {n, 1};
+        struct qp_key key = {.addresses = n, .rest = 1};
         uint32_t hash = (uint32_t)(120 + n % 23);
 
         assert_ptr_equal(qp_table_find(&qps, key, NULL, hash), known[n]);

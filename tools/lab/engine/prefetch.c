@@ -1,6 +1,6 @@
 #include "tools/lab/engine/prefetch.h"
 
-#include "dataplane/qp/qp_track.h"
+#include "dataplane/state.h"
 #include "tools/lab/engine/wire.h"
 
 #define PREFETCH(lvalue) __builtin_prefetch(&(lvalue), 1)
@@ -63,7 +63,7 @@ void prefetch_qps(struct station *station, const struct arrived_frame *batch, un
             continue;
 
         unsigned priority = dscp_priority[headers.traffic_class >> DSCP_SHIFT];
-        hashes[found] = qp_lookup_of(frame_data(frame), &headers, priority, 0).hash;
+        hashes[found] = qp_hash(qp_key_of(frame_data(frame), &headers, priority, 0));
         __builtin_prefetch(&qps->index[hashes[found++] & qps->index_mask]);
         priorities |= 1U << priority;
     }

@@ -1,8 +1,6 @@
 /* The short way must do exactly what the long way does, whatever is in a burst. */
 #include "tests/rig/wires.h"
 
-#include "dataplane/rx/express.h"
-
 #define PORTS 4
 #define BURSTS 150
 #define SEEDS 40
@@ -90,7 +88,6 @@ static struct outcome run(unsigned seed, unsigned at_once)
 
 static void a_burst_ends_as_its_frames_would_one_by_one(void **state)
 {
-    _Static_assert(EXPRESS_LEAST_FRAMES > 1, "single frames must take the long way");
     for (unsigned seed = 0; seed < SEEDS; seed++) {
         struct outcome singly = run(seed, 1), together = run(seed, BURST);
 

@@ -1,0 +1,7 @@
+/* Takes frames out of open fences, and back into the pipeline. */
+#pragma once
+
+#include "dataplane/state.h"
+
+/* Serves reservations and closed fences, drains open ones, and sets `fences_at`. */
+void fences_serve(struct worker *worker);

@@ -1,0 +1,58 @@
+#include "dataplane/paths/oam_echo.h"
+
+#include "dataplane/l3/nexthop.h"
+#include "dataplane/paths/paths.h"
+
+static void describe_port(const struct worker *worker, unsigned port, struct oam_msg *echo)
+{
+    const struct sw *sw = worker->sw;
+
+    echo->port_bytes = echo->port_oam_msgs = 0;
+    for (unsigned reader = 0; reader < sw->worker_count; reader++) {
+        const struct rxq *rxq = sw->workers[reader].rxqs[port];
+
+        if (rxq) {
+            echo->port_bytes += (uint32_t)(READ_ONCE(rxq->counters.bytes) +
+                                           READ_ONCE(rxq->counters.frames) * ETH_OVERHEAD_BYTES);
+            echo->port_oam_msgs += (uint32_t)READ_ONCE(rxq->counters.oam_msgs);
+        }
+    }
+    echo->port_mbps = (uint32_t)(port_bps(&worker->tables->profile->ports[port]) / MEGABIT);
+    echo->pausing = READ_ONCE(sw->ports[port].pausing);
+    echo->drained = worker->tables->config->ports[port].drain;
+}
+
+/*
+ * An echo that retraces has its loss blamed on that path, and passes the switches that its signal
+ * did. The others are spread over all ways back, so that one dead way cannot silence a live path.
+ */
+void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam, const struct flow_hdr *came)
+{
+    const struct route *route =
+        fib_lookup(worker->tables->fib, came->source.version, came->source.bytes);
+    uint64_t draw = random_u64(&worker->random);
+    const struct hop *hop = NULL;
+
+    if (!route || route->kind != ROUTE_GATEWAY)
+        return;
+    for (unsigned i = 0; oam.retrace && i < route->member_count; i++)
+        if (route->members[i].hop->port == port && !route->members[i].hop->vlan)
+            hop = route->members[i].hop;
+    if (!hop)
+        hop = route_hashed_hop(worker->tables, route, draw, ANY_GENERATION);
+    if (!hop)
+        return;
+
+    struct flow_hdr back = {.source = came->destination,
+                            .destination = came->source,
+                            .dscp = came->dscp,
+                            .source_port = any_source_port(draw)};
+    flow_hdr_set_high_priority(worker, hop->port, &back);
+    oam.echo = true;
+    oam.leaf = worker->sw->identity;
+    oam.received_at = worker->now;
+    describe_port(worker, port, &oam);
+    if (oam.kind == OAM_TOPOLOGY_QUERY)
+        topology_query_fill_reply(worker, port, &came->destination, &oam);
+    oam_send(worker, hop, &back, &oam);
+}

@@ -1,0 +1,16 @@
+/* Changes to a QP's path state, which qp/qp_table.h draws. For the worker that receives the QP. */
+#pragma once
+
+#include "dataplane/paths/oam.h"
+#include "dataplane/state.h"
+
+/* Saves in a frame's QP the header fields that a marker must copy, and returns them. */
+struct flow_hdr qp_save_flow(const struct worker *worker, struct rte_mbuf *frame,
+                             const struct headers *headers);
+struct flow_hdr qp_flow_hdr(const struct qp *qp);
+
+/* Records the QP's path, and counts a move if it had another. */
+void qp_take_path(struct qp *qp, const struct hop *hop, enum path_reason reason);
+
+/* Has every QP's path reviewed at its next frame, and every fence at the next poll. */
+void paths_review_all(struct worker *worker);

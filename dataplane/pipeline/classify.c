@@ -1,0 +1,167 @@
+/* The classifying stage. */
+#include "dataplane/l2/mac.h"
+#include "dataplane/paths/oam_rx.h"
+#include "dataplane/pipeline/stages.h"
+
+/* Port settings copied to the stack, so that writes to frames cannot alias them. */
+struct rx_port_cfg {
+    const struct config *config;
+    uint32_t mtu;
+    uint8_t dscp_flag; /* RX_IP if the port trusts DSCP, else 0 */
+};
+
+/* The VLAN of the last source MAC. A run of frames from one host is checked and learnt once. */
+struct last_source {
+    uint64_t key; /* the MAC's word, and the VLAN ID in the frame's tag */
+    uint64_t router_mac;
+    unsigned vlan;
+};
+
+/* Gives the frame its priority, in its metadata and its QP key. False if it is dropped. */
+static ALWAYS_INLINE bool assign_priority(struct rx_burst *burst, const struct rx_port_cfg *port,
+                                          struct rx_frame *frame)
+{
+    struct frame_meta *meta = meta_of(frame->mbuf);
+    unsigned priority;
+
+    if (LIKELY(frame->flags & port->dscp_flag))
+        priority = port->config->dscp_priority[frame->dscp];
+    else if (frame->flags & RX_TAGGED)
+        priority = port->config->pcp_priority[load_be16(frame->data + ETH_BYTES) >> VLAN_PCP_SHIFT];
+    else
+        priority = (unsigned)port->config->ports[burst->port].default_priority;
+    frame->key.priority = meta->priority = (uint8_t)priority;
+
+    if (LIKELY(frame->l3_bytes <= port->mtu))
+        return true;
+    rx_drop(burst, frame, DROP_TOO_LONG);
+    return false;
+}
+
+/* For a port that is shut down, or on which the watchdog drops some priorities. */
+static ALWAYS_INLINE void discard_priorities(struct rx_burst *burst, const struct rx_port_cfg *port,
+                                             uint8_t discards)
+{
+    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE)
+        if (assign_priority(burst, port, frame) && discards >> frame->key.priority & 1)
+            rx_drop(burst, frame, port_discard_reason(&burst->tables->ports[burst->port]));
+}
+
+static NOINLINE void check_unusual_routed(struct rx_burst *burst, struct rx_frame *frame)
+{
+    if (frame->flags & RX_NOT_IP) {
+        rx_leave(burst, frame, VERDICT_PUNT);
+    } else if (frame->flags & RX_BAD_CHECKSUM) {
+        rx_drop(burst, frame, DROP_CHECKSUM);
+    } else {
+        enum oam_target target = oam_target_of(burst->worker, frame->mbuf);
+
+        if (target == OAM_FROM_HOST)
+            rx_drop(burst, frame, DROP_STRAY_OAM);
+        else if (target == OAM_FOR_US)
+            rx_leave(burst, frame, VERDICT_CONSUME_OAM);
+    }
+}
+
+/* For a frame that is sent to a router's MAC. */
+static ALWAYS_INLINE void check_routed(struct rx_burst *burst, struct rx_frame *frame)
+{
+    if (UNLIKELY(frame->flags & (RX_NOT_IP | RX_BAD_CHECKSUM | RX_MAYBE_OAM)))
+        check_unusual_routed(burst, frame);
+}
+
+static ALWAYS_INLINE void classify_at_routed_port(struct rx_burst *burst,
+                                                  const struct rx_port_cfg *port)
+{
+    const uint64_t mac = mac_word(&port->config->ports[burst->port].l3.mac);
+
+    burst->may_route = true;
+    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
+        if (!assign_priority(burst, port, frame))
+            continue;
+        if (UNLIKELY(frame->vid & VLAN_ID_MASK))
+            rx_drop(burst, frame, DROP_VLAN);
+        else if (LIKELY(destination_mac_word(frame->data) == mac))
+            check_routed(burst, frame);
+        else if (is_group_mac(frame->data + ETH_DESTINATION))
+            rx_leave(burst, frame, VERDICT_PUNT);
+        else
+            rx_drop(burst, frame, DROP_OTHER_MAC);
+    }
+}
+
+/* IEEE 802.1Q's ingress filter and learning. False if the frame is dropped. */
+static ALWAYS_INLINE bool accept_source(struct rx_burst *burst, struct rx_frame *frame,
+                                        uint64_t key, struct last_source *source)
+{
+    const struct tables *tables = burst->tables;
+    const struct port_config *port = &tables->config->ports[burst->port];
+    const uint8_t *mac = frame->data + ETH_SOURCE;
+    unsigned vlan = key & VLAN_ID_MASK ? key & VLAN_ID_MASK : (unsigned)port->vlan;
+
+    if (UNLIKELY(!vlan || !carries_vlan(port, vlan))) {
+        rx_drop(burst, frame, DROP_VLAN);
+        return false;
+    }
+    if (UNLIKELY(is_group_mac(mac) || !source_mac_word(frame->data))) {
+        rx_drop(burst, frame, DROP_BAD_SOURCE);
+        return false;
+    }
+
+    unsigned router = tables->setup->vlan_router[vlan];
+    burst->may_route |= router != 0;
+    *source = (struct last_source){
+        key, router ? mac_word(&tables->config->vlans[router - 1].l3.mac) : NO_MAC_WORD, vlan};
+    if (UNLIKELY(!fdb_learn(&burst->worker->sw->fdb, mac, vlan, burst->port))) {
+        STAT_ADD(ingress_counters_of(burst->worker, frame->mbuf)->unlearnt, 1);
+        source->key = NO_MAC_WORD;
+    }
+    return true;
+}
+
+static ALWAYS_INLINE void classify_at_bridged_port(struct rx_burst *burst,
+                                                   const struct rx_port_cfg *port)
+{
+    struct last_source source = {.key = NO_MAC_WORD};
+
+    burst->may_bridge = true;
+    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
+        if (!assign_priority(burst, port, frame))
+            continue;
+
+        const uint8_t *data = frame->data;
+        uint64_t key = source_mac_word(data) | frame->vid;
+        if (UNLIKELY(is_group_mac(data + ETH_DESTINATION)) &&
+            is_link_local_mac(data + ETH_DESTINATION)) {
+            rx_leave(burst, frame, VERDICT_PUNT);
+            continue;
+        }
+        if (UNLIKELY(key != source.key) && !accept_source(burst, frame, key, &source))
+            continue;
+        frame->key.vlan = meta_of(frame->mbuf)->vlan = (uint16_t)source.vlan;
+        if (destination_mac_word(data) == source.router_mac)
+            check_routed(burst, frame);
+        else
+            frame->verdict = VERDICT_BRIDGE;
+    }
+}
+
+void classify_burst(struct rx_burst *burst)
+{
+    const struct tables *tables = burst->tables;
+    const struct port_config *config = &tables->config->ports[burst->port];
+    const struct rx_port_cfg port = {
+        .config = tables->config,
+        .mtu = (uint32_t)config->mtu,
+        .dscp_flag = config->trust == TRUST_DSCP ? RX_IP : 0,
+    };
+    /* The link's state is left out: frames may come before control has seen it come up. */
+    uint8_t discards = config->enabled ? tables->ports[burst->port].storm_drop : UINT8_MAX;
+
+    if (UNLIKELY(discards))
+        discard_priorities(burst, &port, discards);
+    if (config->l3.address_count)
+        classify_at_routed_port(burst, &port);
+    else
+        classify_at_bridged_port(burst, &port);
+}

@@ -1,0 +1,137 @@
+/*
+ * A burst on its way through the pipeline. It lives on its worker's stack.
+ *
+ * A stage never frees, queues or sends a frame. It takes a frame out of the later stages by giving
+ * it a verdict, and dispatch.c acts on the verdicts at the end, in the order of the frames.
+ */
+#pragma once
+
+#include "dataplane/state.h"
+
+enum verdict {
+    /* The frame goes on to the next stage. */
+    VERDICT_ROUTE,
+    VERDICT_BRIDGE,
+    /* It leaves the pipeline, and is forwarded later. */
+    VERDICT_FLOOD,
+    VERDICT_WAIT_NEIGHBOR, /* for ARP or ND */
+    VERDICT_WAIT_FENCE,    /* while its QP moves */
+    /* It ends at this switch. */
+    VERDICT_DROP,
+    VERDICT_REJECT, /* a drop, for which the kernel sends an ICMP error */
+    VERDICT_PUNT,   /* to control */
+    VERDICT_CONSUME_MAC_CONTROL,
+    VERDICT_CONSUME_OAM,
+    VERDICT_END_OF_BURST, /* of the entry after the last frame */
+};
+
+/* What parsing found. */
+enum {
+    RX_IP = 1 << 0,
+    RX_NOT_IP = 1 << 1,
+    RX_IPV6 = 1 << 2,
+    RX_ROCE = 1 << 3,
+    RX_TAGGED = 1 << 4,
+    RX_BAD_CHECKSUM = 1 << 5,
+    RX_MAYBE_OAM = 1 << 6,
+};
+
+#define RX_VID_TAGGED 0x1000
+#define RX_VID_STALE 0x2000 /* routed into a VLAN, so any tag must be written anew */
+
+/* What the stages share about one frame. What outlives the burst is in its struct frame_meta. */
+struct rx_frame {
+    uint8_t verdict; /* enum verdict */
+    uint8_t flags;   /* RX_* */
+    uint16_t vid;    /* 0 if it is untagged; else RX_VID_TAGGED and the VLAN ID in its tag */
+    uint8_t dscp;
+    uint8_t drop_reason; /* with VERDICT_DROP and VERDICT_REJECT */
+    uint8_t opcode;      /* 0 unless it is RoCE */
+    uint32_t l3_bytes;   /* what an MTU limits */
+    struct rte_mbuf *mbuf;
+    uint8_t *data; /* stale once a tag has been added or removed */
+    struct qp_key key;
+    struct qp *qp; /* or null */
+    union {
+        const struct hop *hop;
+        const struct route *route; /* while it is in `needs_path` */
+    };
+};
+
+/* Frames that come from a queue are charged already, and are older than any that still wait. */
+enum rx_source {
+    RX_FROM_PORT,
+    RX_FROM_NEIGH_QUEUE,
+    RX_FROM_FENCE,
+};
+
+struct rx_burst {
+    struct worker *worker;
+    const struct tables *tables;
+    struct rte_mbuf **mbufs;
+    unsigned count;
+    unsigned port;
+    enum rx_source source;
+    uint64_t bytes; /* as received */
+    bool may_route, may_bridge;
+    uint32_t needs_route; /* a bit for each routed frame whose QP has no cached next hop */
+    uint32_t needs_path;  /* and for each of those whose next hop the path policy is to choose */
+    uint32_t exceptions;  /* a bit for each frame that has left the pipeline */
+    _Alignas(CACHE_LINE) struct rx_frame frames[BURST + 1];
+};
+
+/* Leaves `frames` for parsing to fill. */
+static inline void rx_burst_init(struct rx_burst *burst, struct worker *worker, unsigned port,
+                                 struct rte_mbuf **mbufs, unsigned count, enum rx_source source)
+{
+    DEBUG_ASSERT(count <= BURST && worker->rxqs[port]);
+    burst->worker = worker;
+    burst->tables = worker->tables;
+    burst->mbufs = mbufs;
+    burst->count = count;
+    burst->port = port;
+    burst->source = source;
+    burst->bytes = 0;
+    burst->may_route = burst->may_bridge = false;
+    burst->needs_route = burst->needs_path = burst->exceptions = 0;
+    burst->frames[count].verdict = VERDICT_END_OF_BURST;
+}
+
+static inline uint32_t rx_frame_bit(const struct rx_burst *burst, const struct rx_frame *frame)
+{
+    return UINT32_C(1) << (frame - burst->frames);
+}
+
+/* Takes a frame out of the pipeline. */
+static inline void rx_leave(struct rx_burst *burst, struct rx_frame *frame, enum verdict verdict)
+{
+    DEBUG_ASSERT(frame->verdict <= VERDICT_BRIDGE && verdict > VERDICT_BRIDGE);
+    frame->verdict = verdict;
+    burst->exceptions |= rx_frame_bit(burst, frame);
+}
+
+static inline void rx_drop(struct rx_burst *burst, struct rx_frame *frame, enum drop_reason reason)
+{
+    rx_leave(burst, frame, VERDICT_DROP);
+    frame->drop_reason = reason;
+}
+
+static inline void rx_reject(struct rx_burst *burst, struct rx_frame *frame,
+                             enum drop_reason reason)
+{
+    rx_leave(burst, frame, VERDICT_REJECT);
+    frame->drop_reason = reason;
+}
+
+/* Moves `*frame` on to the first with a verdict from `low` to `high`. False at the burst's end. */
+static ALWAYS_INLINE bool rx_seek(struct rx_frame **frame, enum verdict low, enum verdict high)
+{
+    for (; UNLIKELY((*frame)->verdict < low || (*frame)->verdict > high); ++*frame)
+        if ((*frame)->verdict == VERDICT_END_OF_BURST)
+            return false;
+    return true;
+}
+
+/* Visits the frames whose verdict is from `low` to `high`. */
+#define FOR_EACH_FRAME(frame, burst, low, high)                                                    \
+    for (struct rx_frame *frame = (burst)->frames; rx_seek(&frame, low, high); frame++)
