@@ -16,11 +16,11 @@ rig = declare_dependency(
 # A fabric of the lab, whose signals a test can lose and delay.
 fabric_rig = declare_dependency(
   dependencies: [lab, rig_parts],
+  link_args: '-Wl,--wrap=worker_receive',
   link_with: static_library('fabric_rig', 'rig/fabric.c', dependencies: [base, cmocka, dpdk]))
 
 # The same, with every frame followed from the moment that a switch is handed it.
-witness = declare_dependency(dependencies: fabric_rig, sources: 'rig/witness.c',
-                            link_args: '-Wl,--wrap=worker_receive')
+witness = declare_dependency(dependencies: fabric_rig, sources: 'rig/witness.c')
 
 # Two switches whose workers are threads.
 threaded_rig = declare_dependency(dependencies: [control, rig_parts, threads],

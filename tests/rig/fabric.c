@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "dataplane/stats/stats.h"
+#include "lib/text.h"
 
 #define TEXT_BYTES 4096
 #define BODY_BYTES 28        /* of the shortest signal, past its magic */
@@ -11,6 +12,7 @@
 struct test_fabric fabric;
 
 static struct sw_io lab_io;
+static uint64_t bursts_by_size[BURST + 1];
 
 /* For `[paths] policy = restless`, which moves QPs as often as it can. */
 static void place_anywhere(const struct policy_call *call, struct placement *placements,
@@ -129,6 +131,52 @@ void fabric_open(const char *scenario, ...)
     }
 }
 
+static void change(struct sw *sw, const char *words, bool live)
+{
+    struct config *config = NULL;
+    struct error error;
+
+    if (config_change(sw_config(sw), &words, 1, live, &config, &error) ||
+        sw_apply(sw, config, &error))
+        fail_msg("set %s: %s", words, error.text);
+    fabric_wake(sw);
+}
+
+void fabric_set_one(struct sw *sw, const char *words)
+{
+    change(sw, words, true);
+}
+
+void fabric_read_in_bursts(tick_t gap)
+{
+    struct setting_text words = {""};
+
+    /* Headroom must allow for a late reading of the data here, and of our PFC frame there. */
+    APPEND(&words, "switch stall=%uns", (unsigned)div_round_up(2 * gap, TICKS_PER_NS));
+    fabric.network->poll_gap = gap;
+    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++)
+        change(fabric_nth_switch(n), words.text, false);
+}
+
+/* The linker puts the first of these in the place of worker_receive, and names that the second. */
+__typeof__(worker_receive) __wrap_worker_receive, __real_worker_receive;
+
+void __wrap_worker_receive(struct worker *worker, unsigned port, struct rte_mbuf **frames,
+                           unsigned count, tick_t now)
+{
+    bursts_by_size[count]++;
+    for (unsigned i = 0; fabric.on_receive && i < count; i++)
+        fabric.on_receive(worker, port, frames[i]);
+    __real_worker_receive(worker, port, frames, count, now);
+}
+
+void fabric_assert_all_burst_sizes(void)
+{
+    for (unsigned size = 1; size <= BURST; size++)
+        if (!bursts_by_size[size])
+            fail_msg("no burst had %u frames", size);
+}
+
 void fabric_run(tick_t duration)
 {
     struct error error;
@@ -169,17 +217,6 @@ void fabric_wake(const struct sw *sw)
     const struct station *station = sw->options.io.context;
 
     network_wake(fabric.network, (uint32_t)(station - fabric.network->stations));
-}
-
-void fabric_set_one(struct sw *sw, const char *words)
-{
-    struct config *config = NULL;
-    struct error error;
-
-    if (config_change(sw_config(sw), &words, 1, true, &config, &error) ||
-        sw_apply(sw, config, &error))
-        fail_msg("set %s: %s", words, error.text);
-    fabric_wake(sw);
 }
 
 void fabric_assert_balance(const struct sw *sw)

@@ -38,11 +38,21 @@ struct test_fabric {
     uint64_t signals[OAM_KINDS];
     struct late_signal late[LATE_SIGNALS];
     struct timer overtime;
+
+    /* If set, is shown each frame before a switch is handed it. */
+    void (*on_receive)(const struct worker *reader, unsigned port, struct rte_mbuf *frame);
 };
 
 extern struct test_fabric fabric;
 
 void fabric_open(const char *scenario, ...) PRINTF_LIKE(1, 2);
+
+/* Has the switches read their ports in bursts of random size, at most `gap` late. Call it first. */
+void fabric_read_in_bursts(tick_t gap);
+
+/* Fails unless the switches have been handed bursts of every size since the program started. */
+void fabric_assert_all_burst_sizes(void);
+
 void fabric_run(tick_t duration);
 
 /* The same, even if the run is over. */

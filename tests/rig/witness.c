@@ -172,17 +172,6 @@ static void arrive(const struct worker *reader, unsigned port, struct rte_mbuf *
     memcpy(passport->bytes, frame_data(frame), sizeof(passport->bytes));
 }
 
-/* The linker puts the first of these in the place of worker_receive, and names that the second. */
-__typeof__(worker_receive) __wrap_worker_receive, __real_worker_receive;
-
-void __wrap_worker_receive(struct worker *worker, unsigned port, struct rte_mbuf **frames,
-                           unsigned count, tick_t now)
-{
-    for (unsigned i = 0; accounts && i < count; i++)
-        arrive(worker, port, frames[i]);
-    __real_worker_receive(worker, port, frames, count, now);
-}
-
 /* Guarantee 3. A fault corrupts only what follows the BTH. */
 static void check_bytes(const struct account *account, const struct passport *passport,
                         const struct rte_mbuf *frame)
@@ -343,8 +332,9 @@ static bool has_just_returned(const struct account *account, unsigned port)
         wire_bytes(mtu_frame_bytes((uint32_t)sw_config(account->sw)->ports[port].mtu));
 
     return account->returns[port].generation &&
-           fabric.network->switch_now <=
-               account->returns[port].at + 2 * wire->delay + pace_ticks(wire->pace, 3 * longest);
+           fabric.network->switch_now <= account->returns[port].at +
+                                             2 * (wire->delay + fabric.network->poll_gap) +
+                                             pace_ticks(wire->pace, 3 * longest);
 }
 
 /* Null for a host. */
@@ -416,6 +406,7 @@ void witness_open(void)
 
     witness.failures_from = TICK_NEVER;
     witness.failures_until = 0;
+    fabric.on_receive = arrive;
     witness.ages_blindly = false;
     accounts = calloc(shape->node_count, sizeof(*accounts));
     for (uint32_t n = 0; n < shape->switch_count; n++) {
@@ -450,6 +441,7 @@ void witness_close(void)
     memset(streams, 0, sizeof(streams));
     stream_count = 0;
     free(accounts);
+    fabric.on_receive = NULL;
     accounts = NULL;
 }
 

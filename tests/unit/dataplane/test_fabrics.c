@@ -12,6 +12,7 @@
 
 #define USUAL_SEEDS 120
 #define STEPS 40
+#define LONGEST_POLL_GAP (50 * US)
 #define MOST_EVENTS 10000000 /* a usual run has 30,000 */
 #define LONG_STORM_US 120000 /* more than the watchdog's least detection time */
 
@@ -217,6 +218,16 @@ static void draw_signals(void)
            fabric.loss);
 }
 
+/* In one run of four, frames come singly, as in the lab. */
+static void draw_bursts(unsigned gigabits, unsigned mtu)
+{
+    uint64_t frames = random_below(&fabric.random, 4) ? 2 + random_below(&fabric.random, 46) : 0;
+    tick_t gap = min_u64(frames * mtu * 8 * TICKS_PER_NS / gigabits, LONGEST_POLL_GAP);
+
+    fabric_read_in_bursts(gap);
+    APPEND(&run.steps, "ports are read up to %.3fus late\n", (double)gap / US);
+}
+
 static bool has_failures(void)
 {
     return run.failures_from != TICK_NEVER;
@@ -250,6 +261,7 @@ static void open_run(void)
     if (!run.has_cores && one_in(3))
         shrink_buffers(mtu);
     fabric.random.state = random_u64(&run.dice);
+    draw_bursts(gigabits, mtu);
     draw_signals();
     witness_open();
     witness.failures_from = run.failures_from;
@@ -487,6 +499,8 @@ static void assert_all_was_met(uint64_t seeds)
         print_message("%12" PRIu64 " %s\n", each->count, each->name);
         assert_true(each->count || seeds < USUAL_SEEDS);
     }
+    if (seeds >= USUAL_SEEDS)
+        fabric_assert_all_burst_sizes();
 }
 
 static void random_fabrics_hold_the_guarantees(void **state)

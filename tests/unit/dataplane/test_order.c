@@ -57,6 +57,7 @@ static void open_random_fabric(uint64_t seed)
     fabric.lateness = 0.1 * random_unit(&fabric.random);
     fabric.doubling = 0.1 * random_unit(&fabric.random);
     fabric.latest = below(2) ? 30 * US : 900 * US;
+    fabric_read_in_bursts(below(4) ? below(40 * US) : 0);
 }
 
 static bool carries_qps(const struct sw *sw, const struct route_config *route,
@@ -166,9 +167,12 @@ static void moves_keep_order_and_leave_no_qp_stuck(void **state)
         counters_add(&sum, &counted, sizeof(sum));
         pauses += fabric.results.totals.pauses;
     }
-    if (seeds >= DEFAULT_SEEDS) /* the faults were met */
-        assert_true(sum.moves > 100 * seeds && sum.moves_given_up && sum.forced_moves &&
-                    sum.untracked_frames && sum.qps_aged && pauses);
+    if (seeds < DEFAULT_SEEDS)
+        return;
+    fabric_assert_all_burst_sizes();
+    /* The faults were met. */
+    assert_true(sum.moves > 100 * seeds && sum.moves_given_up && sum.forced_moves &&
+                sum.untracked_frames && sum.qps_aged && pauses);
 }
 
 static int say_seed(void **state)

@@ -172,21 +172,50 @@ static ALWAYS_INLINE void wake_before(struct network *network, struct station *s
     }
 }
 
-static ALWAYS_INLINE void receive(struct network *network, struct station *station,
-                                  const struct arrived_frame *landing)
+/* Gives each reader of a port its own frames of a burst. */
+static void receive_by_rss(struct network *network, struct sw *sw, unsigned port,
+                           struct rte_mbuf **frames, unsigned count)
 {
-    struct rte_mbuf *mbuf = &landing->frame->mbuf;
-    struct sw *sw = station->sw;
-    unsigned port = landing->port;
+    while (count) {
+        struct worker *reader = reader_of(sw, port, frames[0]);
+        struct rte_mbuf *own[BURST] = {frames[0]};
+        unsigned own_count = 1, others = 0;
 
-    wake_before(network, station, landing->at);
-    if (wire_loses(network, &station->rx_ends[port], landing->frame, landing->at))
-        return;
-    network->switch_now = landing->at;
-    /* There is room, since the workers have emptied their rings after the last frame. */
-    worker_receive(LIKELY(sw->worker_count == 1) ? sw->workers : reader_of(sw, port, mbuf), port,
-                   &mbuf, 1, landing->at);
+        for (unsigned i = 1; i < count; i++) {
+            if (reader_of(sw, port, frames[i]) == reader)
+                own[own_count++] = frames[i];
+            else
+                frames[others++] = frames[i];
+        }
+        /* There is room, since the workers have emptied their rings after the last burst. */
+        worker_receive(reader, port, own, own_count, network->switch_now);
+        count = others;
+    }
+}
+
+/* Hands over the first frame, and those that its port gets at the same time. Returns how many. */
+static ALWAYS_INLINE unsigned receive(struct network *network, struct station *station,
+                                      const struct arrived_frame *first, unsigned most)
+{
+    struct rte_mbuf *frames[BURST];
+    struct sw *sw = station->sw;
+    unsigned port = first->port, taken = 0, count = 0;
+
+    wake_before(network, station, first->at);
+    do {
+        if (!wire_loses(network, &station->rx_ends[port], first[taken].frame, first->at))
+            frames[count++] = &first[taken].frame->mbuf;
+    } while (++taken < most &&
+             UNLIKELY(first[taken].port == port && first[taken].at == first->at) && count < BURST);
+    if (!count)
+        return taken;
+    network->switch_now = first->at;
+    if (LIKELY(sw->worker_count == 1))
+        worker_receive(sw->workers, port, frames, count, first->at);
+    else
+        receive_by_rss(network, sw, port, frames, count);
     station->wake.at = poll_switch(network, sw);
+    return taken;
 }
 
 /* Takes a switch from `due` up to `limit`, and returns when it is next due. */
@@ -205,8 +234,8 @@ static tick_t advance(struct network *network, struct station *station, tick_t d
     for (unsigned count; (count = take_batch(&arrivals, station, batch));) {
         if (is_cold)
             prefetch_qps(station, batch, count);
-        for (unsigned i = 0; i < count; i++)
-            receive(network, station, &batch[i]);
+        for (unsigned i = 0; i < count;)
+            i += receive(network, station, &batch[i], count - i);
     }
     wake_before(network, station, limit);
     due = station->wake.at;
