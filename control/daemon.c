@@ -178,7 +178,7 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
     if (result)
         return result;
     avoid_workers(sw_config(daemon->sw));
-    if (control_loop_wait_for_workers(&daemon->loop, WORKER_START_TIMEOUT, error))
+    if (!control_loop_wait_for_workers(&daemon->loop, WORKER_START_TIMEOUT))
         return error_set(error, ETIMEDOUT, "a worker has not started in %s",
                          time_text(WORKER_START_TIMEOUT).text);
     daemon->started_at = eal_now();

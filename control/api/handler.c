@@ -45,7 +45,7 @@ int command_run(struct control_loop *loop, const struct command_call *call, tick
 
     assert(result <= 0);
     if (!result && handler->effect == COMMAND_CHANGES)
-        result = control_loop_wait_for_workers(loop, WORKER_WAIT_TIMEOUT, &reply->error);
+        control_loop_confirm_change(loop, &warnings);
     if (result || reply->deferred)
         json_decref(context.result);
     else

@@ -20,7 +20,7 @@ struct command_context {
 
 enum command_effect {
     COMMAND_READS,
-    COMMAND_CHANGES, /* it succeeds only once the workers have taken up the change */
+    COMMAND_CHANGES, /* the reply waits for the workers: control_loop_confirm_change */
 };
 
 struct command_handler {

@@ -18,7 +18,6 @@
 
 struct reload_outcome {
     int result;
-    int wait_result; /* for the workers, once the change has been applied */
     struct error error;
     struct config_changes changes;
     json_t *warnings;
@@ -100,8 +99,7 @@ static int apply_loaded(struct control_loop *loop, struct config *next, tick_t n
         notify(&warnings, "%zu settings changed, and only the first %d are listed",
                outcome->changes.count, MAX_LISTED_CHANGES);
     if (!result)
-        outcome->wait_result =
-            control_loop_wait_for_workers(loop, WORKER_WAIT_TIMEOUT, &outcome->error);
+        control_loop_confirm_change(loop, &warnings);
     return result;
 }
 
@@ -124,8 +122,6 @@ static void log_outcome(const struct notifier *log, const struct reload_outcome 
         notify(log, "[%s] %s: %s -> %s", text_of(row, "section"), text_of(row, "key"),
                text_of(row, "old"), text_of(row, "new"));
     }
-    if (outcome->wait_result)
-        notify(log, "warning: %s", outcome->error.text);
     if (outcome->result)
         notify(log, "reload refused: %s", outcome->error.text);
     else
@@ -218,9 +214,9 @@ static int run_reload(const struct command_context *context)
     if (reply->deferred)
         return 0;
     json_array_extend(reply->warnings, last->warnings);
-    if (last->result || last->wait_result) {
+    if (last->result) {
         reply->error = last->error;
-        return last->result ? last->result : last->wait_result;
+        return last->result;
     }
     return command_reply(context, "changes",
                          last->changes.rows ? json_incref(last->changes.rows) : json_array());

@@ -1,7 +1,6 @@
 #include "control/loop/loop.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -117,22 +116,26 @@ void control_loop_shutdown(struct control_loop *loop)
             loop->jobs[n].job->shutdown(loop, loop->jobs[n].state);
 }
 
-int control_loop_wait_for_workers(const struct control_loop *loop, tick_t timeout,
-                                  struct error *error)
+bool control_loop_wait_for_workers(const struct control_loop *loop, tick_t timeout)
 {
     if (!loop->options.clock)
-        return 0;
+        return true;
 
-    /* The time is read before the workers are, so that a stall of this thread is not their fault.
-     */
+    /* Read the clock before the workers, so that a stall of this thread causes no timeout. */
     for (tick_t now = loop->options.clock(), limit = now + timeout; !sw_settled(loop->sw);
          now = loop->options.clock()) {
         if (now >= limit)
-            return error_set(error, ETIMEDOUT,
-                             "the change was accepted, but a worker has not taken it up in %s; "
-                             "check that each worker has a CPU to itself",
-                             time_text(timeout).text);
+            return false;
         usleep(WORKER_WAIT_STEP_US);
     }
-    return 0;
+    return true;
+}
+
+void control_loop_confirm_change(const struct control_loop *loop, const struct notifier *warnings)
+{
+    if (!control_loop_wait_for_workers(loop, WORKER_WAIT_TIMEOUT))
+        notify(warnings,
+               "the change was accepted, but a worker has not taken it up in %s; "
+               "check that each worker has a CPU to itself",
+               time_text(WORKER_WAIT_TIMEOUT).text);
 }

@@ -111,8 +111,13 @@ void control_loop_shutdown(struct control_loop *loop);
 #define WORKER_WAIT_STEP_US 50
 
 /*
- * Sleeps until every worker has taken up every change, so that the next command sees the effect.
- * Fails with -ETIMEDOUT, which undoes nothing. Without a `clock` there are no threads to wait for.
+ * Sleeps until every worker has taken up every change. False after `timeout`. Without a `clock`
+ * there are no threads to wait for.
  */
-int control_loop_wait_for_workers(const struct control_loop *loop, tick_t timeout,
-                                  struct error *error);
+bool control_loop_wait_for_workers(const struct control_loop *loop, tick_t timeout);
+
+/*
+ * Waits for the workers after a change, so that the next command sees its effect. A late worker
+ * causes a warning and no failure, since the change stays applied.
+ */
+void control_loop_confirm_change(const struct control_loop *loop, const struct notifier *warnings);

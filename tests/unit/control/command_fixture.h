@@ -12,13 +12,15 @@
 
 static struct control_loop rig_loop;
 static json_t *kept; /* every reply */
+static json_t *last_warnings;
 static struct error error;
 
 static inline int teardown(void **state)
 {
     control_loop_stop(&rig_loop);
     json_decref(kept);
-    kept = NULL;
+    json_decref(last_warnings);
+    kept = last_warnings = NULL;
     return rig_teardown(state);
 }
 
@@ -44,7 +46,10 @@ static inline int try(const char *line, json_t **result)
     rig_loop.epoch_ns = EPOCH_NS;
     kept = kept ? kept : json_array();
 
-    struct server_reply reply = {0};
+    json_decref(last_warnings);
+    last_warnings = json_array();
+
+    struct server_reply reply = {.warnings = last_warnings};
     int status = command_run(&rig_loop, &call, rig.now, &reply);
     error = reply.error;
     *result = reply.result;

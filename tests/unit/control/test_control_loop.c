@@ -139,12 +139,17 @@ static tick_t read_clock(void)
     return clock_now += 100 * MS;
 }
 
-static void a_change_that_the_workers_do_not_take_up_is_no_success(void **state)
+static void a_change_that_the_workers_do_not_take_up_succeeds_with_a_warning(void **state)
 {
     start_loop((struct control_loop_options){.clock = read_clock});
-    refused("block p0", ETIMEDOUT, "a worker has not taken it up in 500ms");
+    run("block p0");
+    assert_int_equal(json_array_size(last_warnings), 1);
+    assert_non_null(strstr(json_string_value(json_array_get(last_warnings, 0)),
+                           "a worker has not taken it up in 500ms"));
     assert_true(sw_config(rig.sw)->ports[0].blocked);
-    assert_int_equal(control_loop_wait_for_workers(&rig_loop, 0, &error), 0);
+    assert_true(control_loop_wait_for_workers(&rig_loop, 0));
+    run("clear macs"); /* which publishes no tables, so no worker is late */
+    assert_int_equal(json_array_size(last_warnings), 0);
 }
 
 static unsigned planner_wakes;
@@ -224,7 +229,7 @@ int main(void)
         LOOP_TEST(jobs_run_in_their_order_and_stop_in_reverse),
         LOOP_TEST(a_job_that_fails_to_start_is_stopped_too),
         LOOP_TEST(the_lab_runs_only_its_own_jobs),
-        LOOP_TEST(a_change_that_the_workers_do_not_take_up_is_no_success),
+        LOOP_TEST(a_change_that_the_workers_do_not_take_up_succeeds_with_a_warning),
         LOOP_TEST(the_planner_is_woken_once_and_rests_as_its_driver_asks),
         LOOP_TEST(a_trial_is_not_saved_and_does_not_undo_a_reload),
     };
