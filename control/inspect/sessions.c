@@ -9,8 +9,13 @@
 #include "dataplane/switch.h"
 #include "lib/units.h"
 
-/* One for each instrument that can run. A session keeps its slot until it has been collected. */
-#define MAX_SESSIONS (MAX_CAPTURE_TAPS + 2)
+/*
+ * A session keeps its slot until it has been collected. Each kind has its own share of the slots,
+ * so that captures, traces and recordings never displace one another.
+ */
+#define SESSION_KINDS 3
+#define MAX_SESSIONS_PER_KIND MAX_CAPTURE_TAPS
+#define MAX_SESSIONS (SESSION_KINDS * MAX_SESSIONS_PER_KIND)
 
 struct inspect_sessions {
     uint64_t last_id;
@@ -48,17 +53,18 @@ static int remove_session(struct inspect_session **slot, struct error *error)
 }
 
 /*
- * Removes the session whose client has been silent longest, if that is long enough to make it
- * yield. With a `kind`, only the running sessions of that kind count. Returns its slot, or null.
+ * Removes the session of this kind whose client has been silent longest, if that is at least
+ * SESSION_EVICT_TIMEOUT. Returns its slot, or null.
  */
 static struct inspect_session **evict(struct inspect_sessions *sessions,
-                                      const struct inspect_session_ops *kind, tick_t now)
+                                      const struct inspect_session_ops *kind, bool only_running,
+                                      tick_t now)
 {
     struct inspect_session **idlest = NULL;
     struct error ignored; /* the caller reports the lack of room */
 
     FOR_EACH_SLOT (slot, sessions)
-        if (*slot && (!kind || ((*slot)->kind == kind && (*slot)->attached)) &&
+        if (*slot && (*slot)->kind == kind && ((*slot)->attached || !only_running) &&
             (!idlest || (*slot)->collected_at < (*idlest)->collected_at))
             idlest = slot;
     if (!idlest || now < (*idlest)->collected_at + SESSION_EVICT_TIMEOUT)
@@ -66,12 +72,19 @@ static struct inspect_session **evict(struct inspect_sessions *sessions,
     return remove_session(idlest, &ignored) ? NULL : idlest;
 }
 
-static struct inspect_session **find_slot(struct inspect_sessions *sessions, tick_t now)
+static struct inspect_session **find_slot(struct inspect_sessions *sessions,
+                                          const struct inspect_session_ops *kind, tick_t now)
 {
-    FOR_EACH_SLOT (slot, sessions)
-        if (!*slot)
-            return slot;
-    return evict(sessions, NULL, now);
+    struct inspect_session **empty = NULL;
+    unsigned held = 0;
+
+    FOR_EACH_SLOT (slot, sessions) {
+        if (*slot)
+            held += (*slot)->kind == kind;
+        else
+            empty = slot;
+    }
+    return held < MAX_SESSIONS_PER_KIND ? empty : evict(sessions, kind, false, now);
 }
 
 /* The dataplane limits the instruments of each kind. On success `sessions` owns the session. */
@@ -80,20 +93,20 @@ static int add_session(struct inspect_sessions *sessions, struct inspect_session
 {
     int result = sw_attach(session->sw, session->instrument, error);
 
-    if (result == -EBUSY && evict(sessions, session->kind, now))
+    if (result == -EBUSY && evict(sessions, session->kind, true, now))
         result = sw_attach(session->sw, session->instrument, error);
     if (result)
         return result;
     session->attached = true;
 
-    struct inspect_session **slot = find_slot(sessions, now);
+    struct inspect_session **slot = find_slot(sessions, session->kind, now);
     if (!slot) {
         result = stop(session, error);
         return result ? result
                       : error_set(error, EBUSY,
-                                  "%d captures, traces and recordings are still being collected, "
+                                  "%d of this kind are running or still being collected, "
                                   "which is the most",
-                                  MAX_SESSIONS);
+                                  MAX_SESSIONS_PER_KIND);
     }
     session->id = ++sessions->last_id;
     *slot = session;

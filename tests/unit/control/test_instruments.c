@@ -326,7 +326,7 @@ static void a_silent_client_yields_and_is_at_last_forgotten(void **state)
 static void sessions_that_have_ended_keep_their_results_until_room_runs_out(void **state)
 {
     rig_routed(2, "%s", "");
-    for (unsigned n = 0; n < MAX_CAPTURE_TAPS + 2; n++) {
+    for (unsigned n = 0; n < MAX_CAPTURE_TAPS; n++) {
         run("trace duration=1ms");
         rig_run(MS);
     }
@@ -336,6 +336,20 @@ static void sessions_that_have_ended_keep_their_results_until_room_runs_out(void
     run("trace");
     refused("collect 1", ENOENT, "not collected");
     run("collect 2");
+}
+
+static void one_kind_of_session_never_displaces_another(void **state)
+{
+    rig_routed(2, "%s", "");
+    for (unsigned n = 0; n < MAX_CAPTURE_TAPS; n++)
+        run("capture buffer=1MiB");
+    for (unsigned n = 0; n < 2 * MAX_CAPTURE_TAPS; n++) {
+        run("trace duration=1ms");
+        rig_run(SESSION_EVICT_TIMEOUT);
+    }
+    run("record trigger=drop");
+    assert_int_equal(rig.sw->tables->instruments.counts[INSTRUMENT_CAPTURE_TAP], MAX_CAPTURE_TAPS);
+    run("collect 1");
 }
 
 static json_t *fault_row(size_t index)
@@ -415,6 +429,7 @@ int main(void)
         TEST(a_recording_waits_only_for_its_trigger),
         TEST(a_silent_client_yields_and_is_at_last_forgotten),
         TEST(sessions_that_have_ended_keep_their_results_until_room_runs_out),
+        TEST(one_kind_of_session_never_displaces_another),
         TEST(faults_end_by_count_time_or_command_and_stay_listed),
         TEST(wrong_words_attach_nothing),
     };
