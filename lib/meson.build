@@ -55,6 +55,7 @@ ipc = declare_dependency(
     'api/ipc.c',
     'api/ipc_client.c',
     'api/ipc_reply.c',
+    'api/watch.c',
     dependencies: [config, jansson]))
 
 subdir('forecast')

@@ -7,6 +7,7 @@
 
 #include "lib/api/events.h"
 #include "lib/api/inspect.h"
+#include "lib/api/watch.h"
 #include "lib/text.h"
 
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -144,11 +145,13 @@ const struct command commands[COMMAND_COUNT] = {
                         .keys = event_settings},
     [COMMAND_TOP] = {{"top"},
                      .help = "watch rates, queues, pauses and the busiest QPs",
-                     .arguments = ARGUMENTS_OPTIONS},
+                     .arguments = ARGUMENTS_OPTIONS,
+                     .keys = top_settings},
     [COMMAND_METRICS] = {{"metrics"},
                          .cli_only = true,
                          .help = "the counters, as Prometheus text",
-                         .arguments = ARGUMENTS_OPTIONS},
+                         .arguments = ARGUMENTS_OPTIONS,
+                         .keys = metrics_settings},
     [COMMAND_SOURCE] = {{"source"},
                         .cli_only = true,
                         .help = "run the commands in a file",

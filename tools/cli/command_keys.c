@@ -2,19 +2,13 @@
 
 #include "lib/forecast/schedule.h"
 #include "tools/cli/tune/tune.h"
-#include "tools/cli/watch/metrics.h"
-#include "tools/cli/watch/top.h"
-
-static const struct setting *const own_keys[COMMAND_COUNT] = {
-    [COMMAND_TOP] = top_settings,
-    [COMMAND_METRICS] = metrics_settings,
-    [COMMAND_FORECAST_ADD] = transfer_settings,
-};
 
 void command_keys_visit(enum command_id id,
                         void (*visit)(void *context, const struct setting *setting), void *context)
 {
-    const struct setting *setting = own_keys[id] ? own_keys[id] : commands[id].keys;
+    /* `forecast add` shares its keys with schedule files, which lib/api does not link to. */
+    const struct setting *setting =
+        id == COMMAND_FORECAST_ADD ? transfer_settings : commands[id].keys;
 
     for (; setting && setting->key; setting++)
         visit(context, setting);

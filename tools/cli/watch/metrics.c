@@ -1,22 +1,17 @@
-#include "tools/cli/watch/metrics.h"
-
+/* `rocesw metrics`: what `show` says, in Prometheus's text format, version 0.0.4. */
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "lib/api/watch.h"
 #include "tools/cli/client.h"
 #include "tools/cli/handlers.h"
 #include "tools/common/files.h"
 #include "tools/common/json.h"
 
 #define MOST_LABELS 3
-
-const struct setting metrics_settings[] = {
-    {"file", SETTING_TEXT, 0, .help = "Replace this file atomically, in place of printing"},
-    {0},
-};
 
 /* A name that ends in _total is a counter. The suffix of `key` gives the unit to convert from. */
 struct metric {
@@ -207,9 +202,9 @@ static int metrics_run(const struct invocation *invocation, const struct command
 {
     const struct client_options *options = &invocation->options;
     json_t *shown = json_object();
-    const char *file = NULL;
-    int result = settings_assign(metrics_settings, "metrics", call->arguments, call->argument_count,
-                                 &file, error);
+    struct metrics_keys keys = {0};
+    int result = command_keys(call, &keys, error);
+    const char *file = keys.file;
 
     if (!result && file && !*file)
         result = error_set(error, EINVAL, "file= needs a name");

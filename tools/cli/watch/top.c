@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "lib/api/watch.h"
 #include "tools/cli/client.h"
 #include "tools/cli/handlers.h"
 #include "tools/cli/signals.h"
@@ -19,10 +20,7 @@
 #define MOST_QPS 100
 
 struct top {
-    tick_t interval;
-    uint64_t count, qps;
-    const char *port;
-
+    struct top_keys keys;
     struct client_options options;
     bool on_screen;
     struct screen screen;
@@ -33,23 +31,11 @@ struct top {
     struct error *error;
 };
 
-const struct setting top_settings[] = {
-    {"interval", SETTING_TIME, offsetof(struct top, interval), "1s", "100ms", "3600s",
-     .help = "Between two samples"},
-    {"count", SETTING_COUNT, offsetof(struct top, count), "unlimited", "1",
-     .flags = SETTING_TAKES_UNLIMITED, .help = "End after so many samples"},
-    {"port", SETTING_TEXT, offsetof(struct top, port),
-     .help = "Only this port, and the QPs that come in or leave by it"},
-    {"qps", SETTING_COUNT, offsetof(struct top, qps), "auto", "0", "100",
-     .flags = SETTING_TAKES_AUTO, .help = "The most QPs to list; auto fills a screen, or is 10"},
-    {0},
-};
-
 static int fetch(struct top *top, json_t **sample)
 {
     json_t *reply;
-    int result = client_call(&top->options, (const char *const[]){"top", top->port},
-                             top->port ? 2 : 1, NULL, &reply, top->error);
+    int result = client_call(&top->options, (const char *const[]){"top", top->keys.port},
+                             top->keys.port ? 2 : 1, NULL, &reply, top->error);
 
     *sample = json_incref(json_object_get(reply, "top"));
     json_decref(reply);
@@ -74,7 +60,7 @@ static void take_sample(struct top *top)
     if (top->sample) {
         json_decref(top->rates);
         top->rates = top_rates(top->sample, sample,
-                               (double)(clock_now() - top->asked_at) / TICKS_PER_NS, top->qps);
+                               (double)(clock_now() - top->asked_at) / TICKS_PER_NS, top->keys.qps);
         top->result = top->rates ? 0 : error_no_memory(top->error);
     }
     json_decref(top->sample);
@@ -143,11 +129,11 @@ static bool wait_until(struct top *top, tick_t due)
 
 static int watch(struct top *top)
 {
-    tick_t due =
-        top->asked_at +
-        (top->on_screen && top->count != 1 ? min_u64(top->interval, FIRST_SCREEN) : top->interval);
+    tick_t due = top->asked_at + (top->on_screen && top->keys.count != 1
+                                      ? min_u64(top->keys.interval, FIRST_SCREEN)
+                                      : top->keys.interval);
 
-    for (uint64_t taken = 0; taken < top->count || top->count == SETTING_NONE; taken++) {
+    for (uint64_t taken = 0; taken < top->keys.count || top->keys.count == SETTING_NONE; taken++) {
         bool was_lost = top->result;
 
         if (!wait_until(top, due))
@@ -155,9 +141,9 @@ static int watch(struct top *top)
         take_sample(top);
         if (!top->on_screen && !top->result)
             print_sample(top);
-        else if (!top->on_screen && !was_lost && taken + 1 != top->count)
+        else if (!top->on_screen && !was_lost && taken + 1 != top->keys.count)
             client_report_error(top->result, top->error);
-        due = max_u64(due + top->interval, clock_now() + SHORTEST_WINDOW);
+        due = max_u64(due + top->keys.interval, clock_now() + SHORTEST_WINDOW);
     }
     return top->result;
 }
@@ -170,13 +156,12 @@ static int top_run(const struct invocation *invocation, const struct command_cal
                       .on_screen = !options->json && screen_is_available(),
                       .screen.keys = -1,
                       .error = error};
-    int result =
-        settings_assign(top_settings, "top", call->arguments, call->argument_count, &top, error);
+    int result = command_keys(call, &top.keys, error);
 
     if (result)
         return result;
-    if (top.qps == SETTING_AUTO)
-        top.qps = top.on_screen ? MOST_QPS : PIPED_QPS;
+    if (top.keys.qps == SETTING_AUTO)
+        top.keys.qps = top.on_screen ? MOST_QPS : PIPED_QPS;
     if (options->timeout_ms == DEFAULT_TIMEOUT_S * 1000)
         top.options.timeout_ms = INTERACTIVE_TIMEOUT_MS;
     take_sample(&top);
@@ -190,7 +175,7 @@ static int top_run(const struct invocation *invocation, const struct command_cal
     if (top.on_screen)
         screen_leave(&top.screen);
     release_signals();
-    if (top.on_screen && top.count != SETTING_NONE && top.rates && !top.result)
+    if (top.on_screen && top.keys.count != SETTING_NONE && top.rates && !top.result)
         /* Leaves it on screen. */
         top_draw(stdout, top.rates, screen_get_size(), options->all, "\n");
     json_decref(top.rates);

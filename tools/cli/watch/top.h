@@ -10,8 +10,6 @@
 /* In a shorter window, a single burst would show as an absurd rate. */
 #define TOP_SHORTEST_WINDOW_NS 50e6
 
-extern const struct setting top_settings[];
-
 /*
  * The rates between two of the switch's samples, as docs/watching.md lists them; or null. The
  * samples were at most `most_ns` apart, which reveals a `clear` or a restart between them.
