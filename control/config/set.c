@@ -5,52 +5,70 @@
 #include "control/api/handler.h"
 #include "control/config/apply.h"
 #include "control/tune/tuning.h"
+#include "lib/config/patch.h"
 #include "lib/config/pins.h"
+#include "lib/config/schema.h"
 #include "lib/text.h"
 
-/* `words` are a section and its KEY=VALUE assignments. */
-static int change(const struct command_context *context, const char *const *words, size_t count)
+/* Applies the patch as one `set`, and releases it. */
+static int change(const struct command_context *context, struct config_patch *patch)
 {
     struct control_loop *loop = context->loop;
     struct config *next;
-    int result = config_change(sw_config(loop->sw), words, count, true, &next, context->error);
+    int result = config_patch_apply(patch, sw_config(loop->sw), &next, context->error);
 
     if (!result &&
         tuning_stop_on_conflict(tuning_of(loop), next, context->now, context->warnings)) {
         config_free(next);
-        result = config_change(sw_config(loop->sw), words, count, true, &next, context->error);
+        result = config_patch_apply(patch, sw_config(loop->sw), &next, context->error);
     }
+    config_patch_release(patch);
     return result ? result
                   : apply_config(loop, next, "set", context->now, NULL, context->warnings,
                                  context->error);
 }
 
+/* `words` are a section and its KEY=VALUE assignments, as the user gave them. */
+static int change_by_words(const struct command_context *context, const char *const *words,
+                           size_t count)
+{
+    struct config_patch patch = {0};
+
+    config_patch_source(&patch, &(struct ini_source){.words = words, .word_count = count});
+    return change(context, &patch);
+}
+
 static int set(const struct command_context *context)
 {
-    return change(context, context->call->arguments, context->call->argument_count);
+    return change_by_words(context, context->call->arguments, context->call->argument_count);
 }
 COMMAND_REGISTER(COMMAND_SET, COMMAND_CHANGES, set);
 
-static int set_port(const struct command_context *context, const char *assignment)
+static int set_port_flag(const struct command_context *context, const char *key, bool flag)
 {
     const char *name = context->call->arguments[0];
-    const char *words[] = {"port", name, assignment};
+    struct config_patch patch = {0};
     unsigned port;
     int result = config_find_port(sw_config(context->loop->sw), name, &port, context->error);
 
-    return result ? result : change(context, words, ARRAY_SIZE(words));
+    if (result)
+        return result;
+    config_patch_layer(&patch, NULL);
+    config_patch_section(&patch, section_text(SECTION_PORT, name, 0).text);
+    config_patch_set(&patch, key, VALUE_BOOL(flag));
+    return change(context, &patch);
 }
 
 static int block(const struct command_context *context)
 {
-    return set_port(context, context->call->id == COMMAND_BLOCK ? "blocked=yes" : "blocked=no");
+    return set_port_flag(context, "blocked", context->call->id == COMMAND_BLOCK);
 }
 COMMAND_REGISTER(COMMAND_BLOCK, COMMAND_CHANGES, block);
 COMMAND_REGISTER(COMMAND_UNBLOCK, COMMAND_CHANGES, block);
 
 static int drain(const struct command_context *context)
 {
-    return set_port(context, context->call->id == COMMAND_DRAIN ? "drain=yes" : "drain=no");
+    return set_port_flag(context, "drain", context->call->id == COMMAND_DRAIN);
 }
 COMMAND_REGISTER(COMMAND_DRAIN, COMMAND_CHANGES, drain);
 COMMAND_REGISTER(COMMAND_UNDRAIN, COMMAND_CHANGES, drain);
@@ -80,7 +98,7 @@ static int pin(const struct command_context *context)
 
     struct ini_name setting = pin_key(&wanted);
     APPEND(&setting, "=%s", egress);
-    return change(context, (const char *const[]){"pins", setting.text}, 2);
+    return change_by_words(context, (const char *const[]){"pins", setting.text}, 2);
 }
 COMMAND_REGISTER(COMMAND_PIN, COMMAND_CHANGES, pin);
 COMMAND_REGISTER(COMMAND_UNPIN, COMMAND_CHANGES, pin);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/config/schema.h"
 
 #define RETRY_INTERVAL (10 * TICKS_PER_MS)
@@ -70,7 +70,7 @@ void config_edits_release(struct config_edits *edits)
 struct watermarks override_safe_watermarks(const struct sw *sw, unsigned port,
                                            const struct watermarks *marks)
 {
-    const struct buffer_profile *plan = sw->tables->profile;
+    const struct buffer_profile *plan = sw_tables(sw)->profile;
     struct watermarks safe = *marks;
 
     if (safe.headroom_bytes < (uint64_t)plan->ports[port].needed_headroom_cells * plan->cell_bytes)

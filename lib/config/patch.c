@@ -8,11 +8,10 @@
 #include "lib/config/schema.h"
 #include "lib/text.h"
 
-void config_patch_source(struct config_patch *patch, const struct ini_source *source)
+static void add_layer(struct config_patch *patch, const struct ini_source *source)
 {
     struct ini_source *layers = reallocarray(patch->layers, patch->count + 1, sizeof(*layers));
 
-    assert(!source->items); /* config_patch_release would free them */
     patch->failed |= !layers;
     if (!layers)
         return;
@@ -22,7 +21,7 @@ void config_patch_source(struct config_patch *patch, const struct ini_source *so
 
 void config_patch_layer(struct config_patch *patch, const char *origin)
 {
-    config_patch_source(patch, &(struct ini_source){.name = origin});
+    add_layer(patch, &(struct ini_source){.name = origin});
     patch->line = 1;
     if (patch->failed)
         return;
@@ -59,6 +58,19 @@ static void append(struct config_patch *patch, struct ini_item item)
     items[layer->item_count++] = item;
 }
 
+void config_patch_source(struct config_patch *patch, const struct ini_source *source)
+{
+    if (!source->items) {
+        add_layer(patch, source);
+        return;
+    }
+    config_patch_layer(patch, source->name);
+    for (size_t i = 0; i < source->item_count; i++) {
+        patch->line = source->items[i].line;
+        append(patch, source->items[i]);
+    }
+}
+
 /* Null for a section that does not exist, which is refused when the patch is applied. */
 static const struct setting *settings_of(const struct config_patch *patch, const char *section)
 {
@@ -75,10 +87,16 @@ static const struct setting *settings_of(const struct config_patch *patch, const
     return policy ? policy->settings : NULL;
 }
 
+void config_patch_own_section(struct config_patch *patch, const char *section,
+                              const struct setting *settings)
+{
+    patch->settings = settings;
+    append(patch, (struct ini_item){.name = section});
+}
+
 void config_patch_section(struct config_patch *patch, const char *section)
 {
-    patch->settings = settings_of(patch, section);
-    append(patch, (struct ini_item){.name = section});
+    config_patch_own_section(patch, section, settings_of(patch, section));
 }
 
 void config_patch_restore(struct config_patch *patch, const char *key, const char *written)
@@ -135,6 +153,19 @@ void config_patch_neighbor(struct config_patch *patch, const struct ip_address *
 {
     config_patch_section(patch, section_schemas[SECTION_NEIGHBORS].pattern);
     config_patch_restore(patch, ip_text(address).text, mac_text(mac).text);
+}
+
+void config_patch_route(struct config_patch *patch, const struct route_config *route)
+{
+    struct {
+        char text[MAX_NEXT_HOPS * (sizeof(struct address_text) + 1)];
+    } hops = {""};
+
+    assert(route->next_hop_count <= MAX_NEXT_HOPS);
+    for (unsigned i = 0; i < route->next_hop_count; i++)
+        APPEND(&hops, "%s%s", i ? "," : "", ip_text(&route->next_hops[i]).text);
+    config_patch_restore(patch, prefix_text(&route->prefix).text,
+                         route->next_hop_count ? hops.text : "drop");
 }
 
 int config_patch_build(const struct config_patch *patch, const struct policy_catalog *catalog,

@@ -60,11 +60,15 @@ static inline struct setting_value setting_value_in(const struct setting *settin
  */
 void config_patch_layer(struct config_patch *patch, const char *origin);
 
-/* Adds a file or the words of a `set` as a whole layer. What it points to is not copied. */
+/* Adds a source as a whole layer. Its items are copied, but not its name, text or words. */
 void config_patch_source(struct config_patch *patch, const struct ini_source *source);
 
 /* Starts a section of the current layer. section_text gives the name of an instance. */
 void config_patch_section(struct config_patch *patch, const char *section);
+
+/* Starts a section that is no switch's, such as the lab's [run], and whose keys are `settings`. */
+void config_patch_own_section(struct config_patch *patch, const char *section,
+                              const struct setting *settings);
 
 /* Sets a key of the current section. The value's type must be the setting's. */
 void config_patch_set(struct config_patch *patch, const char *key, struct setting_value value);
@@ -78,6 +82,9 @@ void config_patch_copy(struct config_patch *patch, const struct ini_entry *entry
 /* Starts [neighbors], and adds one. */
 void config_patch_neighbor(struct config_patch *patch, const struct ip_address *address,
                            const struct mac_address *mac);
+
+/* Sets a route in the current section, which must be [routes]. */
+void config_patch_route(struct config_patch *patch, const struct route_config *route);
 
 /* As config_build, from the patch's layers. */
 int config_patch_build(const struct config_patch *patch, const struct policy_catalog *catalog,

@@ -250,7 +250,9 @@ static tick_t automatic_timeout(const struct gen_config *config)
 /* With --pcap no port is needed, so the user may have named no host. Adds two in that case. */
 static int add_default_hosts(struct gen_config *config, struct error *error)
 {
-    static const struct ini_source pair = {.name = "the defaults", .text = "[host h1]\n[host h2]"};
+    static const struct ini_item hosts[] = {{"host h1", .line = 1}, {"host h2", .line = 2}};
+    static const struct ini_source pair = {
+        .name = "the defaults", .items = hosts, .item_count = ARRAY_SIZE(hosts)};
 
     for (size_t i = 0; i < config->ini.section_count; i++)
         if (config->ini.sections[i]->kind == GEN_KIND_HOST)

@@ -70,18 +70,17 @@ static struct option_list list_options(void)
 static int set_key(struct ini *ini, const char *section, const char *key, const char *value,
                    struct error *error)
 {
-    char quote = strchr(value, '"') ? '\'' : '"';
-    char *command;
-
-    if (strchr(value, quote))
+    if (strchr(value, '"') && strchr(value, '\''))
         return error_set(error, EINVAL, "a value cannot hold both kinds of quote");
-    if (asprintf(&command, "%s %s=%c%s%c", section, key, quote, value, quote) < 0)
-        return error_no_memory(error);
 
-    const char *words[] = {command};
-    int result =
-        ini_add(ini, &(struct ini_source){.words = words, .word_count = 1}, &gen_ini_rules, error);
-    free(command);
+    struct text utf8 = {strdup(value), strlen(value)};
+    int result = utf8.bytes ? text_normalize(&utf8, error) : error_no_memory(error);
+    const struct ini_item items[] = {{.name = section}, {key, utf8.bytes, .line = 1}};
+
+    if (!result)
+        result = ini_add(ini, &(struct ini_source){.items = items, .item_count = ARRAY_SIZE(items)},
+                         &gen_ini_rules, error);
+    free(utf8.bytes);
     return result;
 }
 

@@ -93,15 +93,10 @@ static void fire_set(void *context)
 
 static int reroute(struct scenario_events *events, uint32_t node, struct error *error)
 {
-    char *words = routes_set_text(events->routes, node);
-    struct config *config = NULL;
-    int result = words ? 0 : error_no_memory(error);
+    struct config *config;
+    int result = switch_config_reroute(sw_config(events->network->stations[node].sw),
+                                       events->routes, node, &config, error);
 
-    /* The only leaf has no routes, whatever fails. */
-    if (words && strchr(words, '='))
-        result = switch_config_reroute(sw_config(events->network->stations[node].sw), words,
-                                       &config, error);
-    free(words);
     return config ? apply(events->network, node, config, error) : result;
 }
 

@@ -68,12 +68,9 @@ static int add_switch(struct lab *lab, const struct switch_rules *rules, uint32_
                       uint32_t packet_bytes, struct error *error)
 {
     uint32_t node = lab->fabric.switches[index];
-    char *routes = routes_set_text(&lab->routes, node);
     struct config *config = NULL;
-    int result = routes ? switch_config_build(rules, node, routes, packet_bytes, &config, error)
-                        : error_no_memory(error);
+    int result = switch_config_build(rules, node, &lab->routes, packet_bytes, &config, error);
 
-    free(routes);
     if (!result)
         result = network_add_switch(&lab->network, node, config, error);
     if (result) {

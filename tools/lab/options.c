@@ -1,12 +1,12 @@
 #include "tools/lab/options.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/options/options.h"
 #include "lib/units.h"
+#include "tools/lab/scenario.h"
 
 enum option_id {
     /* These shape the results, as the scenario does, and are recorded with them. */
@@ -116,11 +116,10 @@ static int add_seed(struct run_options *options, const char *text, struct error 
         error_prefix(error, "--seed");
         return -EINVAL;
     }
-    snprintf(options->seed_word, sizeof(options->seed_word), "seed=%" PRIu64, seed);
-    options->seed_words[0] = "run";
-    options->seed_words[1] = options->seed_word;
-    options->sources[options->request.source_count++] =
-        (struct ini_source){.words = options->seed_words, .word_count = 2};
+    scenario_patch_seed(&options->seed, seed);
+    if (options->seed.failed)
+        return error_no_memory(error);
+    options->sources[options->request.source_count++] = options->seed.layers[0];
     return 0;
 }
 
@@ -187,4 +186,5 @@ void run_options_release(struct run_options *options)
     free(options->kept);
     free(options->sources);
     free(options->values);
+    config_patch_release(&options->seed);
 }

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "lib/config/patch.h"
 #include "tools/lab/lab.h"
 
 struct run_options {
@@ -15,11 +16,10 @@ struct run_options {
     /* The rest is private. */
     struct ini_source *sources;
     const char **values;
-    const char *seed_words[2];
-    char seed_word[32];
+    struct config_patch seed;
 };
 
-/* `arguments` must outlive `options`, which may not move. Release it whether or not this fails. */
+/* `arguments` must outlive `options`. Release it whether or not this fails. */
 int run_options_parse(const char *const *arguments, size_t count, struct run_options *options,
                       struct error *error);
 void run_options_release(struct run_options *options);

@@ -265,3 +265,10 @@ void scenario_print_reference(FILE *out)
         }
     }
 }
+
+void scenario_patch_seed(struct config_patch *patch, uint64_t seed)
+{
+    config_patch_layer(patch, NULL);
+    config_patch_own_section(patch, "run", run_setting_table);
+    config_patch_set(patch, "seed", VALUE_COUNT(seed));
+}

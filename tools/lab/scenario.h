@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "lib/config/patch.h"
 #include "lib/config/schema.h"
 #include "tools/lab/fabric/selector.h"
 
@@ -81,3 +82,6 @@ char *scenario_text(const struct ini *ini);
 
 /* Writes the reference tables of docs/lab.md. */
 void scenario_print_reference(FILE *out);
+
+/* Adds a layer that sets `[run] seed`. */
+void scenario_patch_seed(struct config_patch *patch, uint64_t seed);

@@ -210,16 +210,16 @@ static int check_switch(int result, const struct fabric_node *node, uint32_t pac
     return result;
 }
 
-int switch_config_build(const struct switch_rules *rules, uint32_t node, const char *routes,
-                        uint32_t packet_bytes, struct config **config, struct error *error)
+int switch_config_build(const struct switch_rules *rules, uint32_t node,
+                        const struct routes *routes, uint32_t packet_bytes, struct config **config,
+                        struct error *error)
 {
     struct config_patch patch = {0};
 
     *config = NULL;
     add_derived(&patch, rules->fabric, &rules->fabric->nodes[node], packet_bytes);
     add_scenario(&patch, rules, node);
-    if (strchr(routes, '='))
-        config_patch_source(&patch, &(struct ini_source){.words = &routes, .word_count = 1});
+    routes_add_to_patch(routes, node, &patch);
 
     int result = config_patch_build(&patch, policy_catalog(), config, error);
     config_patch_release(&patch);
@@ -254,8 +254,8 @@ int switch_config_change(const struct switch_rules *rules, uint32_t node, const 
                         config, error);
 }
 
-int switch_config_reroute(const struct config *base, const char *routes, struct config **config,
-                          struct error *error)
+int switch_config_reroute(const struct config *base, const struct routes *routes, uint32_t node,
+                          struct config **config, struct error *error)
 {
     struct config_patch patch = {0};
 
@@ -263,6 +263,8 @@ int switch_config_reroute(const struct config *base, const char *routes, struct 
     config_patch_section(&patch, "routes");
     for (size_t i = 0; i < base->route_count; i++)
         config_patch_restore(&patch, prefix_text(&base->routes[i].prefix).text, NULL);
-    config_patch_source(&patch, &(struct ini_source){.words = &routes, .word_count = 1});
+    /* The only leaf of a fabric has no routes, whatever fails. */
+    if (!routes_add_to_patch(routes, node, &patch) && !patch.failed)
+        config_patch_release(&patch);
     return apply_layers(&patch, base, config, error);
 }

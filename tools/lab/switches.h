@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "tools/lab/fabric/routes.h"
 #include "tools/lab/scenario.h"
 
 struct switch_rules {
@@ -23,14 +24,16 @@ int switch_rules_init(struct switch_rules *rules, const struct ini *ini,
                       const struct fabric *fabric, bool is_change, struct error *error);
 void switch_rules_release(struct switch_rules *rules);
 
-/* `routes` is from routes_set_text. Hosts send IP packets of up to `packet_bytes`. */
-int switch_config_build(const struct switch_rules *rules, uint32_t node, const char *routes,
-                        uint32_t packet_bytes, struct config **config, struct error *error);
+/* Hosts send IP packets of up to `packet_bytes`. */
+int switch_config_build(const struct switch_rules *rules, uint32_t node,
+                        const struct routes *routes, uint32_t packet_bytes, struct config **config,
+                        struct error *error);
 
 /* As a live `set` of these rules would. `config` gets null if they say nothing of this switch. */
 int switch_config_change(const struct switch_rules *rules, uint32_t node, const struct config *base,
                          struct config **config, struct error *error);
 
-/* Replaces every route with those of `routes`. */
-int switch_config_reroute(const struct config *base, const char *routes, struct config **config,
-                          struct error *error);
+/* Replaces every route with those that `routes` has for `node`. `config` gets null if it has none.
+ */
+int switch_config_reroute(const struct config *base, const struct routes *routes, uint32_t node,
+                          struct config **config, struct error *error);

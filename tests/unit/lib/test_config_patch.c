@@ -249,6 +249,30 @@ static void test_a_typed_change_equals_the_same_change_in_words(void **state)
     config_free(worded);
 }
 
+static void test_typed_routes_survive_a_copy_of_their_layer(void **state)
+{
+    const struct ip_address hops[] = {{4, {10, 0, 1, 2}}, {4, {10, 0, 1, 3}}};
+    struct config *base = parsed(leaf), *typed, *worded;
+    const char *words = "routes 10.8.0.0/16=10.0.1.2,10.0.1.3 10.9.0.0/16=drop";
+    struct config_patch patch = {0}, copy = {0};
+    struct error cause;
+
+    config_patch_layer(&patch, NULL);
+    config_patch_section(&patch, "routes");
+    config_patch_route(&patch, &(struct route_config){{{4, {10, 8}}, 16}, 2, hops});
+    config_patch_route(&patch, &(struct route_config){.prefix = {{4, {10, 9}}, 16}});
+    config_patch_source(&copy, &patch.layers[0]);
+    config_patch_release(&patch);
+    assert_int_equal(config_patch_apply(&copy, base, &typed, &cause), 0);
+    assert_int_equal(config_change(base, &words, 1, true, &worded, &cause), 0);
+    assert_int_equal(typed->route_count, 2);
+    assert_same_text(dumped(typed, true), dumped(worded, true));
+    config_patch_release(&copy);
+    config_free(base);
+    config_free(typed);
+    config_free(worded);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -256,6 +280,7 @@ int main(void)
         cmocka_unit_test(test_bad_values_are_refused_with_their_origin),
         cmocka_unit_test(test_a_copied_key_keeps_its_line_and_its_ambiguity),
         cmocka_unit_test(test_a_typed_change_equals_the_same_change_in_words),
+        cmocka_unit_test(test_typed_routes_survive_a_copy_of_their_layer),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -136,20 +136,16 @@ static struct portset ports_toward(const struct routes *routes, const struct fab
     return ports;
 }
 
-static void write_route(const struct fabric *fabric, const struct fabric_node *node,
-                        struct ip_prefix prefix, const struct portset *ports, FILE *out)
+static void add_route(const struct fabric *fabric, const struct fabric_node *node,
+                      struct ip_prefix prefix, const struct portset *ports,
+                      struct config_patch *patch)
 {
-    const char *joint = "";
+    struct ip_address hops[MAX_NEXT_HOPS];
+    struct route_config route = {prefix, .next_hops = hops};
 
-    fprintf(out, " %s=", prefix_text(&prefix).text);
-    FOR_EACH_PORT (port, ports, node->port_count) {
-        struct ip_prefix hop = fabric_address(fabric, node->ends[port] ^ 1);
-
-        fprintf(out, "%s%s", joint, ip_text(&hop.address).text);
-        joint = ",";
-    }
-    if (!*joint)
-        fputs("drop", out);
+    FOR_EACH_PORT (port, ports, node->port_count)
+        hops[route.next_hop_count++] = fabric_address(fabric, node->ends[port] ^ 1).address;
+    config_patch_route(patch, &route);
 }
 
 /*
@@ -171,36 +167,32 @@ static bool agree(const struct fabric *fabric, const struct fabric_node *node,
     return true;
 }
 
-static void write_routes(const struct fabric *fabric, const struct fabric_node *node,
-                         const struct portset *toward, FILE *out)
+unsigned routes_add_to_patch(const struct routes *routes, uint32_t node, struct config_patch *patch)
 {
-    fputs("routes", out);
+    const struct fabric *fabric = routes->fabric;
+    const struct fabric_node *own = &fabric->nodes[node];
+    struct portset *toward = calloc(fabric->leaf_count, sizeof(*toward));
+    unsigned count = 0;
+
+    patch->failed |= !toward;
+    if (!toward)
+        return 0;
+    for (uint32_t leaf = 0; leaf < fabric->leaf_count; leaf++)
+        toward[leaf] = ports_toward(routes, own, leaf);
+    config_patch_layer(patch, NULL);
+    config_patch_section(patch, "routes");
     for (uint32_t first = 0; first < fabric->leaf_count;) {
         unsigned bits = (unsigned)__builtin_ctz(first | FABRIC_MAX_SWITCHES);
         const struct portset *ports;
 
-        while (!agree(fabric, node, toward, first, bits, &ports))
+        while (!agree(fabric, own, toward, first, bits, &ports))
             bits--;
-        if (ports)
-            write_route(fabric, node, fabric_leaf_prefix(fabric, first, bits), ports, out);
+        if (ports) {
+            add_route(fabric, own, fabric_leaf_prefix(fabric, first, bits), ports, patch);
+            count++;
+        }
         first += 1U << bits;
     }
-}
-
-char *routes_set_text(const struct routes *routes, uint32_t node)
-{
-    const struct fabric *fabric = routes->fabric;
-    struct portset *toward = calloc(fabric->leaf_count, sizeof(*toward));
-    char *words = NULL;
-    size_t length;
-    FILE *out = toward ? open_memstream(&words, &length) : NULL;
-
-    if (out) {
-        for (uint32_t leaf = 0; leaf < fabric->leaf_count; leaf++)
-            toward[leaf] = ports_toward(routes, &fabric->nodes[node], leaf);
-        write_routes(fabric, &fabric->nodes[node], toward, out);
-        fclose(out);
-    }
     free(toward);
-    return words;
+    return count;
 }

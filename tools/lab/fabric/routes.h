@@ -1,6 +1,7 @@
 /* Shortest paths to every leaf: the switches' routes, and each path's best delay and speed. */
 #pragma once
 
+#include "lib/config/patch.h"
 #include "tools/lab/fabric/fabric.h"
 
 /* The best over all shortest paths. The two figures may come from different paths. */
@@ -26,10 +27,11 @@ void routes_release(struct routes *routes);
 void routes_update(struct routes *routes);
 
 /*
- * A switch's routes as the words of a `set`, "routes PREFIX=HOP,HOP ...", with neighbouring leaves
- * under one prefix wherever their next hops agree. From malloc, or null if memory ran out.
+ * Adds a layer with a switch's routes, and returns how many they are. Neighbouring leaves share one
+ * prefix wherever their next hops agree.
  */
-char *routes_set_text(const struct routes *routes, uint32_t node);
+unsigned routes_add_to_patch(const struct routes *routes, uint32_t node,
+                             struct config_patch *patch);
 
 /* Between two hosts, by node. */
 struct path_quality routes_quality(const struct routes *routes, uint32_t source,

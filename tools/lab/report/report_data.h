@@ -22,9 +22,3 @@ int sheets_fill(const struct results *results, const struct slowdown_ranking *ra
 
 /* The summary as people see it: {figures..., "title of a table": [rows]...}. */
 json_t *summary_tables(const json_t *summary);
-
-/* A figure of a run's summary, or NAN. */
-static inline double summary_number(const json_t *summary, const char *key)
-{
-    return json_get_number(summary, key);
-}

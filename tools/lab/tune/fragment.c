@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "dataplane/state.h"
+#include "dataplane/stats/switch_info.h"
 #include "lib/text.h"
 #include "tools/lab/engine/network.h"
 
@@ -49,7 +49,7 @@ static int add_differing_sections(const struct lab_trial_switch *wanted,
 {
     int differing = 0;
 
-    for (unsigned port = 0; port < wanted->target.sampler.source.sw->port_count; port++) {
+    for (unsigned port = 0; port < sw_port_count(wanted->target.sampler.source.sw); port++) {
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             struct watermarks want = in_force(wanted, port, priority);
             struct watermarks have = in_force(loaded, port, priority);

@@ -1,12 +1,12 @@
 #include "tools/lab/tune/trial.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "lib/text.h"
 #include "tools/lab/controller.h"
 #include "tools/lab/engine/network.h"
 #include "tools/lab/report/report_data.h"
+#include "tools/lab/scenario.h"
 
 /* Looks come further apart as a run goes on, so a long one costs few more than a short one. */
 #define FIRST_LOOK (20 * TICKS_PER_US)
@@ -50,23 +50,21 @@ static int open_lab(struct lab_trial *lab_trial, const struct trial_request *req
                     struct error *error)
 {
     struct lab_request scenario = *request->scenario;
-    struct ini_source *sources = calloc(scenario.source_count + 2, sizeof(*sources));
-    char seed[48];
-    const char *word = seed;
+    struct config_patch patch = {0};
 
-    if (!sources)
-        return error_no_memory(error);
-    snprintf(seed, sizeof(seed), "run seed=%" PRIu64, request->seed);
-    memcpy(sources, scenario.sources, scenario.source_count * sizeof(*sources));
-    sources[scenario.source_count++] = (struct ini_source){.words = &word, .word_count = 1};
+    for (size_t i = 0; i < scenario.source_count; i++)
+        config_patch_source(&patch, &scenario.sources[i]);
+    scenario_patch_seed(&patch, request->seed);
     if (request->fragment)
-        sources[scenario.source_count++] =
-            (struct ini_source){.name = "best.ini", .text = request->fragment};
-    scenario.sources = sources;
+        config_patch_source(&patch,
+                            &(struct ini_source){.name = "best.ini", .text = request->fragment});
+    scenario.sources = patch.layers;
+    scenario.source_count = patch.count;
     scenario.notifier = (struct notifier){0};
 
-    int result = lab_open(&scenario, &lab_trial->lab, error);
-    free(sources);
+    int result =
+        patch.failed ? error_no_memory(error) : lab_open(&scenario, &lab_trial->lab, error);
+    config_patch_release(&patch);
     return result;
 }
 
@@ -168,15 +166,15 @@ static int take_results(struct lab_trial *lab_trial, struct trial_outcome *outco
 
     struct tune_record total = sample_total(&outcome->sample);
     outcome->measure = record_metrics(&total);
-    outcome->measure.throughput_bps = summary_number(summary, "goodput_bps");
-    outcome->measure.queue_bytes = summary_number(summary, "mean_queue_bytes");
+    outcome->measure.throughput_bps = json_get_number(summary, "goodput_bps");
+    outcome->measure.queue_bytes = json_get_number(summary, "mean_queue_bytes");
     outcome->drops = total.drops;
     outcome->end = results.end;
     outcome->stopped = results.outcome == OUTCOME_STOPPED || results.outcome == OUTCOME_DEADLOCK;
-    outcome->mean_fct_ns = summary_number(summary, "mean_fct_ns");
-    outcome->mean_slowdown = summary_number(summary, "mean_slowdown");
-    outcome->p99_slowdown = summary_number(summary, "p99_slowdown");
-    outcome->communication_ns = summary_number(summary, "communication_ns");
+    outcome->mean_fct_ns = json_get_number(summary, "mean_fct_ns");
+    outcome->mean_slowdown = json_get_number(summary, "mean_slowdown");
+    outcome->p99_slowdown = json_get_number(summary, "p99_slowdown");
+    outcome->communication_ns = json_get_number(summary, "communication_ns");
     json_decref(summary);
     return 0;
 }
