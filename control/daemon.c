@@ -21,18 +21,18 @@
 #include "dataplane/stats/workers.h"
 #include "lib/units.h"
 
-#define PLANNER_REST_FACTOR 4
+#define PLANNER_HOLDOFF_FACTOR 4
 #define WORKER_START_TIMEOUT (30 * TICKS_PER_S)
 
 int daemon_check(const struct config *config, const struct notifier *log, struct error *error)
 {
-    struct port_device_info facts[MAX_PORTS] = {0};
-    struct buffer_profile *plan = NULL;
+    struct port_device_info devices[MAX_PORTS] = {0};
+    struct buffer_profile *profile = NULL;
     struct fib *fib = NULL;
     struct kernel_routes expected = {0};
 
     for (unsigned port = 0; port < config->port_count; port++)
-        facts[port].ring_frames = (uint32_t)config->ports[port].ring_frames;
+        devices[port].ring_frames = (uint32_t)config->ports[port].ring_frames;
     for (unsigned interface = 0; interface < INTERFACES; interface++)
         expected.taps[interface] = tap_is_wanted(config, interface);
 
@@ -40,19 +40,19 @@ int daemon_check(const struct config *config, const struct notifier *log, struct
     if (!result)
         result = forecast_socket_check(config, error);
     if (!result)
-        result = buffer_profile_make(config, facts, &plan, error);
+        result = buffer_profile_make(config, devices, &profile, error);
     if (!result)
         result = fib_build(config, &expected, NULL, 1, &fib, error);
     if (!result) {
-        buffer_profile_warn(plan, config, log);
+        buffer_profile_warn(profile, config, log);
         fib_warn(fib, config, log);
     }
     fib_free(fib);
-    free(plan);
+    free(profile);
     return result;
 }
 
-/* Keeps control, and what it starts, off the workers' CPUs if there is any other. */
+/* Keeps the control thread and its child threads off the workers' CPUs, if there is another CPU. */
 static void avoid_workers(const struct config *config)
 {
     cpu_set_t cpus;
@@ -142,7 +142,7 @@ static int start_control_loop(struct daemon *daemon, struct error *error)
         .wake = wake,
         .device_drops = device_drops,
         .clock = eal_now,
-        .planner_rest_factor = PLANNER_REST_FACTOR,
+        .planner_holdoff_factor = PLANNER_HOLDOFF_FACTOR,
         .spare_watermarks = is_being_tuned,
     };
 
@@ -153,9 +153,9 @@ static int start_control_loop(struct daemon *daemon, struct error *error)
 /* `*config` becomes null once the switch owns it. */
 static int start(struct daemon *daemon, struct config **config, struct error *error)
 {
-    struct port_device_info facts[MAX_PORTS];
+    struct port_device_info devices[MAX_PORTS];
     struct sw_options options = {.io = pollers_io(&daemon->pollers),
-                                 .facts = facts,
+                                 .facts = devices,
                                  .resident = true,
                                  .has_slow_path = true,
                                  .seed = rte_rdtsc()};
@@ -164,7 +164,7 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
     int result =
         server_open(daemon->events, (*config)->socket, on_request, daemon, &daemon->server, error);
     if (!result)
-        result = ports_open(daemon, *config, facts, &options.descriptors, error);
+        result = ports_open(daemon, *config, devices, &options.descriptors, error);
     if (!result)
         result = sw_create(*config, &options, &daemon->sw, error);
     if (result)

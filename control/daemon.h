@@ -10,7 +10,7 @@ struct daemon {
     struct sw *sw;
     struct control_loop loop; /* holds each feature's state */
     tick_t due[CONTROL_TIMERS];
-    struct event *timer; /* fires at the first of those */
+    struct event *timer; /* fires at the earliest of `due` */
     struct event_base *events;
     struct server *server;
     struct notifier log;
@@ -28,12 +28,12 @@ static inline struct daemon *daemon_of(const struct control_loop *loop)
     return loop->options.context;
 }
 
-/* Checks all that can be checked without a device, and tells `log` of doubtful settings. */
+/* Checks all that can be checked without a device, and warns `log` of doubtful settings. */
 int daemon_check(const struct config *config, const struct notifier *log, struct error *error);
 
 /*
- * Takes a checked `config`, which was read from `files`, and runs the switch until a signal stops
- * it. The caller may block SIGHUP: it is let through once it can be acted on.
+ * Takes ownership of a checked `config`, which was read from `files`, and runs the switch until a
+ * signal stops it. The caller may block SIGHUP: it is unblocked once its handler is installed.
  */
 int daemon_run(struct config *config, const char *const *files, size_t file_count,
                const struct notifier *log, struct error *error);

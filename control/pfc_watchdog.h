@@ -1,7 +1,7 @@
 /*
  * The PFC watchdog. A storm is a lossless queue that has had frames, been paused and sent nothing
- * for the detection time. It ends when no XOFF has come for the restoration time. For the control
- * thread, which hands in the time.
+ * for the detection time. It ends when no XOFF has come for the restoration time. The control loop
+ * owns the state. For the control thread, which passes in the time.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "dataplane/switch.h"
 
 struct pfc_storm {
-    bool stuck; /* at each look since `stuck_at` */
+    bool stuck; /* at each poll since `stuck_at` */
     bool active;
     uint32_t departures;
     tick_t stuck_at;

@@ -7,7 +7,10 @@
 #include "dataplane/stats/ports.h"
 #include "dataplane/stats/switch_info.h"
 
-/* Room for live changes that need more frames, such as more headroom, as a share of the plan's. */
+/*
+ * Room for live changes that need more frames, such as more headroom, as a share of the buffer
+ * profile's.
+ */
 #define SPARE_DIVISOR 4
 
 /* Links are polled faster while a peer is awaited, since memif connects in several steps. */
@@ -78,14 +81,17 @@ static int open_devices(struct daemon *daemon, const struct config *config, stru
     return result;
 }
 
-int ports_open(struct daemon *daemon, const struct config *config, struct port_device_info *facts,
+int ports_open(struct daemon *daemon, const struct config *config, struct port_device_info *devices,
                uint64_t *descriptors, struct error *error)
 {
-    /* Outside the buffer: each worker's burst with its copies, PFC frames, and our own. */
+    /*
+     * Frames outside the buffer: each worker's burst with its copies, PFC frames, and cpu_tx
+     * frames.
+     */
     uint64_t outside = (uint64_t)config->worker_count * (2 * BURST + config->port_count) +
                        (uint64_t)CPU_TX_RESERVE_FRAMES * config->port_count;
     uint64_t data_room = 0;
-    struct buffer_profile *plan;
+    struct buffer_profile *profile;
 
     int result = open_devices(daemon, config, error);
     if (result)
@@ -93,15 +99,15 @@ int ports_open(struct daemon *daemon, const struct config *config, struct port_d
     for (unsigned port = 0; port < config->port_count; port++) {
         const struct device_info *info = device_info(daemon->pollers.devices[port]);
 
-        facts[port] = (struct port_device_info){info->link_bps, info->ring_frames};
+        devices[port] = (struct port_device_info){info->link_bps, info->ring_frames};
         outside += info->held_frames + (config->ports[port].rx_queues - 1) * info->ring_frames;
         data_room = max_u64(data_room, info->data_room);
     }
-    result = buffer_profile_make(config, facts, &plan, error);
+    result = buffer_profile_make(config, devices, &profile, error);
     if (result)
         return result;
-    *descriptors = plan->descriptors + plan->descriptors / SPARE_DIVISOR;
-    free(plan);
+    *descriptors = profile->descriptors + profile->descriptors / SPARE_DIVISOR;
+    free(profile);
 
     result = eal_mempool_create((uint32_t)(*descriptors + outside), (uint32_t)data_room,
                                 config->worker_count, &daemon->pollers.pool, error);
@@ -117,7 +123,9 @@ int ports_open(struct daemon *daemon, const struct config *config, struct port_d
     return 0;
 }
 
-/* A ring that overflows loses frames before PFC can do anything, so say how long it lasts. */
+/*
+ * A ring that overflows loses frames before PFC can do anything, so log the stall that it covers.
+ */
 static void log_ring_capacity(const struct daemon *daemon, unsigned port)
 {
     const struct port_config *given = &sw_config(daemon->sw)->ports[port];
@@ -199,7 +207,10 @@ void ports_close(struct daemon *daemon)
         eal_stop();
 }
 
-/* Headroom was planned before the peer came, and a memif peer chooses the rings. */
+/*
+ * Also warns if the ring size or speed differs from what headroom was sized for. A memif peer
+ * chooses the rings when it connects.
+ */
 static void log_link_change(const struct daemon *daemon, unsigned port, bool up)
 {
     const struct device_info *info = device_info(daemon->pollers.devices[port]);
@@ -247,12 +258,12 @@ struct device_stats ports_device_counters(const struct daemon *daemon, unsigned 
     return since_clear;
 }
 
-/* A NIC may count a frame that software counts too, so the larger figure is the whole. */
-static void merge_nic_pauses(struct port_stats *totals, const struct device_stats *nic)
+/* A NIC may count a frame that software counts too, so take the larger count and not the sum. */
+static void merge_nic_pauses(struct port_stats *stats, const struct device_stats *nic)
 {
-    totals->in.pauses = max_u64(totals->in.pauses, nic->rx.link);
+    stats->in.pauses = max_u64(stats->in.pauses, nic->rx.link);
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-        struct queue_counters *ours = &totals->out.queues[priority];
+        struct queue_counters *ours = &stats->out.queues[priority];
 
         ours->xoff_received = max_u64(ours->xoff_received, nic->rx.xoff[priority]);
         ours->xon_received = max_u64(ours->xon_received, nic->rx.xon[priority]);
@@ -261,34 +272,34 @@ static void merge_nic_pauses(struct port_stats *totals, const struct device_stat
     }
 }
 
-struct port_stats ports_totals(const struct daemon *daemon, unsigned port)
+struct port_stats ports_read_stats(const struct daemon *daemon, unsigned port)
 {
     struct device_stats losses = ports_device_counters(daemon, port);
-    struct port_stats totals = port_stats_read(daemon->sw, port);
-    uint64_t *drops = totals.drops;
+    struct port_stats stats = port_stats_read(daemon->sw, port);
+    uint64_t *drops = stats.drops;
 
-    merge_nic_pauses(&totals, &losses);
+    merge_nic_pauses(&stats, &losses);
     drops[DROP_DEVICE_RX_FULL] = losses.rx_missed;
     drops[DROP_DEVICE_RX_ERROR] = losses.rx_errors;
     drops[DROP_DEVICE_TX_ERROR] = losses.tx_errors;
 
     uint64_t on_arrival = drops[DROP_DEVICE_RX_FULL] + drops[DROP_DEVICE_RX_ERROR];
-    totals.in.frames += on_arrival;
-    totals.sent_frames = sub_floor(totals.sent_frames, drops[DROP_DEVICE_TX_ERROR]);
-    totals.dropped += on_arrival + drops[DROP_DEVICE_TX_ERROR];
-    return totals;
+    stats.in.frames += on_arrival;
+    stats.sent_frames = sub_floor(stats.sent_frames, drops[DROP_DEVICE_TX_ERROR]);
+    stats.dropped += on_arrival + drops[DROP_DEVICE_TX_ERROR];
+    return stats;
 }
 
-struct frame_stats ports_frame_totals(const struct daemon *daemon)
+struct frame_stats ports_read_frame_stats(const struct daemon *daemon)
 {
-    struct frame_stats totals = frame_stats_begin(daemon->sw);
+    struct frame_stats stats = frame_stats_begin(daemon->sw);
 
     for (unsigned port = 0; port < sw_port_count(daemon->sw); port++) {
-        struct port_stats part = ports_totals(daemon, port);
+        struct port_stats part = ports_read_stats(daemon, port);
 
-        frame_stats_add_port(&totals, &part);
+        frame_stats_add_port(&stats, &part);
     }
-    return totals;
+    return stats;
 }
 
 static void clear_job(void *state, tick_t now)

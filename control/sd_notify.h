@@ -1,4 +1,4 @@
-/* The service manager that started the switch, if one did. */
+/* Notifies the service manager that started the switch, if one did. It keeps no state. */
 #pragma once
 
 #include "lib/error.h"

@@ -123,7 +123,7 @@ static int handle_command(const char *command, const char *parameter, struct rte
     json_t *reply;
     cpu_set_t cpus;
 
-    /* The control thread's CPUs are not the workers'. */
+    /* Move this thread to the control thread's CPUs, away from the workers. */
     if (!sched_getaffinity(getpid(), sizeof(cpus), &cpus))
         sched_setaffinity(0, sizeof(cpus), &cpus);
     while (query < queries + ARRAY_SIZE(queries) && strcmp(query->command, command))

@@ -1,7 +1,7 @@
 /*
  * The /rocesw commands of DPDK's telemetry socket, which exists if `eal` has --telemetry. DPDK
  * calls them on threads of its own, so they touch nothing of the switch: each asks the control
- * socket.
+ * socket. Only the control thread opens and closes it.
  */
 #pragma once
 

@@ -43,8 +43,10 @@ const struct command_handler *command_handler_find(enum command_id id);
 int command_run(struct control_loop *loop, const struct command_call *call, tick_t now,
                 struct server_reply *reply);
 
-/* Adds `value`, which it owns, to the result. A null one means that memory ran out. */
+/*
+ * Adds `value` to the result, and takes ownership of it. A null `value` means that memory ran out.
+ */
 int command_reply(const struct command_context *context, const char *key, json_t *value);
 
-/* Adds what it is told to a JSON array. */
+/* A notifier that appends each message to a JSON array. */
 struct notifier warnings_into(json_t *array);

@@ -1,4 +1,7 @@
-/* Rows are built key by key. A null row, from a failed allocation, takes and frees its values. */
+/*
+ * Helpers that build a reply's JSON rows key by key. They keep no state, and the caller owns the
+ * rows. Putting a value in a null row, from a failed allocation, frees the value.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -26,8 +26,8 @@ struct server_client {
     struct evbuffer *input, *output;
     struct reply_cursor cursor; /* in the reply to the first line of input */
     bool skipping;              /* the rest of a line that was refused as too long */
-    bool deferred;              /* the handler has put that reply off */
-    bool ended;                 /* it will send no more */
+    bool deferred;              /* the handler has deferred that reply */
+    bool ended;                 /* the client has closed its side */
 };
 
 struct server {
@@ -36,7 +36,7 @@ struct server {
     struct event *accept_event, *retry;
     request_handler *handler;
     void *context;
-    TAILQ_HEAD(, server_client) clients; /* the one that has been quiet longest is first */
+    TAILQ_HEAD(, server_client) clients; /* the longest idle first */
     unsigned client_count;
 };
 
@@ -118,7 +118,7 @@ static int handle_request(struct server_client *client, const char *line, size_t
     return result;
 }
 
-/* The length of the first line with its newline, or 0 if it has not all come. */
+/* The length of the first line with its newline, or 0 if the line is incomplete. */
 static size_t first_line_length(const struct server_client *client)
 {
     ssize_t end = evbuffer_search_eol(client->input, NULL, NULL, EVBUFFER_EOL_LF).pos;
@@ -185,7 +185,10 @@ static int transmit(struct server_client *client)
     return evbuffer_drain(client->output, (size_t)sent);
 }
 
-/* Returns false if nothing is left to wait for. A line in hand waits for room for its reply. */
+/*
+ * Returns false if nothing is left to wait for. A buffered request waits until the socket is
+ * writable.
+ */
 static bool wait_for_client(struct server_client *client)
 {
     bool has_work = evbuffer_get_length(client->output) || first_line_length(client);
@@ -237,7 +240,10 @@ static void add_client(struct server *server, int descriptor)
         drop_client(server, client);
 }
 
-/* One a turn, so that each of a crowd is answered before later ones could displace it. */
+/*
+ * Accepts one client in each turn of the event loop, so that in a burst of connections each is
+ * answered before later ones could evict it.
+ */
 static void accept_client(evutil_socket_t listener, short what, void *context)
 {
     static const struct timeval retry_after = {.tv_usec = 100000};
@@ -247,7 +253,10 @@ static void accept_client(evutil_socket_t listener, short what, void *context)
     (void)what;
     if (descriptor >= 0) {
         add_client(server, descriptor);
-        /* Turning the newcomer away would let stuck clients lock everyone out. */
+        /*
+         * Evict the longest idle client: refusing new ones would let stuck clients lock everyone
+         * out.
+         */
         if (server->client_count > SERVER_MAX_CLIENTS)
             drop_client(server, TAILQ_FIRST(&server->clients));
     } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {

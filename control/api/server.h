@@ -1,5 +1,6 @@
 /*
- * The control socket. It runs on the control thread's event loop, and no client can block it.
+ * The control socket. The server owns its clients and runs on the control thread's event loop, and
+ * no client can block it.
  */
 #pragma once
 
@@ -42,7 +43,7 @@ struct server;
 int server_open(struct event_base *events, const char *path, request_handler *handler,
                 void *context, struct server **server, struct error *error);
 
-/* Asks the handler again, in the loop's next turns, about every request that it put off. */
+/* Passes every deferred request to the handler again, in the event loop's next turns. */
 void server_resume(struct server *server);
 
 /* Drops the clients and removes the socket. */

@@ -1,4 +1,4 @@
-/* What clients can hold of the switch. Past a limit, the one that has been quiet longest goes. */
+/* Limits on the control socket's clients. Past either, the longest idle client is disconnected. */
 #pragma once
 
 #define SERVER_MAX_CLIENTS 64

@@ -97,7 +97,7 @@ static void release_lock(int lock, const char *lock_path)
 {
     struct stat file;
 
-    /* Ours is empty. Any other is a user's file that happens to have the name. */
+    /* Our lock file is empty. A file with content is a user's that happens to have this name. */
     if (!fstat(lock, &file) && S_ISREG(file.st_mode) && !file.st_size)
         unlink(lock_path);
     close(lock);

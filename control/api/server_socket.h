@@ -1,4 +1,6 @@
-/* The control socket's place in the file system: claiming it, and giving it up. */
+/*
+ * Creates and removes the control socket's file. The server owns the struct, on the control thread.
+ */
 #pragma once
 
 #include <sys/stat.h>

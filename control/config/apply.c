@@ -89,12 +89,12 @@ int apply_config(struct control_loop *loop, struct config *next, const char *by,
     config_compare(sw_config(loop->sw), next, add_change, &found);
     gather_warnings(sw_tables(loop->sw), &(struct notifier){add_known_warning, &filter});
 
-    bool upsets_tuner = tuning_conflicts_with(tuning_of(loop), next, now);
+    bool conflicts_with_tuner = tuning_conflicts_with(tuning_of(loop), next, now);
     int result = sw_apply(loop->sw, next, error);
     if (result) {
         config_free(next);
     } else {
-        if (upsets_tuner)
+        if (conflicts_with_tuner)
             tuning_abandon(tuning_of(loop), now, warnings);
         log_changes(loop, &found, by, now);
         control_loop_reconfigure(loop, warnings);

@@ -9,13 +9,14 @@
 
 /* Starts zeroed. Its owner frees `rows`. */
 struct config_changes {
-    json_t *rows; /* the first of them, each with section, key, old and new */
+    json_t *rows; /* up to MAX_LISTED_CHANGES, each with section, key, old and new */
     size_t count;
 };
 
 /*
- * Puts `next`, which needs no restart, in force whole or not at all, and owns it either way.
- * `warnings` hears only of what this change brings. `by` is the command. `changes` may be null.
+ * Applies `next`, which must need no restart, atomically, and takes ownership of it even on
+ * failure. `warnings` gets only the warnings that this change introduces. `by` names the command.
+ * `changes` may be null.
  */
 int apply_config(struct control_loop *loop, struct config *next, const char *by, tick_t now,
                  struct config_changes *changes, const struct notifier *warnings,

@@ -10,7 +10,8 @@
 
 struct config_loader {
     pthread_t thread;
-    atomic_bool left; /* by the thread or by the owner. The second to leave frees it */
+    /* Set by the first of thread and owner to finish; the second frees it. */
+    atomic_bool one_side_done;
     int result;
     struct config *config;
     struct error error;
@@ -26,7 +27,10 @@ static void release(struct config_loader *loader)
     free(loader);
 }
 
-/* A pipe was emptied at the start, and opening one waits for a writer. */
+/*
+ * Refuses all but regular files and /dev/null: a pipe was emptied at start-up, and opening it again
+ * would wait for a writer.
+ */
 static int check_kind(const char *path, struct error *error)
 {
     struct stat file, null;
@@ -47,7 +51,7 @@ static void *load(void *argument)
     if (!loader->result)
         loader->result = config_load((const char *const *)loader->paths, loader->count,
                                      policy_catalog(), &loader->config, &loader->error);
-    if (atomic_exchange(&loader->left, true))
+    if (atomic_exchange(&loader->one_side_done, true))
         release(loader);
     return NULL;
 }
@@ -73,7 +77,7 @@ int config_loader_start(char *const *paths, size_t count, struct config_loader *
 
 bool config_loader_is_done(const struct config_loader *loader)
 {
-    return atomic_load(&loader->left);
+    return atomic_load(&loader->one_side_done);
 }
 
 int config_loader_finish(struct config_loader *loader, struct config **config, struct error *error)
@@ -91,6 +95,6 @@ int config_loader_finish(struct config_loader *loader, struct config **config, s
 void config_loader_abandon(struct config_loader *loader)
 {
     pthread_detach(loader->thread);
-    if (atomic_exchange(&loader->left, true))
+    if (atomic_exchange(&loader->one_side_done, true))
         release(loader);
 }

@@ -14,8 +14,8 @@ int config_loader_start(char *const *paths, size_t count, struct config_loader *
 
 bool config_loader_is_done(const struct config_loader *loader);
 
-/* Frees one that is done, and gives its result, as config_load does. */
+/* Frees a loader that is done, and returns its result, as config_load does. */
 int config_loader_finish(struct config_loader *loader, struct config **config, struct error *error);
 
-/* Gives it up, done or not, without waiting. */
+/* Discards the loader, done or not, without waiting for its thread. */
 void config_loader_abandon(struct config_loader *loader);

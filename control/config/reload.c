@@ -34,8 +34,8 @@ struct reload {
 };
 
 /*
- * Links stay unresolved, since replacing one is a way to replace the file. A path stays relative
- * if the switch may not walk the folders above its own.
+ * Symbolic links stay unresolved, since changing a link is a way to replace the file. A path stays
+ * relative if the switch has no access to the folders above its working folder.
  */
 static char *absolute_path(const char *path)
 {
@@ -50,7 +50,7 @@ static char *absolute_path(const char *path)
     return strdup(path);
 }
 
-/* Notes where the files are now, whatever becomes of the working folder. */
+/* Records the files' absolute paths, in case the working folder changes later. */
 static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
 {
     const struct daemon *daemon = daemon_of(loop);
@@ -128,7 +128,7 @@ static void log_outcome(const struct notifier *log, const struct reload_outcome 
         notify(log, "reloaded: %zu change%s", changes->count, changes->count == 1 ? "" : "s");
 }
 
-/* With `next`, or with null and the cause. */
+/* Applies `next`; or, if `result` is a failure, records `cause`. */
 static void finish_reload(struct control_loop *loop, struct reload *reload, tick_t now, int result,
                           struct config *next, const struct error *cause)
 {
@@ -151,7 +151,7 @@ static void finish_reload(struct control_loop *loop, struct reload *reload, tick
     server_resume(daemon_of(loop)->server);
 }
 
-/* Begins a reading that was asked for, and applies one that has ended. */
+/* Starts a requested load, or applies a load that has finished. */
 static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
     struct reload *reload = state;
@@ -195,7 +195,7 @@ void reload_request(const struct control_loop *loop)
     reload->wanted = true;
 }
 
-/* Asks for a reload, and puts the reply off until that has ended. */
+/* Requests a reload, and defers the reply until that reload has finished. */
 static int run_reload(const struct command_context *context)
 {
     const struct reload *reload = control_loop_state(context->loop, &reload_job);

@@ -1,6 +1,6 @@
 /*
- * `reload` and SIGHUP. One reading of the files is under way at a time, and each request is
- * answered by a reading that began after it came. For the control thread.
+ * `reload` and SIGHUP. One load of the files runs at a time, and each request is answered by a load
+ * that started after the request arrived. The control loop owns the state. For the control thread.
  */
 #pragma once
 

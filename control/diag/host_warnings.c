@@ -45,47 +45,49 @@ static uint8_t count_consecutive(uint8_t polls, bool holds)
     return holds ? (uint8_t)min_u64(polls + 1U, UINT8_MAX) : 0;
 }
 
-/* Either frames keep coming through a long pause, or they overran headroom that was enough. */
+/*
+ * A peer ignores XOFF if its frames keep arriving during a long pause, or overrun a headroom that
+ * is large enough.
+ */
 static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, unsigned port,
-                         unsigned priority, const struct port_stats *totals)
+                         unsigned priority, const struct port_stats *stats)
 {
-    const struct port_profile *plan = &sw_tables(sw)->profile->ports[port];
-    const struct pg_counters *group = &totals->in.groups[priority];
-    const struct queue_counters *pfc = &totals->out.queues[priority];
-    bool arrived = group->frames != state->frames;
-    bool overran = group->dropped && totals->drops[DROP_HEADROOM] &&
-                   plan->groups[priority].headroom >= plan->needed_headroom_cells &&
+    const struct port_profile *profile = &sw_tables(sw)->profile->ports[port];
+    const struct pg_counters *pg = &stats->in.groups[priority];
+    const struct queue_counters *pfc = &stats->out.queues[priority];
+    bool arrived = pg->frames != state->frames;
+    bool overran = pg->dropped && stats->drops[DROP_HEADROOM] &&
+                   profile->groups[priority].headroom >= profile->needed_headroom_cells &&
                    !sw_tables(sw)->profile->shared_headroom_cells;
 
     state->paused_polls =
         count_consecutive(state->paused_polls,
                           port_pausing(sw, port) >> priority & 1 && pfc->xon_sent == state->xons);
     state->xons = pfc->xon_sent;
-    state->frames = group->frames;
+    state->frames = pg->frames;
     return pfc->xoff_sent && (overran || (arrived && state->paused_polls > GRACE_POLLS));
 }
 
 static void check_port(struct host_warnings *host_warnings, unsigned port, bool any_cnp)
 {
     const struct port_config *config = &sw_config(host_warnings->sw)->ports[port];
-    struct port_stats totals = port_stats_read(host_warnings->sw, port);
+    struct port_stats stats = port_stats_read(host_warnings->sw, port);
 
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-        const struct pg_counters *group = &totals.in.groups[priority];
+        const struct pg_counters *pg = &stats.in.groups[priority];
         struct host_warning_state *state = &host_warnings->states[port][priority];
         bool lossless = config->priorities[priority].lossless;
 
         state->marked_polls =
             count_consecutive(state->marked_polls,
-                              lossless && totals.out.queues[priority].marked >= MIN_MARKS_FOR_CNP);
+                              lossless && stats.out.queues[priority].marked >= MIN_MARKS_FOR_CNP);
 
         const bool found[HOST_WARNING_KINDS] = {
-            [HOST_WARNING_LOSSY_ROCE] = !lossless && group->roce_samples,
-            [HOST_WARNING_NO_ECT] =
-                config->priorities[priority].ecn.enabled && group->no_ect_samples,
+            [HOST_WARNING_LOSSY_ROCE] = !lossless && pg->roce_samples,
+            [HOST_WARNING_NO_ECT] = config->priorities[priority].ecn.enabled && pg->no_ect_samples,
             [HOST_WARNING_NO_CNPS] = !any_cnp && state->marked_polls > GRACE_POLLS,
             [HOST_WARNING_XOFF_IGNORED] =
-                ignores_xoff(host_warnings->sw, state, port, priority, &totals) && lossless,
+                ignores_xoff(host_warnings->sw, state, port, priority, &stats) && lossless,
         };
         for (unsigned warning = 0; warning < HOST_WARNING_KINDS; warning++) {
             if (!found[warning] || state->active >> warning & 1)

@@ -1,6 +1,7 @@
 /*
- * Watches the counters for signs of hosts that are set up wrong, and says so once. A finding
- * stands until the counters are cleared. For the control thread, which hands in the time.
+ * Finds signs of misconfigured hosts in the counters, and logs each once. A warning stays active
+ * until the counters are cleared. The control loop owns the state. For the control thread, which
+ * passes in the time.
  */
 #pragma once
 
@@ -17,9 +18,9 @@ enum host_warning {
 
 /* One priority of one port. */
 struct host_warning_state {
-    uint8_t active;       /* a bit for each */
+    uint8_t active;       /* a bit for each enum host_warning */
     uint8_t paused_polls; /* in a row, with no XON between them */
-    uint8_t marked_polls; /* since it had marked enough to expect a CNP */
+    uint8_t marked_polls; /* since the queue had marked enough frames to expect a CNP */
     uint64_t xons;
     uint64_t frames;
 };
@@ -39,7 +40,7 @@ void host_warnings_release(struct host_warnings *host_warnings);
 /* Returns when to call it next. Calling it sooner does no harm. */
 tick_t host_warnings_poll(struct host_warnings *host_warnings, tick_t now);
 
-/* A bit for each finding that stands. */
+/* A bit for each active enum host_warning. */
 uint8_t host_warnings_active(const struct host_warnings *host_warnings, unsigned port,
                              unsigned priority);
 

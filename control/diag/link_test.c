@@ -53,7 +53,7 @@ static int pause_peer(struct link_test *link_test, struct sw *sw, unsigned port,
     return result;
 }
 
-/* Lifts the pauses whose time is over. */
+/* Ends the forced pauses that have expired. */
 static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
     const struct link_test *link_test = state;

@@ -7,8 +7,7 @@
 
 #define MIN_PAUSE_SHARE 0.1
 #define FULL_SHARE 0.8 /* of a port's speed, in frames' own bytes */
-#define MIN_LENGTH_DIVISOR                                                                         \
-    16 /* a queue counts from 1/16 of the longest, or of what the port holds */
+#define MIN_LENGTH_DIVISOR 16
 #define NO_PORT MAX_PORTS
 
 struct pfc_cause_search {
@@ -29,13 +28,16 @@ static struct queue_stats queue_of(const struct pfc_cause_search *search, unsign
     return queue_stats_read(search->sw, port, search->priority, search->rates->at);
 }
 
-/* A queue that swings may be empty at this instant. */
+/*
+ * The larger of the current and the mean length, since an oscillating queue may be empty at this
+ * instant.
+ */
 static double length_of(const struct pfc_cause_search *search, unsigned port)
 {
     return fmax((double)queue_of(search, port).bytes, rate_of(search, port)->mean_bytes);
 }
 
-/* Whether frames that joined it before the window may still be there. */
+/* Whether the queue drains so slowly that frames from before the rate window may still be in it. */
 static bool is_stuck(const struct pfc_cause_search *search, unsigned port)
 {
     return rate_of(search, port)->bps / 8 * (double)search->rates->window / TICKS_PER_S <
@@ -110,7 +112,10 @@ static enum pfc_cause classify_queue(const struct pfc_cause_search *search,
     return speed > 0 && all >= FULL_SHARE * speed ? PFC_CAUSE_OTHER_PRIORITIES : PFC_CAUSE_DEVICE;
 }
 
-/* Takes the longest of `lengths` that are notable beside each other and beside `held`. */
+/*
+ * Adds the longest queues to the causes. A queue must exceed 1/MIN_LENGTH_DIVISOR of the longest
+ * queue and of `held`, the ingress port's bytes. Returns whether there is any cause.
+ */
 static bool take_longest(struct pfc_cause_search *search, double *lengths, double held,
                          enum pfc_cause cause)
 {
@@ -136,10 +141,10 @@ static bool take_longest(struct pfc_cause_search *search, double *lengths, doubl
 static void find_queues(struct pfc_cause_search *search)
 {
     const struct sw *sw = search->sw;
-    struct pg_stats group = pg_stats_read(sw, search->port, search->priority);
+    struct pg_stats pg = pg_stats_read(sw, search->port, search->priority);
     double cell = sw_tables(sw)->profile->cell_bytes, lengths[MAX_PORTS] = {0};
     bool pausing = queue_of(search, search->port).pausing;
-    double held = cell * (group.held[CELLS].shared + group.held[CELLS].headroom);
+    double held = cell * (pg.held[CELLS].shared + pg.held[CELLS].headroom);
 
     if (pausing || rate_of(search, search->port)->pausing_share > 0) {
         for (unsigned port = 0; port < sw_port_count(sw); port++)
@@ -148,7 +153,10 @@ static void find_queues(struct pfc_cause_search *search)
         if (take_longest(search, lengths, held, PFC_CAUSES))
             return;
 
-        /* Frames that are not RoCE, or that found the QP table full, leave no trace. */
+        /*
+         * Frames that are not RoCE, or that found the QP table full, have no QP that leads to their
+         * queue.
+         */
         for (unsigned port = 0; port < sw_port_count(sw); port++)
             lengths[port] = held > 0 ? length_of(search, port) : 0;
         if (take_longest(search, lengths, held, PFC_CAUSES) || pausing)
@@ -159,7 +167,7 @@ static void find_queues(struct pfc_cause_search *search)
 
         lengths[port] = search->sent[port].qps ? (double)peak : 0;
     }
-    take_longest(search, lengths, cell * group.shared_peak_cells, PFC_CAUSE_DRAINED);
+    take_longest(search, lengths, cell * pg.shared_peak_cells, PFC_CAUSE_DRAINED);
 }
 
 static void classify_queues(struct pfc_cause_search *search, const struct watchdog *watchdog)

@@ -1,7 +1,7 @@
 /*
- * Why a port pauses its peer. No queue is walked: a queue is taken to hold a port's frames if QPs
- * lead from the one to the other, and they are sending or the queue is stuck. For the control
- * thread, after a complete look at the rates.
+ * Finds why a port pauses its peer. No queue is walked: an egress queue is assumed to hold a port's
+ * frames if QPs lead from the port to the queue, and those QPs are sending or the queue is stuck.
+ * The caller owns the result. For the control thread, once qp_rates_update has returned true.
  */
 #pragma once
 
@@ -17,15 +17,15 @@ enum pfc_cause {
     PFC_CAUSE_PAUSED,
     PFC_CAUSE_OTHER_PRIORITIES,
     PFC_CAUSE_OVERSUBSCRIBED,
-    PFC_CAUSE_DEVICE,  /* it sends less than it may */
-    PFC_CAUSE_DRAINED, /* it has been long, and is not now */
+    PFC_CAUSE_DEVICE,  /* the device sends less than the port's speed allows */
+    PFC_CAUSE_DRAINED, /* the queue was long, and has drained */
     PFC_CAUSES,
 };
 
 struct congested_queue {
     unsigned port;
     enum pfc_cause cause;
-    bool traced; /* a QP leads to it from the port that was asked about */
+    bool traced; /* a QP leads to this queue from the port that was asked about */
     struct ingress_load {
         uint32_t qps;
         double bps;
@@ -37,14 +37,13 @@ struct pfc_causes {
     unsigned count; /* the longest first */
     unsigned more;  /* left out */
     struct congested_queue queues[PFC_CAUSES_MAX_QUEUES];
-    struct qp_ranking
-        victims; /* the port's QPs that are bound elsewhere, and are paused all the same */
+    struct qp_ranking victims; /* the port's QPs that go to other queues, but are paused too */
 };
 
-/* The queues that hold what came in at `port`. */
+/* Finds the egress queues that hold the frames received on `port`. */
 void pfc_causes_of_pausing(const struct qp_rates *rates, const struct watchdog *watchdog,
                            unsigned port, unsigned priority, struct pfc_causes *causes);
 
-/* The port's own queue, for when it is the one that is paused. */
+/* Describes the egress queue of `port`, for when its peer pauses it. */
 void pfc_causes_of_queue(const struct qp_rates *rates, const struct watchdog *watchdog,
                          unsigned port, unsigned priority, struct pfc_causes *causes);

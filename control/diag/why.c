@@ -1,4 +1,4 @@
-/* `why`: for each priority on which a port pauses or is paused, the facts and their cause. */
+/* `why`: for each priority on which a port pauses or is paused, the counters and the cause. */
 #include <stdlib.h>
 
 #include "control/diag/pfc_cause.h"
@@ -68,7 +68,7 @@ static json_t *queue_row(const struct show_context *show, const struct congested
     return row;
 }
 
-/* A row for a pause that runs or has lately ended; else null. */
+/* Adds a row for a pause that is active or ended recently. Otherwise returns null. */
 static json_t *add_pause(const struct show_context *show, json_t *rows, unsigned priority,
                          const struct pause_stats *timer, bool runs, double share)
 {
@@ -97,7 +97,7 @@ static void explain_pausing(const struct show_context *show, unsigned priority,
     for (unsigned n = 0; n < causes->count; n++)
         json_array_append_new(queues, queue_row(show, &causes->queues[n], priority));
     put_flag(row, "forced", show->tables->ports[port].forced_pause >> priority & 1);
-    put(row, "group", group_row(show, port, priority));
+    put(row, "group", pg_row(show, port, priority));
     put(row, "queues", queues);
     put_count(row, "more_queues", causes->more);
     put_count(row, "victim_count", causes->victims.offered);
@@ -130,11 +130,11 @@ static json_t *show_why(const struct show_context *show)
         return json_object();
 
     const struct port_config *port = &show->config->ports[show->first_port];
-    const struct buffer_profile *plan = show->tables->profile;
+    const struct buffer_profile *profile = show->tables->profile;
     struct pfc_causes *causes = malloc(sizeof(*causes));
     json_t *why = causes ? json_object() : NULL, *lossless = json_array();
 
-    FOR_EACH_BIT (priority, plan->ports[show->first_port].lossless)
+    FOR_EACH_BIT (priority, profile->ports[show->first_port].lossless)
         json_array_append_new(lossless, json_integer((json_int_t)priority));
     put_text(why, "port", port->name);
     put_text(why, "link", link_state(show, show->first_port));
@@ -142,9 +142,9 @@ static json_t *show_why(const struct show_context *show)
     put_flag(why, "sends_pfc", port->pfc_send != PFC_SEND_OFF);
     put_time(why, "window_ns", qp_rates_of(show->loop)->window);
     put_time(why, "lately_ns", RECENT_PAUSE_WINDOW);
-    put_count(why, "pool_bytes", (uint64_t)plan->shared[CELLS] * plan->cell_bytes);
+    put_count(why, "pool_bytes", (uint64_t)profile->shared[CELLS] * profile->cell_bytes);
     put_count(why, "pool_used_bytes",
-              (uint64_t)pool_stats_read(show->sw).shared[CELLS] * plan->cell_bytes);
+              (uint64_t)pool_stats_read(show->sw).shared[CELLS] * profile->cell_bytes);
     put_count(why, "faulted_packets", worker_stats_total(show->sw).faulted_frames);
     put(why, "pausing", json_array());
     put(why, "paused", json_array());

@@ -15,7 +15,7 @@
 struct event_log_entry {
     struct event_header header;
     uint64_t wall_ns;
-    uint64_t offset; /* of its details, in the endless stream whose end `texts` holds */
+    uint64_t offset; /* of its details, in all bytes ever written to the `texts` ring */
     uint32_t bytes;
     uint32_t from_port;
 };
@@ -23,7 +23,7 @@ struct event_log_entry {
 struct event_log {
     const struct sw *sw;
     uint64_t epoch_ns;
-    uint64_t evicted, newest; /* it holds the numbers after the first, up to the second */
+    uint64_t evicted, newest; /* it holds the events from `evicted` + 1 to `newest` */
     uint64_t written;
     struct event_log_entry entries[EVENT_LOG_ENTRIES];
     char texts[EVENT_LOG_BYTES + MAX_DETAIL_BYTES]; /* a text runs past the end rather than wrap */
@@ -81,7 +81,7 @@ void event_log_add(struct event_log *event_log, struct event_header header, json
         event_log->written += entry.bytes;
         event_log->evicted =
             max_u64(event_log->evicted, sub_floor(event_log->newest, EVENT_LOG_ENTRIES));
-        /* Whatever this text, or the next, may write over. */
+        /* Evict the events whose details this entry or the next may overwrite. */
         while (entry_of(event_log, event_log->evicted + 1)->offset + EVENT_LOG_BYTES <
                event_log->written + MAX_DETAIL_BYTES)
             event_log->evicted++;
@@ -116,7 +116,7 @@ static bool filter_matches(const struct event_filter *filter, const struct event
            (filter->ports[entry->header.port] || filter->ports[entry->from_port]);
 }
 
-/* The number after which the answer starts. */
+/* The sequence number after which the reply starts. */
 static uint64_t find_start(const struct event_log *event_log, const struct event_query *query,
                            const struct event_filter *filter, tick_t now)
 {

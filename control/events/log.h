@@ -1,6 +1,6 @@
 /*
- * The switch's latest events, in a ring of fixed size that clients read by cursor, so that none of
- * them costs anything while it is away. For the control thread, which hands in the time.
+ * The event log: a ring of fixed size that clients read by cursor, so the switch keeps no state for
+ * a client. The control loop owns it. For the control thread, which passes in the time.
  */
 #pragma once
 
@@ -17,7 +17,7 @@
 
 struct event_log;
 
-/* What an event is, and the keys that it is found by. */
+/* An event's time and type, and the fields that queries filter on. */
 struct event_header {
     tick_t at;
     enum event_kind kind;
@@ -29,12 +29,12 @@ struct event_header {
 int event_log_create(const struct sw *sw, struct event_log **event_log, struct error *error);
 void event_log_free(struct event_log *event_log);
 
-/* Says what the wall clock read at tick 0, in nanoseconds since 1970. */
+/* Sets the wall-clock time of tick 0, in nanoseconds since 1970. */
 void event_log_set_epoch(struct event_log *event_log, uint64_t epoch_ns);
 
 /*
- * Takes `details`, an object with the event's other keys. Its "from_port", if it has one, counts
- * as a port of the event too. A null `event_log` discards it.
+ * Takes ownership of `details`, an object with the event's other keys. Its "from_port", if it has
+ * one, counts as a port of the event too. A null `event_log` discards it.
  */
 void event_log_add(struct event_log *event_log, struct event_header header, json_t *details);
 

@@ -7,22 +7,22 @@
 #include "dataplane/stats/queues.h"
 #include "dataplane/stats/switch_info.h"
 
-#define DEVICE_POLL (EPISODE_IDLE_TIMEOUT / 2) /* asking a device may take a system call */
+#define DEVICE_POLL (EPISODE_IDLE_TIMEOUT / 2) /* reading a device may take a system call */
 #define MOVES_STEP TICKS_PER_MS
 
-/* A time in which a counter keeps growing. */
+/* A period during which a counter keeps growing. */
 struct episode {
     bool open;
     tick_t began_at, active_at;
-    uint64_t seen; /* the counter, at the last look */
+    uint64_t seen; /* the counter, at the last scan */
     uint64_t count;
 };
 
 struct pause_monitor {
     struct episode episode; /* of XOFF frames */
-    tick_t total;           /* the timer's, at the last look */
+    tick_t total;           /* of the pause timer, at the last scan */
     tick_t elapsed;         /* likewise */
-    int64_t base;           /* what `elapsed` would have to be for the episode to have none */
+    int64_t base;           /* `elapsed` minus this is the episode's paused time */
 };
 
 /* The drops that may hit a lossless frame, and that are not counted by priority. */
@@ -37,14 +37,14 @@ struct port_monitor {
     tick_t storm_began_at[PRIORITIES];
 };
 
-/* One look at one port. */
+/* One scan of one port. */
 struct port_scan {
     struct event_monitor *monitor;
     const struct sw *sw;
     struct port_monitor *tracked;
     unsigned port;
     tick_t now;
-    bool cleared; /* the counters have started from zero since the last */
+    bool cleared; /* the counters were cleared since the last scan */
 };
 
 enum episode_edge {
@@ -86,7 +86,7 @@ static void put_ns(json_t *details, const char *key, tick_t ticks)
     json_object_set_new(details, key, json_integer((json_int_t)(ticks / TICKS_PER_NS)));
 }
 
-/* What a counter has gained since the last look. */
+/* What a counter has gained since the last scan. */
 static uint64_t counter_delta(const struct port_scan *scan, struct episode *episode,
                               uint64_t counter)
 {
@@ -113,7 +113,10 @@ static enum episode_edge update_episode(struct episode *episode, bool is_active,
     return EDGE_NONE;
 }
 
-/* Backpressure has a timer and no frames, and pauses that are not obeyed the reverse. */
+/*
+ * Checks both the XOFF count and the pause timer: backpressure runs the timer with no frames, and
+ * pauses that are not obeyed have frames with no timer.
+ */
 static void check_pause(const struct port_scan *scan, struct pause_monitor *tracked,
                         unsigned priority, const char *direction, uint64_t xoffs,
                         const struct pause_stats *timer)
@@ -211,7 +214,7 @@ static void log_link(const struct port_scan *scan, bool up)
     log_event(scan, EVENT_LINK, up ? "up" : "down", json_pack("{sb}", "enabled", enabled));
 }
 
-/* A link that has come up since the last look has a new generation, however briefly it was up. */
+/* A link that has come up since the last scan has a new generation, however briefly it was up. */
 static void check_link(const struct port_scan *scan)
 {
     const struct port_status *status = &sw_tables(scan->sw)->ports[scan->port];

@@ -1,6 +1,7 @@
 /*
- * Watches a switch for pauses, storms, drops, links and moves, and writes them in its history. It
- * only reads what the workers keep anyway. For the control thread, which hands in the time.
+ * Polls a switch's counters for pauses, storms, drops, link changes and QP moves, and writes them
+ * to the event log. It adds no work for the workers. The control loop owns the state. For the
+ * control thread, which passes in the time.
  */
 #pragma once
 
@@ -8,8 +9,8 @@
 #include "control/tune/sampler.h"
 
 #define EVENT_MONITOR_INTERVAL (10 * TICKS_PER_MS)
-#define EPISODE_IDLE_TIMEOUT                                                                       \
-    (500 * TICKS_PER_MS) /* without a pause or a drop, and an episode is over */
+/* An episode ends after this long without a pause or a drop. */
+#define EPISODE_IDLE_TIMEOUT (500 * TICKS_PER_MS)
 
 struct event_monitor {
     struct sampler_source source;
@@ -28,5 +29,5 @@ void event_monitor_release(struct event_monitor *monitor);
 /* Returns when to call it next. Calling it sooner does no harm. */
 tick_t event_monitor_poll(struct event_monitor *monitor, tick_t now);
 
-/* Looks at once. Call it just before the counters are cleared, so that it loses none of them. */
+/* Scans now. Call it just before the counters are cleared, so that no count is missed. */
 void event_monitor_poll_now(struct event_monitor *monitor, tick_t now);

@@ -54,7 +54,10 @@ void qp_moves_count(struct qp_moves *moves, bool cleared)
         scan->counted = counted;
         scan->unmatched += (int64_t)fresh;
         scan->wanted |= fresh > 0;
-        /* What such a policy has left in the table is passed over once, as soon as it is gone. */
+        /*
+         * A policy that keeps no order moves QPs constantly. Once it is replaced, one scan records
+         * its moves without logging them.
+         */
         if (policy_is_unordered(moves))
             scan->only_forced = true;
         else if (scan->only_forced && !scan->running)
@@ -137,7 +140,7 @@ static void continue_scan(struct qp_moves *moves, unsigned worker, tick_t now)
     scan->only_forced = policy_is_unordered(moves);
     if (scan->wanted)
         return;
-    /* These belong to QPs that were forgotten before they could be seen. */
+    /* The unmatched moves are of QPs that aged out before a scan reached them. */
     if (scan->unmatched > 0)
         moves->unlogged += (uint64_t)scan->unmatched;
     scan->unmatched = 0;
@@ -158,7 +161,7 @@ bool qp_moves_step(struct qp_moves *moves, tick_t now)
     for (unsigned worker = 0; worker < sw_worker_count(moves->sw); worker++) {
         struct qp_move_scan *scan = &moves->scans[worker];
 
-        /* A search begins a step late, since a worker counts a move just before it makes it. */
+        /* A scan begins one step late, since a worker counts a move just before it makes it. */
         if (scan->running) {
             continue_scan(moves, worker, now);
         } else if (scan->wanted) {

@@ -1,6 +1,7 @@
 /*
- * Finds the QPs that have moved, for the history. It reads a worker's table only after that
- * worker's counts of moves have changed, and a part at a time. For the control thread.
+ * Finds the QPs that have changed path, for the event log. It scans a worker's QP table only after
+ * that worker's move counters have changed, and in bounded steps. The event monitor owns the state.
+ * For the control thread.
  */
 #pragma once
 
@@ -10,19 +11,19 @@
 #define QP_MOVES_LOGGED_PER_S 200 /* the rest are only counted */
 #define QP_MOVES_STEP_ENTRIES 4096
 
-/* Null where there was no choice. */
+/* Null for a QP that had no choice of path. */
 extern const char *const path_reason_names[PATH_REASONS];
 
-/* Of one worker. */
+/* The scan of one worker's QP table. */
 struct qp_move_scan {
     struct qp_moves_seen *seen; /* by entry of its table */
     uint32_t capacity;
-    uint64_t counted;  /* its counters, when last read */
-    int64_t unmatched; /* moves that it has counted, less those found */
+    uint64_t counted;  /* the worker's move counters, when last read */
+    int64_t unmatched; /* moves that the worker counted, less those found */
     uint32_t next;
     bool running;
-    bool wanted;      /* once more, from the start */
-    bool only_forced; /* the others were made by a policy that keeps no order, and are no news */
+    bool wanted;      /* another scan is needed, from the start */
+    bool only_forced; /* log only forced moves, since the policy keeps no order */
 };
 
 struct qp_moves {
@@ -34,13 +35,13 @@ struct qp_moves {
     uint64_t unlogged;
 };
 
-/* One that is zeroed, or that failed, may be released too. */
+/* qp_moves_release also accepts a struct that is zeroed, or for which this failed. */
 int qp_moves_init(struct qp_moves *moves, const struct sw *sw, struct event_log *event_log,
                   struct error *error);
 void qp_moves_release(struct qp_moves *moves);
 
-/* Reads the counters. `cleared` says that they have started from zero since the last time. */
+/* Reads the move counters. `cleared` says that they were cleared since the last call. */
 void qp_moves_count(struct qp_moves *moves, bool cleared);
 
-/* Looks at up to QP_MOVES_STEP_ENTRIES entries of each table. True if there are more to look at. */
+/* Scans up to QP_MOVES_STEP_ENTRIES entries of each table. True if more remain. */
 bool qp_moves_step(struct qp_moves *moves, tick_t now);

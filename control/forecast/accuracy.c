@@ -7,7 +7,7 @@
 
 #define GAP_DIVISOR 4 /* of a transfer's time */
 
-static struct pair_counter read_tally(const struct sw *sw, const struct host_pair *pair)
+static struct pair_counter read_pair_counter(const struct sw *sw, const struct host_pair *pair)
 {
     return pair->counter ? pair_counter_read(sw, pair->counter - 1) : (struct pair_counter){0};
 }
@@ -22,7 +22,9 @@ static int by_pair_and_start(const void *left, const void *right)
     return order ? order : compare_u64(a->id, b->id);
 }
 
-/* What passed while nothing was forecast for a pair is nobody's. */
+/*
+ * Assigns the pair a counter. Bytes that passed while it had no forecast count towards no transfer.
+ */
 static void start_counting(const struct sw *sw, struct timeline *timeline,
                            const struct timeline_transfer *first)
 {
@@ -33,34 +35,38 @@ static void start_counting(const struct sw *sw, struct timeline *timeline,
                     timeline_assign_counter(timeline, pair)))
         return;
     if (is_new || !pair->awaited) {
-        struct pair_counter tally = read_tally(sw, pair);
+        struct pair_counter counted = read_pair_counter(sw, pair);
 
-        pair->accounted = (struct accounted_traffic){tally.bytes, tally.last_at};
+        pair->accounted = (struct accounted_traffic){counted.bytes, counted.last_at};
     }
     pair->awaited = true;
-    /* A power of two, so that the itinerary does not change with each revision. */
+    /* A power of two, so that the forecast table does not change with each revision. */
     pair->gap = UINT64_C(1) << (63 - __builtin_clzll(first->prediction.duration / GAP_DIVISOR | 1));
 }
 
-/* Returns when to look at it again, or 0 if it is over. `after` is its pair's next, or null. */
+/*
+ * Returns when to check the transfer again, or 0 once it is over. `after` is the next transfer of
+ * the same host pair, or null.
+ */
 static tick_t score_transfer(const struct sw *sw, const struct timeline_transfer *transfer,
                              const struct timeline_transfer *after, tick_t now)
 {
     struct host_pair *pair = transfer->pair;
     struct prediction prediction = transfer->prediction;
-    struct pair_counter tally = read_tally(sw, pair);
+    struct pair_counter counted = read_pair_counter(sw, pair);
     bool is_followed = after && after->prediction.start <= now;
 
     prediction.duration = transfer_time(transfer);
 
     tick_t due = prediction.start + prediction.duration;
-    if (pair->counter && !(is_followed && tally.bytes - pair->accounted.bytes >= prediction.bytes))
-        due = max_u64(due, trust_score_time(&prediction, &pair->accounted, &tally));
+    if (pair->counter &&
+        !(is_followed && counted.bytes - pair->accounted.bytes >= prediction.bytes))
+        due = max_u64(due, trust_score_time(&prediction, &pair->accounted, &counted));
     if (due > now)
         return now < prediction.start + prediction.duration ? prediction.start + prediction.duration
                                                             : due;
     if (pair->counter)
-        trust_score_transfer(&transfer->job->record, &prediction, &pair->accounted, &tally,
+        trust_score_transfer(&transfer->job->record, &prediction, &pair->accounted, &counted,
                              is_followed);
     pair->awaited = after;
     return 0;

@@ -1,4 +1,4 @@
-/* `forecast add`, `load` and `cancel`. One that is refused has changed nothing. */
+/* `forecast add`, `load` and `cancel`. A command that is refused has changed nothing. */
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "lib/forecast/schedule.h"
 #include "lib/units.h"
 
-#define FIRST_UNNAMED_ID (UINT64_C(1) << 63) /* above any that can be written */
+#define FIRST_UNNAMED_ID (UINT64_C(1) << 63) /* above any id that a user can give */
 
 static int announce(const struct command_context *context, struct forecast *transfers, size_t count)
 {

@@ -4,13 +4,13 @@
 
 #include "dataplane/stats/switch_info.h"
 
-#define MIN_INCAST_SENDERS 4 /* senders */
+#define MIN_INCAST_SENDERS 4
 #define MAX_PAIR_ENTRIES 16384
 
 struct forecast_compiler {
     struct forecast_compile_input in;
     struct forecast_table *out;
-    size_t free_entries; /* for more legs */
+    size_t free_entries; /* how many more pair entries fit */
     tick_t next;
     uint64_t assigned_mbps[MAX_PORTS];
 };
@@ -26,18 +26,18 @@ static struct pair_entry *get_pair_entry(struct forecast_compiler *compiler,
                                          const struct known_host *destination, uint32_t qp)
 {
     uint64_t addresses = pair_entry_key(&source->address, &destination->address);
-    struct pair_entry *leg = forecast_table_pair(compiler->out, addresses, qp);
+    struct pair_entry *entry = forecast_table_pair(compiler->out, addresses, qp);
 
-    if (!leg->used && !compiler->free_entries)
+    if (!entry->used && !compiler->free_entries)
         return NULL;
-    compiler->free_entries -= !leg->used;
-    leg->used = true;
-    leg->addresses = addresses;
-    leg->qp = qp;
-    return leg;
+    compiler->free_entries -= !entry->used;
+    entry->used = true;
+    entry->addresses = addresses;
+    entry->qp = qp;
+    return entry;
 }
 
-/* Of our ways to a host that lead to the plane, the one that has been given least. */
+/* Of the next hops towards `host` in this plane, the one with the least assigned bandwidth. */
 static const struct hop *least_loaded_hop(const struct forecast_compiler *compiler, uint32_t plane,
                                           const struct known_host *host)
 {
@@ -65,7 +65,9 @@ static uint32_t plane_of(const struct forecast_compiler *compiler, const struct 
     return is_trusted(job) ? path_plan_find_plane(&compiler->in.path_plans->agreed, key) : 0;
 }
 
-/* From `end` of the stream, if that is ours. Its ACKs come back by its plane, and so are as even.
+/*
+ * Assigns a next hop to the frames from one `end` of the stream, if that host is local. End 1 sends
+ * the ACKs, which return by the stream's plane and so are spread as evenly as the data.
  */
 static void compile_path(struct forecast_compiler *compiler, const struct forecast_stream *stream,
                          unsigned end)
@@ -73,14 +75,15 @@ static void compile_path(struct forecast_compiler *compiler, const struct foreca
     const struct known_host *from = stream->pair->ends[end], *to = stream->pair->ends[!end];
     uint32_t plane = from->local ? plane_of(compiler, stream->job, stream->key) : 0;
     const struct hop *hop = plane ? least_loaded_hop(compiler, plane, to) : NULL;
-    struct pair_entry *leg = hop ? get_pair_entry(compiler, from, to, end ? 0 : stream->qp) : NULL;
+    struct pair_entry *entry =
+        hop ? get_pair_entry(compiler, from, to, end ? 0 : stream->qp) : NULL;
     uint64_t mbps = 0;
 
-    if (!leg || leg->hop_id)
+    if (!entry || entry->hop_id)
         return;
-    leg->hop_id = hop->id;
-    leg->lasting = stream->lasting;
-    leg->acknowledges = (uint8_t)end;
+    entry->hop_id = hop->id;
+    entry->lasting = stream->lasting;
+    entry->acknowledges = (uint8_t)end;
     for (unsigned pattern = 0; !end && pattern < MAX_PATTERNS; pattern++)
         mbps = max_u64(mbps, pair_mbps(stream->pair, stream->fans[pattern]));
     compiler->assigned_mbps[hop->port] += mbps;
@@ -95,7 +98,10 @@ static uint64_t plane_mbps(const struct uplink_set *uplink_set, uint32_t plane)
     return mbps;
 }
 
-/* Adds to the `shares` of our ports that lead to the plane. `card` is of the link's own leaf. */
+/*
+ * Adds `mbps` to the `shares` of the local ports in this plane, as a fraction of the plane's
+ * capacity in `uplink_set`, which is of the leaf that owns the link.
+ */
 static void add_share(const struct forecast_compiler *compiler, uint8_t *shares,
                       const struct uplink_set *uplink_set, uint32_t plane, uint64_t mbps)
 {
@@ -140,7 +146,7 @@ static void compile_incast(struct forecast_compiler *compiler,
     const struct prediction *prediction = &transfer->prediction;
     uint32_t fan_in = transfer->fans[1];
 
-    /* In an all-to-all many send to each host, but each of them only a little. */
+    /* An all-to-all is no incast: its fan-in is high, but so is each sender's fan-out. */
     if (compiler->in.spare_watermarks || !ends[1]->local ||
         fan_in < MIN_INCAST_SENDERS * transfer->fans[0] ||
         !starts_within(compiler, transfer,
@@ -148,10 +154,10 @@ static void compile_incast(struct forecast_compiler *compiler,
                                sub_floor(prediction->start, prediction->announced_at) / 2)))
         return;
 
-    struct pair_entry *leg = get_pair_entry(compiler, ends[0], ends[1], 0);
-    if (!leg)
+    struct pair_entry *entry = get_pair_entry(compiler, ends[0], ends[1], 0);
+    if (!entry)
         return;
-    leg->fan_in = (uint32_t)max_u64(leg->fan_in, fan_in);
+    entry->fan_in = (uint32_t)max_u64(entry->fan_in, fan_in);
     compiler->out->has_incasts = true;
 }
 
@@ -161,12 +167,12 @@ static void compile_transfers(struct forecast_compiler *compiler, const struct j
 
     TAILQ_FOREACH (each, &job->open, in_job) {
         const struct host_pair *pair = each->pair;
-        struct pair_entry *leg =
+        struct pair_entry *entry =
             pair->counter ? get_pair_entry(compiler, pair->ends[0], pair->ends[1], 0) : NULL;
 
-        if (leg) {
-            leg->tally = pair->counter;
-            leg->gap = pair->gap;
+        if (entry) {
+            entry->tally = pair->counter;
+            entry->gap = pair->gap;
         }
         if (each->fans[0] && is_trusted(job)) {
             reserve(compiler, each);

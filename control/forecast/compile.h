@@ -1,4 +1,7 @@
-/* Turns the path_plan and the timeline into an itinerary: this leaf's own part, as of now. */
+/*
+ * Compiles the agreed path plan and the pending forecasts into this leaf's forecast table, which
+ * the workers read. The caller owns the table. For the control thread.
+ */
 #pragma once
 
 #include "control/forecast/path_plan.h"
@@ -13,5 +16,5 @@ struct forecast_compile_input {
     tick_t now;
 };
 
-/* Null if memory ran out. Lowers `*next` to when it would differ with no new forecast. */
+/* Null if memory ran out. Lowers `*next` to when the table would change with no new forecast. */
 struct forecast_table *forecast_compile(const struct forecast_compile_input *input, tick_t *next);

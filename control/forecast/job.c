@@ -22,12 +22,15 @@ static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
     planner->spare_watermarks = options->spare_watermarks && options->spare_watermarks(loop, now);
 
     tick_t next = planner_poll(planner, now);
-    /* It rests in proportion to its work, so that commands and datagrams are still served. */
-    if (options->planner_rest_factor && planner->holdoff_until != holdoff_until) {
+    /*
+     * Hold off in proportion to the pass's length, so that commands and datagrams are still served.
+     */
+    if (options->planner_holdoff_factor && planner->holdoff_until != holdoff_until) {
         tick_t ended = options->clock();
 
-        planner->holdoff_until = max_u64(
-            planner->holdoff_until, ended + options->planner_rest_factor * sub_floor(ended, now));
+        planner->holdoff_until =
+            max_u64(planner->holdoff_until,
+                    ended + options->planner_holdoff_factor * sub_floor(ended, now));
     }
     return max_u64(next, planner->holdoff_until);
 }

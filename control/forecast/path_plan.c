@@ -4,7 +4,7 @@
 
 #include "dataplane/stats/switch_info.h"
 
-#define DISAGREEMENT_GRACE_ROUNDS 4 /* for which the old path_plan stands while leaves differ */
+#define DISAGREEMENT_GRACE_ROUNDS 4 /* the old plan is kept this long while leaves disagree */
 
 /* A colouring problem, and what its numbers stand for. */
 struct colouring_input {
@@ -33,7 +33,7 @@ static uint32_t sorted_set_index(const uint64_t *set, size_t count, uint64_t wor
     return (uint32_t)(found ? (size_t)(found - set) : count);
 }
 
-/* Null until the whole of it has been heard. */
+/* A leaf's uplinks, or null until all of them have been received. */
 static const struct uplink_set *uplinks_of(const struct leaf_topology *topology,
                                            const struct sw *sw, uint64_t id)
 {

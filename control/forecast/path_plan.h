@@ -1,6 +1,7 @@
 /*
- * The path plan, as one leaf holds it. Each leaf works it out for itself, and follows it once the
- * others have said that theirs is the same. Plans that differ would collide worse than none.
+ * The path plan: an assignment of streams to planes. Each leaf computes it, and follows it once
+ * every other leaf reports the same digest, since plans that differ would collide worse than no
+ * plan. The planner owns the state. For the control thread.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ struct plane_assignment {
 };
 
 struct path_plan {
-    uint64_t digest;                      /* of all that it was made from; 0 if it is empty */
+    uint64_t digest;                      /* of the plan's inputs; 0 if it is empty */
     struct plane_assignment *assignments; /* by key */
     size_t count;
     uint64_t overload;
@@ -23,12 +24,14 @@ struct path_plan {
 struct path_plans {
     struct path_plan proposed, agreed;
     uint32_t edition;           /* of `agreed` */
-    uint32_t disagreeing;       /* leaves, as last heard */
-    uint32_t disagreeing_since; /* the topology's count of surveys when the first of them was */
+    uint32_t disagreeing;       /* leaves whose last reply had another digest */
+    uint32_t disagreeing_since; /* the topology's `full_rounds` when the disagreement began */
     tick_t proposed_at;
 };
 
-/* Proposes a path_plan for these streams, and has the topology ask around. False if memory ran out.
+/*
+ * Proposes a plan for these streams, and adopts it if the other leaves agree. If they do not, it
+ * brings the next topology query forward. False if memory ran out.
  */
 bool path_plans_update(struct path_plans *path_plans, struct leaf_topology *topology,
                        const struct sw *sw, const struct forecast_streams *streams, tick_t now);

@@ -51,7 +51,7 @@ int planner_admits(const struct planner *planner, const struct forecast *forecas
     return timeline_check_room(&planner->timeline, forecasts, count, error);
 }
 
-/* With too little memory it leaves the workers as they are, and so does no worse than be late. */
+/* If memory runs out, the workers keep the old table until a later pass. */
 static void publish_forecast_table(struct planner *planner, const struct forecast_streams *streams,
                                    tick_t now, tick_t *next)
 {
@@ -60,13 +60,13 @@ static void publish_forecast_table(struct planner *planner, const struct forecas
         &planner->path_plans, planner->spare_watermarks, now};
     bool is_idle =
         !planner->timeline.open_count && !streams->count && !planner->topology.query_count;
-    struct forecast_table *itinerary = is_idle ? NULL : forecast_compile(&input, next);
+    struct forecast_table *table = is_idle ? NULL : forecast_compile(&input, next);
     struct error ignored;
 
-    if ((!is_idle && !itinerary) ||
-        forecast_table_equal(itinerary, sw_tables(planner->sw)->forecast_table) ||
-        sw_set_forecast_table(planner->sw, itinerary, &ignored))
-        free(itinerary);
+    if ((!is_idle && !table) ||
+        forecast_table_equal(table, sw_tables(planner->sw)->forecast_table) ||
+        sw_set_forecast_table(planner->sw, table, &ignored))
+        free(table);
 }
 
 static tick_t run_pass(struct planner *planner, tick_t now)
@@ -75,17 +75,17 @@ static tick_t run_pass(struct planner *planner, tick_t now)
     struct leaf_topology *topology = &planner->topology;
     struct forecast_streams streams = {0};
     tick_t next = min_u64(announced_qps_expire(&planner->qps, now), now + MAX_POLL_INTERVAL);
-    bool whole = true;
+    bool has_memory = true;
 
     timeline_expire(timeline, sub_floor(now, JOB_RETENTION));
     next = min_u64(next, topology_poll(topology, planner->sw, timeline, &planner->qps, now));
     next = min_u64(next, accuracy_score_transfers(planner->sw, timeline, now));
-    for (uint32_t i = 0; i < timeline->job_count && whole; i++)
-        whole = patterns_find(timeline->jobs[i], now, &streams, &next);
+    for (uint32_t i = 0; i < timeline->job_count && has_memory; i++)
+        has_memory = patterns_find(timeline->jobs[i], now, &streams, &next);
     topology->idle = !timeline->open_count && !streams.count;
-    if (whole && !topology_is_unsettled(topology))
-        whole = path_plans_update(&planner->path_plans, topology, planner->sw, &streams, now);
-    if (whole)
+    if (has_memory && !topology_is_unsettled(topology))
+        has_memory = path_plans_update(&planner->path_plans, topology, planner->sw, &streams, now);
+    if (has_memory)
         publish_forecast_table(planner, &streams, now, &next);
     free(streams.each);
     return planner->path_plans.disagreeing && !topology->query_count

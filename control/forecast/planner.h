@@ -1,6 +1,7 @@
 /*
- * What a switch makes of forecasts. It belongs to the control thread, and is handed the time.
- * Taking a forecast only notes it: the work is done in planner_poll, at a bounded rate.
+ * The forecast planner: it turns forecasts into the workers' forecast table. Taking a forecast only
+ * stores it, and planner_poll does the work, at a bounded rate. The control loop owns the planner.
+ * For the control thread, which passes in the time.
  */
 #pragma once
 
@@ -13,14 +14,14 @@ struct planner {
     struct announced_qps qps;
     struct leaf_topology topology;
     struct path_plans path_plans;
-    bool spare_watermarks; /* for its owner to set while a tuner is at work */
+    bool spare_watermarks; /* set during tuning, so that incasts leave ECN watermarks alone */
     uint64_t refused;
     tick_t due;
     tick_t holdoff_until;       /* no pass is made before this */
     uint64_t unnamed_transfers; /* that commands have announced with no id */
 };
 
-/* It may not be moved afterwards. One that is zeroed may be released too. */
+/* The planner may not move afterwards. planner_release also accepts a zeroed one. */
 void planner_init(struct planner *planner, struct sw *sw);
 void planner_release(struct planner *planner);
 

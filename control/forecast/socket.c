@@ -16,8 +16,8 @@
 
 #define SOCKET_BUFFER_BYTES (2 << 20) /* of a socket; the kernel doubles it */
 #define TIME_SLICE (500 * TICKS_PER_US)
-#define TIME_SHARE 2                       /* it has one part in so many */
-#define MAX_BURST_TIME (10 * TICKS_PER_MS) /* how far ahead of its share it may get */
+#define TIME_SHARE 2                       /* the sockets get 1/TIME_SHARE of the thread's time */
+#define MAX_BURST_TIME (10 * TICKS_PER_MS) /* how far they may run ahead of that share */
 
 struct listen_socket {
     struct forecast_socket *listener;
@@ -57,7 +57,7 @@ int forecast_socket_check(const struct config *config, struct error *error)
     return config->listener.enabled ? load_key(config, &key, error) : 0;
 }
 
-/* Says once why a host that is set up wrong is not heard. */
+/* Records a refused datagram, and logs each cause once. */
 static void record_refusal(struct forecast_socket *listener, enum datagram_verdict verdict,
                            const union endpoint *from)
 {
@@ -80,7 +80,7 @@ static void record_refusal(struct forecast_socket *listener, enum datagram_verdi
 
 static bool receive_datagram(struct listen_socket *sock, tick_t now)
 {
-    uint8_t bytes[DATAGRAM_MAX_BYTES + 1]; /* one that fills this is too long */
+    uint8_t bytes[DATAGRAM_MAX_BYTES + 1]; /* a datagram that fills this is too long */
     union endpoint from = {0};
     socklen_t from_bytes = sizeof(from);
     ssize_t length = recvfrom(sock->fd, bytes, sizeof(bytes), 0, &from.any, &from_bytes);
@@ -119,7 +119,7 @@ static void on_readable(evutil_socket_t unused, short what, void *argument)
     while (now < began + TIME_SLICE && receive_datagram(sock, now))
         now = eal_now();
 
-    /* A turn much over its length is one in which the thread lost its CPU. */
+    /* Cap the charge: a slice that overran by much means that the thread was preempted. */
     listener->budget_used_until = max_u64(listener->budget_used_until, began) +
                                   TIME_SHARE * min_u64(now - began, MAX_BURST_TIME);
     if (listener->budget_used_until <= now + MAX_BURST_TIME)
@@ -240,7 +240,7 @@ static void forecast_socket_close(struct forecast_socket *listener)
     free(listener);
 }
 
-/* Gives null unless the switch's configuration wants a listener. */
+/* `*listener` is null unless the configuration enables the listener. */
 static int forecast_socket_open(const struct slow_path *slow, const struct forecast_sink *sink,
                                 struct forecast_socket **listener, struct error *error)
 {
@@ -266,10 +266,10 @@ static int forecast_socket_open(const struct slow_path *slow, const struct forec
 
 static uint32_t kernel_drops(const struct listen_socket *sock)
 {
-    uint32_t facts[SK_MEMINFO_VARS] = {0};
+    uint32_t meminfo[SK_MEMINFO_VARS] = {0};
 
-    getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, facts, &(socklen_t){sizeof(facts)});
-    return facts[SK_MEMINFO_DROPS];
+    getsockopt(sock->fd, SOL_SOCKET, SO_MEMINFO, meminfo, &(socklen_t){sizeof(meminfo)});
+    return meminfo[SK_MEMINFO_DROPS];
 }
 
 static void forecast_socket_clear(struct forecast_socket *listener)
@@ -308,7 +308,7 @@ static json_t *forecast_socket_show(const struct forecast_socket *listener)
     return row;
 }
 
-/* The planner counts what it has no room for. */
+/* The planner counts the forecasts that it refuses, so the error is not needed. */
 static void on_forecast(void *loop, const struct forecast *forecast)
 {
     struct error ignored;

@@ -1,6 +1,6 @@
 /*
- * The sockets on which forecasts arrive. For the control thread, of whose time it takes at most
- * half, in short turns; what it has no time for, the kernel drops and counts.
+ * The UDP sockets on which forecasts arrive. The control loop owns them. They use at most half of
+ * the control thread's time, in short slices. The kernel drops and counts the excess datagrams.
  */
 #pragma once
 

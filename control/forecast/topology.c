@@ -7,7 +7,7 @@
 #include "dataplane/stats/switch_info.h"
 
 #define MIN_INTERVAL (5 * TICKS_PER_US)
-#define MAX_LABEL_HOPS 8 /* of a label, so that one whose uplink has gone dies out */
+#define MAX_LABEL_HOPS 8 /* so that the label of a removed uplink expires */
 #define MAX_UNSTABLE_ROUNDS 8
 #define MAX_MISSED_ROUNDS 3
 #define MAX_HOST_QUERIES 4096 /* in one round */
@@ -58,7 +58,7 @@ static void offer_label(struct uplink *best, uint32_t plane, uint16_t hops)
     }
 }
 
-/* Returns whether it has changed. */
+/* Returns whether this leaf's uplinks have changed. */
 static bool update_local_uplinks(struct leaf_topology *topology, const struct sw *sw)
 {
     const struct tables *tables = sw_tables(sw);
@@ -87,7 +87,10 @@ static bool update_local_uplinks(struct leaf_topology *topology, const struct sw
     return changed;
 }
 
-/* Sorts out our own hosts and the leaves that are of interest. Returns whether any leaf is new. */
+/*
+ * Marks the local hosts, and keeps only the leaves that have a known host. Returns whether any leaf
+ * is new.
+ */
 static bool classify_hosts(struct leaf_topology *topology, const struct sw *sw,
                            struct timeline *timeline)
 {
@@ -120,7 +123,7 @@ static bool classify_hosts(struct leaf_topology *topology, const struct sw *sw,
     return changed;
 }
 
-/* Returns whether that is news. */
+/* Stores one uplink of a remote leaf. Returns whether it has changed. */
 static bool update_remote_uplink(struct topology_leaf *leaf, const struct topology_reply *reply)
 {
     struct uplink *entry = &leaf->uplink_set.uplinks[reply->entry];
@@ -152,7 +155,7 @@ static void update_plane_label(struct leaf_topology *topology, const struct sw *
     }
 }
 
-/* Returns whether anything about the leaves is news. */
+/* Processes the round's replies. Returns whether any remote leaf's uplinks have changed. */
 static bool end_round(struct leaf_topology *topology, const struct sw *sw,
                       struct timeline *timeline, tick_t now)
 {
@@ -188,7 +191,10 @@ static bool end_round(struct leaf_topology *topology, const struct sw *sw,
     return changed;
 }
 
-/* Replies find their way back by a host of ours, of the same IP version. */
+/*
+ * A local host's address for each IP version. Queries use it as their source, so that replies are
+ * routed back to this leaf.
+ */
 struct query_sources {
     struct ip_address of[2];
 };
@@ -230,7 +236,7 @@ static void query_leaf(struct leaf_topology *topology, const struct sw *sw,
         if (!query)
             continue;
         query->hop_id = hop->id;
-        /* So that the entries asked for by a path that is dead are asked for by another too. */
+        /* Rotate the entries over the paths, so that one dead path hides no entry. */
         query->entry = (uint8_t)(i + i / route->member_count + topology->round);
     }
 }
@@ -343,7 +349,10 @@ tick_t topology_poll(struct leaf_topology *topology, const struct sw *sw, struct
     for (struct topology_leaf *leaf = topology->leaves;
          leaf < topology->leaves + topology->leaf_count; leaf++) {
         changed |= !leaf->received_entries && !leaf->missed_rounds;
-        /* Its own forecasts may only be late, so it is asked again soon, and ever more rarely. */
+        /*
+         * A leaf's own forecasts may just be late, so query an unknown leaf again soon, with
+         * backoff.
+         */
         if (topology_leaf_is_known(leaf))
             leaf->unknown_from = 0;
         else if (!leaf->unknown_from)

@@ -1,9 +1,11 @@
 /*
- * The fabric as a leaf finds it by asking: which leaf each host is behind, and which uplinks each
- * leaf has. Nothing is asked of the switches between them.
+ * Topology discovery by queries between leaves: which leaf each host is behind, and which uplinks
+ * each leaf has. The switches between leaves are not queried. The planner owns the state. For the
+ * control thread.
  *
- * Uplinks that lead to one another are a *plane*. Each uplink starts with a label of its own, and
- * takes any lower one that it finds at the far end of a path, so all of a plane come to share one.
+ * Uplinks that lead to one another form a *plane*. Each uplink starts with its own label, and
+ * adopts any lower label that it finds at the far end of a path, so a plane's uplinks converge on
+ * one label.
  */
 #pragma once
 
@@ -15,11 +17,11 @@
 
 struct topology_leaf {
     uint64_t id;
-    struct ip_address host;       /* any that is behind it */
+    struct ip_address host;       /* any host behind this leaf */
     struct uplink_set uplink_set; /* only planes and speeds */
-    uint64_t digest;              /* of the path_plan that it proposes */
+    uint64_t digest;              /* of the path plan that it proposes */
     uint64_t received_entries;    /* a bit for each entry */
-    tick_t unknown_from;          /* or 0 */
+    tick_t unknown_from;          /* since when its uplinks have been incomplete, or 0 */
     uint32_t missed_rounds;       /* rounds in a row */
 };
 
@@ -27,27 +29,27 @@ struct topology_leaf {
 struct leaf_topology {
     struct uplink_set uplink_set; /* this leaf's */
     struct topology_leaf *leaves; /* the others, by id */
-    struct uplink found[2]
-                       [MAX_NEXT_HOPS]; /* for each of ours, in the last round and the one before */
+    /* The best label seen through each local uplink, in the last full round and the one before. */
+    struct uplink found[2][MAX_NEXT_HOPS];
     uint32_t leaf_count;
 
     struct topology_query *queries; /* of the round under way */
     uint32_t query_count, round;
     uint32_t full_rounds;     /* rounds that have asked every leaf */
     uint32_t unstable_rounds; /* rounds in a row that have changed something */
-    bool idle;                /* for its owner to set while no forecast is of any account */
-    bool locating;            /* the round asks after hosts for the first time */
+    bool idle;                /* set by the planner while no forecast is pending */
+    bool locating;            /* the round has the first query for some host */
     tick_t round_started_at, query_at, qps_probed_at;
 };
 
-/* Takes in replies, and may start a round of questions. Returns when to call it next. */
+/* Processes replies, and may start a round of queries. Returns when to call it next. */
 tick_t topology_poll(struct leaf_topology *topology, const struct sw *sw, struct timeline *timeline,
                      const struct announced_qps *qps, tick_t now);
 
-/* Whether a plan is better put off until the replies to come are in. */
+/* Whether planning should wait for the outstanding replies. */
 bool topology_is_unsettled(const struct leaf_topology *topology);
 
-/* Whether the whole of its card has been heard. */
+/* Whether all of the leaf's uplinks have been received. */
 static inline bool topology_leaf_is_known(const struct topology_leaf *leaf)
 {
     return leaf->uplink_set.count &&
@@ -58,5 +60,5 @@ static inline bool topology_leaf_is_known(const struct topology_leaf *leaf)
 struct topology_leaf *topology_find_leaf(const struct leaf_topology *topology, uint64_t id);
 void topology_release(struct leaf_topology *topology);
 
-/* The least time between two looks at forecasts. */
+/* The minimum time between two passes of the planner. */
 tick_t topology_min_interval(const struct sw *sw);

@@ -1,4 +1,4 @@
-/* `capture`: a sniffer's copies, as a pcapng stream in pieces of base64. */
+/* `capture`: a capture tap's frames, as a pcapng stream in base64 chunks. */
 #include <errno.h>
 #include <sodium.h>
 #include <strings.h>
@@ -11,7 +11,7 @@
 #include "lib/text.h"
 
 #define CHUNK_BYTES (48 * 1024)
-#define CHUNKS_PER_REPLY 8 /* in one reply, which other clients wait for */
+#define CHUNKS_PER_REPLY 8 /* bounded, since other clients wait meanwhile */
 #define CHUNK_CAPACITY (CHUNK_BYTES + MSG_MAX_BYTES + (MAX_PORTS + 2) * PCAPNG_MAX_OVERHEAD_BYTES)
 
 struct capture_session {
@@ -72,10 +72,10 @@ static int begin(struct inspect_session *session, const struct command_call *cal
     if (result)
         return result;
 
-    struct capture_tap *sniffer = capture_tap_new(session->sw, &spec);
-    if (!sniffer)
+    struct capture_tap *tap = capture_tap_new(session->sw, &spec);
+    if (!tap)
         return error_no_memory(error);
-    session->instrument = &sniffer->instrument;
+    session->instrument = &tap->instrument;
     session->ends_at = keys_end_time(now, keys.duration);
     ((struct capture_session *)session)->max_packets =
         keys.count == SETTING_NONE ? UINT64_MAX : keys.count;
@@ -89,13 +89,12 @@ static bool is_full(struct inspect_session *session)
     return capture->packets == capture->max_packets;
 }
 
-/* Every port is an interface, so that their numbers are the switch's. */
-static uint8_t *write_head(uint8_t *to, const struct config *config,
-                           const struct capture_tap *sniffer)
+/* Writes every port as an interface, so that interface numbers equal port numbers. */
+static uint8_t *write_head(uint8_t *to, const struct config *config, const struct capture_tap *tap)
 {
     to = pcapng_section(to, "rocesw " ROCESW_VERSION);
     for (unsigned port = 0; port < config->port_count; port++)
-        to = pcapng_interface(to, config->ports[port].name, sniffer->spec.snap_bytes);
+        to = pcapng_interface(to, config->ports[port].name, tap->spec.snap_bytes);
     return to;
 }
 
@@ -118,19 +117,19 @@ static uint8_t *write_copy(uint8_t *to, const struct inspect_session *session,
     return pcapng_packet(to, &packet);
 }
 
-/* Returns its length, which is short of CHUNK_BYTES only if there is no more for now. */
-static size_t fill_chunk(struct capture_session *capture, struct capture_tap *sniffer)
+/* Returns the chunk's length, which is short of CHUNK_BYTES only if there is no more for now. */
+static size_t fill_chunk(struct capture_session *capture, struct capture_tap *tap)
 {
     uint8_t *end = capture->chunk;
     struct captured_frame copy;
 
     if (!capture->has_begun)
-        end = write_head(end, sw_config(capture->session.sw), sniffer);
+        end = write_head(end, sw_config(capture->session.sw), tap);
     capture->has_begun = true;
     while (end < capture->chunk + CHUNK_BYTES && !is_full(&capture->session) &&
-           capture_tap_peek(sniffer, &copy)) {
+           capture_tap_peek(tap, &copy)) {
         end = write_copy(end, &capture->session, &copy);
-        capture_tap_consume(sniffer, &copy);
+        capture_tap_consume(tap, &copy);
         capture->packets++;
     }
     return (size_t)(end - capture->chunk);
@@ -140,12 +139,12 @@ static enum collect_progress collect(struct inspect_session *session, bool is_qu
                                      json_t *result)
 {
     struct capture_session *capture = (struct capture_session *)session;
-    struct capture_tap *sniffer = (struct capture_tap *)session->instrument;
+    struct capture_tap *tap = (struct capture_tap *)session->instrument;
     json_t *chunks = json_array();
     bool has_more = true;
 
     for (unsigned n = 0; has_more && n < CHUNKS_PER_REPLY; n++) {
-        size_t length = fill_chunk(capture, sniffer);
+        size_t length = fill_chunk(capture, tap);
 
         sodium_bin2base64(capture->encoded, sizeof(capture->encoded), capture->chunk, length,
                           sodium_base64_VARIANT_ORIGINAL);
@@ -155,7 +154,7 @@ static enum collect_progress collect(struct inspect_session *session, bool is_qu
     }
     put(result, "pcapng", chunks);
     put_count(result, "packets", capture->packets);
-    put_count(result, "missed_packets", capture_tap_missed(sniffer));
+    put_count(result, "missed_packets", capture_tap_missed(tap));
     if (has_more)
         return PROGRESS_MORE;
     return is_quiescent || is_full(session) ? PROGRESS_DONE : PROGRESS_WAITING;

@@ -43,7 +43,7 @@ static int read_spec(const struct config *config, const struct command_call *cal
 {
     *spec = fault_spec_of((enum fault_action)(call->id - COMMAND_FAULT_DROP));
 
-    /* A key that this action lacks keeps the value that it has there. */
+    /* Keys that this action does not take keep the defaults of `spec`. */
     struct fault_keys keys = {.choice = spec->choice,
                               .probability = spec->probability,
                               .every = spec->every,
@@ -76,7 +76,7 @@ static void remove_fault(struct injected_faults *injected, struct injected_fault
             (size_t)(injected->each + injected->count - injection) * sizeof(*injection));
 }
 
-/* Forgets up to `most` of those that have ended, the oldest first. */
+/* Removes up to `most` faults that have ended, the oldest first. */
 static void remove_ended(struct injected_faults *injected, unsigned most)
 {
     for (unsigned n = 0; most && n < injected->count;) {
@@ -161,7 +161,10 @@ static int end_faults(struct injected_faults *injected, const struct command_cal
     uint64_t id = 0;
     int result = all ? 0 : count_parse(call->arguments[0], &id, error);
 
-    /* From the last, so that what one lets go meets no other that is about to end. */
+    /*
+     * End the newest first, so that the frames which one fault releases meet no fault that is about
+     * to end.
+     */
     for (unsigned n = injected->count; !result && n--;) {
         if (all || injected->each[n].id == id) {
             result = end(injected, &injected->each[n], error);

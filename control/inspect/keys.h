@@ -1,10 +1,13 @@
-/* From the text of an instrument's keys to what the dataplane takes. Failures are -EINVAL. */
+/*
+ * Parses the keys of captures, traces, recordings and faults into the dataplane's types. It keeps
+ * no state, so any thread may call. Failures are -EINVAL.
+ */
 #pragma once
 
 #include "dataplane/inspect/filter.h"
 #include "lib/api/commands.h"
 
-/* Hands `take` each item of a list with commas between. Errors begin with `key`. */
+/* Calls `take` for each item of a comma-separated list. Errors begin with `key`. */
 int keys_parse_list(const char *key, const char *list,
                     int (*take)(void *context, const char *item, struct error *error),
                     void *context, struct error *error);
@@ -17,7 +20,7 @@ int keys_parse_ports(const struct config *config, const char *key, const char *l
 int keys_parse_filter(const struct config *config, const struct filter_keys *keys,
                       struct frame_filter *filter, struct error *error);
 
-/* When something that begins now and lasts `duration`, which may be unlimited, ends. */
+/* `now` + `duration`, or TICK_NEVER if the duration is unlimited. */
 static inline tick_t keys_end_time(tick_t now, tick_t duration)
 {
     return duration == SETTING_NONE ? TICK_NEVER : now + duration;

@@ -1,4 +1,7 @@
-/* The blocks of a pcapng file (draft-ietf-opsawg-pcapng), in this machine's byte order. */
+/*
+ * The blocks of a pcapng file (draft-ietf-opsawg-pcapng), in this machine's byte order. The caller
+ * owns the buffer, and any thread may call.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -22,7 +25,9 @@ struct pcapng_packet {
     const char *comment; /* or null */
 };
 
-/* Each writes one block at `to`, and returns its end. It takes the overhead and a packet's bytes.
+/*
+ * Each writes one block at `to`, and returns its end. A block needs at most
+ * PCAPNG_MAX_OVERHEAD_BYTES plus the packet's bytes.
  */
 uint8_t *pcapng_section(uint8_t *to, const char *application);
 uint8_t *pcapng_interface(uint8_t *to, const char *name, uint32_t snap_bytes);

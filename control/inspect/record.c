@@ -1,6 +1,7 @@
 /*
- * `record`: a black box's samples, as the rows of the lab's CSV files. A port is two links, the one
- * that leaves the switch and the one that comes in, and each link and QP is a series of its own.
+ * `record`: a flight recorder's samples, as the rows of the lab's CSV files. A port is two links,
+ * the one that leaves the switch and the one that comes in, and each link and QP is a series of its
+ * own.
  */
 #include <errno.h>
 #include <math.h>
@@ -28,7 +29,7 @@ struct record_session {
     struct ini_name qp_names[FLIGHT_RECORDER_QPS];
     unsigned series; /* two for each of the switch's ports, then the QPs */
     bool is_exporting;
-    struct sample_cursor playbacks[MAX_WORKERS];
+    struct sample_cursor readers[MAX_WORKERS];
     tick_t origin, end, longest_gap;
     uint64_t samples;
 };
@@ -75,7 +76,7 @@ static int begin(struct inspect_session *session, const struct command_call *cal
     struct record_session *record = (struct record_session *)session;
     struct flight_recorder_spec *spec = &record->spec;
     struct record_keys keys = {0};
-    struct flight_recorder *box;
+    struct flight_recorder *recorder;
 
     if (command_keys(call, &keys, error) ||
         keys_parse_ports(sw_config(session->sw), "port", keys.ports, &spec->ports, error) ||
@@ -89,10 +90,10 @@ static int begin(struct inspect_session *session, const struct command_call *cal
     spec->before = keys.before;
     spec->after = keys.after;
 
-    int result = flight_recorder_new(session->sw, spec, &box, error);
+    int result = flight_recorder_new(session->sw, spec, &recorder, error);
     if (result)
         return result;
-    session->instrument = &box->instrument;
+    session->instrument = &recorder->instrument;
     session->ends_at = keys_end_time(now, keys.wait);
     return 0;
 }
@@ -112,23 +113,23 @@ static bool is_full(struct inspect_session *session)
     const struct record_session *record = (struct record_session *)session;
 
     if (has_triggered(record))
-        session->ends_at = TICK_NEVER; /* that was only for the wait */
+        session->ends_at = TICK_NEVER; /* the deadline only limits the wait for the trigger */
     return flight_recorder_is_done(recorder_of(record));
 }
 
 static void advance(struct record_session *record, unsigned worker)
 {
-    struct sample_cursor *playback = &record->playbacks[worker];
+    struct sample_cursor *reader = &record->readers[worker];
 
-    playback->current = playback->next;
-    playback->next = flight_recorder_sample(recorder_of(record), worker, &playback->cursor);
+    reader->current = reader->next;
+    reader->next = flight_recorder_sample(recorder_of(record), worker, &reader->cursor);
 }
 
-/* Leaves each worker at its first sample. One that took none has a null `current`. */
+/* Leaves each worker at its first sample. A worker with no sample has a null `current`. */
 static void rewind_all(struct record_session *record)
 {
     for (unsigned worker = 0; worker < recorder_of(record)->worker_count; worker++) {
-        record->playbacks[worker] = (struct sample_cursor){0};
+        record->readers[worker] = (struct sample_cursor){0};
         advance(record, worker);
         advance(record, worker);
     }
@@ -139,13 +140,12 @@ static void measure_time_range(struct record_session *record)
     record->origin = recorder_of(record)->triggered_at;
     rewind_all(record);
     for (unsigned worker = 0; worker < recorder_of(record)->worker_count; worker++) {
-        const struct sample_cursor *playback = &record->playbacks[worker];
+        const struct sample_cursor *reader = &record->readers[worker];
 
-        for (; playback->next; advance(record, worker)) {
-            record->origin = min_u64(record->origin, *playback->current);
-            record->end = max_u64(record->end, *playback->next);
-            record->longest_gap =
-                max_u64(record->longest_gap, *playback->next - *playback->current);
+        for (; reader->next; advance(record, worker)) {
+            record->origin = min_u64(record->origin, *reader->current);
+            record->end = max_u64(record->end, *reader->next);
+            record->longest_gap = max_u64(record->longest_gap, *reader->next - *reader->current);
             record->samples++;
         }
     }
@@ -157,7 +157,7 @@ static json_int_t ns_of(const struct record_session *record, tick_t at)
     return (json_int_t)(sub_floor(at, record->origin) / TICKS_PER_NS);
 }
 
-/* A count that `clear` has reset meanwhile has grown by all that it holds. */
+/* A counter's growth between two samples. After a `clear`, that is its current value. */
 static json_int_t counter_delta(const uint64_t *previous, const uint64_t *current, unsigned reading)
 {
     return (json_int_t)(current[reading] >= previous[reading] ? current[reading] - previous[reading]
@@ -176,12 +176,12 @@ static size_t port_offset(const struct record_session *record, unsigned port)
 }
 
 /* start_ns, end_ns, queue_bytes, peak_queue_bytes, paused_ns, wire_bytes, pauses, marks, drops */
-static json_t *link_row(const struct record_session *record, const struct sample_cursor *playback,
+static json_t *link_row(const struct record_session *record, const struct sample_cursor *reader,
                         size_t offset, bool is_egress)
 {
-    const uint64_t *previous = playback->current + offset, *current = playback->next + offset;
-    json_int_t start = ns_of(record, *playback->current), end = ns_of(record, *playback->next);
-    double ns = (double)max_u64(*playback->next - *playback->current, 1) / TICKS_PER_NS;
+    const uint64_t *previous = reader->current + offset, *current = reader->next + offset;
+    json_int_t start = ns_of(record, *reader->current), end = ns_of(record, *reader->next);
+    double ns = (double)max_u64(*reader->next - *reader->current, 1) / TICKS_PER_NS;
     json_int_t mean = llround((double)counter_delta(previous, current, READING_QUEUE_AREA) / ns);
     uint64_t peak = max_u64((uint64_t)mean,
                             max_u64(previous[READING_QUEUE_BYTES], current[READING_QUEUE_BYTES]));
@@ -206,8 +206,8 @@ static bool export_link(struct record_session *record, json_t *series, json_t *r
     const struct sw *sw = record->session.sw;
     const struct config *config = sw_config(sw);
     unsigned port = record->series / 2, worker = sw_info_read(sw).owners[port];
-    const struct sample_cursor *playback = &record->playbacks[worker];
-    const struct port_profile *plan = &sw_tables(sw)->profile->ports[port];
+    const struct sample_cursor *reader = &record->readers[worker];
+    const struct port_profile *profile = &sw_tables(sw)->profile->ports[port];
     bool is_egress = record->series % 2 == 0;
     size_t offset = port_offset(record, port);
     struct ini_name name = {""};
@@ -215,24 +215,24 @@ static bool export_link(struct record_session *record, json_t *series, json_t *r
     APPEND(&name, "%s>%s", is_egress ? config->name : config->ports[port].name,
            is_egress ? config->ports[port].name : config->name);
     put_text(series, "link", name.text);
-    put_optional(series, "speed_bps", is_egress ? plan->speed_bps : plan->wire_bps);
-    for (unsigned n = 0; n < ROWS_PER_REPLY && playback->next; n++, advance(record, worker))
-        json_array_append_new(rows, link_row(record, playback, offset, is_egress));
-    return !playback->next;
+    put_optional(series, "speed_bps", is_egress ? profile->speed_bps : profile->wire_bps);
+    for (unsigned n = 0; n < ROWS_PER_REPLY && reader->next; n++, advance(record, worker))
+        json_array_append_new(rows, link_row(record, reader, offset, is_egress));
+    return !reader->next;
 }
 
-/* Takes each worker up to `until`, and adds what the QP has done by then to `sums`. */
+/* Advances each worker's cursor to `until`, and adds the QP's counter growth to `sums`. */
 static void sum_qp(struct record_session *record, unsigned qp, tick_t until, json_int_t *sums)
 {
     for (unsigned worker = 0; worker < recorder_of(record)->worker_count; worker++) {
-        const struct sample_cursor *playback = &record->playbacks[worker];
+        const struct sample_cursor *reader = &record->readers[worker];
         size_t offset = recorder_of(record)->rings[worker].sample_words -
                         (size_t)(record->spec.qp_count - qp) * QP_READINGS;
 
-        for (; playback->next && *playback->next <= until; advance(record, worker))
+        for (; reader->next && *reader->next <= until; advance(record, worker))
             for (unsigned reading = 0; reading < QP_READINGS; reading++)
                 sums[reading] +=
-                    counter_delta(playback->current + offset, playback->next + offset, reading);
+                    counter_delta(reader->current + offset, reader->next + offset, reading);
     }
 }
 
@@ -240,7 +240,7 @@ static void sum_qp(struct record_session *record, unsigned qp, tick_t until, jso
 static bool export_qp(struct record_session *record, json_t *series, json_t *rows)
 {
     unsigned qp = record->series - 2 * sw_port_count(record->session.sw);
-    const struct sample_cursor *first = &record->playbacks[0];
+    const struct sample_cursor *first = &record->readers[0];
 
     put_text(series, "qp", record->qp_names[qp].text);
     for (unsigned n = 0; n < ROWS_PER_REPLY && first->next; n++) {

@@ -1,13 +1,16 @@
 /*
- * Captures, traces and recordings, from their command to the client's last `collect`. None is tied
- * to a connection, so one whose client has gone is known only by its silence.
+ * Sessions: captures, traces and recordings, from their command to the client's last `collect`. A
+ * session is not tied to a connection, so only a timeout shows that its client has gone. The
+ * control loop owns the sessions. For the control thread.
  */
 #pragma once
 
 #include "control/api/handler.h"
 #include "dataplane/inspect/capture.h"
 
-#define SESSION_EVICT_TIMEOUT (2 * TICKS_PER_S) /* to a new one, for which there is no room */
+#define SESSION_EVICT_TIMEOUT                                                                      \
+    (2 * TICKS_PER_S) /* uncollected, before a new session may evict it                            \
+                       */
 #define SESSION_IDLE_TIMEOUT (60 * TICKS_PER_S)
 
 /* Each kind's struct begins with this. */

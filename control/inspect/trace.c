@@ -1,4 +1,4 @@
-/* `trace`: a tracer's stories, in the order in which their frames came. */
+/* `trace`: a tracer's records, in the order in which their frames arrived. */
 #include <errno.h>
 
 #include "control/api/rows.h"
@@ -11,7 +11,7 @@
 
 struct trace_session {
     struct inspect_session session;
-    uint32_t ended, reported; /* the first so many */
+    uint32_t ended, reported; /* counts of records, from the first */
 };
 
 static int begin(struct inspect_session *session, const struct command_call *call, tick_t now,
@@ -45,12 +45,12 @@ static bool is_full(struct inspect_session *session)
     return trace->ended == tracer->capacity;
 }
 
-static json_t *address_of(const struct trace_record *story, bool source)
+static json_t *address_of(const struct trace_record *record, bool source)
 {
-    if (!story->headers.ip_version)
+    if (!record->headers.ip_version)
         return json_null();
 
-    struct ip_address address = frame_address(story->bytes, &story->headers, source);
+    struct ip_address address = frame_address(record->bytes, &record->headers, source);
     return json_string(ip_text(&address).text);
 }
 
@@ -59,39 +59,39 @@ static json_t *number_if(bool known, uint64_t number)
     return known ? json_integer((json_int_t)number) : json_null();
 }
 
-static void put_headers(json_t *row, const struct trace_record *story)
+static void put_headers(json_t *row, const struct trace_record *record)
 {
-    const struct headers *headers = &story->headers;
+    const struct headers *headers = &record->headers;
     bool roce = headers->roce;
 
-    put_count(row, "length_bytes", story->length);
-    put(row, "source", address_of(story, true));
-    put(row, "destination", address_of(story, false));
-    put(row, "opcode", number_if(roce, roce ? bth_opcode(story->bytes, headers) : 0));
-    put(row, "qp", number_if(roce, roce ? bth_field(story->bytes, headers, BTH_QP_WORD) : 0));
-    put(row, "psn", number_if(roce, roce ? bth_field(story->bytes, headers, BTH_PSN_WORD) : 0));
+    put_count(row, "length_bytes", record->length);
+    put(row, "source", address_of(record, true));
+    put(row, "destination", address_of(record, false));
+    put(row, "opcode", number_if(roce, roce ? bth_opcode(record->bytes, headers) : 0));
+    put(row, "qp", number_if(roce, roce ? bth_field(record->bytes, headers, BTH_QP_WORD) : 0));
+    put(row, "psn", number_if(roce, roce ? bth_field(record->bytes, headers, BTH_PSN_WORD) : 0));
 }
 
 static void put_trace_record(json_t *row, const struct inspect_session *session,
-                             const struct trace_record *story)
+                             const struct trace_record *record)
 {
     static const char *const ends[] = {[TRACE_OPEN] = "waiting",
                                        [TRACE_SENT] = "sent",
                                        [TRACE_DROPPED] = "dropped",
                                        [TRACE_CONSUMED] = "consumed"};
     const struct config *config = sw_config(session->sw);
-    bool sent = story->end == TRACE_SENT;
+    bool sent = record->end == TRACE_SENT;
 
-    put_count(row, "time_ns", session_wall_ns(session, story->received_at));
-    put_text(row, "ingress", config->ports[story->ingress].name);
-    put_headers(row, story);
-    put(row, "priority", number_if(story->class.known, story->class.priority));
-    put_text(row, "end", ends[story->end]);
-    put_text(row, "port", sent ? config->ports[story->exit.port].name : NULL);
-    put_flag(row, "marked", sent && (story->exit.marked || story->faults >> FAULT_MARK & 1));
+    put_count(row, "time_ns", session_wall_ns(session, record->received_at));
+    put_text(row, "ingress", config->ports[record->ingress].name);
+    put_headers(row, record);
+    put(row, "priority", number_if(record->class.known, record->class.priority));
+    put_text(row, "end", ends[record->end]);
+    put_text(row, "port", sent ? config->ports[record->exit.port].name : NULL);
+    put_flag(row, "marked", sent && (record->exit.marked || record->faults >> FAULT_MARK & 1));
     put_text(row, "reason",
-             story->end == TRACE_DROPPED ? drop_labels[story->exit.reason].name : NULL);
-    put(row, "steps", trace_text_steps(config, story));
+             record->end == TRACE_DROPPED ? drop_labels[record->exit.reason].name : NULL);
+    put(row, "steps", trace_text_steps(config, record));
 }
 
 static enum collect_progress collect(struct inspect_session *session, bool is_quiescent,

@@ -9,9 +9,9 @@
 
 struct trace_text {
     const struct config *config;
-    const struct trace_record *story;
+    const struct trace_record *record;
     json_t *steps;
-    char text[512]; /* of the step that is being told */
+    char text[512]; /* of the current step */
 };
 
 static void end_step(struct trace_text *out, const char *step, tick_t at)
@@ -19,7 +19,7 @@ static void end_step(struct trace_text *out, const char *step, tick_t at)
     json_t *row = add_row(out->steps);
 
     put_text(row, "step", step);
-    put_time(row, "after_ns", sub_floor(at, out->story->received_at));
+    put_time(row, "after_ns", sub_floor(at, out->record->received_at));
     put_text(row, "text", out->text);
     *out->text = '\0';
 }
@@ -40,30 +40,30 @@ static struct address_text mac_at(const uint8_t *bytes)
 static void describe_receive(struct trace_text *out)
 {
     static const char *const ecn_names[] = {"not ECT", "ECT(1)", "ECT(0)", "CE"};
-    const struct trace_record *story = out->story;
-    const struct headers *headers = &story->headers;
+    const struct trace_record *record = out->record;
+    const struct headers *headers = &record->headers;
 
-    APPEND(out, "%u bytes on %s, by worker %u", story->length, port_name(out, story->ingress),
-           story->reader);
-    if (story->length >= ETH_BYTES)
-        APPEND(out, "; %s > %s", mac_at(story->bytes + sizeof(struct mac_address)).text,
-               mac_at(story->bytes).text);
+    APPEND(out, "%u bytes on %s, by worker %u", record->length, port_name(out, record->ingress),
+           record->reader);
+    if (record->length >= ETH_BYTES)
+        APPEND(out, "; %s > %s", mac_at(record->bytes + sizeof(struct mac_address)).text,
+               mac_at(record->bytes).text);
     if (headers->tag)
         APPEND(out, ", VLAN %u, PCP %u", headers->tag & VLAN_ID_MASK,
                headers->tag >> VLAN_PCP_SHIFT);
     if (headers->ip_version)
         APPEND(out, ", DSCP %u, %s", headers->traffic_class >> 2,
                ecn_names[headers->traffic_class & ECN_MASK]);
-    else if (story->length >= ETH_BYTES)
+    else if (record->length >= ETH_BYTES)
         APPEND(out, ", EtherType 0x%04x", headers->type);
-    end_step(out, "receive", story->received_at);
+    end_step(out, "receive", record->received_at);
 }
 
 static void describe_class(struct trace_text *out, const struct trace_class *class)
 {
     APPEND(out, "priority %u, %s, from %s", class->priority, class->lossless ? "lossless" : "lossy",
            class->by_dscp ? "its DSCP" : "its PCP or the port's default");
-    end_step(out, "classify", out->story->received_at);
+    end_step(out, "classify", out->record->received_at);
 }
 
 static void describe_route(struct trace_text *out, const struct trace_way *way)
@@ -108,21 +108,21 @@ static void describe_charge(struct trace_text *out, const struct trace_buffer *b
            buffer->held_bytes, buffer->limit_bytes);
     if (buffer->was_pausing || buffer->pausing)
         APPEND(out, buffer->was_pausing ? "; the peer is paused" : "; this pauses the peer");
-    end_step(out, "buffer", out->story->way.at);
+    end_step(out, "buffer", out->record->way.at);
 }
 
-static void describe_faults(struct trace_text *out, const struct trace_record *story)
+static void describe_faults(struct trace_text *out, const struct trace_record *record)
 {
-    FOR_EACH_BIT (action, story->faults) {
+    FOR_EACH_BIT (action, record->faults) {
         APPEND(out, "hit by `fault %s`", fault_action_name((enum fault_action)action));
-        end_step(out, "fault", story->way.at);
+        end_step(out, "fault", record->way.at);
     }
 }
 
 static void describe_queue(struct trace_text *out, const struct trace_queue *queue)
 {
     APPEND(out, "behind %" PRIu64 " bytes", queue->ahead_bytes);
-    if (queue->owner != out->story->reader)
+    if (queue->owner != out->record->reader)
         APPEND(out, "; handed to worker %u", queue->owner);
     if (queue->paused)
         APPEND(out, "; the peer has paused this queue");
@@ -133,9 +133,9 @@ static void describe_queue(struct trace_text *out, const struct trace_queue *que
 
 static void describe_marking(struct trace_text *out, const struct trace_exit *exit)
 {
-    if (out->story->faults >> FAULT_MARK & 1)
+    if (out->record->faults >> FAULT_MARK & 1)
         APPEND(out, "the fault has marked it CE");
-    else if (out->story->queue.was_marked)
+    else if (out->record->queue.was_marked)
         APPEND(out, "it had CE already");
     else if (!exit->ramp.enabled)
         APPEND(out, "not marked: this queue has no ECN");
@@ -151,7 +151,7 @@ static void describe_marking(struct trace_text *out, const struct trace_exit *ex
 
 static void describe_end(struct trace_text *out, const struct trace_exit *exit)
 {
-    switch (out->story->end) {
+    switch (out->record->end) {
     case TRACE_SENT:
         describe_marking(out, exit);
         APPEND(out, "on %s", port_name(out, exit->port));
@@ -168,35 +168,35 @@ static void describe_end(struct trace_text *out, const struct trace_exit *exit)
         break;
     default:
         APPEND(out, "it was still in the switch when the trace ended");
-        end_step(out, "wait", max_u64(out->story->way.at, out->story->queue.at));
+        end_step(out, "wait", max_u64(out->record->way.at, out->record->queue.at));
     }
 }
 
-static bool was_refused(const struct trace_record *story)
+static bool was_refused(const struct trace_record *record)
 {
-    unsigned reason = story->exit.reason;
+    unsigned reason = record->exit.reason;
 
-    return story->end == TRACE_DROPPED &&
+    return record->end == TRACE_DROPPED &&
            (reason == DROP_HEADROOM || reason == DROP_INGRESS_LIMIT || reason == DROP_FLOOD_LIMIT);
 }
 
-json_t *trace_text_steps(const struct config *config, const struct trace_record *story)
+json_t *trace_text_steps(const struct config *config, const struct trace_record *record)
 {
-    struct trace_text out = {config, story, json_array(), ""};
+    struct trace_text out = {config, record, json_array(), ""};
 
     describe_receive(&out);
-    if (story->class.known)
-        describe_class(&out, &story->class);
-    if (story->way.routed)
-        describe_route(&out, &story->way);
-    if (story->way.flooded ||
-        (story->way.known && !story->way.routed && story->way.egress < MAX_PORTS))
-        describe_bridging(&out, &story->way);
-    if (story->buffer.charge || was_refused(story))
-        describe_charge(&out, &story->buffer);
-    describe_faults(&out, story);
-    if (story->queue.known)
-        describe_queue(&out, &story->queue);
-    describe_end(&out, &story->exit);
+    if (record->class.known)
+        describe_class(&out, &record->class);
+    if (record->way.routed)
+        describe_route(&out, &record->way);
+    if (record->way.flooded ||
+        (record->way.known && !record->way.routed && record->way.egress < MAX_PORTS))
+        describe_bridging(&out, &record->way);
+    if (record->buffer.charge || was_refused(record))
+        describe_charge(&out, &record->buffer);
+    describe_faults(&out, record);
+    if (record->queue.known)
+        describe_queue(&out, &record->queue);
+    describe_end(&out, &record->exit);
     return out.steps;
 }

@@ -51,7 +51,7 @@ void kernel_cache_release(struct kernel_cache *cache)
     *cache = (struct kernel_cache){0};
 }
 
-/* What we put into the kernel ourselves is in the switch already. */
+/* Static entries come from the configuration, so the switch has them already. */
 static void mark_changed(struct kernel_cache *cache, enum kernel_cache_table table,
                          const struct kernel_entry *entry)
 {
@@ -104,7 +104,7 @@ static bool same_content(enum kernel_cache_table table, const struct kernel_entr
            !memcmp(a->paths, b->paths, a->path_count * sizeof(a->paths[0]));
 }
 
-/* False if it is a neighbour that is to serve a while longer. */
+/* False for a dynamic neighbour, which stays in use for NEIGHBOR_GRACE. */
 static bool expires_now(enum kernel_cache_table table, struct kernel_entry *entry, tick_t now)
 {
     if (table != KERNEL_NEIGHBORS || entry->is_static)
@@ -139,7 +139,10 @@ static bool is_shadowed(struct kernel_cache *cache, struct kernel_entry *known,
     return true;
 }
 
-/* With a link, an IPv4 address or a next hop, IPv4 routes go or come back without a message. */
+/*
+ * A change to a link, an IPv4 address or a next hop can remove or restore IPv4 routes with no
+ * notification.
+ */
 static bool has_silent_effects(enum kernel_cache_table table, const struct kernel_entry *received,
                                bool deleted)
 {
@@ -263,7 +266,10 @@ static bool was_missed(void *argument, struct kernel_entry *entry)
     return entry->seen_epoch < sweep->oldest_kept && expires_now(sweep->table, entry, sweep->now);
 }
 
-/* Deletions shift a dump's place, so after any, only what two dumps have missed is surely gone. */
+/*
+ * A deletion during a dump can make the dump skip entries. In that case, only the entries that two
+ * dumps have missed are removed.
+ */
 void kernel_cache_end_dump(struct kernel_cache *cache, enum kernel_cache_table table, tick_t now)
 {
     struct cache_sweep sweep = {table, cache->epochs[table] - cache->dump_interrupted[table], now};

@@ -1,6 +1,7 @@
 /*
- * Control's copy of the kernel's links, addresses, next hops, routes and neighbours, kept from
- * netlink messages. It is handed the messages and the time, and makes no system call.
+ * A cache of the kernel's links, addresses, next hops, routes and neighbours, built from netlink
+ * messages. The caller passes in the messages and the time, and the cache makes no system call.
+ * `struct netlink` owns it. For the control thread.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 /* Marks the routes and neighbours that we put into the kernel: 'R'. */
 #define RTPROT_ROCESW 82
 
-/* How long a neighbour that the kernel has lost is still used, while it is looked for again. */
+/* How long a neighbour that the kernel has dropped stays in use while it is resolved again. */
 #define NEIGHBOR_GRACE (3 * TICKS_PER_S)
 
 /* In the order in which they are dumped. */
@@ -37,7 +38,7 @@ struct kernel_path {
 struct kernel_entry {
     struct ip_prefix prefix; /* zero for a link or a next hop */
     uint32_t number;         /* a route's metric, a next hop's id, or else the link's index */
-    uint32_t seen_epoch;     /* the table's epoch when the kernel last told of it */
+    uint32_t seen_epoch;     /* the table's epoch when the kernel last reported it */
     uint32_t dumped;
     bool is_static;
     bool has_duplicates; /* the kernel has other routes with this key, behind this one */
@@ -51,17 +52,16 @@ struct kernel_entry {
     struct kernel_path paths[];
 };
 
-/* A zeroed one is empty. The flags are for its user to clear. */
+/* A zeroed cache is empty. The caller clears the flags. */
 struct kernel_cache {
     void *trees[KERNEL_TABLES];
     size_t counts[KERNEL_TABLES];
     uint32_t epochs[KERNEL_TABLES];
-    bool dump_interrupted[KERNEL_TABLES]; /* since its dump began, so that may have skipped entries
-                                           */
+    bool dump_interrupted[KERNEL_TABLES]; /* the current dump may have skipped entries */
     bool changed;
     bool neighbors_changed;
-    bool needs_resync; /* the kernel may differ in ways that it does not tell of: dump it again */
-    bool lost_static;  /* something went that we may have put there */
+    bool needs_resync; /* the kernel may have changed with no notification: dump it again */
+    bool lost_static;  /* an entry that we may have installed was removed */
     bool full;         /* a route was ignored, past MAX_ROUTES of the kernel's */
     size_t static_route_count;
 };
@@ -75,7 +75,7 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
 /* Notifications were lost. */
 void kernel_cache_overrun(struct kernel_cache *cache);
 
-/* The end of a whole dump forgets what it did not have. Until then the old entries serve. */
+/* The end of a complete dump removes the entries that it lacked. Until then they stay in use. */
 void kernel_cache_begin_dump(struct kernel_cache *cache, enum kernel_cache_table table);
 void kernel_cache_end_dump(struct kernel_cache *cache, enum kernel_cache_table table, tick_t now);
 
@@ -90,12 +90,12 @@ bool kernel_cache_link_is_up(const struct kernel_cache *cache, uint32_t index);
 void kernel_cache_walk(const struct kernel_cache *cache, enum kernel_cache_table table,
                        void (*visit)(void *context, struct kernel_entry *entry), void *context);
 
-/* The same, and afterwards forgets those for which `should_remove` held. */
+/* Visits a table likewise, and then removes the entries for which `should_remove` was true. */
 void kernel_cache_purge(struct kernel_cache *cache, enum kernel_cache_table table,
                         bool (*should_remove)(void *context, struct kernel_entry *entry),
                         void *context);
 
-/* A fact with room for its paths. */
+/* An entry with room for its paths. */
 union kernel_entry_buffer {
     struct kernel_entry entry;
     char bytes[sizeof(struct kernel_entry) + MAX_NEXT_HOPS * sizeof(struct kernel_path)];
@@ -106,8 +106,8 @@ enum kernel_cache_table kernel_entry_parse(const struct nlmsghdr *message,
                                            union kernel_entry_buffer *buffer, bool *deleted);
 
 /*
- * What the switch should forward by, or null if memory ran out. `indexes` has, for each interface,
- * its tap's link, or 0. `tables` says which are up.
+ * The routes and neighbours for the switch's FIB, or null if memory ran out. `indexes` has, for
+ * each interface, its tap's link, or 0. `tables` says which are up.
  */
 struct kernel_routes *kernel_cache_export(const struct kernel_cache *cache,
                                           const uint32_t indexes[INTERFACES],

@@ -1,4 +1,4 @@
-/* From the kernel's entries to the one route for each prefix that the switch forwards by. */
+/* Exports the kernel cache to the switch, choosing one route for each prefix. */
 #include "control/kernel/cache.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@ struct tap_link {
 struct cache_export {
     const struct kernel_cache *cache;
     const struct tables *tables;
-    struct kernel_routes *learnt;
+    struct kernel_routes *exported;
     struct tap_link links[MAX_PORTS + MAX_ROUTED_VLANS];
     size_t link_count;
     size_t path_capacity;
@@ -44,7 +44,10 @@ static const struct tap_link *find_link(const struct cache_export *export, uint3
                    sizeof(export->links[0]), compare_links);
 }
 
-/* Paths with a gateway share the traffic. One without is used alone, and only if there are none. */
+/*
+ * Paths with a gateway share the traffic. A connected path is used alone, and only if no path has a
+ * gateway.
+ */
 static void add_path(const struct cache_export *export, struct route_candidate *route,
                      const struct kernel_path *path, uint8_t extra_weight)
 {
@@ -77,7 +80,7 @@ static void add_nexthop(const struct cache_export *export, struct route_candidat
         add_path(export, route, &nexthop->paths[0], extra_weight);
 }
 
-/* False if the route is as good as absent. */
+/* False if the route has no usable path and must be ignored. */
 static bool translate(const struct cache_export *export, const struct kernel_entry *entry,
                       struct route_candidate *route)
 {
@@ -105,35 +108,35 @@ static bool translate(const struct cache_export *export, const struct kernel_ent
 /* Routes that follow each other mostly have the same paths, and then share them. */
 static uint32_t store_paths(struct cache_export *export, const struct route_candidate *route)
 {
-    struct kernel_routes *learnt = export->learnt;
+    struct kernel_routes *exported = export->exported;
     size_t count = route->path_count, bytes = count * sizeof(route->paths[0]);
 
-    if (learnt->path_count >= count &&
-        !memcmp(&learnt->paths[learnt->path_count - count], route->paths, bytes))
-        return (uint32_t)(learnt->path_count - count);
-    if (learnt->path_count + count > export->path_capacity) {
-        struct path *more = reallocarray(learnt->paths, 2 * export->path_capacity, sizeof(*more));
+    if (exported->path_count >= count &&
+        !memcmp(&exported->paths[exported->path_count - count], route->paths, bytes))
+        return (uint32_t)(exported->path_count - count);
+    if (exported->path_count + count > export->path_capacity) {
+        struct path *more = reallocarray(exported->paths, 2 * export->path_capacity, sizeof(*more));
 
         if (!more) {
             export->failed = true;
             return 0;
         }
-        learnt->paths = more;
+        exported->paths = more;
         export->path_capacity *= 2;
     }
-    memcpy(&learnt->paths[learnt->path_count], route->paths, bytes);
-    learnt->path_count += count;
-    return (uint32_t)(learnt->path_count - count);
+    memcpy(&exported->paths[exported->path_count], route->paths, bytes);
+    exported->path_count += count;
+    return (uint32_t)(exported->path_count - count);
 }
 
 /* The lowest metric wins, unless all its links are down and another's are not. */
 static void export_route(void *argument, struct kernel_entry *entry)
 {
     struct cache_export *export = argument;
-    struct kernel_routes *learnt = export->learnt;
+    struct kernel_routes *exported = export->exported;
     bool same_prefix =
-        learnt->route_count && !memcmp(&learnt->routes[learnt->route_count - 1].prefix,
-                                       &entry->prefix, sizeof(entry->prefix));
+        exported->route_count && !memcmp(&exported->routes[exported->route_count - 1].prefix,
+                                         &entry->prefix, sizeof(entry->prefix));
     struct route_candidate route;
 
     if (entry->is_static || (same_prefix && export->last_is_live) ||
@@ -143,18 +146,18 @@ static void export_route(void *argument, struct kernel_entry *entry)
     bool live = route.live || !route.path_count;
     if (same_prefix && !live)
         return;
-    learnt->route_count += !same_prefix;
-    learnt->routes[learnt->route_count - 1] = (struct kernel_route){
+    exported->route_count += !same_prefix;
+    exported->routes[exported->route_count - 1] = (struct kernel_route){
         entry->prefix, route.kind, (uint8_t)route.path_count, store_paths(export, &route)};
     export->last_is_live = live;
 }
 
 static void export_address(void *argument, struct kernel_entry *entry)
 {
-    struct kernel_routes *learnt = ((struct cache_export *)argument)->learnt;
+    struct kernel_routes *exported = ((struct cache_export *)argument)->exported;
 
     if (!prefix_is_unroutable(&(struct ip_prefix){entry->prefix.address, 128}))
-        learnt->addresses[learnt->address_count++] = entry->prefix.address;
+        exported->addresses[exported->address_count++] = entry->prefix.address;
 }
 
 static void export_neighbor(void *argument, struct kernel_entry *entry)
@@ -163,25 +166,25 @@ static void export_neighbor(void *argument, struct kernel_entry *entry)
     const struct tap_link *link = find_link(export, entry->number);
 
     if (link && !entry->is_static)
-        export->learnt->neighbors[export->learnt->neighbor_count++] =
+        export->exported->neighbors[export->exported->neighbor_count++] =
             (struct kernel_neighbor){entry->prefix.address, link->interface, entry->mac};
 }
 
 static bool export_all(struct cache_export *export, const uint32_t indexes[INTERFACES])
 {
     const struct kernel_cache *cache = export->cache;
-    struct kernel_routes *learnt = export->learnt;
+    struct kernel_routes *exported = export->exported;
 
-    learnt->addresses = calloc(cache->counts[KERNEL_ADDRESSES] + 1, sizeof(*learnt->addresses));
-    learnt->routes = calloc(cache->counts[KERNEL_ROUTES] + 1, sizeof(*learnt->routes));
-    learnt->neighbors = calloc(cache->counts[KERNEL_NEIGHBORS] + 1, sizeof(*learnt->neighbors));
-    learnt->paths = calloc(export->path_capacity, sizeof(*learnt->paths));
-    if (!learnt->addresses || !learnt->routes || !learnt->neighbors || !learnt->paths)
+    exported->addresses = calloc(cache->counts[KERNEL_ADDRESSES] + 1, sizeof(*exported->addresses));
+    exported->routes = calloc(cache->counts[KERNEL_ROUTES] + 1, sizeof(*exported->routes));
+    exported->neighbors = calloc(cache->counts[KERNEL_NEIGHBORS] + 1, sizeof(*exported->neighbors));
+    exported->paths = calloc(export->path_capacity, sizeof(*exported->paths));
+    if (!exported->addresses || !exported->routes || !exported->neighbors || !exported->paths)
         return false;
     for (uint16_t interface = 0; interface < INTERFACES; interface++) {
         uint32_t index = indexes[interface];
 
-        learnt->taps[interface] = index;
+        exported->taps[interface] = index;
         if (index && export->link_count < ARRAY_SIZE(export->links))
             export->links[export->link_count++] =
                 (struct tap_link){index, interface, kernel_cache_link_is_up(cache, index)};
@@ -199,11 +202,11 @@ struct kernel_routes *kernel_cache_export(const struct kernel_cache *cache,
 {
     struct cache_export export = {.cache = cache,
                                   .tables = tables,
-                                  .learnt = calloc(1, sizeof(struct kernel_routes)),
+                                  .exported = calloc(1, sizeof(struct kernel_routes)),
                                   .path_capacity = MAX_NEXT_HOPS};
 
-    if (export.learnt && export_all(&export, indexes))
-        return export.learnt;
-    kernel_routes_free(export.learnt);
+    if (export.exported && export_all(&export, indexes))
+        return export.exported;
+    kernel_routes_free(export.exported);
     return NULL;
 }

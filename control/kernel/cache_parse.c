@@ -1,4 +1,4 @@
-/* Netlink's routing messages (rtnetlink(7)), as facts. */
+/* Parses netlink's routing messages (rtnetlink(7)) into cache entries. */
 #include "control/kernel/cache.h"
 
 #include <net/if.h>
@@ -24,7 +24,9 @@ static int keep_attribute(const struct nlattr *attribute, void *argument)
     return MNL_CB_OK;
 }
 
-/* False if the last is cut short. mnl_attr_parse() would round the length up, and not tell. */
+/*
+ * False if the last is cut short. mnl_attr_parse() would round the length up, and report nothing.
+ */
 static bool read_attributes(const void *start, size_t bytes, struct netlink_attributes *attributes)
 {
     *attributes = (struct netlink_attributes){0};
@@ -68,7 +70,10 @@ static struct ip_address address_of(const struct nlattr *attribute, size_t skipp
     return address;
 }
 
-/* A path whose link has only lost its carrier is ours to judge, since we know first. */
+/*
+ * A path that has only lost carrier does not count as dead, since the switch learns of link changes
+ * before the kernel does.
+ */
 static bool is_dead(unsigned flags)
 {
     return flags & RTNH_F_DEAD && !(flags & RTNH_F_LINKDOWN);
@@ -111,7 +116,10 @@ static bool read_multipath(const struct nlattr *attribute, struct kernel_entry *
     return entry->path_count;
 }
 
-/* The routing table is built on each prefix's being within its family, with no host bits. */
+/*
+ * Refuses a prefix that is too long for its family or has host bits, since the FIB assumes neither
+ * occurs.
+ */
 static bool read_prefix(const struct rtmsg *header, const struct nlattr *destination,
                         struct ip_prefix *prefix)
 {
@@ -141,7 +149,10 @@ static bool read_route(const struct nlmsghdr *message, struct kernel_entry *entr
     entry->number = number_of(found.of[RTA_PRIORITY]);
     entry->is_static = header->rtm_protocol == RTPROT_ROCESW;
     entry->nexthop = number_of(found.of[RTA_NH_ID]);
-    /* The kernel may spell out a next-hop object too, and gives a route its type of the moment. */
+    /*
+     * The kernel may also expand a next-hop object, and reports the object's current type as the
+     * route's.
+     */
     entry->type =
         entry->nexthop && header->rtm_type == RTN_BLACKHOLE ? RTN_UNICAST : header->rtm_type;
     if (entry->type != RTN_UNICAST || entry->nexthop)
@@ -201,7 +212,7 @@ static bool read_address(const struct nlmsghdr *message, struct kernel_entry *en
     return entry->prefix.address.version;
 }
 
-/* One without a unicast MAC gets no state. */
+/* A neighbour without a unicast MAC gets no state. */
 static bool read_neighbor(const struct nlmsghdr *message, struct kernel_entry *entry)
 {
     struct netlink_attributes found;

@@ -15,7 +15,7 @@ void neighbors_resolve(struct taps *taps, const struct path *path)
     const struct kernel_entry *known = kernel_cache_find(
         &taps->netlink->cache, KERNEL_NEIGHBORS, &(struct ip_prefix){path->gateway, 0}, index);
 
-    if (index && !known) /* asking would make a permanent one dynamic */
+    if (index && !known) /* resolving a permanent neighbour would make it dynamic */
         netlink_use_neighbor(taps->netlink, index, &path->gateway);
 }
 
@@ -51,7 +51,10 @@ void neighbors_resolve_gateways(struct taps *taps)
     tdestroy(asked, free_nothing);
 }
 
-/* On a port that we have stopped ourselves, a neighbour cannot answer, and is not to blame. */
+/*
+ * Whether the switch itself has stopped a port of this interface. A neighbour there cannot answer,
+ * and must not expire.
+ */
 static bool is_stopped(const struct sw *sw, unsigned interface)
 {
     const struct config *config = sw_config(sw);
@@ -98,7 +101,7 @@ static bool refresh(void *argument, struct kernel_entry *entry)
         return true;
     if (tap && tap->carrier &&
         !netlink_use_neighbor(taps->netlink, entry->number, &entry->prefix.address))
-        entry->state = NUD_DELAY; /* of which the kernel does not tell */
+        entry->state = NUD_DELAY; /* the kernel sends no notification for this */
     return false;
 }
 

@@ -1,4 +1,4 @@
-/* Following the kernel. */
+/* Reads netlink notifications and dumps into the kernel cache. */
 #include "control/kernel/netlink.h"
 
 #include <errno.h>
@@ -57,8 +57,8 @@ void netlink_close(struct netlink *netlink)
 }
 
 /*
- * Links come first. That dump waits for the kernel's network lock, and so for the silent removals
- * which follow the message that made us ask.
+ * Links are dumped first. That dump waits for the kernel's RTNL lock, and so for the unnotified
+ * route removals that follow the message which caused the resync.
  */
 static void request_dump(struct netlink *netlink)
 {
@@ -80,7 +80,8 @@ static void request_dump(struct netlink *netlink)
     request->nlmsg_seq = netlink->dump_sequence = ++netlink->sequence | 1U << 31;
     mnl_nlmsg_put_extra_header(request, requests[netlink->dumping].header_bytes);
     kernel_cache_begin_dump(&netlink->cache, netlink->dumping);
-    mnl_socket_sendto(netlink->events, request, request->nlmsg_len); /* else no answer comes */
+    /* Advance_dumps sees a failure. */
+    mnl_socket_sendto(netlink->events, request, request->nlmsg_len);
 }
 
 static void end_dump(struct netlink *netlink, int status, tick_t now)
@@ -107,16 +108,19 @@ static unsigned read_datagram(struct netlink *netlink, const struct nlmsghdr *me
 
         if (message->nlmsg_type >= NLMSG_MIN_TYPE)
             kernel_cache_update(&netlink->cache, message, dumped, now);
-        else if (dumped && message->nlmsg_type != NLMSG_NOOP) /* done or failed; both say how */
+        else if (dumped && message->nlmsg_type != NLMSG_NOOP) /* NLMSG_DONE or NLMSG_ERROR */
             end_dump(netlink, *(const int *)mnl_nlmsg_get_payload(message), now);
     }
     return count;
 }
 
-/* With nothing left to read: older messages cannot now be taken for newer than a dump. */
+/*
+ * Starts the next dump. The socket must be drained, so that no older notification is taken for
+ * newer than the dump.
+ */
 static bool advance_dumps(struct netlink *netlink, tick_t now)
 {
-    if (netlink->dump_sequence) /* a dump is made as it is read, so this one has died */
+    if (netlink->dump_sequence) /* drained in mid-dump, so the dump has failed */
         end_dump(netlink, -EIO, now);
     if (netlink->dumping == KERNEL_TABLES) {
         if (!netlink->cache.needs_resync || now < netlink->holdoff_until)

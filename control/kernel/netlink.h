@@ -1,6 +1,7 @@
 /*
- * The kernel of one namespace, over netlink: following it into a cache, and changing it. For the
- * control thread. Failures are negative errnos.
+ * Netlink access to one network namespace: it keeps the kernel cache up to date, and changes the
+ * kernel's tables. The slow path owns the struct. For the control thread. Failures are negative
+ * errnos.
  */
 #pragma once
 
@@ -40,7 +41,7 @@ static inline bool netlink_in_sync(const struct netlink *netlink)
 int netlink_set_link(struct netlink *netlink, uint32_t index, const struct mac_address *mac,
                      uint32_t mtu, bool bring_up);
 
-/* Has the kernel act on a new carrier now, which it might else put off for a second. */
+/* Has the kernel act on a new carrier now, which it might otherwise delay by a second. */
 int netlink_touch_link(struct netlink *netlink, uint32_t index);
 
 int netlink_set_address(struct netlink *netlink, uint32_t index, const struct ip_prefix *address,
@@ -50,7 +51,7 @@ int netlink_set_address(struct netlink *netlink, uint32_t index, const struct ip
 int netlink_set_neighbor(struct netlink *netlink, uint32_t index, const struct ip_address *address,
                          const struct mac_address *mac);
 
-/* Has the kernel find or confirm a neighbour, as if it had a packet for it. */
+/* Has the kernel resolve or confirm a neighbour, as if it had a packet for it. */
 int netlink_use_neighbor(struct netlink *netlink, uint32_t index, const struct ip_address *address);
 
 /* Sets or removes a route of our own. */

@@ -1,4 +1,4 @@
-/* Changing the kernel. */
+/* Netlink requests that change the kernel's links, addresses, neighbours and routes. */
 #include "control/kernel/netlink.h"
 
 #include <errno.h>

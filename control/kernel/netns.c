@@ -18,7 +18,7 @@
 #define NETNS_RUN_DIR "/run/netns"
 #define THREAD_NETNS_PATH "/proc/thread-self/ns/net"
 
-/* Those that a tap's own setting cannot override. IPv4 forwarding is set on each tap. */
+/* The sysctls that a tap's own setting cannot override. IPv4 forwarding is set on each tap. */
 static const struct {
     const char *path;
     uint64_t value;

@@ -1,4 +1,7 @@
-/* The network namespace of the taps. No lasting thread of the switch ever enters it. */
+/*
+ * The network namespace of the taps. Only short-lived helper threads enter it. The slow path owns
+ * the struct. For the control thread.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +13,7 @@
 struct netns {
     int fd;
     char path[128]; /* empty for a private one */
-    bool made;      /* by us, so it goes when we do */
+    bool made;      /* by this switch, which removes it on exit */
     struct {
         bool changed;
         uint64_t value;

@@ -9,7 +9,9 @@
 #include "dataplane/io/eal/eal.h"
 #include "dataplane/stats/switch_info.h"
 
-/* Workers make no system call, so nothing wakes control when they post: it looks. */
+/*
+ * Workers make no system call, so they cannot wake the control thread. It polls for punted frames.
+ */
 #define BUSY_POLL (100 * TICKS_PER_US)
 #define IDLE_POLL TICKS_PER_MS
 #define LINK_LOCAL_POLL (10 * TICKS_PER_MS) /* without taps, only LLDP frames are of use */
@@ -18,9 +20,9 @@
 #define REFRESH_INTERVAL (200 * TICKS_PER_MS)
 #define GATEWAY_INTERVAL TICKS_PER_S
 
-/* While the kernel keeps telling, changes wait for a pause, but no longer than this. */
+/* While notifications keep arriving, changes are batched for at most this long. */
 #define MAX_BATCH_DELAY (200 * TICKS_PER_MS)
-#define HOLDOFF_FACTOR 3 /* between two tables, as a multiple of what the last took to build */
+#define HOLDOFF_FACTOR 3 /* between two FIB updates, as a multiple of the last build's time */
 #define SYNC_TIMEOUT (200 * TICKS_PER_MS)
 
 #define LOOPBACK_INDEX 1
@@ -29,22 +31,22 @@ static void publish(struct slow_path *slow)
 {
     struct kernel_cache *cache = &slow->netlink.cache;
     tick_t began = eal_now();
-    struct kernel_routes *learnt =
+    struct kernel_routes *routes =
         kernel_cache_export(cache, slow->taps.indexes, sw_tables(slow->sw));
     struct error error;
 
-    if (learnt && !sw_set_kernel_routes(slow->sw, learnt, &error)) {
+    if (routes && !sw_set_kernel_routes(slow->sw, routes, &error)) {
         cache->changed = cache->neighbors_changed = false;
         slow->changed_at = 0;
         slow->gateways_at = 0;
     } else {
-        kernel_routes_free(learnt); /* out of memory: the old table serves until the next try */
+        kernel_routes_free(routes); /* out of memory: the old table serves until the next try */
     }
     slow->published_at = eal_now();
     slow->publish_duration = slow->published_at - began;
 }
 
-/* Frames may be waiting for a neighbour, so that does not wait for a batch. */
+/* Neighbour changes are not batched, since frames may be waiting for them. */
 static bool should_publish(struct slow_path *slow, bool more_to_read, tick_t now)
 {
     const struct kernel_cache *cache = &slow->netlink.cache;
@@ -83,7 +85,7 @@ static bool poll_kernel(struct slow_path *slow, tick_t now)
     return true;
 }
 
-/* So that the first frames, or the next command, find the kernel and the switch agreed. */
+/* Brings the kernel and the switch in sync, before the first frames or the next command. */
 static void sync_with_kernel(struct slow_path *slow)
 {
     tick_t limit = eal_now() + SYNC_TIMEOUT;
@@ -170,7 +172,7 @@ static void slow_path_stop(struct slow_path *slow)
     close_all(slow);
 }
 
-/* Takes up a new configuration of the switch, and tells `warnings` of what it could not do. */
+/* Applies the switch's new configuration, and reports failures to `warnings`. */
 static void slow_path_apply(struct slow_path *slow, const struct notifier *warnings)
 {
     struct error error;
@@ -187,19 +189,19 @@ static void slow_path_apply(struct slow_path *slow, const struct notifier *warni
     sync_with_kernel(slow);
 }
 
-static void handle_punt(void *argument, const struct msg *letter)
+static void handle_punt(void *argument, const struct msg *msg)
 {
     struct slow_path *slow = argument;
     struct path path;
 
-    if (letter->kind == PUNT_LINK)
-        lldp_receive(slow->lldp, letter->port, letter->bytes, letter->length, eal_now());
+    if (msg->kind == PUNT_LINK)
+        lldp_receive(slow->lldp, msg->port, msg->bytes, msg->length, eal_now());
     if (!slow->running)
         return;
-    if (letter->kind == PUNT_RESOLVE)
-        neighbors_resolve(&slow->taps, memcpy(&path, letter->bytes, sizeof(path)));
+    if (msg->kind == PUNT_RESOLVE)
+        neighbors_resolve(&slow->taps, memcpy(&path, msg->bytes, sizeof(path)));
     else
-        taps_deliver(&slow->taps, letter);
+        taps_deliver(&slow->taps, msg);
 }
 
 static tick_t slow_path_poll(struct slow_path *slow, tick_t now)

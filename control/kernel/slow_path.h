@@ -1,7 +1,7 @@
 /*
  * Linux as the slow path: frames between the workers and the taps, and the kernel's routes and
- * neighbours into the switch. Without taps it only passes on link-local frames. For the control
- * thread, on the real clock.
+ * neighbours into the switch. Without taps it only passes on link-local frames. The control loop
+ * owns the state. For the control thread, on the real clock.
  */
 #pragma once
 

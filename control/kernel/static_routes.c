@@ -4,11 +4,11 @@
 
 #include "dataplane/stats/switch_info.h"
 
-/* A step's budget, and what a request takes of it; a look at the cache takes 1. */
+/* The work budget of one step. A netlink request costs REQUEST_COST, and a cache lookup 1. */
 #define STEP_BUDGET 4000
 #define REQUEST_COST 10
 
-/* The lowest that both families have: IPv6 takes 0 for 1024. */
+/* The lowest metric that both families allow: IPv6 treats 0 as 1024. */
 #define STATIC_METRIC 1
 
 struct static_routes_pass {

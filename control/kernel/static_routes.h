@@ -1,13 +1,14 @@
 /*
- * Puts the configuration's addresses, neighbours and routes into the kernel, so that it can answer
- * from them and FRR can see them, and takes out those that have left it. It compares with the
- * cache, so it also puts back what the kernel or the user has removed.
+ * Installs the configuration's addresses, neighbours and routes in the kernel, so that the kernel
+ * can reply by them and FRR can see them, and removes those that are no longer configured. It
+ * compares with the kernel cache, so it also restores what the kernel or a user has removed. The
+ * slow path owns the state. For the control thread.
  */
 #pragma once
 
 #include "control/kernel/taps.h"
 
-/* A zeroed one has a pass to make. */
+/* The progress of one pass. Zeroing it starts a new pass. */
 struct static_routes {
     size_t next; /* counting interfaces, then neighbours, then routes */
     bool done;

@@ -1,4 +1,4 @@
-/* Frames through the taps. */
+/* Passes frames between the workers and the taps. */
 #include "control/kernel/taps.h"
 
 #include <errno.h>
@@ -12,11 +12,11 @@
 #define PROTOCOL_IGMP 2
 #define ICMPV6_REDIRECT 137
 
-void taps_deliver(struct taps *taps, const struct msg *letter)
+void taps_deliver(struct taps *taps, const struct msg *msg)
 {
-    struct tap *tap = taps->of[interface_of(letter->port, letter->vlan)];
+    struct tap *tap = taps->of[interface_of(msg->port, msg->vlan)];
 
-    if (tap && write(tap->fd, letter->bytes, letter->length) == letter->length)
+    if (tap && write(tap->fd, msg->bytes, msg->length) == msg->length)
         tap->to_kernel++;
     else if (tap)
         tap->lost++;
@@ -34,8 +34,8 @@ static bool is_needless(const uint8_t *frame, uint32_t length, const struct head
 }
 
 /*
- * The kernel is shown dropped frames so that it answers them, and may forward one instead. That
- * would leave late and out of order. Its source gives it away.
+ * The kernel gets copies of dropped frames so that it sends ICMP errors, and it may forward one
+ * instead, late and out of order. A source address that is not local identifies such a frame.
  */
 static bool has_local_source(struct netlink *netlink, const uint8_t *ip, unsigned version)
 {
@@ -43,7 +43,7 @@ static bool has_local_source(struct netlink *netlink, const uint8_t *ip, unsigne
 
     if (ip_is_link_local(&source) || kernel_cache_has_address(&netlink->cache, &source))
         return true;
-    netlink_poll(netlink, eal_now()); /* the address may be newer than our last look */
+    netlink_poll(netlink, eal_now()); /* the address may be newer than the cache */
     return kernel_cache_has_address(&netlink->cache, &source);
 }
 

@@ -1,4 +1,4 @@
-/* Making taps, and keeping them as the configuration says. */
+/* Creates the taps, and keeps them in line with the configuration. */
 #include "control/kernel/taps.h"
 
 #include <errno.h>
@@ -20,7 +20,7 @@ struct tap_sysctl {
     uint64_t value;
 };
 
-/* The kernel tells senders of TTL and MTU only where it would forward. */
+/* The kernel sends ICMP errors for TTL and MTU only where forwarding is enabled. */
 static const struct tap_sysctl router_sysctls[] = {
     {"ipv4/conf", "forwarding", 1},
     {"ipv4/conf", "send_redirects", 0},
@@ -88,7 +88,10 @@ static bool attach(struct tap *tap, const char *name)
     return true;
 }
 
-/* The kernel judges the rest. These would be another tap's, or mean every interface to sysctl. */
+/*
+ * Names that would clash with a VLAN's tap, or that mean every interface to sysctl. The kernel
+ * checks all others.
+ */
 static bool is_reserved(const char *name)
 {
     bool of_vlan =
@@ -160,7 +163,10 @@ static int open_tap(struct taps *taps, unsigned interface)
     return netlink_set_link(taps->netlink, (uint32_t)index, &tap->l3.mac, tap->mtu, true);
 }
 
-/* In the namespace. Neighbours are told, since they would else go on using the old MAC. */
+/*
+ * Runs in the namespace. Sets the MAC and announces it, since neighbours would otherwise keep the
+ * old one.
+ */
 static int announce_mac(void *argument)
 {
     struct tap *tap = argument;

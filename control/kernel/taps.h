@@ -1,5 +1,6 @@
 /*
- * A tap for each routed interface, through which the kernel speaks for it. For the control thread.
+ * A tap for each routed interface, on which the kernel sends and receives that interface's control
+ * frames. The slow path owns the taps. For the control thread.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct tap {
     uint16_t interface;
     char name[IF_NAMESIZE];
     bool broken; /* the user has deleted it */
-    /* What the kernel was last told. */
+    /* The values last set in the kernel. */
     bool carrier;
     uint32_t mtu;
     struct interface_config l3;
@@ -26,7 +27,7 @@ struct tap {
     uint64_t to_kernel;
     uint64_t from_kernel;
     uint64_t withheld; /* forwarded by the kernel, or needless */
-    uint64_t lost;     /* either way: the tap was down, or the port's worker behind */
+    uint64_t lost;     /* in either direction: the tap was down, or the worker's ring full */
 };
 
 /* Set the first five, and zero the rest. */
@@ -53,7 +54,7 @@ void taps_close(struct taps *taps);
 bool taps_follow_links(struct taps *taps);
 
 /* Hands a frame to the kernel, if its interface has a tap. */
-void taps_deliver(struct taps *taps, const struct msg *letter);
+void taps_deliver(struct taps *taps, const struct msg *msg);
 
 /* Reads what the kernel sends on a tap. A libevent callback. */
 void tap_read(evutil_socket_t fd, short what, void *argument);

@@ -11,13 +11,13 @@
 #define FAST_FRAMES 4
 
 #define POLL_INTERVAL (250 * TICKS_PER_MS) /* which also bounds the rate of sending */
-#define ADOPTION_TIME (10 * TICKS_PER_S)   /* that a willing neighbour has to take our PFC */
+#define ADOPTION_TIME (10 * TICKS_PER_S)   /* for a willing neighbour to adopt our PFC */
 #define WARNING_GAP (10 * TICKS_PER_S)     /* on one port */
 #define DEFAULT_ROCE_DSCP 26
 
 struct lldp_neighbor {
     struct lldp_message message;
-    tick_t heard_at;
+    tick_t received_at;
     uint16_t compared_pfc; /* our lossless priorities and theirs, when last compared */
     tick_t compared_since;
     bool warned;
@@ -28,7 +28,7 @@ struct lldp_port {
     bool physical;
     unsigned fast_frames;
     tick_t send_at;
-    tick_t quiet_until;
+    tick_t next_warning_at;
     uint64_t sent;
     uint64_t received;
     uint64_t discarded;
@@ -96,8 +96,8 @@ static uint8_t lossless_of(const struct port_config *port)
 }
 
 /*
- * Each priority is its own class. Percents are dealt out one at a time to the class that has least
- * for its weight, so that they add up to 100, which NICs insist on, and none is 0.
+ * Each priority is its own traffic class. Each percent goes to the class that has least for its
+ * weight, so that the sum is 100, which NICs require, and no class has 0.
  */
 static struct dcbx_ets ets_of(const struct port_config *port)
 {
@@ -239,7 +239,7 @@ static bool add_neighbor(struct lldp_port *state)
     return true;
 }
 
-/* A frame may come before its link is known to be up, so that is not asked. */
+/* The link's state is not checked, since a frame may arrive before the link is known to be up. */
 void lldp_receive(struct lldp *lldp, unsigned port, const uint8_t *frame, uint32_t length,
                   tick_t now)
 {
@@ -264,7 +264,7 @@ void lldp_receive(struct lldp *lldp, unsigned port, const uint8_t *frame, uint32
             remove_neighbor(state, index);
     } else if (known || add_neighbor(state)) {
         state->neighbors[index]->message = message;
-        state->neighbors[index]->heard_at = now;
+        state->neighbors[index]->received_at = now;
     } else {
         state->discarded++;
     }
@@ -272,7 +272,7 @@ void lldp_receive(struct lldp *lldp, unsigned port, const uint8_t *frame, uint32
 
 static tick_t expiry_of(const struct lldp_neighbor *neighbor)
 {
-    return neighbor->heard_at + neighbor->message.ttl_s * TICKS_PER_S;
+    return neighbor->received_at + neighbor->message.ttl_s * TICKS_PER_S;
 }
 
 struct lldp_string {
@@ -334,7 +334,7 @@ static struct lldp_string priorities_text(uint8_t priorities)
     return string;
 }
 
-/* Warns once of each difference that lasts. */
+/* Warns once of each lasting PFC mismatch. */
 static void check_pfc_mismatch(struct lldp *lldp, const struct port_config *given,
                                struct lldp_port *state, struct lldp_neighbor *neighbor, tick_t now)
 {
@@ -349,11 +349,11 @@ static void check_pfc_mismatch(struct lldp *lldp, const struct port_config *give
         neighbor->compared_since = now;
         neighbor->warned = false;
     }
-    if (ours == theirs || neighbor->warned || now < state->quiet_until ||
+    if (ours == theirs || neighbor->warned || now < state->next_warning_at ||
         (may_adopt && now < neighbor->compared_since + ADOPTION_TIME))
         return;
     neighbor->warned = true;
-    state->quiet_until = now + WARNING_GAP;
+    state->next_warning_at = now + WARNING_GAP;
     notify(&lldp->notifier,
            "warning: port %s: the lossless priorities are %s here but %s at its neighbour "
            "%.100s; %s",

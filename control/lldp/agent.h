@@ -1,8 +1,8 @@
 /*
- * The LLDP and DCBX agent of every port. It advertises the port's PFC, ETS and priorities, never
- * as willing, keeps what neighbours advertise, and warns when their lossless priorities differ
- * from the port's. For the control thread, which hands in the time; it reads no clock or device,
- * and keeps no pointer to a configuration.
+ * The LLDP and DCBX agent of every port. It advertises the port's PFC, ETS and priorities, never as
+ * willing, keeps what neighbours advertise, and warns when their lossless priorities differ from
+ * the port's. The control loop owns it. For the control thread, which passes in the time. It reads
+ * no clock or device, and keeps no pointer to a configuration.
  */
 #pragma once
 

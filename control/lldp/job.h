@@ -1,4 +1,7 @@
-/* Joins the LLDP agent to a running switch: its links, its frames and `show lldp`. */
+/*
+ * Joins the LLDP agent to a running switch: its links, its frames and `show lldp`. For the control
+ * thread.
+ */
 #pragma once
 
 #include "control/lldp/agent.h"

@@ -29,7 +29,7 @@ int control_loop_start(struct control_loop *loop, struct sw *sw,
     int result = 0;
 
     assert(!loop->jobs);
-    assert(options->clock || !options->planner_rest_factor);
+    assert(options->clock || !options->planner_holdoff_factor);
     loop->sw = sw;
     loop->options = *options;
     loop->jobs = calloc(registered, sizeof(*loop->jobs));

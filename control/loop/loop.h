@@ -68,14 +68,15 @@ struct control_loop_options {
     /* The frames that a port's device has lost on arrival. The lab has no devices. */
     uint64_t (*device_drops)(void *context, unsigned port);
 
-    /* The real clock, where workers are threads. On a virtual clock, control's work takes no time.
+    /*
+     * The real clock, if workers are threads. Null on a virtual clock, where control takes no time.
      */
     tick_t (*clock)(void);
 
-    /* After a pass, the planner rests for this many times what the pass took by `clock`. */
-    unsigned planner_rest_factor;
+    /* After a pass, the planner holds off for this multiple of the pass's time by `clock`. */
+    unsigned planner_holdoff_factor;
 
-    /* Whether forecasts must leave ECN watermarks alone for now. In the lab they never must. */
+    /* Whether forecasts must leave ECN watermarks alone for now. Null in the lab. */
     bool (*spare_watermarks)(const struct control_loop *loop, tick_t now);
 };
 

@@ -1,4 +1,4 @@
-/* `show forecasts`: for each job, what it forecast beside what came. */
+/* `show forecasts`: for each job, what it forecast beside the traffic that was counted. */
 #include <math.h>
 
 #include "control/forecast/job.h"

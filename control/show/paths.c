@@ -6,7 +6,7 @@
 #include "dataplane/stats/paths.h"
 #include "dataplane/stats/switch_info.h"
 
-/* A QP on its way by a route, or a leaf that is probed by one. */
+/* A QP that uses a route, or a remote leaf that is probed over it. */
 struct route_use {
     const struct route *route;
     struct far_leaf_stats leaf;

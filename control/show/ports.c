@@ -31,9 +31,9 @@ const char *link_state(const struct show_context *show, unsigned port)
 static void describe_port(const struct show_context *show, unsigned port, json_t *row)
 {
     const struct port_config *given = &show->config->ports[port];
-    const struct port_profile *plan = &show->tables->profile->ports[port];
+    const struct port_profile *profile = &show->tables->profile->ports[port];
     const struct device_info *device = device_info(show->daemon->pollers.devices[port]);
-    struct port_stats totals = ports_totals(show->daemon, port);
+    struct port_stats stats = ports_read_stats(show->daemon, port);
 
     put_text(row, "name", given->name);
     put_text(row, "device", given->interface ? given->interface : given->device);
@@ -43,24 +43,24 @@ static void describe_port(const struct show_context *show, unsigned port, json_t
     put_flag(row, "ring_overflows", device->ring_overflows);
     put_text(row, "link", link_state(show, port));
     put_flag(row, "blocked", given->blocked);
-    put_optional(row, "speed_bps", plan->speed_bps);
-    put_count(row, "wire_speed_bps", plan->wire_bps);
+    put_optional(row, "speed_bps", profile->speed_bps);
+    put_count(row, "wire_speed_bps", profile->wire_bps);
     put_count(row, "mtu", given->mtu);
     put_text(row, "mac", mac_text(&given->l3.mac).text);
     put(row, "addresses", addresses_of(&given->l3));
     put_optional(row, "vlan", given->vlan);
     put(row, "trunk", trunk_of(given));
     put_count(row, "worker", given->worker);
-    put_count(row, "rx_packets", totals.in.frames);
-    put_count(row, "rx_bytes", totals.in.bytes);
-    put_count(row, "tx_packets", totals.sent_frames);
-    put_count(row, "tx_bytes", totals.sent_bytes);
-    put_count(row, "dropped_packets", totals.dropped);
-    put_count(row, "consumed_packets", totals.in.consumed);
-    put_count(row, "flooded_packets", totals.in.flooded);
-    put_count(row, "unlearnt_packets", totals.in.unlearnt);
-    put_count(row, "tx_pfc_packets", totals.out.pfc_frames);
-    put_count(row, "rx_global_pause_packets", totals.in.pauses);
+    put_count(row, "rx_packets", stats.in.frames);
+    put_count(row, "rx_bytes", stats.in.bytes);
+    put_count(row, "tx_packets", stats.sent_frames);
+    put_count(row, "tx_bytes", stats.sent_bytes);
+    put_count(row, "dropped_packets", stats.dropped);
+    put_count(row, "consumed_packets", stats.in.consumed);
+    put_count(row, "flooded_packets", stats.in.flooded);
+    put_count(row, "unlearnt_packets", stats.in.unlearnt);
+    put_count(row, "tx_pfc_packets", stats.out.pfc_frames);
+    put_count(row, "rx_global_pause_packets", stats.in.pauses);
     put_count(row, "tx_global_pause_packets", ports_device_counters(show->daemon, port).tx.link);
 }
 
@@ -79,16 +79,16 @@ json_t *show_drops(const struct show_context *show)
     json_t *rows = json_array();
 
     for (unsigned port = show->first_port; port < show->end_port; port++) {
-        struct port_stats totals = ports_totals(show->daemon, port);
+        struct port_stats stats = ports_read_stats(show->daemon, port);
 
         for (unsigned reason = 0; reason < DROP_REASONS; reason++) {
-            if (!totals.drops[reason])
+            if (!stats.drops[reason])
                 continue;
 
             json_t *row = add_row(rows);
             put_text(row, "port", show->config->ports[port].name);
             put_text(row, "reason", drop_labels[reason].name);
-            put_count(row, "packets", totals.drops[reason]);
+            put_count(row, "packets", stats.drops[reason]);
             put_text(row, "meaning", drop_labels[reason].meaning);
         }
     }

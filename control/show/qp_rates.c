@@ -71,7 +71,7 @@ static void update_qp_rate(struct qp_rates *rates, struct qp_cursor cursor, tick
         return;
     }
 
-    /* All that a new or cleared QP has counted, it has counted since the last look. */
+    /* A new or cleared QP's counters have all accrued since the last update. */
     uint64_t identity = identity_of(&qp);
     if (identity != rate->identity || cleared_at > rate->at || qp.bytes < rate->bytes)
         *rate = (struct qp_rate){.identity = identity, .at = max_u64(rate->at, cleared_at)};

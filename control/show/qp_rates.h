@@ -1,14 +1,14 @@
 /*
- * How fast each QP, and each queue, goes at present: the change in its counters between two looks.
- * Nothing is measured until someone looks. For the control thread, which hands in the time.
+ * The current rate of each QP and queue, from the change in its counters between two updates.
+ * Updates happen only when a command asks. The control loop owns the state. For the control thread,
+ * which passes in the time.
  */
 #pragma once
 
 #include "control/loop/loop.h"
 #include "dataplane/stats/qps.h"
 
-/* A look that comes sooner than this after another, from any client, leaves the rates as they are.
- */
+/* An update that comes sooner than this after the last, from any client, changes no rate. */
 #define QP_RATES_MIN_WINDOW (50 * TICKS_PER_MS)
 #define QP_RANKING_MAX 100
 
@@ -36,21 +36,21 @@ struct qp_rates {
     const struct sw *sw;
     tick_t at, window; /* of the queues */
     struct queue_rate (*queues)[PRIORITIES];
-    struct qp_rate *qps[MAX_WORKERS]; /* beside each worker's entries */
+    struct qp_rate *qps[MAX_WORKERS]; /* indexed as each worker's QP table */
     uint32_t seen[MAX_WORKERS];
 };
 
 int qp_rates_create(const struct sw *sw, struct qp_rates **rates, struct error *error);
 void qp_rates_free(struct qp_rates *rates);
 
-/* Does about a millisecond of one look. True once the look is complete. */
+/* Does about a millisecond of an update. True once the update is complete. */
 bool qp_rates_update(struct qp_rates *rates, struct qp_cursor *cursor, tick_t now);
 
-/* Calls `visit` for each QP, as it was at the last look. */
+/* Calls `visit` for each QP, as it was at the last update. */
 void qp_rates_visit(const struct qp_rates *rates,
                     void (*visit)(void *context, const struct qp_rate *qp), void *context);
 
-/* False if the QP has been forgotten since. */
+/* False if the QP has aged out since the last update. */
 bool qp_rates_read(const struct qp_rates *rates, const struct qp_rate *rate, struct qp_view *view);
 
 /* The fastest of the QPs offered; among equals, those that have sent most. */

@@ -1,4 +1,7 @@
-/* A copy of every worker's QPs, each with its place in the routing table. */
+/*
+ * A copy of every worker's QPs, each with its place in the routing table. The caller owns the copy.
+ * For the control thread.
+ */
 #pragma once
 
 #include "control/show/show.h"
@@ -7,7 +10,7 @@ struct qp_snapshot {
     struct qp_view qp;
     unsigned worker;
     const struct route *route;   /* that now serves it, or null */
-    const struct member *member; /* of that, if its path is among them */
+    const struct member *member; /* of `route`, if the QP's next hop is one */
     const struct hop *hop;
 };
 

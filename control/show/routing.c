@@ -19,7 +19,7 @@ static void put_origin(json_t *row, bool learnt)
     put_text(row, "origin", learnt ? "kernel" : "config");
 }
 
-/* The place is a prefix, since the table may be replaced between two parts. */
+/* The cursor holds a prefix, since the table may be replaced between two parts. */
 struct route_range next_routes(const struct show_context *show)
 {
     const struct fib *fib = show->tables->fib;

@@ -1,4 +1,7 @@
-/* The commands that only read a running switch: `show`, `top` and `why`. */
+/*
+ * The commands that only read a running switch: `show`, `top` and `why`. A context lasts for one
+ * part of a reply. For the control thread.
+ */
 #pragma once
 
 #include "control/api/handler.h"
@@ -37,11 +40,11 @@ json_t *show_ports(const struct show_context *show);
 json_t *show_drops(const struct show_context *show);
 const char *link_state(const struct show_context *show, unsigned port);
 json_t *add_qp_row(const struct show_context *show, json_t *rows, const struct qp_view *qp);
-json_t *group_row(const struct show_context *show, unsigned port, unsigned priority);
-json_t *
-busy_priority_rows(const struct show_context *show); /* each with its `queue`, `pfc` and `group` */
+json_t *pg_row(const struct show_context *show, unsigned port, unsigned priority);
+/* Each row has a `queue`, a `pfc` and a `group`. */
+json_t *busy_priority_rows(const struct show_context *show);
 
-/* Goes on with a look at the QPs' rates. While it returns false, the cursor asks for more. */
+/* Continues an update of the QPs' rates. While it returns false, the cursor asks for more. */
 bool show_update_rates(const struct show_context *show);
 
 struct qp_ranking;

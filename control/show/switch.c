@@ -5,7 +5,7 @@
 
 static json_t *show_switch(const struct show_context *show)
 {
-    struct frame_stats frames = ports_frame_totals(show->daemon);
+    struct frame_stats frames = ports_read_frame_stats(show->daemon);
     const struct rte_mempool *pool = show->daemon->pollers.pool;
     json_t *row = json_object();
 

@@ -1,4 +1,4 @@
-/* `show` for what the switch forwards by: MACs and QPs. */
+/* `show` for the forwarding tables: MACs and QPs. */
 #include <stdlib.h>
 
 #include "control/events/qp_moves.h"

@@ -53,16 +53,16 @@ static json_t *show_top(const struct show_context *show)
     if (!show_update_rates(show))
         return json_object();
 
-    const struct buffer_profile *plan = show->tables->profile;
+    const struct buffer_profile *profile = show->tables->profile;
     struct top_qps fastest = {.show = show};
     json_t *top = json_object();
 
     put_text(top, "name", show->config->name);
     put_time(top, "uptime_ns", show->now - show->daemon->started_at);
     put_time(top, "counted_ns", sub_floor(show->now, worker_stats_read(show->sw, 0).cleared_at));
-    put_count(top, "pool_bytes", (uint64_t)plan->shared[CELLS] * plan->cell_bytes);
+    put_count(top, "pool_bytes", (uint64_t)profile->shared[CELLS] * profile->cell_bytes);
     put_count(top, "pool_used_bytes",
-              (uint64_t)pool_stats_read(show->sw).shared[CELLS] * plan->cell_bytes);
+              (uint64_t)pool_stats_read(show->sw).shared[CELLS] * profile->cell_bytes);
     put(top, "ports", show_ports(show));
     put(top, "priorities", busy_priority_rows(show));
     put(top, "drops", show_drops(show));

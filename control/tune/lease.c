@@ -6,8 +6,11 @@
 
 #include "lib/text.h"
 
-/* For `tune suggest`, so that a job's silence does not hide its QPs. */
-#define LOOK_BACK TICKS_PER_S
+/*
+ * `tune suggest` counts the QPs that sent within this time, so that it sees a job between its
+ * bursts.
+ */
+#define QP_ACTIVITY_WINDOW TICKS_PER_S
 
 enum lease_verb {
     VERB_LOOK,
@@ -40,7 +43,10 @@ static const struct setting lease_table[] = {
     {0},
 };
 
-/* The groups, each with the fan-in of its busiest port. It disturbs no tuner's window. */
+/*
+ * The groups, each with the fan-in of its busiest port. It uses its own sampler, so no tuner's
+ * window is affected.
+ */
 static int sample_groups(const struct tuning *tuning, struct tune_sample *sample,
                          struct error *error)
 {
@@ -48,7 +54,7 @@ static int sample_groups(const struct tuning *tuning, struct tune_sample *sample
     int result = sampler_init(&sampler, &tuning->source, tuning->now, error);
 
     if (!result) {
-        sampler_count_qps(&sampler, tuning->now, LOOK_BACK);
+        sampler_count_qps(&sampler, tuning->now, QP_ACTIVITY_WINDOW);
         *sample = *sampler.groups;
     }
     for (unsigned i = 0; i < sampler.count && !result; i++) {

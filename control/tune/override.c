@@ -70,10 +70,11 @@ void config_edits_release(struct config_edits *edits)
 struct watermarks override_safe_watermarks(const struct sw *sw, unsigned port,
                                            const struct watermarks *marks)
 {
-    const struct buffer_profile *plan = sw_tables(sw)->profile;
+    const struct buffer_profile *profile = sw_tables(sw)->profile;
     struct watermarks safe = *marks;
 
-    if (safe.headroom_bytes < (uint64_t)plan->ports[port].needed_headroom_cells * plan->cell_bytes)
+    if (safe.headroom_bytes <
+        (uint64_t)profile->ports[port].needed_headroom_cells * profile->cell_bytes)
         safe.headroom_bytes = SETTING_AUTO;
     return safe;
 }

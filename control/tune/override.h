@@ -14,7 +14,7 @@
 /* Edits of the watermarks, each of one section. Starts zeroed. */
 struct config_edits {
     struct config_patch patch; /* a layer for each edit */
-    char **each;               /* a description of each edit, for the event log only */
+    char **each;               /* "SECTION KEY=VALUE..." for the event log and the fragment */
     size_t count;
     bool failed; /* memory ran out */
 };

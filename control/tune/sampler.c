@@ -12,7 +12,10 @@
 #include "lib/text.h"
 #include "lib/units.h"
 
-/* A QP at a NIC's least rate sends a frame in about half this much of its port's time. */
+/*
+ * A QP counts as active if it sent within the time that its port takes for this many bytes. At a
+ * NIC's minimum rate, a QP sends a frame in about half that time.
+ */
 #define ACTIVE_QP_BYTES (2 << 20)
 #define DATA_FRAME_BYTES 128   /* ACKs and CNPs are shorter */
 #define MAX_QPS_PER_SCAN 16384 /* of a larger table, every nth is read */
@@ -22,20 +25,21 @@ struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsi
     const struct config *config = sw_config(sw);
     const struct port_config *given = &config->ports[port];
     const struct priority_config *marks = &given->priorities[priority];
-    const struct buffer_profile *plan = sw_tables(sw)->profile;
-    const struct port_profile *planned = &plan->ports[port];
+    const struct buffer_profile *profile = sw_tables(sw)->profile;
+    const struct port_profile *port_profile = &profile->ports[port];
 
     return (struct tune_group){
         .priority = priority,
         .ports = 1,
-        .speed_bps = planned->speed_bps ? planned->speed_bps : planned->wire_bps,
+        .speed_bps = port_profile->speed_bps ? port_profile->speed_bps : port_profile->wire_bps,
         .delay = given->delay,
         .longest_frame_bytes = mtu_frame_bytes((uint32_t)given->mtu),
-        .pool_bytes = (uint64_t)plan->shared[CELLS] * plan->cell_bytes,
+        .pool_bytes = (uint64_t)profile->shared[CELLS] * profile->cell_bytes,
         .ingress_ports = sw_port_count(sw) - 1,
-        .needed_headroom_bytes = (uint64_t)planned->needed_headroom_cells * plan->cell_bytes,
-        .fixed_size = config->buffer.size_bytes != SETTING_AUTO && !plan->shared_headroom_cells,
-        .fragile = plan->shared_headroom_cells || given->pfc_send == PFC_SEND_OFF ||
+        .needed_headroom_bytes =
+            (uint64_t)port_profile->needed_headroom_cells * profile->cell_bytes,
+        .fixed_size = config->buffer.size_bytes != SETTING_AUTO && !profile->shared_headroom_cells,
+        .fragile = profile->shared_headroom_cells || given->pfc_send == PFC_SEND_OFF ||
                    strcmp(config->policies[POLICY_BUFFER].schema->name, "dynamic"),
         .start = {marks->ecn.min_bytes, marks->ecn.max_bytes, marks->ecn.probability, marks->alpha,
                   marks->xon_offset_bytes, marks->headroom_bytes},
@@ -54,7 +58,10 @@ static uint64_t drops_of(const struct tune_sampler *sampler, const struct sample
     const struct sampler_source *source = &sampler->source;
     uint64_t drops = pg_stats_read(source->sw, sampled->port, sampled->priority).counters.dropped;
 
-    /* A device does not know the priority of what it lost; its port's first takes the blame. */
+    /*
+     * A device does not know the priority of what it lost, so that counts against the port's first
+     * lossless priority.
+     */
     if (source->device_drops && (sampled == sampler->sampled || sampled[-1].port != sampled->port))
         drops += source->device_drops(source->context, sampled->port);
     return drops;
@@ -66,12 +73,12 @@ static const struct pfc_storm *storm_of(const struct tune_sampler *sampler,
     return &sampler->source.watchdog->storms[sampled->port][sampled->priority];
 }
 
-static struct tune_record read_totals(const struct tune_sampler *sampler,
-                                      const struct sampled_queue *sampled, tick_t now)
+static struct tune_record read_counters(const struct tune_sampler *sampler,
+                                        const struct sampled_queue *sampled, tick_t now)
 {
     const struct sw *sw = sampler->source.sw;
     struct queue_stats queue = queue_stats_read(sw, sampled->port, sampled->priority, now);
-    struct tune_record totals = {
+    struct tune_record counters = {
         .bytes = queue.counters.bytes,
         .marks = queue.counters.marked,
         .pauses = queue.counters.xoff_sent,
@@ -81,8 +88,8 @@ static struct tune_record read_totals(const struct tune_sampler *sampler,
         .area = queue.byte_ticks,
     };
 
-    queue_histogram_read(sw, sampled->port, sampled->priority, now, totals.histogram);
-    return totals;
+    queue_histogram_read(sw, sampled->port, sampled->priority, now, counters.histogram);
+    return counters;
 }
 
 static int add_queue(struct tune_sampler *sampler, unsigned port, unsigned priority, bool is_fabric,
@@ -108,7 +115,7 @@ static int add_queue(struct tune_sampler *sampler, unsigned port, unsigned prior
 
 static void open_window(struct tune_sampler *sampler, struct sampled_queue *sampled, tick_t now)
 {
-    sampled->before = read_totals(sampler, sampled, now);
+    sampled->before = read_counters(sampler, sampled, now);
     sampled->last_area = sampled->before.area;
 }
 
@@ -193,7 +200,7 @@ void sampler_count_qps(struct tune_sampler *sampler, tick_t now, tick_t recently
     }
 }
 
-/* A reading that races with its worker may run ahead of the next, so none may go back. */
+/* A reading that races with its worker may exceed the next one, so differences stop at 0. */
 static struct tune_record close_window(struct tune_sampler *sampler, struct sampled_queue *sampled,
                                        tick_t now)
 {

@@ -1,6 +1,6 @@
 /*
  * Turns the workers' counters into one record for each group of ports and window of time. It only
- * reads, and belongs to the control thread, which hands in the time.
+ * reads the switch. The caller owns the sampler. For the control thread, which passes in the time.
  */
 #pragma once
 
@@ -19,10 +19,10 @@ struct sampler_source {
 /* One lossless priority of one port. */
 struct sampled_queue {
     unsigned port, priority, group;
-    struct tune_record before; /* its running totals as the window began */
-    struct tune_record seen;   /* what the looks of this window found */
+    struct tune_record before; /* its counters when the window began */
+    struct tune_record seen;   /* the QP counts gathered during this window */
     double last_area;
-    unsigned qps; /* at the latest look */
+    unsigned qps; /* at the latest count */
 };
 
 struct tune_sampler {
@@ -43,7 +43,7 @@ void sampler_release(struct tune_sampler *sampler);
 /* Counts the QPs that sent data lately, or within `recently` if that is longer. */
 void sampler_count_qps(struct tune_sampler *sampler, tick_t now, tick_t recently);
 
-/* Looks, and ends the window. */
+/* Counts the QPs once more, and ends the window. */
 void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_sample *sample);
 
 /* Lossless drops and storms, added up. It falls when counters are cleared. */

@@ -1,7 +1,8 @@
 /*
- * A switch as a tuner sees it, whether that runs on its control core, on another machine or in the
- * lab. A trial is a lease: the target rolls it back to the last good setting as soon as it drops or
- * storms, or when the tuner falls silent. For the control thread, which hands in the time.
+ * One switch's side of tuning, whether the tuner runs on its control thread, on another machine or
+ * in the lab. A trial is leased: the target rolls back to the last good setting on a lossless drop
+ * or a storm, or when the tuner stops renewing the lease. The caller owns the target. For the
+ * control thread, which passes in the time.
  */
 #pragma once
 
@@ -12,15 +13,15 @@
 struct tune_target {
     struct tune_sampler sampler;
     struct config_edits original; /* the watermarks as tuning began */
-    struct config_edits tried;    /* from those to the trial */
-    struct config_edits good;     /* and to the last good setting */
+    struct config_edits tried;    /* from `original` to the trial */
+    struct config_edits good;     /* from `original` to the last good setting */
     struct threshold_override override;
     enum lease_state state;
     uint64_t loss_count;
-    bool is_baseline; /* the trial is, so harm is none of the tuner's doing */
+    bool is_baseline; /* this trial runs the baseline, so drops cause no rollback */
 };
 
-/* Takes the present watermarks as the start. No trial may be out. Nothing changes on failure. */
+/* Takes the present watermarks as the start. No trial may be active. Nothing changes on failure. */
 int tune_target_begin(struct tune_target *target, const struct sampler_source *source, tick_t now,
                       const struct notifier *warnings, struct error *error);
 void tune_target_release(struct tune_target *target);
@@ -32,7 +33,10 @@ int tune_target_try(struct tune_target *target, const struct tune_sample *names,
 /* The trial becomes the last good setting. Fails if it has been rolled back. */
 int tune_target_keep(struct tune_target *target, struct error *error);
 
-/* Back to the last good setting; or to the start, which then is that. */
+/*
+ * Revert goes back to the last good setting. Restore goes back to the start, which becomes the last
+ * good setting.
+ */
 int tune_target_revert(struct tune_target *target, struct error *error);
 int tune_target_restore(struct tune_target *target, struct error *error);
 

@@ -36,7 +36,7 @@ static void log_trial_end(struct tuning *tuning, const char *event, const char *
     tuning->logged_trial = false;
 }
 
-/* Tells of a trial that the target has rolled back by itself. */
+/* Logs a trial that the target has rolled back by itself. */
 static void log_rollback(struct tuning *tuning)
 {
     if (tuning->target.state == LEASE_ABORTED || tuning->target.state == LEASE_EXPIRED)
@@ -99,7 +99,7 @@ int tuning_revert(struct tuning *tuning, struct error *error)
     return tune_target_revert(&tuning->target, error);
 }
 
-/* The switch's own tuner cannot be lost, so its trials have no term. */
+/* The switch's own tuner cannot be lost, so its trials never expire. */
 static int local_sample(void *context, tick_t term, struct tune_sample *sample, struct error *error)
 {
     struct tuning *tuning = context;
@@ -149,7 +149,7 @@ int tuning_begin(struct tuning *tuning, const struct notifier *warnings, struct 
 int tuning_start(struct tuning *tuning, const struct command_call *call,
                  const struct notifier *warnings, struct error *error)
 {
-    const struct tuner_ops plant = {tuning, local_sample, local_try, local_keep, local_revert};
+    const struct tuner_ops ops = {tuning, local_sample, local_try, local_keep, local_revert};
     struct tune_options options;
     int result = tune_options_parse(call->arguments, call->argument_count, OPTIONS_OF_START,
                                     &options, error);
@@ -159,7 +159,7 @@ int tuning_start(struct tuning *tuning, const struct command_call *call,
     if (!result && !tuning->target.sampler.count)
         result = error_set(error, ENOENT, "no priority is lossless, so there is nothing to tune");
     return result ? result
-                  : tuner_new(&options, &plant, &(struct notifier){on_tuner_message, tuning},
+                  : tuner_new(&options, &ops, &(struct notifier){on_tuner_message, tuning},
                               &tuning->tuner, error);
 }
 
@@ -218,7 +218,7 @@ tick_t tuning_poll(struct tuning *tuning, tick_t now)
     return next;
 }
 
-/* A central tuner that comes back late must not undo the change either. */
+/* An expired central tuner counts too, since it could return and undo the change. */
 bool tuning_conflicts_with(const struct tuning *tuning, const struct config *next, tick_t now)
 {
     return (tuning_is_running(tuning, now) || tuning->owner) &&

@@ -1,6 +1,6 @@
 /*
- * The tuning of one switch: its own tuner, or its part in a central one's. For the control
- * thread, which hands in the time.
+ * The tuning of one switch: its own tuner, or its part in a central one's. The control loop owns
+ * the state. For the control thread, which passes in the time.
  */
 #pragma once
 
@@ -14,11 +14,11 @@
 struct tuning {
     struct sampler_source source;
     struct notifier log;
-    struct event_log *event_log; /* hears of each step; or null */
+    struct event_log *event_log; /* records each step; or null */
 
     struct tune_target target;
     struct tuner *tuner; /* the switch's own, running or over; or null */
-    uint64_t owner;      /* the central tuner that came last, or 0 */
+    uint64_t owner;      /* the id of the latest central tuner, or 0 */
     tick_t owned_until;
     bool was_central;
     tick_t now; /* for the functions that are not handed the time; their caller sets it */
@@ -46,7 +46,10 @@ int tuning_revert(struct tuning *tuning, struct error *error);
 int tuning_stop(struct tuning *tuning, const char *reason, struct error *error);
 int tuning_restore(struct tuning *tuning, struct error *error);
 
-/* Logs that tuning has started or ended, or that a trial was rolled back, if that is news. */
+/*
+ * Logs that tuning has started or ended, or that a trial was rolled back, unless that is logged
+ * already.
+ */
 void tuning_log_state(struct tuning *tuning);
 
 /* The body of `tune status` or `tune history`, or null if memory ran out. */
@@ -59,16 +62,19 @@ tick_t tuning_poll(struct tuning *tuning, tick_t now);
 bool tuning_is_running(const struct tuning *tuning, tick_t now);
 
 /*
- * Call it before applying any other change. If `next` would undo or upset a tuner's work, it stops
- * that, rolls the trial back, and returns true: make `next` again from what is then in force.
+ * Call it before applying any other change. If `next` conflicts with a running tuner, it stops the
+ * tuner, rolls the trial back and returns true. The caller must then build `next` again from the
+ * configuration in force.
  */
 bool tuning_stop_on_conflict(struct tuning *tuning, const struct config *next, tick_t now,
                              const struct notifier *warnings);
 
-/* Whether going from the configuration in force to `next` would undo or upset a tuner's work. */
+/*
+ * Whether going from the configuration in force to `next` changes what a tuner sets or relies on.
+ */
 bool tuning_conflicts_with(const struct tuning *tuning, const struct config *next, tick_t now);
 
-/* For when such a configuration has been applied: stops the tuner, and rolls nothing back. */
+/* After a conflicting configuration has been applied: stops the tuner, and rolls nothing back. */
 void tuning_abandon(struct tuning *tuning, tick_t now, const struct notifier *warnings);
 
 /* A copy of the configuration in force, with the last good watermarks in place of any trial's. */

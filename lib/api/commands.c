@@ -327,7 +327,10 @@ static size_t next_words(const char *const *words, size_t depth, const char **ne
     return count;
 }
 
-/* Refuses words of which the first `depth` begin a command. With `optional` they are one, too. */
+/*
+ * Reports an unknown or missing word after the first `depth`, which begin a command. With
+ * `optional`, those words are also a whole command.
+ */
 static int refuse_word(const char *const *words, size_t count, size_t depth, bool optional,
                        struct error *error)
 {

@@ -1,7 +1,7 @@
 /*
  * The commands of a running switch, each declared once. The daemon has a handler for each
  * (control/api/handler.h), and the CLI takes its help, its completion and the layout of its tables
- * from them.
+ * from them. The table is constant, so any thread may call.
  */
 #pragma once
 
@@ -101,7 +101,7 @@ enum command_arguments {
 
 #define COMMAND_MAX_WORDS 2
 
-/* What people see of one of a command's tables, short of --all. Each list ends with null. */
+/* The columns and rows of a table that the CLI shows without --all. Each list ends with null. */
 struct command_view {
     const char *table;           /* the key that holds the rows; null for no view */
     const char *const *columns;  /* null for all */

@@ -1,4 +1,7 @@
-/* The kinds of event, and the words of `events`, as the switch and the CLI both read them. */
+/*
+ * The kinds of event, and the words of `events`, as the switch and the CLI both read them. The
+ * tables are constant, so any thread may call.
+ */
 #pragma once
 
 #include "lib/config/setting.h"

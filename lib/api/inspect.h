@@ -1,4 +1,7 @@
-/* The keys of `capture`, `trace`, `record` and `fault`, and the values that they are read into. */
+/*
+ * The keys of `capture`, `trace`, `record` and `fault`, and the values that they are read into. The
+ * tables are constant, and the caller owns the values.
+ */
 #pragma once
 
 #include "lib/config/setting.h"
@@ -23,7 +26,10 @@ struct frame_match {
     struct number_range qp, psn;
 };
 
-/* Each struct of keys that has a choice begins with it. */
+/*
+ * `choice` must come first in each struct of keys that has it, since their tables share its
+ * offsets.
+ */
 
 struct filter_keys {
     struct frame_match choice;

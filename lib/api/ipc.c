@@ -32,8 +32,8 @@ json_t *ipc_text(const char *text)
     if (string || !text)
         return string;
 
-    char *mended = malloc(strlen(text) * strlen(replacement) + 1), *end = mended;
-    if (!mended)
+    char *valid = malloc(strlen(text) * strlen(replacement) + 1), *end = valid;
+    if (!valid)
         return NULL;
     while (*text) {
         size_t length = utf8_length((const unsigned char *)text);
@@ -41,8 +41,8 @@ json_t *ipc_text(const char *text)
         end = length ? mempcpy(end, text, length) : stpcpy(end, replacement);
         text += length ? length : 1;
     }
-    string = json_stringn(mended, (size_t)(end - mended));
-    free(mended);
+    string = json_stringn(valid, (size_t)(end - valid));
+    free(valid);
     return string;
 }
 

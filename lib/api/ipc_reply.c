@@ -28,7 +28,7 @@ struct writer {
 };
 
 /* A copy of `value` whose keys and strings are all UTF-8. */
-static json_t *mended(json_t *value) /* NOLINT(misc-no-recursion): as deep as the reply */
+static json_t *copy_as_utf8(json_t *value) /* NOLINT(misc-no-recursion): as deep as the reply */
 {
     json_t *copy, *member;
     const char *key;
@@ -39,7 +39,7 @@ static json_t *mended(json_t *value) /* NOLINT(misc-no-recursion): as deep as th
     if (json_is_array(value)) {
         copy = json_array();
         json_array_foreach (value, index, member)
-            json_array_append_new(copy, mended(member));
+            json_array_append_new(copy, copy_as_utf8(member));
         return copy;
     }
     if (!json_is_object(value))
@@ -49,7 +49,7 @@ static json_t *mended(json_t *value) /* NOLINT(misc-no-recursion): as deep as th
     json_object_foreach (value, key, member) {
         json_t *name = ipc_text(key);
 
-        json_object_set_new(copy, json_string_value(name), mended(member));
+        json_object_set_new(copy, json_string_value(name), copy_as_utf8(member));
         json_decref(name);
     }
     return copy;
@@ -80,7 +80,7 @@ static void put_whole(struct writer *writer, json_t *value)
     if (!json_dump_callback(value, put_bytes, writer, flags) || writer->failure)
         return;
 
-    json_t *copy = mended(value);
+    json_t *copy = copy_as_utf8(value);
     writer->length = start;
     if (json_dump_callback(copy, put_bytes, writer, flags) && !writer->failure)
         writer->failure = -ENOMEM;
@@ -144,7 +144,7 @@ static void put_value(struct writer *writer, const char *key, json_t *value)
     writer->open[writer->depth].key = key;
     writer->open[writer->depth++].is_array = is_array;
     put(writer, is_array ? "[" : "{");
-    /* Each loop passes over a value of the other type. */
+    /* Only the loop that matches the value's type runs. */
     json_array_foreach (value, index, member)
         put_value(writer, NULL, member);
     json_object_foreach (value, name, member)

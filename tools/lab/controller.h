@@ -1,4 +1,7 @@
-/* Runs a switch's control loop on the lab's clock, as the control thread does in roceswd. */
+/*
+ * Runs a switch's control loop on the lab's clock, as the control thread does in roceswd. The run
+ * owns its controllers, on its one thread.
+ */
 #pragma once
 
 #include "control/loop/loop.h"
@@ -19,7 +22,7 @@ struct switch_controller {
 };
 
 /*
- * `notifier` hears the loop's log, with the switch's name and the time. Stop the controller before
+ * `notifier` gets the loop's log, with the switch's name and the time. Stop the controller before
  * the network is released, whether or not this fails.
  */
 int switch_controller_start(struct switch_controller *controller, struct network *network,

@@ -9,24 +9,28 @@
 #include "lib/net/pfc.h"
 #include "tools/lab/hosts.h"
 
-#define LEAST_PATIENCE (2 * TICKS_PER_MS)
-#define LOOKS_PER_PATIENCE 4
-#define MOST_LISTED 5
+#define MIN_PATIENCE (2 * TICKS_PER_MS)
+#define CHECKS_PER_PATIENCE 4
+#define MAX_LISTED 5
 
-/* A timeout counts, since a QP has only so many before it delivers something or fails. */
-static uint64_t count_signs_of_life(const struct flows *flows)
+/*
+ * A count that grows while the run makes progress. Timeouts count too, since a QP delivers or fails
+ * after a bounded number of them.
+ */
+static uint64_t count_progress(const struct flows *flows)
 {
     const struct network *network = flows->network;
-    uint64_t signs = flows->count + flows->failed;
+    uint64_t progress = flows->count + flows->failed;
 
     for (uint32_t i = 0; i < network->fabric->host_count; i++) {
         struct host_counters counters;
 
         host_read_counters(network->stations[network->fabric->hosts[i]].host, network_now(network),
                            &counters);
-        signs += counters.qps.delivered_bytes + counters.qps.timeouts + counters.qps.acks_received;
+        progress +=
+            counters.qps.delivered_bytes + counters.qps.timeouts + counters.qps.acks_received;
     }
-    return signs;
+    return progress;
 }
 
 static bool has_lost_frames(const struct network *network)
@@ -51,17 +55,17 @@ static bool has_lost_frames(const struct network *network)
     return false;
 }
 
-/* The longest silence that one switch can cause and then end: pauses, and its watchdog's work. */
-static tick_t switch_silence(const struct sw *sw)
+/* The longest stall that one switch can cause and then end, by pauses and by its watchdog. */
+static tick_t longest_switch_stall(const struct sw *sw)
 {
     const struct config *config = sw_config(sw);
     tick_t longest = 0;
 
     for (unsigned port = 0; port < sw_port_count(sw); port++) {
-        const struct port_profile *plan = &sw_tables(sw)->profile->ports[port];
+        const struct port_profile *profile = &sw_tables(sw)->profile->ports[port];
 
-        longest = max_u64(longest, 2 * pfc_duration(plan->wire_pace, PFC_MAX_QUANTA) +
-                                       pace_ticks(plan->pace, 8 * config->ports[port].mtu));
+        longest = max_u64(longest, 2 * pfc_duration(profile->wire_pace, PFC_MAX_QUANTA) +
+                                       pace_ticks(profile->pace, 8 * config->ports[port].mtu));
     }
     if (config->watchdog.action == STORM_DROP || config->watchdog.action == STORM_FORWARD)
         longest +=
@@ -69,8 +73,8 @@ static tick_t switch_silence(const struct sw *sw)
     return longest;
 }
 
-/* Likewise for a host: its slowest pace, and the wait before it sends again what was lost. */
-static tick_t host_silence(const struct host_spec *spec, bool after_loss)
+/* The longest stall of a host: two frames at its minimum rate, and its retransmission timeout. */
+static tick_t longest_host_stall(const struct host_spec *spec, bool after_loss)
 {
     return pace_ticks(pace_of(spec->dcqcn.min_bps), 2 * (uint64_t)full_frame_wire_bytes(spec)) +
            spec->nic.pfc_delay + (after_loss ? spec->nic.ack_timeout : 0);
@@ -87,26 +91,26 @@ static tick_t patience_of(const struct stall_detector *detector, bool after_loss
         const struct station *station = &network->stations[node];
 
         if (station->sw)
-            switches = max_u64(switches, switch_silence(station->sw));
+            switches = max_u64(switches, longest_switch_stall(station->sw));
         else
-            hosts = max_u64(hosts, host_silence(host_spec(station->host), after_loss));
+            hosts = max_u64(hosts, longest_host_stall(host_spec(station->host), after_loss));
     }
-    return LEAST_PATIENCE + switches + hosts + detector->flows->routes->longest_round_trip;
+    return MIN_PATIENCE + switches + hosts + detector->flows->routes->longest_round_trip;
 }
 
-static void look(void *context)
+static void check_progress(void *context)
 {
     struct stall_detector *detector = context;
     struct network *network = detector->flows->network;
-    uint64_t signs = count_signs_of_life(detector->flows);
+    uint64_t progress = count_progress(detector->flows);
     tick_t now = network_now(network);
     tick_t awaited = traffic_next_time(detector->flows->traffic);
     tick_t patience =
-        patience_of(detector, signs == detector->progress_count && has_lost_frames(network));
+        patience_of(detector, progress == detector->progress_count && has_lost_frames(network));
 
-    if (signs != detector->progress_count)
+    if (progress != detector->progress_count)
         detector->last_progress_at = now;
-    detector->progress_count = signs;
+    detector->progress_count = progress;
     if (awaited == TICK_NEVER &&
         now >= max_u64(detector->last_progress_at, detector->last_event_at) + patience) {
         detector->gave_up = true;
@@ -114,7 +118,7 @@ static void look(void *context)
         return;
     }
     timer_set(network, &detector->timer,
-              max_u64(now + patience / LOOKS_PER_PATIENCE,
+              max_u64(now + patience / CHECKS_PER_PATIENCE,
                       awaited == TICK_NEVER ? detector->last_event_at : awaited));
 }
 
@@ -123,12 +127,12 @@ void stall_detector_start(struct stall_detector *detector, struct flows *flows, 
 {
     *detector = (struct stall_detector){
         .flows = flows, .patience = patience, .last_event_at = last_event_at};
-    timer_init(&detector->timer, look, detector);
+    timer_init(&detector->timer, check_progress, detector);
     timer_set(flows->network, &detector->timer, 0);
 }
 
-/* A switch's queue is known by its end and its priority: end x PRIORITIES + priority. */
-static bool is_held(const struct network *network, uint32_t queue)
+/* A queue's number is its link end x PRIORITIES + its priority. */
+static bool is_paused_with_frames(const struct network *network, uint32_t queue)
 {
     const struct fabric_end *end = fabric_end(network->fabric, queue / PRIORITIES);
     const struct sw *sw = network->stations[end->node].sw;
@@ -152,7 +156,7 @@ static bool waits_for(const struct network *network, uint32_t queue, uint32_t ne
                                   far->port);
 }
 
-/* The next held queue that `queue` waits for, from the far node's `*port` on; or UINT32_MAX. */
+/* The next paused queue that `queue` waits for, from the far node's `*port` on; or UINT32_MAX. */
 static uint32_t next_awaited(const struct network *network, uint32_t queue, uint32_t *port)
 {
     const struct fabric_node *far = fabric_node_at(network->fabric, queue / PRIORITIES ^ 1);
@@ -160,7 +164,7 @@ static uint32_t next_awaited(const struct network *network, uint32_t queue, uint
     while (*port < far->port_count) {
         uint32_t next = far->ends[(*port)++] * PRIORITIES + queue % PRIORITIES;
 
-        if (is_held(network, next) && waits_for(network, queue, next))
+        if (is_paused_with_frames(network, next) && waits_for(network, queue, next))
             return next;
     }
     return UINT32_MAX;
@@ -193,14 +197,14 @@ static uint32_t find_cycle(const struct network *network, struct pause_graph_nod
     return UINT32_MAX;
 }
 
-static bool tell_deadlock(const struct network *network, FILE *out)
+static bool print_deadlock(const struct network *network, FILE *out)
 {
     const struct fabric *fabric = network->fabric;
     uint32_t queues = 2 * fabric->link_count * PRIORITIES, start = UINT32_MAX;
     struct pause_graph_node *visits = calloc(queues, sizeof(*visits));
 
     for (uint32_t queue = 0; visits && queue < queues && start == UINT32_MAX; queue++)
-        if (!visits[queue].seen && is_held(network, queue))
+        if (!visits[queue].seen && is_paused_with_frames(network, queue))
             start = find_cycle(network, visits, queue);
     if (start != UINT32_MAX) {
         uint32_t queue = start;
@@ -217,8 +221,11 @@ static bool tell_deadlock(const struct network *network, FILE *out)
     return start != UINT32_MAX;
 }
 
-/* What is wrong at one end of a link, where a chain of pauses or of losses would begin. */
-static bool tell_cause(const struct network *network, uint32_t end, FILE *out)
+/*
+ * Prints a fault at one end of a link that could start a chain of pauses or losses. False if there
+ * is none.
+ */
+static bool print_cause(const struct network *network, uint32_t end, FILE *out)
 {
     const struct fabric *fabric = network->fabric;
     const struct fabric_end *own = fabric_end(fabric, end);
@@ -242,7 +249,7 @@ static bool tell_cause(const struct network *network, uint32_t end, FILE *out)
                        config->enabled ? "blocked" : "not enabled");
     for (unsigned priority = 0; priority < PRIORITIES; priority++)
         if (fabric_node_at(fabric, end ^ 1)->role == ROLE_HOST &&
-            is_held(network, end * PRIORITIES + priority))
+            is_paused_with_frames(network, end * PRIORITIES + priority))
             return fprintf(out, "pause storm: %s keeps priority %u of %s paused\n", peer.text,
                            priority, name);
 
@@ -254,13 +261,13 @@ static bool tell_cause(const struct network *network, uint32_t end, FILE *out)
                                      peer.text, name, totals.dropped, drop_labels[worst].name);
 }
 
-static void tell_flows(const struct flows *flows, FILE *out)
+static void print_flows(const struct flows *flows, FILE *out)
 {
     const struct fabric_node *nodes = flows->network->fabric->nodes;
     unsigned listed = 0;
 
     for (const struct lab_connection *each = LIST_FIRST(&flows->connections);
-         each && listed < MOST_LISTED; each = LIST_NEXT(each, link)) {
+         each && listed < MAX_LISTED; each = LIST_NEXT(each, link)) {
         const struct flow_result *flow = connection_oldest(each);
 
         if (!flow)
@@ -288,11 +295,11 @@ enum outcome diagnose_outcome(const struct stall_detector *detector, char **text
             flows->moving + flows->failed, flows->count,
             (double)network_now(network) / TICKS_PER_MS);
 
-    bool is_deadlock = tell_deadlock(network, out);
-    for (uint32_t end = 0, listed = 0;
-         end < 2 * network->fabric->link_count && listed < MOST_LISTED; end++)
-        listed += tell_cause(network, end, out);
-    tell_flows(flows, out);
+    bool is_deadlock = print_deadlock(network, out);
+    for (uint32_t end = 0, listed = 0; end < 2 * network->fabric->link_count && listed < MAX_LISTED;
+         end++)
+        listed += print_cause(network, end, out);
+    print_flows(flows, out);
     if (!fclose(out) && *text)
         (*text)[length - 1] = '\0';
     return is_deadlock ? OUTCOME_DEADLOCK : OUTCOME_STOPPED;

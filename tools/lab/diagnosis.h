@@ -1,4 +1,6 @@
-/* Notices that a run can get no further, and says why. */
+/*
+ * Detects that a run has stalled, and explains why. The run owns the detector, on its one thread.
+ */
 #pragma once
 
 #include "tools/lab/flows.h"
@@ -13,7 +15,9 @@ struct stall_detector {
     bool gave_up;
 };
 
-/* Halts the network once nothing has been delivered for `patience`, and nothing is still to come.
+/*
+ * Halts the network once nothing has been delivered for `patience`, and no flow or event is
+ * pending.
  */
 void stall_detector_start(struct stall_detector *detector, struct flows *flows, tick_t patience,
                           tick_t last_event_at);

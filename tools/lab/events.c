@@ -17,7 +17,9 @@ struct scenario_event {
     struct timer route_timer;
 };
 
-/* Replaces each of `configs`, by switch, that the words change. A null one stands for the running.
+/*
+ * Applies the words to `configs`, by switch. A null entry stands for that switch's running
+ * configuration.
  */
 static int change_all(const struct network *network, const char *words, struct config **configs,
                       struct error *error)
@@ -142,7 +144,7 @@ static void fire_failure(void *context)
         timer_set(network, &event->timer, event->settings.until);
 }
 
-/* XOFF twice in the shortest of the pauses that it asks for, and XON at the end. */
+/* Sends XOFF every half of the shortest pause that it asks for, and XON at the end. */
 static void fire_storm(void *context)
 {
     struct scenario_event *event = context;
@@ -219,8 +221,8 @@ static int compare_events(const void *a, const void *b)
     return x->order < y->order ? -1 : 1;
 }
 
-static int rehearse_sets(const struct scenario_events *events, const struct ini *ini,
-                         struct error *error)
+static int check_sets(const struct scenario_events *events, const struct ini *ini,
+                      struct error *error)
 {
     uint32_t switch_count = events->network->fabric->switch_count;
     struct config **configs = calloc(switch_count, sizeof(*configs));
@@ -276,7 +278,7 @@ int scenario_events_init(struct scenario_events *events, const struct ini *ini,
     qsort(events->list, events->count, sizeof(*events->list), compare_events);
     for (size_t i = 0; i < events->count; i++)
         schedule(events, &events->list[i]);
-    return rehearse_sets(events, ini, error);
+    return check_sets(events, ini, error);
 }
 
 void scenario_events_release(struct scenario_events *events)

@@ -1,4 +1,7 @@
-/* The [event NAME] sections: links that fail and return, live changes, and pause storms. */
+/*
+ * The [event NAME] sections: links that fail and return, live changes, and pause storms. The run
+ * owns them, on its one thread.
+ */
 #pragma once
 
 #include "tools/lab/engine/network.h"
@@ -10,7 +13,7 @@ struct scenario_events {
     struct scenario_event *list;
     size_t count;
     struct timer reconvergence;
-    tick_t last_at; /* after this, the script changes nothing more */
+    tick_t last_at; /* after this, no event changes anything */
 };
 
 /*
@@ -21,5 +24,8 @@ int scenario_events_init(struct scenario_events *events, const struct ini *ini,
                          struct network *network, struct routes *routes, struct error *error);
 void scenario_events_release(struct scenario_events *events);
 
-/* Makes a live change now, from words such as "leaf priority 3 ecn_min=50KB": whole, or not. */
+/*
+ * Makes a live change now, from words such as "leaf priority 3 ecn_min=50KB". A refused change
+ * alters no switch.
+ */
 int scenario_apply_set(struct network *network, const char *words, struct error *error);

@@ -23,7 +23,7 @@ static void name_job(char job[FORECAST_JOB_BYTES], const char *name)
                  (uint32_t)text_hash(0, name));
 }
 
-/* Off by the whole of `error`, either way. */
+/* Scales `value` by 1 + `error` or 1 - `error`, and clamps it. */
 static double distort(double value, double error, bool more, double least, double most)
 {
     return fmin(fmax(value * (more ? 1 + error : 1 - error), least), most);
@@ -35,7 +35,7 @@ static struct forecast forecast_of(const struct forecasts *forecasts,
     const struct fabric *fabric = forecasts->flows->network->fabric;
     const struct forecaster_settings *settings = &forecasts->settings;
     const double longest = FORECAST_MAX_TIME;
-    /* The same for each revision, so that none puts a transfer right. */
+    /* The same for each revision, so that a revision never corrects the error. */
     uint64_t draw = mix64(text_hash(forecasts->seed, announcement->job) + announcement->id);
     struct forecast forecast = {
         .kind = announcement->bytes ? FORECAST_TRANSFER : FORECAST_WITHDRAW,

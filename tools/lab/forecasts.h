@@ -1,4 +1,7 @@
-/* Carries the traffic's forecasts to the planner of each leaf, as wrong or as lossy as asked. */
+/*
+ * Delivers the traffic's forecasts to each leaf's planner, with the errors and losses that
+ * [forecaster] sets. The run owns the state, on its one thread.
+ */
 #pragma once
 
 #include "control/forecast/planner.h"

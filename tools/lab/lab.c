@@ -15,7 +15,7 @@
 #include "tools/lab/measures.h"
 #include "tools/lab/switches.h"
 
-/* Each has its own randomness, so that a change to the switches leaves the traffic as it was. */
+/* Separate random streams, so that a change to the switches leaves the traffic as it was. */
 enum random_stream {
     STREAM_HOSTS = 1,
     STREAM_NETWORK,
@@ -53,7 +53,7 @@ struct warning_source {
     uint32_t node;
 };
 
-/* One is enough: every port of every switch would repeat it. */
+/* Passes on only the first warning, since every port of every switch would repeat it. */
 static void warn_once(void *context, const char *text)
 {
     const struct warning_source *source = context;

@@ -1,4 +1,7 @@
-/* Reads a run's counters: into series as it goes, and into its results at the end. */
+/*
+ * Reads a run's counters: into series as it goes, and into its results at the end. The run owns the
+ * state, on its one thread.
+ */
 #pragma once
 
 #include "dataplane/counters.h"
@@ -6,7 +9,7 @@
 
 #define LINK_LOSS_KINDS 2
 
-/* All that `results` points to, but for its flows and its texts. */
+/* Owns all that `results` points to, except its flows and its texts. */
 struct measures {
     struct flows *flows;
     struct link_sampler *sampler;

@@ -8,7 +8,7 @@
 #include "control/api/handler.h"
 
 #define EPOCH_NS UINT64_C(1700000000000000000)
-#define MOST_WORDS 16
+#define MAX_WORDS 16
 
 static struct control_loop rig_loop;
 static json_t *kept; /* every reply */
@@ -32,7 +32,7 @@ static inline void start_loop(struct control_loop_options options)
 /* Starts the loop unless the test has. The workers then take up what the command has changed. */
 static inline int try(const char *line, json_t **result)
 {
-    const char *words[MOST_WORDS];
+    const char *words[MAX_WORDS];
     char copy[512], *rest = copy;
     struct command_call call;
     size_t count = 0;

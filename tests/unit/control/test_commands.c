@@ -1,4 +1,4 @@
-/* Matching words to commands, and what a wrong command is told. */
+/* Matching words to commands, and the errors for wrong ones. */
 #include "tests/unit/unit.h"
 
 #include <errno.h>

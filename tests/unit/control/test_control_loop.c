@@ -164,13 +164,13 @@ static bool always(const struct control_loop *loop, tick_t now)
     return true;
 }
 
-static void the_planner_is_woken_once_and_rests_as_its_driver_asks(void **state)
+static void the_planner_is_woken_once_and_holds_off_as_its_driver_asks(void **state)
 {
     const struct forecast withdrawal = {.kind = FORECAST_WITHDRAW_JOB, .job = "job"};
 
     start_loop((struct control_loop_options){.wake = count_wake,
                                              .clock = read_clock,
-                                             .planner_rest_factor = 4,
+                                             .planner_holdoff_factor = 4,
                                              .spare_watermarks = always});
     assert_int_equal(control_loop_poll(&rig_loop, CONTROL_TIMER_PLANNER, rig.now), TICK_NEVER);
     planner_submit(&rig_loop, &withdrawal, rig.now, &error);
@@ -230,7 +230,7 @@ int main(void)
         LOOP_TEST(a_job_that_fails_to_start_is_stopped_too),
         LOOP_TEST(the_lab_runs_only_its_own_jobs),
         LOOP_TEST(a_change_that_the_workers_do_not_take_up_succeeds_with_a_warning),
-        LOOP_TEST(the_planner_is_woken_once_and_rests_as_its_driver_asks),
+        LOOP_TEST(the_planner_is_woken_once_and_holds_off_as_its_driver_asks),
         LOOP_TEST(a_trial_is_not_saved_and_does_not_undo_a_reload),
     };
 

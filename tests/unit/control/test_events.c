@@ -1,4 +1,4 @@
-/* The history of events, and what the monitor and the tuner write in it. */
+/* The event log, and what the monitor and the tuner write to it. */
 #include <errno.h>
 
 #include "control/events/monitor.h"
@@ -309,7 +309,7 @@ static void lease(const char *verb, const char *ecn_min)
     json_decref(result);
 }
 
-static void each_step_of_tuning_is_told(void **state)
+static void each_step_of_tuning_is_logged(void **state)
 {
     begin(2, "");
     lease("do=begin", NULL);
@@ -413,7 +413,7 @@ int main(void)
         EVENTS_TEST(a_move_says_which_qp_from_where_to_where_and_why),
         EVENTS_TEST(a_crowd_of_moves_is_found_in_steps_and_counted_whole),
         EVENTS_TEST(spraying_is_no_news),
-        EVENTS_TEST(each_step_of_tuning_is_told),
+        EVENTS_TEST(each_step_of_tuning_is_logged),
         EVENTS_TEST(a_slow_reader_is_told_how_many_it_missed),
         EVENTS_TEST(long_events_push_out_more_and_spoil_none),
         EVENTS_TEST(a_reader_chooses_where_to_begin),

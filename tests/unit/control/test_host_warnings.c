@@ -3,11 +3,11 @@
 #include "tests/rig/rig.h"
 
 static struct host_warnings host_warnings;
-static unsigned said;
+static unsigned warning_count;
 
 static void count(void *context, const char *text)
 {
-    said++;
+    warning_count++;
 }
 
 static void start(const char *settings)
@@ -15,7 +15,7 @@ static void start(const char *settings)
     struct error error;
 
     host_warnings_release(&host_warnings);
-    said = 0;
+    warning_count = 0;
     rig_routed(3, "[port p1]\nspeed = 20M\n%s", settings);
     assert_int_equal(
         host_warnings_init(&host_warnings, rig.sw, &(struct notifier){count, NULL}, &error), 0);
@@ -36,24 +36,24 @@ static void lossy_or_unmarkable_data_is_told_once_until_cleared(void **state)
     rig_inject_frame((struct frame_spec){.to = 1, .qp = 1, .opcode = 0x64});
     rig_inject_frame((struct frame_spec){.to = 1, .udp_port = 53});
     watch();
-    assert_int_equal(said, 0);
+    assert_int_equal(warning_count, 0);
 
     rig_inject_frame((struct frame_spec){.to = 1, .dscp = LOSSY_DSCP, .ecn = ECT0, .opcode = 6});
     rig_inject_frame((struct frame_spec){.from = 2, .dscp = 32, .ipv6 = true, .opcode = 0x0d});
     watch();
     assert_int_equal(host_warnings_active(&host_warnings, 0, 1), 1 << HOST_WARNING_LOSSY_ROCE);
     assert_int_equal(host_warnings_active(&host_warnings, 2, 4), 1 << HOST_WARNING_NO_ECT);
-    assert_int_equal(said, 2);
+    assert_int_equal(warning_count, 2);
 
     rig_clear();
     assert_int_equal(host_warnings_active(&host_warnings, 0, 1), 0);
     rig_inject_frame((struct frame_spec){.to = 1, .dscp = LOSSY_DSCP, .ecn = ECT0, .opcode = 7});
     watch();
     assert_int_equal(host_warnings_active(&host_warnings, 0, 1), 1 << HOST_WARNING_LOSSY_ROCE);
-    assert_int_equal(said, 3);
+    assert_int_equal(warning_count, 3);
 }
 
-static void marks_with_no_cnp_are_told(void **state)
+static void marks_with_no_cnp_are_reported(void **state)
 {
     for (unsigned answered = 0; answered < 2; answered++) {
         start("");
@@ -64,7 +64,7 @@ static void marks_with_no_cnp_are_told(void **state)
         watch();
         assert_int_equal(host_warnings_active(&host_warnings, 1, 3),
                          answered ? 0 : 1 << HOST_WARNING_NO_CNPS);
-        assert_int_equal(said, !answered); /* a peer that pauses is not blamed */
+        assert_int_equal(warning_count, !answered); /* a peer that pauses is not blamed */
     }
 }
 
@@ -94,7 +94,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(lossy_or_unmarkable_data_is_told_once_until_cleared),
-        RIG_TEST(marks_with_no_cnp_are_told),
+        RIG_TEST(marks_with_no_cnp_are_reported),
         RIG_TEST(a_peer_that_ignores_xoff_is_told_before_or_when_it_loses),
     };
 

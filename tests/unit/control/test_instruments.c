@@ -158,7 +158,7 @@ static void assert_step(const json_t *frame, size_t index, const char *part)
         fail_msg("'%s' lacks '%s'", said, part);
 }
 
-static void a_trace_tells_of_queueing_marking_and_a_drop(void **state)
+static void a_trace_shows_queueing_marking_and_a_drop(void **state)
 {
     rig_routed(2, "[switch]\ncores = 0,0\n[priority 3]\necn_min = 0\necn_max = 0\n");
     rig_set("port p1 blocked=yes");
@@ -308,7 +308,7 @@ static void a_recording_waits_only_for_its_trigger(void **state)
     assert_true(json_is_false(json_object_get(run("collect 2"), "more")));
 }
 
-static void a_silent_client_yields_and_is_at_last_forgotten(void **state)
+static void an_uncollected_session_is_evicted_or_times_out(void **state)
 {
     rig_routed(2, "%s", "");
     run("trace duration=unlimited");
@@ -420,14 +420,14 @@ int main(void)
         TEST(a_capture_has_each_frame_once_though_the_device_refuses_some),
         TEST(a_full_buffer_costs_copies_and_no_frame),
         TEST(drops_are_captured_by_their_reason),
-        TEST(a_trace_tells_of_queueing_marking_and_a_drop),
+        TEST(a_trace_shows_queueing_marking_and_a_drop),
         TEST(a_trace_follows_a_wait_for_a_neighbour_and_ends_without_it),
         TEST(a_trace_tells_of_a_flood),
         TEST(a_trace_tells_of_a_tag_a_fault_and_a_flood_after_routing),
         TEST(a_recording_holds_a_whole_incast),
         TEST(a_standing_queue_is_recorded_exactly_between_whole_nanoseconds),
         TEST(a_recording_waits_only_for_its_trigger),
-        TEST(a_silent_client_yields_and_is_at_last_forgotten),
+        TEST(an_uncollected_session_is_evicted_or_times_out),
         TEST(sessions_that_have_ended_keep_their_results_until_room_runs_out),
         TEST(one_kind_of_session_never_displaces_another),
         TEST(faults_end_by_count_time_or_command_and_stay_listed),

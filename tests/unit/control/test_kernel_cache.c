@@ -1,4 +1,4 @@
-/* The copy of the kernel's tables, from whole and from damaged netlink messages. */
+/* The cache of the kernel's tables, from whole and from damaged netlink messages. */
 #include "tests/unit/unit.h"
 
 #include <net/if.h>

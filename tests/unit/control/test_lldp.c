@@ -1,4 +1,4 @@
-/* The LLDP agent on a virtual clock. tests/programs/test_lldp.py checks the wire format. */
+/* The LLDP agent on a virtual clock. tests/programs/switch/test_lldp.py checks the wire format. */
 #include "control/lldp/agent.h"
 #include "lib/random.h"
 #include "tests/unit/lib/test_config.h"

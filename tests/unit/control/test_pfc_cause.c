@@ -35,7 +35,7 @@ static struct flow *send_at(unsigned from, unsigned to, unsigned percent)
     return flow;
 }
 
-static void run_and_look(tick_t duration)
+static void run_and_update_rates(tick_t duration)
 {
     rig_run(duration);
     for (struct qp_cursor cursor = {0}; !qp_rates_update(rates, &cursor, rig.now);)
@@ -45,8 +45,8 @@ static void run_and_look(tick_t duration)
 /* The first window lets the queues fill. */
 static const struct congested_queue *ask(unsigned port)
 {
-    run_and_look(2 * WINDOW);
-    run_and_look(WINDOW);
+    run_and_update_rates(2 * WINDOW);
+    run_and_update_rates(WINDOW);
     pfc_causes_of_pausing(rates, &rig.watchdog, port, PRIORITY, &causes);
     return causes.queues;
 }
@@ -64,17 +64,17 @@ static void rates_follow_the_last_window_through_a_clear(void **state)
     start("");
 
     struct flow *flow = send_at(0, 1, 80);
-    run_and_look(WINDOW);
+    run_and_update_rates(WINDOW);
     assert_near((uint64_t)rates->qps[0]->bps, 800e6, 2);
     flow->percent = 20;
-    run_and_look(WINDOW);
+    run_and_update_rates(WINDOW);
     assert_near((uint64_t)rates->qps[0]->bps, 200e6, 2);
-    run_and_look(US); /* another client, at once */
+    run_and_update_rates(US); /* another client, at once */
     assert_near((uint64_t)rates->qps[0]->bps, 200e6, 2);
 
     rig_run(WINDOW);
     rig_clear();
-    run_and_look(6 * WINDOW); /* by now it has counted more than before the clear */
+    run_and_update_rates(6 * WINDOW); /* by now it has counted more than before the clear */
     assert_near((uint64_t)rates->qps[0]->bps, 200e6, 2);
     assert_near((uint64_t)rates->queues[1][PRIORITY].bps, 200e6, 2);
 }

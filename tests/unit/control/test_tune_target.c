@@ -1,4 +1,4 @@
-/* A switch's side of tuning: what it measures, and the trials that it takes back by itself. */
+/* A switch's side of tuning: what it measures, and the trials that it rolls back by itself. */
 #include "tests/rig/rig.h"
 
 #include "control/tune/target.h"

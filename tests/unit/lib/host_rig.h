@@ -47,7 +47,7 @@ struct rig {
     uint64_t queue_samples;
 };
 
-/* What the callbacks have told of one connection. */
+/* What the callbacks have reported for one connection. */
 struct flow {
     struct host_qp *qps[2];
     uint64_t completed;

@@ -1,4 +1,4 @@
-/* What a file means. */
+/* Reading a configuration file: its values and defaults. */
 #include "tests/unit/lib/test_config.h"
 
 static void test_ports_alone_give_a_lossless_switch(void **state)

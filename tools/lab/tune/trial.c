@@ -8,9 +8,11 @@
 #include "tools/lab/report/report_data.h"
 #include "tools/lab/scenario.h"
 
-/* Looks come further apart as a run goes on, so a long one costs few more than a short one. */
-#define FIRST_LOOK (20 * TICKS_PER_US)
-#define LOOKS_PER_DOUBLING 12
+/*
+ * The poll interval grows with the run's time, so a long run needs few more polls than a short one.
+ */
+#define MIN_POLL_INTERVAL (20 * TICKS_PER_US)
+#define POLL_INTERVAL_DIVISOR 12
 
 /* The tuner runs outside the switches, so this job watches a trial in place of the tuning job. */
 static tick_t poll_target(struct control_loop *loop, void *state, tick_t now)
@@ -124,7 +126,7 @@ int lab_trial_apply(struct lab_trial *lab_trial, const struct tune_sample *names
 }
 
 /* False once a switch has rolled back. */
-static bool look(struct lab_trial *lab_trial)
+static bool poll_switches(struct lab_trial *lab_trial)
 {
     tick_t now = lab_now(lab_trial->lab);
     bool held = true;
@@ -185,11 +187,11 @@ int lab_trial_run(struct lab_trial *lab_trial, tick_t limit, struct trial_outcom
     int result = 0;
 
     memset(outcome, 0, sizeof(*outcome));
-    for (tick_t until = FIRST_LOOK;
+    for (tick_t until = MIN_POLL_INTERVAL;
          !result && !lab_is_over(lab_trial->lab) && lab_now(lab_trial->lab) < limit;
-         until += max_u64(FIRST_LOOK, until / LOOKS_PER_DOUBLING)) {
+         until += max_u64(MIN_POLL_INTERVAL, until / POLL_INTERVAL_DIVISOR)) {
         result = lab_advance(lab_trial->lab, until, UINT64_MAX, error);
-        if (!look(lab_trial))
+        if (!poll_switches(lab_trial))
             break;
     }
     if (!result)

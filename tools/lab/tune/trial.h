@@ -1,4 +1,7 @@
-/* One trial in the lab: a whole run of the scenario, with a tuner's target on each switch. */
+/*
+ * One trial in the lab: a whole run of the scenario, with a tuner's target on each switch. The
+ * caller owns the trial, on one thread.
+ */
 #pragma once
 
 #include "control/tune/target.h"
@@ -9,7 +12,7 @@ struct trial_request {
     const struct lab_request *scenario;
     uint64_t seed;
     const char *fragment; /* laid over the scenario, or null */
-    bool each_port;       /* is a group of its own */
+    bool each_port;       /* makes each port a group of its own */
     struct notifier warnings;
 };
 
