@@ -8,9 +8,8 @@
 #include "control/api/handler.h"
 #include "dataplane/inspect/capture.h"
 
-#define SESSION_EVICT_TIMEOUT                                                                      \
-    (2 * TICKS_PER_S) /* uncollected, before a new session may evict it                            \
-                       */
+/* How long a session may go uncollected before a new one may evict it, and before it ends. */
+#define SESSION_EVICT_TIMEOUT (2 * TICKS_PER_S)
 #define SESSION_IDLE_TIMEOUT (60 * TICKS_PER_S)
 
 /* Each kind's struct begins with this. */
