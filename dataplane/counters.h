@@ -1,6 +1,6 @@
 /*
- * Counters and the reasons for a drop. Every word has one writer, which uses POST and BUMP; any
- * other thread reads it with PEEK. All three are plain moves on x86.
+ * Counters and drop reasons. Each counter has one writer, which uses WRITE_ONCE, STAT_ADD and
+ * STAT_MAX. Any other thread reads it with READ_ONCE. On x86 these are plain loads and stores.
  */
 #pragma once
 
@@ -59,10 +59,11 @@ struct drop_label {
 
 extern const struct drop_label drop_labels[DROP_REASONS];
 
-/* Frames are charged to their priority's group, or, if flooded, to one more. */
+/* Priority groups: one for each priority, one for flooded frames, and two for the switch's own. */
 #define FLOOD_GROUP PRIORITIES
-#define CPU_TX_GROUP (PRIORITIES + 1) /* the reserve of own.h, which is outside the plan */
-#define OAM_GROUP (PRIORITIES + 2)    /* the reserve of paths/signal.h */
+#define CPU_TX_GROUP (PRIORITIES + 1) /* the reserve of cpu/cpu_tx.h, outside the buffer profile   \
+                                       */
+#define OAM_GROUP (PRIORITIES + 2)    /* the reserve of paths/oam.h */
 #define GROUPS (PRIORITIES + 3)
 
 /* What a priority group holds of one resource. */
@@ -77,7 +78,7 @@ struct occupancy {
 struct pg_counters {
     uint64_t frames; /* offered to the buffer, admitted or not */
     uint64_t dropped;
-    /* Each QP's first frame after any change is a sample, if it carries data. */
+    /* A QP's first frame in each qp_generation is sampled, if it carries data. */
     uint64_t roce_samples;
     uint64_t no_ect_samples;
 };
@@ -91,7 +92,7 @@ struct ingress_counters {
     uint64_t cpu_tx;   /* made by control, to leave by this port */
     uint64_t pauses;   /* 802.3x frames, which are ignored */
     uint64_t oam_msgs; /* hellos, probes and pings that were answered */
-    uint64_t unlearnt; /* frames whose source found no room in the MAC table */
+    uint64_t unlearnt; /* frames whose source MAC found no room in the FDB */
     struct pg_counters groups[GROUPS];
     uint64_t drops[DROP_REASONS];
 };
@@ -119,17 +120,17 @@ struct worker_counters {
     uint64_t qps_aged;
     uint64_t untracked_frames; /* RoCE frames that found the QP table full */
     uint64_t forced_moves;
-    uint64_t moves; /* in order */
+    uint64_t moves; /* fenced moves that completed */
     uint64_t moves_given_up;
     uint64_t planned;    /* QPs that started on the path of a forecast's plan */
-    uint64_t deviations; /* and times that one left it */
+    uint64_t deviations; /* times that a QP left its planned path */
     uint64_t incasts;    /* times that a queue took the watermarks of a forecast incast */
     uint64_t oam_sent;
     uint64_t oam_bytes;
     uint64_t notifications; /* CNPs, and ACKs with BECN */
 };
 
-/* For the writer. */
+/* For the counters' writer. */
 void counters_clear(void *counters, size_t bytes);
 
 /* For any thread: adds `counters` to `total`, a struct of the same type. */

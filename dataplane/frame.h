@@ -3,6 +3,8 @@
  * its metadata in the hash and dynamic fields (and in two more while a frame is traced or delayed).
  * So frames on a virtual clock need no EAL, and may leave out their payload (data_len below
  * pkt_len). Adding a VLAN tag needs four bytes of room before the data.
+ *
+ * A frame belongs to one worker at a time, and changes worker only on a handoff ring.
  */
 #pragma once
 
@@ -29,7 +31,7 @@ struct __attribute__((may_alias)) frame_meta {
     uint8_t priority;
     uint8_t egress;
     uint8_t l3;         /* as in struct headers */
-    uint8_t ip_version; /* likewise */
+    uint8_t ip_version; /* as in struct headers */
     uint16_t cells;
     uint16_t vlan;    /* 0 unless it came from a VLAN or is going into one */
     bool routed;      /* into `vlan` */
@@ -71,10 +73,10 @@ static inline uint8_t *frame_data(const struct rte_mbuf *frame)
     return (uint8_t *)frame->buf_addr + frame->data_off;
 }
 
-/* A frame that cannot be parsed gets the headers of one that is not TCP, UDP or RoCE. */
+/* Parses the frame again. If it is malformed, `roce` and `has_ports` are false. */
 struct headers frame_headers(const struct rte_mbuf *frame);
 
-/* Of an IP frame whose metadata is set. */
+/* The destination address of an IP frame whose metadata is set. */
 static inline const uint8_t *frame_destination_bytes(struct rte_mbuf *frame)
 {
     const struct frame_meta *meta = meta_of(frame);

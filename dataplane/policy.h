@@ -26,7 +26,7 @@ struct policy_call {
     struct worker *worker;
 };
 
-/* Who wants shared buffer: a group at its ingress port, or a lossy queue at its egress port. */
+/* A user of shared buffer: a priority group at its ingress port, or a lossy egress queue. */
 struct claimant {
     unsigned port;
     unsigned group; /* a priority, or FLOOD_GROUP */
@@ -38,47 +38,54 @@ struct claimant {
 
 /*
  * A claimant may use base_cells + alpha x the pool's free cells. The switch works that out again
- * for each frame, so a burst meets the same limit as its frames would one by one.
+ * for each frame, so a burst has the same limit as its frames would one by one.
  */
 struct share {
     uint64_t base_cells;
     uint64_t alpha;
 };
 
-/* Frames about to leave one queue, in order. */
+/*
+ * Frames about to leave one queue, in order.
+ *
+ * `ramp` is normally the queue's configured ECN watermarks. During a forecast incast it is that
+ * incast's ramp instead, whose minimum and maximum are raised while the queue drains
+ * (forecast/incast_ecn.c). A policy that takes its thresholds from elsewhere does not follow
+ * forecast incasts.
+ */
 struct departure {
     unsigned port;
     unsigned priority;
-    const struct ramp *ramp; /* the queue's ECN watermarks */
+    const struct ramp *ramp; /* the ECN watermarks in force */
     uint64_t queue_bytes;    /* with these frames still in it */
     struct rte_mbuf *const *frames;
     unsigned count;
-    uint32_t bytes; /* theirs */
+    uint32_t bytes; /* the total of `frames` */
 };
 
-/* A QP whose route has a choice of paths: it is new, its path is gone, or it is due for a look. */
+/* A QP whose route has several paths, and which is new, has lost its path, or is due for review. */
 struct placement {
-    /* The answer. It arrives as `current`, or else as the hashed choice. */
+    /* The policy's answer. `hop` is preset to `current`, or else to the ECMP choice. */
     const struct hop *hop;
     uint32_t review_frames; /* ask again after this many of its frames; 0 for never */
-    bool book;              /* the rest of its message is worth a booking (paths/booking.h) */
+    bool book;              /* reserve a path for the rest of the message (paths/reservation.h) */
 
-    const struct hop *current; /* null if it has no path that it can stay on */
-    bool may_move;             /* its far leaf is known, so a move can keep its order */
-    bool booked;               /* it has a booking, which it keeps for as long as `book` is asked */
-    const struct hop *way_back; /* if it only acknowledges: where that booked message comes in */
-    bool in_transit;            /* it came from the fabric, not from a host */
+    const struct hop *current;  /* the QP's present next hop; null if it has no usable one */
+    bool may_move;              /* the far leaf is known, so a move can keep order */
+    bool booked;                /* the QP has a reservation, which lasts while `book` is set */
+    const struct hop *way_back; /* for a QP of ACKs: the reserved path of the data */
+    bool in_transit;            /* the QP arrives from the fabric, not from a host */
     uint8_t priority;
     uint8_t failed_moves;   /* in a row */
-    uint32_t frame_bytes;   /* of the frame at hand */
-    uint64_t message_bytes; /* what is still to come of its message, or 0 if it has not said */
+    uint32_t frame_bytes;   /* of the frame that caused this call */
+    uint64_t message_bytes; /* what is left of the message, or 0 if its length is unknown */
     bool starts_message;
     uint32_t moves;
     uint64_t ingress_bps;
     uint64_t flow_hash;   /* differs from switch to switch */
-    tick_t since_ticks;   /* with `current`: since it was last asked about, */
-    uint64_t since_bytes; /* what it has sent in that time, */
-    tick_t settled_ticks; /* and how long ago it was placed, or last tried to move */
+    tick_t since_ticks;   /* with `current`: the time since the last review */
+    uint64_t since_bytes; /* with `current`: the bytes sent since the last review */
+    tick_t settled_ticks; /* the time since the QP was placed, or last tried to move */
     tick_t round_trip;    /* to its far leaf; 0 if that is not known */
 
     struct qp *qp;
@@ -93,10 +100,10 @@ struct placement {
 /* Loads are averaged over about the time that a link takes for this many bytes. */
 #define PATH_LOAD_BYTES 65536.0
 
-/* One way that a QP could go. */
+/* The state of one candidate path. */
 struct path_view {
     const struct hop *hop;
-    uint32_t weight; /* its route's, from 1 */
+    uint32_t weight; /* the next hop's weight in its route, from 1 */
     /* `near` is our own port, as it is now. `far` is the rest as last probed, or else zero. */
     struct {
         uint64_t bps; /* for `far`, of the last link before the far leaf */
@@ -107,12 +114,16 @@ struct path_view {
     double loss; /* the share of recent probes that were lost */
 };
 
-/* Fills up to MAX_NEXT_HOPS views, at least one. Paths that are down, dead or drained are left out.
+/*
+ * Fills from 1 to MAX_NEXT_HOPS views, and returns their number. Paths that are drained, dead or
+ * down are left out unless there is no better one.
  */
 unsigned path_views(const struct policy_call *call, const struct placement *placement,
                     struct path_view *views);
 
-/* Has every worker's views count load that is about to come to a path, or, if negative, to go. */
+/*
+ * Adds expected load to a path in every worker's views, until it is measured. Negative removes it.
+ */
 void path_claim(const struct policy_call *call, const struct path_view *view, double bps);
 
 struct policy {
@@ -120,12 +131,12 @@ struct policy {
     size_t (*state_bytes)(unsigned ports); /* or null */
     union {                                /* by schema.kind */
         struct share (*share)(const struct policy_call *call, const struct claimant *claimant);
-        /* Returns a bit for each frame to mark. Those that are not ECN-capable are spared. */
+        /* Returns a bit for each frame to mark. Only ECN-capable frames are then marked. */
         uint32_t (*mark)(const struct policy_call *call, const struct departure *departure);
         void (*place)(const struct policy_call *call, struct placement *placements, unsigned count);
     };
     bool probes;    /* a path policy that wants the far leaves found, and their paths probed */
-    bool unordered; /* one whose moves are made at once, with no regard for order */
+    bool unordered; /* a path policy whose moves are immediate, and may reorder */
 };
 
 #define POLICY_REGISTER(policy)                                                                    \
@@ -135,7 +146,10 @@ struct policy {
 /* Every policy that is linked in. */
 const struct policy_catalog *policy_catalog(void);
 
-/* Whether a queue of this length is hit: never up to the minimum, always past the maximum. */
+/*
+ * Draws whether to mark or drop at this queue length: never up to the minimum, always past the
+ * maximum.
+ */
 static inline bool ramp_hits(const struct ramp *ramp, uint64_t queue_bytes, struct random *random)
 {
     if (queue_bytes <= ramp->min_bytes)

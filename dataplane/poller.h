@@ -1,4 +1,7 @@
-/* The worker loop on the real clock: it joins a switch to DPDK devices, one thread a worker. */
+/*
+ * The workers' threads on the real clock, which poll DPDK devices and drive a switch. Control
+ * starts and stops them, and may read each poller's counters with READ_ONCE.
+ */
 #pragma once
 
 #include "dataplane/io/eal/eal.h"
@@ -24,8 +27,7 @@ struct pollers {
     bool stopping;
 };
 
-/* Keeps drivers from the part of each mbuf that holds the switch's notes. Call it before any opens.
- */
+/* Registers frame_meta as an mbuf dynamic field. Call it before any device is opened. */
 int pollers_register_meta(struct error *error);
 
 /* For sw_create. `devices` and `pool` must be set before the workers start. */

@@ -22,8 +22,7 @@ static inline bool portset_has(const struct portset *set, unsigned port)
     return set->words[port / 64] >> (port % 64) & 1;
 }
 
-/* Visits the members, which must all be below `limit`. The body may remove the one that it is
- * visiting. */
+/* Visits the members, which must all be below `limit`. The body may remove the current member. */
 #define FOR_EACH_PORT(port, set, limit)                                                            \
     for (unsigned port##_base = 0, port; port##_base < (limit); port##_base += 64)                 \
         for (uint64_t port##_left = (set)->words[port##_base / 64];                                \

@@ -1,6 +1,16 @@
 /*
- * A switch's changing state. Each struct names its one writer; other threads may only PEEK.
- * Drivers need only switch.h.
+ * The run-time state of a switch and its workers. This header is private to the dataplane: other
+ * code drives a switch through switch.h, and reads it through stats/.
+ *
+ * Each struct names the thread that writes it. Other threads may only read, with READ_ONCE. The
+ * exceptions are:
+ *
+ * - paths/reservation.c writes `hop_id` and `yield_to` of another worker's reservation, to preempt
+ *   it.
+ * - A QP's `marks` is counted by the owner of its egress port, and reset by the QP's own worker.
+ * - Every worker learns into the FDB, and control ages it, by compare-and-swap (l2/fdb.h).
+ * - Workers share one atomic word in each fault, tracer and recorder (inspect/), and a trace record
+ *   is written by whichever worker has its frame.
  */
 #pragma once
 
@@ -23,19 +33,19 @@ _Static_assert(MAX_PORTS <= UINT8_MAX + 1, "a frame's metadata holds a port in a
 
 struct priority_group {
     struct occupancy held[RESOURCES];
-    uint32_t chip_headroom_cells; /* of its headroom, what is past software's part */
+    uint32_t chip_headroom_cells; /* headroom in use beyond the software headroom */
     uint32_t shared_peak_cells;
     uint32_t headroom_peak_cells;
 };
 
 /* One receive queue of a port. Written by the worker that reads it. */
 struct rxq {
-    _Alignas(CACHE_LINE) uint8_t pausing; /* priorities for which it wants the peer stopped */
+    _Alignas(CACHE_LINE) uint8_t pausing; /* priorities for which it wants XOFF */
     struct ingress_counters counters;
     struct priority_group groups[GROUPS];
 };
 
-/* Frames linked through their notes. */
+/* An egress queue: frames linked by frame_meta.next. Written by the port's owner. */
 struct queue {
     struct rte_mbuf *head;
     struct rte_mbuf *tail;
@@ -49,7 +59,7 @@ struct queue {
     double byte_ticks; /* `bytes` integrated up to changed_at, since the last clear */
 };
 
-/* A pause's end, and the time paused so far, counting up to that end. */
+/* When a pause ends, and the total time paused up to that end. */
 struct pause_timer {
     tick_t until;
     tick_t total;
@@ -58,11 +68,11 @@ struct pause_timer {
 /* A port's transmit side. Written by the worker that owns it. */
 struct port {
     _Alignas(CACHE_LINE) uint8_t backlog; /* priorities whose queue is not empty */
-    uint8_t paused;                       /* by the peer; a bit may outlive its timer */
-    uint8_t pausing;                      /* what the peer was last told */
-    uint8_t lapsed;                       /* of those, what it was free to send for a while */
-    uint8_t turn;                         /* in the round robin */
-    bool sending;                         /* only the shaper has held it back since it last sent */
+    uint8_t paused;                       /* XOFF from the peer; a bit may outlive its timer */
+    uint8_t pausing;                      /* priorities for which we last sent XOFF */
+    uint8_t lapsed;                       /* of `pausing`, those whose pause ran out unrenewed */
+    uint8_t turn;                         /* the priority that DWRR is serving */
+    bool sending;                         /* since it last sent, only the shaper has delayed it */
     tick_t free_at;                       /* the end of the last frame, at the port's speed */
     tick_t refresh_at;
     uint64_t offered_bytes; /* to its queues, as on the wire; never cleared */
@@ -70,25 +80,28 @@ struct port {
     struct egress_counters counters;
     struct pause_timer obeyed[PRIORITIES];
     struct pause_timer imposed[PRIORITIES];
-    tick_t last_xoff[PRIORITIES];                 /* received */
+    tick_t last_xoff[PRIORITIES];                 /* when XOFF was last received */
     tick_t histograms[PRIORITIES][QUEUE_BUCKETS]; /* of each queue's length; never cleared */
 };
 
-/* A worker's part of the pools. The others read it once a burst, so it has a line to itself. */
+/*
+ * A worker's use of the shared pools. Other workers read it once a burst, so it has its own cache
+ * line.
+ */
 struct pool_use {
     _Alignas(CACHE_LINE) uint32_t shared[RESOURCES];
-    uint32_t headroom_cells; /* of the chip's, not of software's */
+    uint32_t headroom_cells; /* excluding software headroom */
 };
 
-/* Cells in the low half and descriptors in the high. Running totals wrap, their differences not. */
+/* A buffer charge: cells in the low half, descriptors in the high. Totals may wrap. */
 typedef uint64_t charge_t;
 
-/* What one worker has sent of another's lane, in running totals. */
+/* Running totals of the charges that a handoff's receiver has released for the sender's rxq. */
 struct released_charges {
     _Alignas(CACHE_LINE) charge_t groups[GROUPS];
 };
 
-/* One direction between two workers. */
+/* The ring from one worker to another, and the buffer charges that come back. */
 struct handoff {
     _Alignas(CACHE_LINE) struct rte_ring *ring;
     unsigned ports_owned; /* by the receiver: the most copies that one frame can become */
@@ -104,13 +117,14 @@ struct handoff {
     uint64_t taken;
 };
 
+/* One forwarding thread's state. Written by that thread. */
 struct worker {
     _Alignas(CACHE_LINE) struct sw *sw;
     const struct tables *tables;
     unsigned index;
     unsigned port_count;
     bool instrumented;       /* its tables have instruments */
-    uint32_t faulted_frames; /* wait in faults */
+    uint32_t faulted_frames; /* frames that faults are holding */
     tick_t now;
     uint64_t progress;
     uint64_t bytes_since_poll; /* received, as on the wire */
@@ -119,12 +133,12 @@ struct worker {
     struct rxq **rxqs;        /* by port; null where it does not read */
     struct handoff *handoffs; /* to each worker; null if it is alone */
     struct qp_table qps;
-    struct punt_rings *punts; /* these three are null unless the switch talks */
+    struct punt_rings *punts; /* these three are null without has_slow_path */
     struct msg_ring *cpu_tx;
     struct neigh_queues *neigh_queues;
     struct paths *paths;
-    uint32_t qp_generation; /* QPs that have another are routed afresh */
-    unsigned oam_port;      /* its first lane, which is charged for its signals */
+    uint32_t qp_generation; /* incremented to invalidate every QP's cached next hop */
+    unsigned oam_port;      /* the port of its first rxq, to which its OAM frames are charged */
     tick_t fences_at;
     tick_t probes_at;
     tick_t queries_at;
@@ -133,12 +147,12 @@ struct worker {
     uint32_t others_headroom_cells;
     uint32_t shared_peak[RESOURCES];
     uint32_t headroom_peak_cells;
-    bool freed; /* since paused groups were last looked at */
+    bool freed; /* buffer has been released since the last XON check */
 
-    struct portset pausing; /* its lanes that want a pause */
-    struct portset spread;  /* its ports that others read too */
-    struct portset waiting; /* its ports that have a time in `wake_at` */
-    tick_t *wake_at;        /* by port */
+    struct portset pausing;         /* ports whose rxq on this worker wants XOFF */
+    struct portset multi_rxq_ports; /* its ports that other workers also read */
+    struct portset waiting;         /* its ports that have a time in `wake_at` */
+    tick_t *wake_at;                /* by port */
 
     uint32_t sweep_entry;
     tick_t sweep_at;
@@ -147,18 +161,18 @@ struct worker {
     uint32_t overflow_generation;
 
     struct worker_counters counters;
-    int64_t carried; /* its share of the frames that were queued at the last clear */
+    int64_t carried; /* its count of the frames in the switch at the last clear */
     tick_t cleared_at;
-    uint32_t generation; /* of `tables`, for control */
+    uint32_t generation; /* of `tables`; tells control when an RCU grace period has ended */
     struct pool_use use;
 };
 
-/* Written by control. */
+/* A switch. Written by the control thread. */
 struct sw {
     struct tables *tables;
     struct sw_options options;
     uint64_t hash_seed;
-    uint64_t identity; /* in signals; never 0 */
+    uint64_t identity; /* this switch's id in OAM frames; never 0 */
     unsigned port_count;
     unsigned worker_count;
     struct port *ports;
@@ -183,7 +197,7 @@ static inline uint32_t charge_part(charge_t charge, enum resource resource)
     return (uint32_t)(charge >> 32 * resource);
 }
 
-/* Has the worker look at one of its ports in its next poll. */
+/* Has the worker serve one of its ports in its next poll. */
 static inline void worker_wake(struct worker *worker, unsigned port)
 {
     worker->wake_at[port] = 0;

@@ -1,4 +1,4 @@
-/* Making and unmaking a switch. */
+/* Creates and destroys a switch. */
 #include "dataplane/switch.h"
 
 #include <stdlib.h>
@@ -12,7 +12,7 @@ static void *allocate_lines(size_t count, size_t bytes)
     return memory ? memset(memory, 0, count * bytes) : NULL;
 }
 
-/* Two switches of one fabric differ in their addresses, even if nobody has named them. */
+/* Hashes the name and addresses, which differ between the switches of a fabric even if unnamed. */
 static uint64_t fingerprint(const struct config *config)
 {
     uint64_t seed = mix_bytes(0, config->name, strlen(config->name));
@@ -44,7 +44,7 @@ static bool allocate(struct sw *sw, const struct config *config)
         if (sw->options.facts)
             sw->facts[port] = sw->options.facts[port];
     }
-    sw->options.facts = NULL; /* the caller's */
+    sw->options.facts = NULL; /* the array belongs to the caller */
     for (unsigned worker = 0; worker < sw->worker_count; worker++)
         if (!worker_init(&sw->workers[worker], sw, config, worker))
             return false;
@@ -63,7 +63,7 @@ int sw_create(struct config *config, const struct sw_options *options, struct sw
     made->worker_count = config->worker_count;
     made->hash_seed =
         config->hash_seed == SETTING_AUTO ? fingerprint(config) : mix64(config->hash_seed);
-    /* With the seed in it, what a switch sent before a restart is not taken for its own. */
+    /* The seed makes the id differ after a restart, so that echoes from before it are ignored. */
     made->identity = mix64(fingerprint(config) + options->seed) | 1;
 
     int result = allocate(made, config) ? sw_apply(made, config, error) : error_no_memory(error);

@@ -1,10 +1,10 @@
 /*
- * A switch. It has no globals, and reads neither a clock nor a device: whoever drives it hands in
- * the time and the frames, and is called back to send them. roceswd does that from the TSC and
- * ethdev, and tests from a virtual clock.
+ * The interface that drives a switch. A switch has no globals, and reads neither a clock nor a
+ * device: its driver hands in the time and the frames, and is called back to send them. roceswd
+ * does that from the TSC and ethdev, and the lab and tests from a virtual clock.
  *
- * Calls that take a `struct sw` belong to one control thread, and calls that take a
- * `struct worker` to that worker's thread. One thread may play all of them.
+ * Calls that take a `struct sw` belong to one control thread, and calls that take a `struct worker`
+ * to that worker's thread. One thread may make all the calls.
  */
 #pragma once
 
@@ -20,12 +20,12 @@ struct worker;
 struct sw_io {
     void *context;
     /*
-     * Takes as many of the first frames as it can, and says how many. It may not call back. They
-     * are all of one priority, or are one PFC frame, as their notes say.
+     * Sends as many of the first frames as it can, and returns how many. It may not call the
+     * switch. The frames are all of one priority, or are one PFC frame, as their frame_meta says.
      */
     unsigned (*transmit)(void *context, unsigned worker, unsigned port, struct rte_mbuf **frames,
                          unsigned count);
-    /* A frame of this length, for PFC or for control, or null. */
+    /* Returns a frame of this length, for PFC, OAM or control; or null. */
     struct rte_mbuf *(*allocate)(void *context, unsigned length);
     /* A private copy for flooding, or null. */
     struct rte_mbuf *(*copy)(void *context, const struct rte_mbuf *frame);
@@ -36,13 +36,12 @@ struct sw_options {
     struct sw_io io;
     const struct port_device_info *facts; /* one for each port, or null */
     uint64_t seed;
-    uint64_t descriptors; /* the frame memory that there is for the buffer; 0 if unlimited */
-    bool resident;        /* make the tables' memory at once rather than as it is used */
-    bool has_slow_path;   /* control takes and sends frames (punt.h, own.h), and may
-                             sw_set_kernel_routes */
+    uint64_t descriptors; /* how many mbufs the buffer may use; 0 if unlimited */
+    bool resident;        /* fault in the tables' pages at once, not as they are used */
+    bool has_slow_path;   /* allows punts, cpu_tx and sw_set_kernel_routes */
 };
 
-/* On success the switch owns `config`. Its links start up. */
+/* On success the switch owns `config`. Every link is up at first. */
 int sw_create(struct config *config, const struct sw_options *options, struct sw **sw,
               struct error *error);
 
@@ -56,10 +55,10 @@ struct worker *sw_worker(const struct sw *sw, unsigned index);
 int sw_rx_queue(const struct config *config, unsigned worker, unsigned port);
 
 /*
- * Changes, which each worker takes up at its next call. They fail only with nothing changed.
- * sw_apply takes a configuration from a live config_change, and owns it on success;
- * sw_set_kernel_routes likewise owns `learnt`, which replaces all that was learnt before, and
- * sw_set_forecast_table its own, which may be null.
+ * Each of these publishes new tables, which a worker adopts at its next call. On failure nothing
+ * has changed. On success the switch owns the argument: for sw_apply, a configuration from a live
+ * config_change; for sw_set_kernel_routes, routes that replace all earlier ones; for
+ * sw_set_forecast_table, a table or null.
  */
 int sw_apply(struct sw *sw, struct config *config, struct error *error);
 int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct error *error);
@@ -70,7 +69,7 @@ int sw_set_storms(struct sw *sw, unsigned port, uint8_t drop, uint8_t forward, s
 int sw_force_pause(struct sw *sw, unsigned port, uint8_t priorities, struct error *error);
 int sw_clear_counters(struct sw *sw, struct error *error);
 
-/* True once every worker has taken up every change. */
+/* True once every worker has adopted the newest tables. */
 bool sw_settled(const struct sw *sw);
 
 /* Control's housekeeping: ages MAC addresses and frees old tables. Returns when it is next due. */

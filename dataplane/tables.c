@@ -1,4 +1,7 @@
-/* Control's side of a change: build the new tables aside, publish them, and free the old later. */
+/*
+ * Control's side of RCU: build new tables aside, publish them, and free the old after a grace
+ * period.
+ */
 #include "dataplane/tables.h"
 
 #include <errno.h>
@@ -9,20 +12,23 @@
 #include "dataplane/inspect/faults.h"
 #include "dataplane/state.h"
 
-static void setup_free(struct config_tables *setup)
+static void config_tables_free(struct config_tables *derived)
 {
-    config_free(setup->config);
-    free(setup->profile);
-    free(setup);
+    config_free(derived->config);
+    free(derived->profile);
+    free(derived);
 }
 
+/* Frees these tables and all older ones, and drops their references. */
 static void free_from(struct tables *tables)
 {
     while (tables) {
         struct tables *older = tables->older;
+        assert(tables->setup->users && tables->fib->users);
+        assert(!tables->forecast_table || tables->forecast_table->users);
 
         if (--tables->setup->users == 0)
-            setup_free(tables->setup);
+            config_tables_free(tables->setup);
         if (--tables->fib->users == 0)
             fib_free(tables->fib);
         if (tables->forecast_table && --tables->forecast_table->users == 0)
@@ -73,7 +79,7 @@ static size_t tables_bytes(const struct sw *sw)
 }
 
 /* A new switch's tables, which have no configuration yet. */
-static struct tables *first_draft(const struct sw *sw)
+static struct tables *first_tables(const struct sw *sw)
 {
     struct tables *tables = calloc(1, tables_bytes(sw));
 
@@ -83,7 +89,7 @@ static struct tables *first_draft(const struct sw *sw)
 }
 
 /* A copy of the current tables, to be changed and then published or freed. */
-static struct tables *draft(const struct sw *sw)
+static struct tables *copy_tables(const struct sw *sw)
 {
     struct tables *tables = malloc(tables_bytes(sw));
 
@@ -105,6 +111,7 @@ static void add_vlans(uint64_t *vlans, const struct port_config *port)
 
 static void publish(struct sw *sw, struct tables *tables)
 {
+    assert(tables->older == sw->tables); /* nothing was published since it was copied */
     memset(tables->vlans_up, 0, sizeof(tables->vlans_up));
     for (unsigned port = 0; port < sw->port_count; port++) {
         struct port_status *status = &tables->ports[port];
@@ -147,26 +154,26 @@ static bool give_policy_state(struct sw *sw, struct tables *tables, enum policy_
     return true;
 }
 
-static int fill_setup(struct sw *sw, struct tables *tables, struct config_tables *setup,
-                      const struct config *config, struct error *error)
+static int fill_config_tables(struct sw *sw, struct tables *tables, struct config_tables *derived,
+                              const struct config *config, struct error *error)
 {
-    int result = buffer_profile_make(config, sw->facts, &setup->profile, error);
+    int result = buffer_profile_make(config, sw->facts, &derived->profile, error);
 
     if (result)
         return result;
-    if (sw->options.descriptors && setup->profile->descriptors > sw->options.descriptors)
+    if (sw->options.descriptors && derived->profile->descriptors > sw->options.descriptors)
         return error_set(error, EINVAL,
                          "that needs memory for %" PRIu64
                          " frames and the switch started with %" PRIu64
                          "; put it in the file and restart",
-                         setup->profile->descriptors, sw->options.descriptors);
+                         derived->profile->descriptors, sw->options.descriptors);
     for (unsigned i = 0; i < config->vlan_count; i++)
         if (config->vlans[i].l3.address_count)
-            setup->vlan_router[config->vlans[i].id] = (uint16_t)(i + 1);
+            derived->vlan_router[config->vlans[i].id] = (uint16_t)(i + 1);
 
-    tables->setup = setup;
+    tables->setup = derived;
     tables->config = config;
-    tables->profile = setup->profile;
+    tables->profile = derived->profile;
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         if (!give_policy_state(sw, tables, kind))
             return error_no_memory(error);
@@ -175,17 +182,18 @@ static int fill_setup(struct sw *sw, struct tables *tables, struct config_tables
 
 int sw_apply(struct sw *sw, struct config *config, struct error *error)
 {
-    struct tables *tables = sw->tables ? draft(sw) : first_draft(sw);
-    struct config_tables *setup = calloc(1, sizeof(*setup));
-    int result = tables && setup ? fill_setup(sw, tables, setup, config, error) : -ENOMEM;
+    struct tables *tables = sw->tables ? copy_tables(sw) : first_tables(sw);
+    struct config_tables *derived = calloc(1, sizeof(*derived));
+    int result =
+        tables && derived ? fill_config_tables(sw, tables, derived, config, error) : -ENOMEM;
 
     if (result) {
-        if (setup)
-            setup_free(setup);
+        if (derived)
+            config_tables_free(derived);
         free(tables);
         return result == -ENOMEM ? error_no_memory(error) : result;
     }
-    setup->config = config;
+    derived->config = config;
     publish(sw, tables);
     return 0;
 }
@@ -195,7 +203,7 @@ int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct err
     if (!sw->options.has_slow_path)
         return error_set(error, EINVAL, "this switch has no slow path");
 
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
     if (!tables)
         return error_no_memory(error);
 
@@ -213,7 +221,7 @@ int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct err
 
 int sw_set_forecast_table(struct sw *sw, struct forecast_table *forecast_table, struct error *error)
 {
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
 
     if (!tables)
         return error_no_memory(error);
@@ -227,7 +235,7 @@ int sw_set_link(struct sw *sw, unsigned port, bool up, struct error *error)
     if (sw->links[port] == up)
         return 0;
 
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
     if (!tables)
         return error_no_memory(error);
     sw->links[port] = up;
@@ -242,7 +250,7 @@ int sw_set_storms(struct sw *sw, unsigned port, uint8_t drop, uint8_t forward, s
     if (status->storm_drop == drop && status->storm_forward == forward)
         return 0;
 
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
     if (!tables)
         return error_no_memory(error);
     tables->ports[port].storm_drop = drop;
@@ -253,7 +261,7 @@ int sw_set_storms(struct sw *sw, unsigned port, uint8_t drop, uint8_t forward, s
 
 int sw_force_pause(struct sw *sw, unsigned port, uint8_t priorities, struct error *error)
 {
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
 
     if (!tables)
         return error_no_memory(error);
@@ -264,7 +272,7 @@ int sw_force_pause(struct sw *sw, unsigned port, uint8_t priorities, struct erro
 
 int sw_attach(struct sw *sw, struct instrument *instrument, struct error *error)
 {
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
     int result =
         tables ? instruments_add(&tables->instruments, instrument, error) : error_no_memory(error);
 
@@ -277,7 +285,7 @@ int sw_attach(struct sw *sw, struct instrument *instrument, struct error *error)
 
 int sw_detach(struct sw *sw, struct instrument *instrument, struct error *error)
 {
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
 
     if (!tables)
         return error_no_memory(error);
@@ -288,7 +296,7 @@ int sw_detach(struct sw *sw, struct instrument *instrument, struct error *error)
 
 int sw_clear_counters(struct sw *sw, struct error *error)
 {
-    struct tables *tables = draft(sw);
+    struct tables *tables = copy_tables(sw);
 
     if (!tables)
         return error_no_memory(error);

@@ -1,7 +1,9 @@
 /*
- * All that control tells the workers. A `struct tables` never changes once it is published; a
- * worker takes up the newest between two bursts, so it sees a change whole or not at all. Control
- * frees an old one when every worker has moved past it.
+ * The snapshot of settings, routes and link state that control publishes to the workers by RCU. A
+ * `struct tables` never changes once it is published. A worker adopts the newest between two
+ * bursts, so it sees a change whole or not at all, and stores its generation. Control frees old
+ * tables once every worker has stored a later generation. Only control uses `older` and the
+ * reference counts.
  */
 #pragma once
 
@@ -9,20 +11,20 @@
 #include "dataplane/l3/fib.h"
 #include "dataplane/policy.h"
 
-/* What follows from one configuration. Tables that differ only in links or routes share it. */
+/* What is derived from one configuration. Tables that differ only in links or routes share it. */
 struct config_tables {
     unsigned users;
     struct config *config;
     struct buffer_profile *profile;
-    uint16_t vlan_router[VLAN_IDS]; /* 1 + its place in config->vlans, or 0 */
+    uint16_t vlan_router[VLAN_IDS]; /* 1 + the index in config->vlans if routed, or 0 */
 };
 
 struct port_status {
     bool up;                /* it has a link, and is enabled */
     uint8_t storm_drop;     /* priorities that the watchdog drops, in both directions */
-    uint8_t storm_forward;  /* and those whose pauses it ignores */
-    uint8_t asked_pause;    /* those on which `pause` holds the peer, whatever the buffer says */
-    uint8_t forced_pause;   /* those, and those of injected storms */
+    uint8_t storm_forward;  /* priorities whose XOFF the watchdog ignores */
+    uint8_t asked_pause;    /* priorities that the `pause` command holds in XOFF */
+    uint8_t forced_pause;   /* `asked_pause`, and the priorities of injected storms */
     uint32_t up_generation; /* when it last came up */
 };
 
@@ -39,17 +41,17 @@ struct tables {
     struct config_tables *setup;
     void *policy_states[POLICY_KINDS]; /* the first worker's; the others follow by the stride */
     size_t policy_strides[POLICY_KINDS];
-    struct tables *older;             /* control's list of those not yet freed */
-    uint64_t vlans_up[VLAN_IDS / 64]; /* a bit for each that has a port up */
+    struct tables *older;             /* control's list of the tables not yet freed */
+    uint64_t vlans_up[VLAN_IDS / 64]; /* a bit for each VLAN that has a port up */
     struct instruments instruments;
     struct port_status ports[];
 };
 
 struct sw;
 
-/* For control. Frees those that no worker can still be reading; or all, once the workers have
- * stopped. */
+/* For control: frees the tables that no worker can still be reading. */
 void tables_reclaim(struct sw *sw);
+/* For control: frees all tables. The workers must have stopped. */
 void tables_release(struct sw *sw);
 
 static inline const struct policy *tables_policy(const struct tables *tables, enum policy_kind kind)
@@ -74,7 +76,7 @@ static inline bool hop_is_drained(const struct tables *tables, const struct hop 
     return !hop->vlan && tables->config->ports[hop->port].drain;
 }
 
-/* Whether it faces another switch rather than hosts. */
+/* Whether the interface faces another switch rather than hosts. */
 static inline bool interface_is_fabric(const struct tables *tables, unsigned interface)
 {
     if (interface < MAX_PORTS && tables->config->ports[interface].fabric != FABRIC_AUTO)

@@ -1,3 +1,4 @@
+/* A worker's entry points: adopting new tables, receiving bursts, and polling timers and ports. */
 #include "dataplane/worker.h"
 
 #include <stdlib.h>
@@ -64,7 +65,7 @@ bool worker_init(struct worker *worker, struct sw *sw, const struct config *conf
         if (!worker->rxqs[worker->oam_port])
             worker->oam_port = port;
         if (queue == 0 && config->ports[port].rx_queues > 1)
-            portset_add(&worker->spread, port);
+            portset_add(&worker->multi_rxq_ports, port);
     }
     return qp_table_init(&worker->qps, (uint32_t)config->qps.capacity, sw->options.resident) &&
            (sw->worker_count == 1 || handoff_init(worker)) &&
@@ -91,7 +92,7 @@ void worker_release(struct worker *worker)
     free(worker->wake_at);
 }
 
-/* Peaks start again from what is held now, and paused times from what is still to come. */
+/* Peaks restart from the present occupancy, and paused times from what is left of each pause. */
 static void clear_port(struct port *port, tick_t now)
 {
     counters_clear(&port->counters, sizeof(port->counters));
@@ -141,6 +142,7 @@ static NOINLINE void adopt_tables(struct worker *worker, const struct tables *ta
 {
     const struct tables *old = worker->tables;
 
+    assert(!old || old->generation == worker->generation); /* so control has not freed it */
     worker->tables = tables;
     worker->instrumented = instruments_any(&tables->instruments);
     if (old)
@@ -281,7 +283,7 @@ tick_t worker_poll(struct worker *worker, tick_t now)
     begin_call(worker, now);
     if (worker->handoffs) {
         take_handoffs(worker);
-        FOR_EACH_PORT (port, &worker->spread, worker->port_count)
+        FOR_EACH_PORT (port, &worker->multi_rxq_ports, worker->port_count)
             if (pfc_wanted(worker, port) != worker->sw->ports[port].pausing)
                 worker_wake(worker, port);
     }

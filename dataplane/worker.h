@@ -1,4 +1,4 @@
-/* Making and freeing a worker. switch.h has the calls that drive one. */
+/* Creates and frees a worker, on the control thread. switch.h has the calls that drive one. */
 #pragma once
 
 #include "dataplane/state.h"

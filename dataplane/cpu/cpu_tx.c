@@ -10,23 +10,23 @@
 
 bool cpu_tx_send(struct sw *sw, unsigned port, unsigned vlan, const uint8_t *frame, uint32_t length)
 {
-    struct msg_ring *box = sw->workers[sw->owners[port]].cpu_tx;
+    struct msg_ring *ring = sw->workers[sw->owners[port]].cpu_tx;
     uint16_t priority = NETWORK_CONTROL_PRIORITY;
     struct headers headers;
 
-    if (!box || length > MSG_MAX_BYTES ||
+    if (!ring || length > MSG_MAX_BYTES ||
         parse_headers(frame, length, length, &headers) != PARSE_OK || headers_tagged(&headers) ||
         headers.type == TYPE_MAC_CONTROL)
         return false;
     if (headers.ip_version && !is_discovery(frame, length, &headers))
         priority = sw_config(sw)->dscp_priority[headers.traffic_class >> DSCP_SHIFT];
 
-    struct msg heading = {(uint16_t)length, (uint16_t)port, (uint16_t)vlan, priority};
-    struct msg *msg = msg_ring_reserve(box, &heading);
+    struct msg header = {(uint16_t)length, (uint16_t)port, (uint16_t)vlan, priority};
+    struct msg *msg = msg_ring_reserve(ring, &header);
     if (!msg)
         return false;
     memcpy(msg->bytes, frame, length);
-    msg_ring_commit(box, msg);
+    msg_ring_commit(ring, msg);
     return true;
 }
 
@@ -47,7 +47,7 @@ bool cpu_tx_send_in_vlan(struct sw *sw, unsigned vlan, const struct portset *por
     return all;
 }
 
-/* Only the port's owner is ever charged for these, and it frees the charge as it sends them. */
+/* Charges a frame to its port's cpu_tx reserve. The port's owner both charges and releases that. */
 static enum drop_reason charge(struct worker *worker, struct rte_mbuf *frame)
 {
     struct occupancy *held = worker->rxqs[meta_of(frame)->ingress]->groups[CPU_TX_GROUP].held;
@@ -87,7 +87,7 @@ static void take_msg(struct worker *worker, const struct msg *msg)
     *meta_of(frame) = (struct frame_meta){
         .egress = (uint8_t)msg->port,
         .vlan = msg->vlan,
-        .lossless = true, /* so that no limit but the reserve's applies */
+        .lossless = true, /* so that only the cpu_tx reserve limits it */
         .reader = (uint8_t)worker->index,
         .ingress = (uint8_t)msg->port,
         .group = CPU_TX_GROUP,

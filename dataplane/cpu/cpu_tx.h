@@ -1,7 +1,8 @@
 /*
- * The switch's own frames, from control to the ports. They wait in their priority's queue like any
- * other, but are charged to a small reserve of the port that they leave by, so a full buffer does
- * not refuse them and they never cause a pause.
+ * Frames that the switch originates, from control to the ports. They wait in their priority's queue
+ * like any other, but are charged to a small reserve of their egress port, so a full buffer does
+ * not drop them and they never cause XOFF. Control writes a msg_ring for each worker, which that
+ * worker reads.
  */
 #pragma once
 
@@ -13,13 +14,14 @@
 #define CPU_TX_RESERVE_FRAMES 64
 
 /*
- * For control: sends an untagged frame out of a port, whatever its VLANs, or tagged as the port
- * carries `vlan` if that is not 0. False if the frame is malformed or the port's worker lags.
+ * For control: sends an untagged frame out of a port. If `vlan` is not 0, the frame is tagged as
+ * the port carries that VLAN. False if the frame is malformed, or the ring to the port's worker is
+ * full.
  */
 bool cpu_tx_send(struct sw *sw, unsigned port, unsigned vlan, const uint8_t *frame,
                  uint32_t length);
 
-/* For control: the same to each port that the bridge would send it to, of those in `ports`. */
+/* For control: sends a frame to its FDB port, or floods it in the VLAN, but only within `ports`. */
 bool cpu_tx_send_in_vlan(struct sw *sw, unsigned vlan, const struct portset *ports,
                          const uint8_t *frame, uint32_t length);
 

@@ -14,7 +14,7 @@
 #define BFD_PORT 3784
 #define BFD_MULTIHOP_PORT 4784
 
-/* Frames a second on each port, and how many may come at once. */
+/* CoPP: each class's token bucket on each port, as frames a second and burst size. */
 static const struct {
     uint32_t rate, burst;
 } limits[PUNT_CLASSES] = {
@@ -55,21 +55,21 @@ static enum punt_class class_of(const struct rte_mbuf *frame)
     return is_group_mac(data + ETH_DESTINATION) ? PUNT_GROUP : PUNT_LOCAL;
 }
 
-/* A letter to fill and post, or null if its class is over its rate or its mailbox is full. */
+/* The policer. Returns a message to fill and commit; null if over the rate or the ring is full. */
 static struct msg *reserve_msg(struct worker *worker, unsigned port, enum punt_class kind,
                                unsigned vlan, size_t length)
 {
-    tick_t *paid_until = &worker->punts->paid_until[port][kind];
+    tick_t *bucket_full_at = &worker->punts->bucket_full_at[port][kind];
     tick_t cost = TICKS_PER_S / limits[kind].rate;
 
-    if (*paid_until >= worker->now + cost * limits[kind].burst)
+    if (*bucket_full_at >= worker->now + cost * limits[kind].burst)
         return NULL;
-    *paid_until = max_u64(*paid_until, worker->now) + cost;
-    return msg_ring_reserve(&worker->punts->boxes[kind],
+    *bucket_full_at = max_u64(*bucket_full_at, worker->now) + cost;
+    return msg_ring_reserve(&worker->punts->rings[kind],
                             &(struct msg){(uint16_t)length, (uint16_t)port, (uint16_t)vlan, kind});
 }
 
-static bool post_frame(struct worker *worker, struct rte_mbuf *frame, enum punt_class kind)
+static bool copy_to_control(struct worker *worker, struct rte_mbuf *frame, enum punt_class kind)
 {
     const struct frame_meta *meta = meta_of(frame);
     size_t tag_bytes = meta->l3 - ETH_BYTES;
@@ -80,11 +80,11 @@ static bool post_frame(struct worker *worker, struct rte_mbuf *frame, enum punt_
         return false;
     memcpy(msg->bytes, frame_data(frame), ETH_TYPE);
     memcpy(msg->bytes + ETH_TYPE, frame_data(frame) + ETH_TYPE + tag_bytes, msg->length - ETH_TYPE);
-    msg_ring_commit(&worker->punts->boxes[kind], msg);
+    msg_ring_commit(&worker->punts->rings[kind], msg);
     return true;
 }
 
-static bool came_by_tap(const struct worker *worker, struct rte_mbuf *frame)
+static bool ingress_has_tap(const struct worker *worker, struct rte_mbuf *frame)
 {
     return fib_has_tap(worker->tables->fib,
                        interface_of(meta_of(frame)->ingress, meta_of(frame)->vlan));
@@ -93,9 +93,9 @@ static bool came_by_tap(const struct worker *worker, struct rte_mbuf *frame)
 void punt_frame(struct worker *worker, struct rte_mbuf *frame)
 {
     bool link_local = is_link_local_mac(frame_data(frame) + ETH_DESTINATION);
-    bool has_receiver = link_local ? worker->punts != NULL : came_by_tap(worker, frame);
+    bool has_receiver = link_local ? worker->punts != NULL : ingress_has_tap(worker, frame);
 
-    if (!has_receiver || post_frame(worker, frame, link_local ? PUNT_LINK : class_of(frame)))
+    if (!has_receiver || copy_to_control(worker, frame, link_local ? PUNT_LINK : class_of(frame)))
         ingress_consume(worker, frame);
     else
         ingress_drop(worker, frame, DROP_CONTROL_LIMIT);
@@ -103,7 +103,7 @@ void punt_frame(struct worker *worker, struct rte_mbuf *frame)
 
 bool punt_copy(struct worker *worker, struct rte_mbuf *frame)
 {
-    return came_by_tap(worker, frame) && post_frame(worker, frame, class_of(frame));
+    return ingress_has_tap(worker, frame) && copy_to_control(worker, frame, class_of(frame));
 }
 
 void punt_error(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason)
@@ -114,8 +114,8 @@ void punt_error(struct worker *worker, struct rte_mbuf *frame, enum drop_reason 
         reason == DROP_MTU && meta->ip_version == 4 &&
         !(load_be16(frame_data(frame) + meta->l3 + IPV4_FRAGMENT) & IPV4_DONT_FRAGMENT);
 
-    if (!fragmentable && came_by_tap(worker, frame))
-        post_frame(worker, frame, PUNT_ERROR);
+    if (!fragmentable && ingress_has_tap(worker, frame))
+        copy_to_control(worker, frame, PUNT_ERROR);
     ingress_drop(worker, frame, reason);
 }
 
@@ -126,7 +126,7 @@ void punt_resolve(struct worker *worker, unsigned port, const struct path *path)
     if (!msg)
         return;
     memcpy(msg->bytes, path, sizeof(*path));
-    msg_ring_commit(&worker->punts->boxes[PUNT_RESOLVE], msg);
+    msg_ring_commit(&worker->punts->rings[PUNT_RESOLVE], msg);
 }
 
 unsigned punt_collect(struct sw *sw, void (*take)(void *context, const struct msg *msg),
@@ -137,12 +137,12 @@ unsigned punt_collect(struct sw *sw, void (*take)(void *context, const struct ms
     for (unsigned kind = 0; kind < PUNT_CLASSES; kind++) {
         for (unsigned worker = 0; worker < sw->worker_count && sw->options.has_slow_path;
              worker++) {
-            struct msg_ring *box = &sw->workers[worker].punts->boxes[kind];
+            struct msg_ring *ring = &sw->workers[worker].punts->rings[kind];
             const struct msg *msg;
 
-            for (unsigned n = 0; n < MSGS_PER_COLLECTION && (msg = msg_ring_peek(box)); n++) {
+            for (unsigned n = 0; n < MSGS_PER_COLLECTION && (msg = msg_ring_peek(ring)); n++) {
                 take(context, msg);
-                msg_ring_consume(box, msg);
+                msg_ring_consume(ring, msg);
                 total++;
             }
         }

@@ -1,6 +1,7 @@
 /*
- * Frames from the workers to control. Each class has its own mailbox, and its own rate on each
- * port, so that a flood of one class, or on one port, leaves the others their way.
+ * Punts frames from the workers to control, with control-plane policing (CoPP). Each class has its
+ * own ring, and a token bucket on each port, so that a flood of one class or on one port does not
+ * starve the others. Each worker writes its own rings, and control reads them.
  */
 #pragma once
 
@@ -15,14 +16,15 @@ enum punt_class {
     PUNT_ROUTING,  /* BGP, OSPF, BFD and VRRP */
     PUNT_LOCAL,    /* anything else for one of the switch's addresses */
     PUNT_GROUP,    /* any other broadcast or multicast */
-    PUNT_ERROR,    /* a copy of a dropped frame, whose sender the kernel tells why */
+    PUNT_ERROR,    /* a dropped frame, for which the kernel sends an ICMP error */
     PUNT_CLASSES,
 };
 
 /* One for each worker. */
 struct punt_rings {
-    struct msg_ring boxes[PUNT_CLASSES];
-    tick_t paid_until[MAX_PORTS][PUNT_CLASSES];
+    struct msg_ring rings[PUNT_CLASSES];
+    /* Token buckets, each as the time at which it is full again. */
+    tick_t bucket_full_at[MAX_PORTS][PUNT_CLASSES];
 };
 
 /* For workers. */
@@ -40,11 +42,11 @@ void punt_error(struct worker *worker, struct rte_mbuf *frame, enum drop_reason 
 void punt_resolve(struct worker *worker, unsigned port, const struct path *path);
 
 /*
- * For control: hands over the letters that have come, up to a bound for each class, and says how
- * many. A letter's `kind` is its class. Frames have no VLAN tag.
+ * For control: calls `take` for waiting messages, up to a limit for each ring, and returns their
+ * number. A message's `kind` is its punt_class. Frames have no VLAN tag.
  */
 unsigned punt_collect(struct sw *sw, void (*take)(void *context, const struct msg *msg),
                       void *context);
 
-/* ARP, or one of the five messages of ND. */
+/* Whether the frame is ARP, or one of the five messages of IPv6 neighbour discovery. */
 bool is_discovery(const uint8_t *frame, uint32_t length, const struct headers *headers);

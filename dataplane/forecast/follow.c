@@ -1,6 +1,7 @@
 /*
- * Following the plan. It is only a hint: a QP that meets a queue on its planned path goes astray,
- * which leaves it to the policy, and it is moved either way as any QP is.
+ * Places QPs on the paths of the forecasts' plan. The plan is only a hint: a QP that finds a long
+ * queue on its planned path goes off plan, and the policy then places it. Moves on and off the plan
+ * are fenced.
  */
 #include <math.h>
 
@@ -12,9 +13,9 @@
 #define SHORT_REVIEW_FRAMES 1024
 #define LEAST_QUEUE_BYTES 65536
 #define MOST_QUEUE_BYTES 262144
-#define SETTLING_ROUND_TRIPS 4 /* while others may still be leaving its path */
-#define MOST_DEVIATIONS 2      /* from one plan */
-#define IDLE_DIVISOR 64        /* of its port's speed */
+#define SETTLING_ROUND_TRIPS 4 /* after a move, while other QPs may still be leaving the path */
+#define MOST_DEVIATIONS 2      /* for one QP, in one edition of the plan */
+#define IDLE_DIVISOR 64        /* a QP under 1/64 of its port's speed counts as idle */
 #define TCP_OFFSET 12
 
 static const struct pair_entry *pair_of(const struct forecast_table *forecast_table,
@@ -26,7 +27,7 @@ static const struct pair_entry *pair_of(const struct forecast_table *forecast_ta
     return pair->hop_id ? pair : forecast_table_pair(forecast_table, qp->key.addresses, 0);
 }
 
-static bool meets_queue(const struct policy_call *call, const struct placement *placement)
+static bool is_congested(const struct policy_call *call, const struct placement *placement)
 {
     const struct hop *hop = placement->current;
     const struct far_path *far = leaf_path(placement->leaf, hop->id);
@@ -47,7 +48,8 @@ static bool was_idle(const struct placement *placement)
            IDLE_DIVISOR * (placement->since_bytes + placement->frame_bytes);
 }
 
-static bool follows(const struct policy_call *call, struct placement *placement)
+/* Answers the placement from the plan. False if the policy must answer it. */
+static bool place_by_plan(const struct policy_call *call, struct placement *placement)
 {
     const struct forecast_table *forecast_table = call->tables->forecast_table;
     const struct pair_entry *pair = pair_of(forecast_table, placement->qp);
@@ -66,7 +68,7 @@ static bool follows(const struct policy_call *call, struct placement *placement)
     if (path->off_plan && path->deviations < MOST_DEVIATIONS && was_idle(placement))
         path->off_plan = false;
     if (!path->off_plan && placement->current == hop && !was_idle(placement) &&
-        meets_queue(call, placement)) {
+        is_congested(call, placement)) {
         path->off_plan = true;
         path->deviations++;
         STAT_ADD(call->worker->counters.deviations, 1);
@@ -91,7 +93,7 @@ unsigned forecast_place(const struct policy_call *call, struct placement *placem
     if (!policy->probes || policy->unordered)
         return count;
     for (unsigned i = count; i-- > 0;) {
-        if (follows(call, &placements[i])) {
+        if (place_by_plan(call, &placements[i])) {
             struct placement planned = placements[i];
 
             placements[i] = placements[--count];
@@ -133,15 +135,15 @@ static uint64_t payload_of(const struct rte_mbuf *frame)
     return 0;
 }
 
-static void add_to(struct pair_counter *tally, uint64_t bytes, tick_t gap, tick_t now)
+static void count_pair_bytes(struct pair_counter *counter, uint64_t bytes, tick_t gap, tick_t now)
 {
-    if (!tally->bytes || now - tally->last_at > gap) {
+    if (!counter->bytes || now - counter->last_at > gap) {
         for (unsigned i = PAIR_COUNTER_BURSTS - 1; i > 0; i--)
-            WRITE_ONCE(tally->began_at[i], tally->began_at[i - 1]);
-        WRITE_ONCE(tally->began_at[0], now);
+            WRITE_ONCE(counter->began_at[i], counter->began_at[i - 1]);
+        WRITE_ONCE(counter->began_at[0], now);
     }
-    WRITE_ONCE(tally->last_at, now);
-    STAT_ADD(tally->bytes, bytes);
+    WRITE_ONCE(counter->last_at, now);
+    STAT_ADD(counter->bytes, bytes);
 }
 
 void forecast_count_bytes(struct rx_burst *burst)
@@ -159,7 +161,7 @@ void forecast_count_bytes(struct rx_burst *burst)
             forecast_table, address_pair(frame_data(frame->mbuf) + meta->l3, meta->ip_version), 0);
         uint64_t bytes = pair->tally ? payload_of(frame->mbuf) : 0;
         if (bytes)
-            add_to(&worker->paths->forecast.tallies[pair->tally - 1], bytes, pair->gap,
-                   worker->now);
+            count_pair_bytes(&worker->paths->forecast.tallies[pair->tally - 1], bytes, pair->gap,
+                             worker->now);
     }
 }

@@ -1,17 +1,18 @@
 /*
- * The watermarks of a forecast incast. Its senders start at full speed, so its queue is long before
- * any mark can act. A fixed ramp then goes on marking until that has drained, by when they are far
- * too slow. Here the ramp rises by what is about to drain, and so marks end once enough are in.
+ * ECN thresholds during a forecast incast. Its senders start at full speed, so the queue is long
+ * before any mark can act. A fixed ramp keeps marking until that queue has drained, and by then the
+ * senders are far too slow. So the ramp is raised by the bytes that are about to drain, which stops
+ * the marking once the senders have slowed enough.
  */
 #include <math.h>
 
 #include "dataplane/paths/paths.h"
 
-/* Times, as the bytes that the port sends in them. */
-#define LINGER_BYTES 524288 /* after the last of its frames */
+/* Durations, each given as the bytes that the port sends in that time. */
+#define LINGER_BYTES 524288 /* how long an incast lasts after its last frame */
 #define SAMPLE_BYTES 32768
 #define AFTER_PAUSE_BYTES 16384 /* a queue that shrinks under pause says nothing of its senders */
-#define FORECAST_BYTES 262144.0 /* for each sender */
+#define FORECAST_BYTES 262144.0 /* how far ahead the draining is predicted, for each sender */
 
 static uint32_t fan_in_of(const struct forecast_table *forecast_table, struct rte_mbuf *frame)
 {
@@ -39,7 +40,7 @@ const struct ramp *incast_ramp(struct worker *worker, const struct departure *de
 {
     struct incast_ecn *incast =
         &worker->paths->forecast.incasts[departure->port][departure->priority];
-    const struct port *inlet = &worker->sw->ports[meta_of(departure->frames[0])->ingress];
+    const struct port *ingress = &worker->sw->ports[meta_of(departure->frames[0])->ingress];
     uint32_t fan_in = fan_in_of(worker->tables->forecast_table, departure->frames[0]);
     uint64_t bps = port_bps(&worker->tables->profile->ports[departure->port]);
     tick_t now = worker->now;
@@ -55,7 +56,7 @@ const struct ramp *incast_ramp(struct worker *worker, const struct departure *de
     if (incast->until <= now)
         return departure->ramp;
     measure(incast, departure->queue_bytes, bps, now);
-    if (READ_ONCE(inlet->pausing) >> departure->priority & 1)
+    if (READ_ONCE(ingress->pausing) >> departure->priority & 1)
         incast->unpaused_at = now + pace_ticks(pace_of(bps), AFTER_PAUSE_BYTES);
     if (incast->unpaused_at > now)
         return departure->ramp;

@@ -1,6 +1,6 @@
 /*
- * Carries control's questions to other leaves, and their replies back. A reply is an echo whose
- * counts and time hold other things; docs/forecasts.md says which.
+ * Sends control's topology queries to other leaves, and stores their replies. A reply is an OAM
+ * echo whose counter and time fields are reused, as docs/forecasts.md lists.
  */
 #include "dataplane/l2/bridge.h"
 #include "dataplane/l3/nexthop.h"
@@ -25,8 +25,8 @@ uint32_t host_mbps(const struct sw *sw, const struct tables *tables, const struc
     return (uint32_t)div_round_up(port_bps(&tables->profile->ports[port < 0 ? 0 : port]), MEGABIT);
 }
 
-/* Returns for how long it holds a link. */
-static tick_t ask(struct worker *worker, const struct topology_query *query, uint32_t number)
+/* Sends one query. Returns the link time that it and its reply take, for pacing. */
+static tick_t send_query(struct worker *worker, const struct topology_query *query, uint32_t number)
 {
     const struct tables *tables = worker->tables;
     const struct ip_address *host = &query->destination;
@@ -37,7 +37,7 @@ static tick_t ask(struct worker *worker, const struct topology_query *query, uin
                                 .dscp = query->dscp,
                                 .priority = tables->config->dscp_priority[query->dscp],
                                 .source_port = any_source_port(draw)};
-    bool hopeless;
+    bool no_leaf;
 
     if (!route || route->kind != ROUTE_GATEWAY)
         return 0;
@@ -47,7 +47,7 @@ static tick_t ask(struct worker *worker, const struct topology_query *query, uin
     if (!hop || hop->vlan)
         return 0;
     if (query->introduces && route->member_count > 1 && tables_policy(tables, POLICY_PATH)->probes)
-        far_leaves_find(worker, route, &flow_hdr, false, &hopeless);
+        far_leaves_find(worker, route, &flow_hdr, false, &no_leaf);
     if (worker->index)
         return 0;
     flow_hdr.flow_label = host->version == 6 ? flow_hdr.source_port : 0;
@@ -64,21 +64,23 @@ static tick_t ask(struct worker *worker, const struct topology_query *query, uin
 void topology_query_send(struct worker *worker)
 {
     const struct forecast_table *forecast_table = worker->tables->forecast_table;
-    struct forecast_state *own = &worker->paths->forecast;
+    struct forecast_state *state = &worker->paths->forecast;
     tick_t taken = 1;
 
     worker->queries_at = TICK_NEVER;
     if (!forecast_table)
         return;
-    if (own->round != forecast_table->round) {
-        own->round = forecast_table->round;
-        own->asked = 0;
+    if (state->round != forecast_table->round) {
+        state->round = forecast_table->round;
+        state->queries_sent = 0;
     }
-    for (unsigned i = 0; i < QUERIES_PER_POLL && own->asked < forecast_table->query_count; i++) {
-        taken += ask(worker, &forecast_table->queries[own->asked], own->asked);
-        own->asked++;
+    for (unsigned i = 0; i < QUERIES_PER_POLL && state->queries_sent < forecast_table->query_count;
+         i++) {
+        taken +=
+            send_query(worker, &forecast_table->queries[state->queries_sent], state->queries_sent);
+        state->queries_sent++;
     }
-    if (own->asked < forecast_table->query_count)
+    if (state->queries_sent < forecast_table->query_count)
         worker->queries_at = worker->now + taken;
 }
 
@@ -104,15 +106,16 @@ void topology_query_fill_reply(const struct worker *worker, unsigned port,
 
 void topology_query_rx_reply(struct worker *worker, const struct oam_msg *echo)
 {
-    struct forecast_state *own = &worker->paths->forecast;
+    struct forecast_state *state = &worker->paths->forecast;
     uint32_t number = echo->subject >> 8;
     uint8_t count = (uint8_t)(echo->port_oam_msgs >> 8), entry = (uint8_t)echo->port_oam_msgs;
 
-    if (!echo->leaf || echo->number != own->round || number >= own->asked ||
-        own->replies[number].round == own->round || count > MAX_NEXT_HOPS || entry >= MAX_NEXT_HOPS)
+    if (!echo->leaf || echo->number != state->round || number >= state->queries_sent ||
+        state->replies[number].round == state->round || count > MAX_NEXT_HOPS ||
+        entry >= MAX_NEXT_HOPS)
         return;
 
-    struct topology_reply *reply = &own->replies[number];
+    struct topology_reply *reply = &state->replies[number];
     reply->leaf = echo->leaf;
     reply->digest = echo->digest;
     reply->host_mbps = (uint32_t)echo->received_at;
@@ -122,5 +125,5 @@ void topology_query_rx_reply(struct worker *worker, const struct oam_msg *echo)
     reply->entry_mbps = echo->port_mbps;
     reply->entry = entry;
     reply->entry_count = count;
-    __atomic_store_n(&reply->round, own->round, __ATOMIC_RELEASE);
+    __atomic_store_n(&reply->round, state->round, __ATOMIC_RELEASE);
 }

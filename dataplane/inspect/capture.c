@@ -5,13 +5,13 @@
 #include "dataplane/pages.h"
 #include "dataplane/state.h"
 
-/* Before the frame, in each letter. */
+/* Precedes the frame's bytes in each message. */
 struct capture_header {
     tick_t at;
     uint32_t length;
 } __attribute__((packed));
 
-static size_t room_bytes(const struct capture_tap *capture_tap)
+static size_t storage_bytes(const struct capture_tap *capture_tap)
 {
     return capture_tap->ring_bytes + msg_span(sizeof(struct capture_header) + MSG_MAX_BYTES);
 }
@@ -26,7 +26,7 @@ static void destroy(struct instrument *instrument)
     struct capture_tap *capture_tap = (struct capture_tap *)instrument;
 
     for (unsigned worker = 0; worker < capture_tap->worker_count; worker++)
-        pages_unmap(capture_tap->rings[worker].room, room_bytes(capture_tap));
+        pages_unmap(capture_tap->rings[worker].storage, storage_bytes(capture_tap));
     free(capture_tap->spec.filter.program);
     pages_unmap(capture_tap, capture_tap_bytes(capture_tap->worker_count));
 }
@@ -44,8 +44,9 @@ struct capture_tap *capture_tap_new(const struct sw *sw, const struct capture_ta
     capture_tap->worker_count = sw->worker_count;
     capture_tap->ring_bytes = 1U << (63 - __builtin_clzll(spec->buffer_bytes / sw->worker_count));
     for (unsigned worker = 0; worker < sw->worker_count; worker++) {
-        capture_tap->rings[worker].room = pages_map(room_bytes(capture_tap), sw->options.resident);
-        if (!capture_tap->rings[worker].room) {
+        capture_tap->rings[worker].storage =
+            pages_map(storage_bytes(capture_tap), sw->options.resident);
+        if (!capture_tap->rings[worker].storage) {
             destroy(&capture_tap->instrument);
             return NULL;
         }
@@ -59,19 +60,19 @@ bool capture_tap_peek(struct capture_tap *capture_tap, struct captured_frame *co
     for (struct capture_tap_ring *ring = capture_tap->rings;
          ring < capture_tap->rings + capture_tap->worker_count; ring++) {
         const struct msg *msg =
-            msg_cursors_peek(&ring->cursors, ring->room, capture_tap->ring_bytes);
+            msg_cursors_peek(&ring->cursors, ring->storage, capture_tap->ring_bytes);
 
         if (!msg)
             continue;
 
-        const struct capture_header *mark = (const struct capture_header *)msg->bytes;
-        if (!copy->ring || mark->at < copy->at)
-            *copy = (struct captured_frame){mark->at,
+        const struct capture_header *header = (const struct capture_header *)msg->bytes;
+        if (!copy->ring || header->at < copy->at)
+            *copy = (struct captured_frame){header->at,
                                             msg->port,
                                             msg->kind,
-                                            mark->length,
-                                            msg->length - sizeof(*mark),
-                                            msg->bytes + sizeof(*mark),
+                                            header->length,
+                                            msg->length - sizeof(*header),
+                                            msg->bytes + sizeof(*header),
                                             ring};
     }
     return copy->ring;
@@ -82,7 +83,7 @@ void capture_tap_consume(const struct capture_tap *capture_tap, const struct cap
     struct capture_tap_ring *ring = copy->ring;
 
     msg_cursors_consume(&ring->cursors,
-                        msg_cursors_peek(&ring->cursors, ring->room, capture_tap->ring_bytes));
+                        msg_cursors_peek(&ring->cursors, ring->storage, capture_tap->ring_bytes));
 }
 
 uint64_t capture_tap_missed(const struct capture_tap *capture_tap)
@@ -104,9 +105,12 @@ static struct capture_tap *nth_capture_tap(const struct worker *worker, unsigned
     return (struct capture_tap *)worker->tables->instruments.each[INSTRUMENT_CAPTURE_TAP][n];
 }
 
-/* Writes a copy at `*end`, if the frame is wanted, and moves that on. False if there is no room. */
-static bool draft(const struct worker *worker, struct capture_tap *capture_tap, unsigned port,
-                  unsigned kind, const struct rte_mbuf *frame, uint32_t *end)
+/*
+ * If the frame matches, writes a copy at cursor `*end` and advances that. False if the ring is
+ * full.
+ */
+static bool stage_copy(const struct worker *worker, struct capture_tap *capture_tap, unsigned port,
+                       unsigned kind, const struct rte_mbuf *frame, uint32_t *end)
 {
     const struct capture_tap_spec *spec = &capture_tap->spec;
     struct capture_tap_ring *ring = &capture_tap->rings[worker->index];
@@ -115,11 +119,11 @@ static bool draft(const struct worker *worker, struct capture_tap *capture_tap, 
         return true;
 
     size_t kept = min_u64(frame->data_len, spec->snap_bytes);
-    struct msg heading = {.length = (uint16_t)(sizeof(struct capture_header) + kept),
-                          .port = (uint16_t)port,
-                          .kind = (uint16_t)kind};
+    struct msg header = {.length = (uint16_t)(sizeof(struct capture_header) + kept),
+                         .port = (uint16_t)port,
+                         .kind = (uint16_t)kind};
     struct msg *msg =
-        msg_cursors_reserve(&ring->cursors, ring->room, capture_tap->ring_bytes, *end, &heading);
+        msg_cursors_reserve(&ring->cursors, ring->storage, capture_tap->ring_bytes, *end, &header);
     if (!msg)
         return false;
     *(struct capture_header *)msg->bytes = (struct capture_header){worker->now, frame->pkt_len};
@@ -128,8 +132,9 @@ static bool draft(const struct worker *worker, struct capture_tap *capture_tap, 
     return true;
 }
 
-static void draft_all(const struct worker *worker, unsigned port, unsigned kind,
-                      struct rte_mbuf *const *frames, unsigned count, struct capture_drafts *drafts)
+static void stage_copies(const struct worker *worker, unsigned port, unsigned kind,
+                         struct rte_mbuf *const *frames, unsigned count,
+                         struct capture_staged *staged)
 {
     for (unsigned n = 0; n < capture_tap_count(worker); n++) {
         struct capture_tap *capture_tap = nth_capture_tap(worker, n);
@@ -137,36 +142,36 @@ static void draft_all(const struct worker *worker, unsigned port, unsigned kind,
         uint8_t missed = 0;
 
         for (unsigned i = 0; i < count; i++) {
-            missed += !draft(worker, capture_tap, port, kind, frames[i], &end);
-            drafts->ends[n][i] = end;
-            drafts->missed[n][i] = missed;
+            missed += !stage_copy(worker, capture_tap, port, kind, frames[i], &end);
+            staged->ends[n][i] = end;
+            staged->missed[n][i] = missed;
         }
     }
 }
 
 void capture_sending(const struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
-                     unsigned count, struct capture_drafts *drafts)
+                     unsigned count, struct capture_staged *staged)
 {
-    draft_all(worker, port, CAPTURED_OUT, frames, count, drafts);
+    stage_copies(worker, port, CAPTURED_OUT, frames, count, staged);
 }
 
-void capture_sent(const struct worker *worker, const struct capture_drafts *drafts, unsigned count)
+void capture_sent(const struct worker *worker, const struct capture_staged *staged, unsigned count)
 {
     for (unsigned n = 0; count && n < capture_tap_count(worker); n++) {
         struct capture_tap_ring *ring = &nth_capture_tap(worker, n)->rings[worker->index];
 
-        msg_cursors_commit(&ring->cursors, drafts->ends[n][count - 1]);
-        STAT_ADD(ring->missed, drafts->missed[n][count - 1]);
+        msg_cursors_commit(&ring->cursors, staged->ends[n][count - 1]);
+        STAT_ADD(ring->missed, staged->missed[n][count - 1]);
     }
 }
 
 static void copy_all(const struct worker *worker, unsigned port, unsigned kind,
                      struct rte_mbuf *const *frames, unsigned count)
 {
-    struct capture_drafts drafts = {0};
+    struct capture_staged staged = {0};
 
-    draft_all(worker, port, kind, frames, count, &drafts);
-    capture_sent(worker, &drafts, count);
+    stage_copies(worker, port, kind, frames, count, &staged);
+    capture_sent(worker, &staged, count);
 }
 
 void capture_received(const struct worker *worker, unsigned port, struct rte_mbuf *const *frames,

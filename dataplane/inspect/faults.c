@@ -63,14 +63,14 @@ uint64_t fault_waiting(const struct fault *fault)
     return waiting;
 }
 
-static bool has_had_its_count(const struct fault *fault)
+static bool has_reached_count(const struct fault *fault)
 {
     return fault->spec.count && READ_ONCE(fault->spent) >= fault->spec.count;
 }
 
 bool fault_is_spent(const struct fault *fault)
 {
-    return has_had_its_count(fault) && !fault_waiting(fault);
+    return has_reached_count(fault) && !fault_waiting(fault);
 }
 
 static unsigned fault_count(const struct instruments *instruments)
@@ -117,7 +117,7 @@ void faults_clear_counters(const struct worker *worker)
                        sizeof(struct fault_counters));
 }
 
-/* A frame before one fault. */
+/* The arguments for checking one frame against one fault. */
 struct fault_check {
     struct worker *worker;
     struct fault *fault;
@@ -131,8 +131,8 @@ static bool is_marker(const struct fault_check *check)
     return check->headers->roce && may_be_oam(frame_data(check->frame), check->headers);
 }
 
-/* Whether it is of the traffic that the fault is about, whatever its PSN. */
-static bool is_of_traffic(const struct fault_check *check)
+/* Whether the frame is in the fault's scope, ignoring the PSN range. */
+static bool is_in_scope(const struct fault_check *check)
 {
     const struct fault_spec *spec = &check->fault->spec;
     const struct frame_meta *meta = meta_of(check->frame);
@@ -140,7 +140,7 @@ static bool is_of_traffic(const struct fault_check *check)
 
     choice.psn = (struct number_range){0, UINT32_MAX};
     if (is_marker(check) && spec->action == FAULT_DELAY && choice.kind != FRAMES_ALL)
-        choice.kind = FRAMES_ROCE; /* it vouches for the frames before it, so must not pass them */
+        choice.kind = FRAMES_ROCE; /* a marker must not overtake delayed frames */
     return spec->action != FAULT_STORM && portset_has(&spec->ports, meta->egress) &&
            spec->priorities >> meta->priority & 1 &&
            (spec->from_any ||
@@ -166,11 +166,11 @@ static bool hits(const struct fault_check *check)
     const struct fault_spec *spec = &fault->spec;
     struct fault_worker *state = check->state;
 
-    if (has_had_its_count(fault) || (is_marker(check) && spec->choice.kind != FRAMES_ALL) ||
+    if (has_reached_count(fault) || (is_marker(check) && spec->choice.kind != FRAMES_ALL) ||
         !filter_match_headers(&spec->choice, frame_data(check->frame), check->headers))
         return false;
     STAT_ADD(state->counters.matched, 1);
-    if (++state->turn % spec->every || random_unit(&state->random) >= spec->probability ||
+    if (++state->match_count % spec->every || random_unit(&state->random) >= spec->probability ||
         !can_hit(check) ||
         (spec->count && __atomic_fetch_add(&fault->spent, 1, __ATOMIC_RELAXED) >= spec->count))
         return false;
@@ -179,7 +179,7 @@ static bool hits(const struct fault_check *check)
     return true;
 }
 
-/* One bit behind the headers that routers and the receiver's QP go by, so that the ICRC tells. */
+/* Flips one bit after the headers, so that the frame reaches its QP and fails the ICRC check. */
 static void corrupt(const struct fault_check *check)
 {
     const struct headers *headers = check->headers;
@@ -236,7 +236,7 @@ static void hold_back(const struct fault_check *check)
     count_waiting(check->worker, check->state, 1);
 }
 
-/* Returns whether a frame has now been passed as often as it was to be. */
+/* Counts this frame as overtaking the held frames of its flow. True if any of those is now due. */
 static bool overtake(const struct fault_check *check)
 {
     const struct qp_key flow = flow_of(check);
@@ -254,12 +254,12 @@ static bool overtake(const struct fault_check *check)
     return any;
 }
 
-/* False if the fault has taken the frame. */
-static bool meet(const struct fault_check *check, bool *frees_others)
+/* Applies one fault to a frame. False if the fault dropped the frame or is holding it. */
+static bool apply_fault(const struct fault_check *check, bool *frees_others)
 {
     const struct fault_spec *spec = &check->fault->spec;
 
-    if (!is_of_traffic(check))
+    if (!is_in_scope(check))
         return true;
 
     bool hit = hits(check);
@@ -282,7 +282,7 @@ static bool meet(const struct fault_check *check, bool *frees_others)
     return spec->action == FAULT_MARK || spec->action == FAULT_CORRUPT;
 }
 
-/* Through the faults from the `first` on. Returns whether that made a waiting frame due. */
+/* Applies the faults from index `first` on, then enqueues. True if a held frame has become due. */
 static bool pass_from(struct worker *worker, const struct instruments *instruments, unsigned first,
                       struct rte_mbuf *frame)
 {
@@ -292,9 +292,9 @@ static bool pass_from(struct worker *worker, const struct instruments *instrumen
         const struct headers headers = frame_headers(frame);
         struct fault *fault = nth_fault(instruments, n);
 
-        if (!meet(&(struct fault_check){worker, fault, &fault->workers[worker->index], frame,
-                                        &headers},
-                  &frees_others))
+        if (!apply_fault(&(struct fault_check){worker, fault, &fault->workers[worker->index], frame,
+                                               &headers},
+                         &frees_others))
             return frees_others;
     }
     trace_queueing(worker, frame);
@@ -302,7 +302,7 @@ static bool pass_from(struct worker *worker, const struct instruments *instrumen
     return frees_others;
 }
 
-/* The first frame that is due by then, or null; `next` is lowered to when another is. */
+/* Removes the first held frame that is due at `by`, or returns null and lowers `next`. */
 static struct rte_mbuf *take_due(struct worker *worker, struct fault_worker *state, tick_t by,
                                  tick_t *next)
 {
@@ -331,7 +331,7 @@ static struct rte_mbuf *take_due(struct worker *worker, struct fault_worker *sta
     return frame;
 }
 
-/* A frame only ever goes on to later faults, so one round in their order serves all. */
+/* A released frame passes only later faults, so one pass in fault order is enough. */
 tick_t faults_serve(struct worker *worker)
 {
     const struct instruments *instruments = &worker->tables->instruments;
@@ -362,10 +362,10 @@ void faults_retire(struct worker *worker, const struct instruments *old)
     const struct instruments *instruments = &worker->tables->instruments;
     tick_t unused = 0;
 
-    /* The last first, since the frames that have got furthest are the oldest. */
+    /* In reverse order, since the frames in later faults are the older ones. */
     for (unsigned n = fault_count(old); worker->faulted_frames && n-- > 0;) {
         struct fault *fault = nth_fault(old, n);
-        unsigned passed = 0; /* of the faults that stay */
+        unsigned passed = 0; /* the remaining faults that its frames have passed */
 
         if (instruments_have(instruments, &fault->instrument))
             continue;

@@ -1,6 +1,10 @@
 /*
- * Injected faults. They meet a frame once it has been charged, just before its egress queue, on the
- * worker that owns that queue: so one that waits in a fault is in the buffer, and can cause PFC.
+ * Fault injection. Faults apply to a frame after admission, just before its egress queue, on the
+ * worker that owns that queue. So a frame that a fault holds is charged to the buffer, and can
+ * cause XOFF.
+ *
+ * Control creates a fault and reads its counters. Each worker writes its own fault_worker, and all
+ * add to `spent` atomically.
  */
 #pragma once
 
@@ -9,12 +13,12 @@
 #include "dataplane/qp/qp_table.h"
 #include "lib/random.h"
 
-#define REORDER_FRAMES 64 /* that one fault holds back at once, on each worker */
+#define REORDER_FRAMES 64 /* the most that one fault holds at once, on each worker */
 
 struct fault_spec {
     enum fault_action action;
     struct portset ports, from;
-    bool from_any; /* so that the switch's own frames are meant too */
+    bool from_any; /* ignore `from`, and include the switch's own frames */
     uint8_t priorities;
     struct frame_match choice;
     double probability;
@@ -36,10 +40,10 @@ struct fault {
     uint64_t spent; /* of spec.count, by any worker */
     struct fault_worker {
         _Alignas(CACHE_LINE) struct fault_counters counters;
-        uint64_t turn;
+        uint64_t match_count;
         struct random random;
         uint32_t waiting;
-        struct rte_mbuf *head, *tail; /* those that are delayed */
+        struct rte_mbuf *head, *tail; /* the delayed frames */
         struct reordered_frame {
             struct rte_mbuf *frame;
             struct qp_key flow;
@@ -49,18 +53,19 @@ struct fault {
     } workers[]; /* by worker */
 };
 
-/* For control. Every RoCE frame at every port is hit, until the caller narrows that. */
+/* For control: a spec that hits every RoCE frame at every port, for the caller to narrow. */
 struct fault_spec fault_spec_of(enum fault_action action);
 
 /*
- * Null if memory ran out. Hand `&fault->instrument` to sw_attach, and at last to
- * instrument_release. When it is detached, the frames that it holds go on at once, in order.
+ * Null if memory ran out. Pass `&fault->instrument` to sw_attach, and finally to
+ * instrument_release. When a fault is detached, the frames that it holds are released at once, in
+ * order.
  */
 struct fault *fault_new(const struct sw *sw, const struct fault_spec *spec);
 struct fault_counters fault_totals(const struct fault *fault);
 uint64_t fault_waiting(const struct fault *fault);
 
-/* Whether it has had its `count` of hits, and holds nothing. */
+/* Whether the fault has reached its `count` of hits, and holds no frame. */
 bool fault_is_spent(const struct fault *fault);
 
 /* The priorities on which storms pause a port's peer. */
@@ -68,13 +73,13 @@ uint8_t faults_storms(const struct instruments *instruments, unsigned port);
 
 /* For workers. */
 
-/* Takes a frame through the faults, and then to its queue if it is left. */
+/* Applies every fault to a frame, and enqueues it unless it is dropped or held. */
 void faults_pass(struct worker *worker, struct rte_mbuf *frame);
 
-/* Lets frames go on whose time has come. Returns when the next one's will. */
+/* Releases the held frames that are due. Returns when the next is due. */
 tick_t faults_serve(struct worker *worker);
 
-/* As the worker leaves `old` for its present tables. */
+/* Releases the frames of faults that are in `old` but not in the worker's new tables. */
 void faults_retire(struct worker *worker, const struct instruments *old);
 void faults_count_storm(const struct worker *worker, unsigned port);
 void faults_clear_counters(const struct worker *worker);

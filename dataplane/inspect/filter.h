@@ -1,4 +1,6 @@
-/* Telling the frames that an instrument is meant for. */
+/*
+ * Filters that select frames for an instrument. Control builds one, and workers then only read it.
+ */
 #pragma once
 
 #include "dataplane/frame.h"
@@ -15,10 +17,10 @@ struct frame_filter {
     struct bpf_insn *program; /* or null; from malloc */
 };
 
-/* Takes every frame at every port. */
+/* Returns a filter that matches every frame at every port. */
 struct frame_filter frame_filter_any(void);
 
-/* Reads what `tcpdump -ddd` prints, with commas or line ends, and refuses one that could loop. */
+/* Loads BPF as `tcpdump -ddd` prints it, with commas or newlines. Rejects backward jumps. */
 int frame_filter_load(struct frame_filter *filter, const char *text, struct error *error);
 
 /* These two need a RoCE frame. */

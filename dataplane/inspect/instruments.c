@@ -9,7 +9,7 @@
 
 static const struct {
     unsigned most;
-    const char *refusal; /* past that */
+    const char *refusal; /* the error when the limit is reached */
 } instrument_limits[INSTRUMENT_KINDS] = {
     [INSTRUMENT_CAPTURE_TAP] = {MAX_CAPTURE_TAPS, "4 captures are running, which is the most"},
     [INSTRUMENT_TRACER] = {1, "another trace is running"},
@@ -19,6 +19,7 @@ static const struct {
 
 void instrument_release(struct instrument *instrument)
 {
+    assert(!instrument || instrument->users);
     if (instrument && --instrument->users == 0)
         instrument->destroy(instrument);
 }
@@ -75,23 +76,23 @@ uint32_t instruments_receive(struct worker *worker, unsigned port, struct rte_mb
     return trace_received(worker, port, frames, count);
 }
 
-/* A frame that has been sent is gone, and only then is it known which were: so look first. */
+/* Sent frames belong to the device, so records are staged first and committed for those it took. */
 unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
                               unsigned count)
 {
     const struct sw_io *io = &worker->sw->options.io;
-    struct capture_drafts drafts;
-    struct trace_drafts records;
-    struct flight_recorder_drafts tallies;
+    struct capture_staged copies;
+    struct trace_staged records;
+    struct flight_recorder_staged readings;
 
-    capture_sending(worker, port, frames, count, &drafts);
+    capture_sending(worker, port, frames, count, &copies);
     trace_sending(worker, frames, count, &records);
-    flight_recorder_sending(worker, frames, count, &tallies);
+    flight_recorder_sending(worker, frames, count, &readings);
 
     unsigned sent = io->transmit(io->context, worker->index, port, frames, count);
-    capture_sent(worker, &drafts, sent);
+    capture_sent(worker, &copies, sent);
     trace_sent(worker, &records, sent);
-    flight_recorder_sent(worker, &tallies, sent);
+    flight_recorder_sent(worker, &readings, sent);
     return sent;
 }
 

@@ -1,7 +1,8 @@
 /*
- * What an operator may attach to a running switch for a while: sniffers, a tracer, a black box and
- * faults. Control makes one and publishes it with the tables; it is freed with its last holder.
- * While there is none, a worker's whole cost is a test of `instrumented` for each burst.
+ * Instruments, which an operator attaches to a running switch: captures, a tracer, a flight
+ * recorder and faults. Control creates one and publishes it by RCU with the tables. It is
+ * reference-counted, and only control touches the count. With none attached, the fast path only
+ * tests worker->instrumented.
  */
 #pragma once
 
@@ -24,14 +25,14 @@ enum instrument_kind {
     INSTRUMENT_KINDS,
 };
 
-/* Each kind's struct begins with this. Control's own. */
+/* The first member of each kind's struct. Only control uses it. */
 struct instrument {
     enum instrument_kind kind;
     unsigned users;
     void (*destroy)(struct instrument *instrument);
 };
 
-/* Of each kind, in the order of their attaching. */
+/* The attached instruments of each kind, in the order in which they were attached. */
 struct instruments {
     uint8_t counts[INSTRUMENT_KINDS];
     struct instrument *each[INSTRUMENT_KINDS][MAX_FAULTS];
@@ -42,14 +43,14 @@ static inline bool instruments_any(const struct instruments *instruments)
     return memcmp(instruments->counts, (uint8_t[INSTRUMENT_KINDS]){0}, INSTRUMENT_KINDS) != 0;
 }
 
-/* For control. Attaching fails with -EBUSY if the switch has all that it takes of that kind. */
+/* For control. Attaching fails with -EBUSY if the limit for that kind is reached. */
 int sw_attach(struct sw *sw, struct instrument *instrument, struct error *error);
 int sw_detach(struct sw *sw, struct instrument *instrument, struct error *error);
 
-/* Gives up the hold that its maker has. Takes null. */
+/* Drops a reference, and destroys the instrument with the last. Accepts null. */
 void instrument_release(struct instrument *instrument);
 
-/* For the tables, as one takes or gives up its hold on all of them. */
+/* For tables.c: takes, or drops, a reference to every instrument in the set. */
 void instruments_hold(const struct instruments *instruments);
 void instruments_release(const struct instruments *instruments);
 int instruments_add(struct instruments *instruments, struct instrument *instrument,
@@ -63,10 +64,10 @@ bool instruments_have(const struct instruments *instruments, const struct instru
 unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
                               unsigned count);
 
-/* Before a frame is freed: for a reason, or with DROP_NONE because it ends here. */
+/* Call before freeing a frame, with its drop reason, or with DROP_NONE if it was consumed. */
 void instruments_frame_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
                            enum drop_reason reason);
 
-/* Shows the instruments a burst as it came. Returns a bit for each frame that is now traced. */
+/* Passes a received burst to the instruments. Returns a bit for each frame that is now traced. */
 uint32_t instruments_receive(struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
                              unsigned count);

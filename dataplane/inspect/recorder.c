@@ -12,39 +12,40 @@
 /* One at each end of the span, one before it, and one for the rounding of each part. */
 #define SPARE_SAMPLES 5
 
-static size_t box_bytes(unsigned workers)
+static size_t recorder_bytes(unsigned workers)
 {
     return sizeof(struct flight_recorder) + workers * sizeof(struct sample_ring);
 }
 
-static size_t ring_bytes(const struct flight_recorder *box, const struct sample_ring *ring)
+static size_t ring_bytes(const struct flight_recorder *recorder, const struct sample_ring *ring)
 {
-    return box->capacity * ring->sample_words * sizeof(*ring->words);
+    return recorder->capacity * ring->sample_words * sizeof(*ring->words);
 }
 
 static void destroy(struct instrument *instrument)
 {
-    struct flight_recorder *box = (struct flight_recorder *)instrument;
+    struct flight_recorder *recorder = (struct flight_recorder *)instrument;
 
-    for (struct sample_ring *ring = box->rings; ring < box->rings + box->worker_count; ring++)
-        pages_unmap(ring->words, ring_bytes(box, ring));
-    pages_unmap(box, box_bytes(box->worker_count));
+    for (struct sample_ring *ring = recorder->rings;
+         ring < recorder->rings + recorder->worker_count; ring++)
+        pages_unmap(ring->words, ring_bytes(recorder, ring));
+    pages_unmap(recorder, recorder_bytes(recorder->worker_count));
 }
 
-static int make_rings(const struct sw *sw, struct flight_recorder *box, struct error *error)
+static int make_rings(const struct sw *sw, struct flight_recorder *recorder, struct error *error)
 {
-    struct sample_ring *const end = box->rings + box->worker_count;
+    struct sample_ring *const end = recorder->rings + recorder->worker_count;
     uint64_t bytes = 0;
 
     for (unsigned port = 0; port < sw->port_count; port++) {
-        if (!portset_has(&box->spec.ports, port))
+        if (!portset_has(&recorder->spec.ports, port))
             continue;
-        portset_add(&box->rings[sw->owners[port]].ports, port);
-        box->rings[sw->owners[port]].sample_words += PORT_READINGS;
+        portset_add(&recorder->rings[sw->owners[port]].ports, port);
+        recorder->rings[sw->owners[port]].sample_words += PORT_READINGS;
     }
-    for (struct sample_ring *ring = box->rings; ring < end; ring++) {
-        ring->sample_words += 1 + box->spec.qp_count * QP_READINGS;
-        bytes += ring_bytes(box, ring);
+    for (struct sample_ring *ring = recorder->rings; ring < end; ring++) {
+        ring->sample_words += 1 + recorder->spec.qp_count * QP_READINGS;
+        bytes += ring_bytes(recorder, ring);
     }
     if (bytes > FLIGHT_RECORDER_MAX_BYTES)
         return error_set(error, EINVAL,
@@ -52,8 +53,8 @@ static int make_rings(const struct sw *sw, struct flight_recorder *box, struct e
                          "choose fewer ports, a shorter time or a longer interval",
                          bytes_text(div_round_up(bytes, 1 << 20) << 20).text,
                          bytes_text(FLIGHT_RECORDER_MAX_BYTES).text);
-    for (struct sample_ring *ring = box->rings; ring < end; ring++) {
-        ring->words = pages_map(ring_bytes(box, ring), sw->options.resident);
+    for (struct sample_ring *ring = recorder->rings; ring < end; ring++) {
+        ring->words = pages_map(ring_bytes(recorder, ring), sw->options.resident);
         if (!ring->words)
             return error_no_memory(error);
     }
@@ -61,9 +62,9 @@ static int make_rings(const struct sw *sw, struct flight_recorder *box, struct e
 }
 
 int flight_recorder_new(const struct sw *sw, const struct flight_recorder_spec *spec,
-                        struct flight_recorder **box, struct error *error)
+                        struct flight_recorder **recorder, struct error *error)
 {
-    struct flight_recorder *made = pages_map(box_bytes(sw->worker_count), true);
+    struct flight_recorder *made = pages_map(recorder_bytes(sw->worker_count), true);
 
     if (!made)
         return error_no_memory(error);
@@ -77,38 +78,38 @@ int flight_recorder_new(const struct sw *sw, const struct flight_recorder_spec *
     if (result)
         destroy(&made->instrument);
     else
-        *box = made;
+        *recorder = made;
     return result;
 }
 
-bool flight_recorder_is_done(const struct flight_recorder *box)
+bool flight_recorder_is_done(const struct flight_recorder *recorder)
 {
-    for (unsigned worker = 0; worker < box->worker_count; worker++)
-        if (!__atomic_load_n(&box->rings[worker].done, __ATOMIC_ACQUIRE))
+    for (unsigned worker = 0; worker < recorder->worker_count; worker++)
+        if (!__atomic_load_n(&recorder->rings[worker].done, __ATOMIC_ACQUIRE))
             return false;
     return true;
 }
 
-static uint64_t *nth_sample(const struct flight_recorder *box, const struct sample_ring *ring,
+static uint64_t *nth_sample(const struct flight_recorder *recorder, const struct sample_ring *ring,
                             uint64_t n)
 {
-    return &ring->words[n % box->capacity * ring->sample_words];
+    return &ring->words[n % recorder->capacity * ring->sample_words];
 }
 
-const uint64_t *flight_recorder_sample(const struct flight_recorder *box, unsigned worker,
+const uint64_t *flight_recorder_sample(const struct flight_recorder *recorder, unsigned worker,
                                        uint64_t *cursor)
 {
-    const struct sample_ring *ring = &box->rings[worker];
-    tick_t from = sub_floor(box->triggered_at, box->spec.before);
+    const struct sample_ring *ring = &recorder->rings[worker];
+    tick_t from = sub_floor(recorder->triggered_at, recorder->spec.before);
 
-    *cursor = max_u64(*cursor, sub_floor(ring->taken, box->capacity));
-    /* The last sample before that time stays, since each tells of the time since the one before. */
-    while (*cursor + 1 < ring->taken && *nth_sample(box, ring, *cursor + 1) < from)
+    *cursor = max_u64(*cursor, sub_floor(ring->taken, recorder->capacity));
+    /* Keep the last sample before `from`, since intervals are differences between two samples. */
+    while (*cursor + 1 < ring->taken && *nth_sample(recorder, ring, *cursor + 1) < from)
         ++*cursor;
-    return *cursor < ring->taken ? nth_sample(box, ring, (*cursor)++) : NULL;
+    return *cursor < ring->taken ? nth_sample(recorder, ring, (*cursor)++) : NULL;
 }
 
-static struct flight_recorder *box_of(const struct worker *worker)
+static struct flight_recorder *recorder_of(const struct worker *worker)
 {
     const struct instruments *instruments = &worker->tables->instruments;
 
@@ -165,94 +166,95 @@ static bool triggers(const struct flight_recorder_spec *spec, const uint64_t *wa
     }
 }
 
-static void take_sample(const struct worker *worker, struct flight_recorder *box,
+static void take_sample(const struct worker *worker, struct flight_recorder *recorder,
                         struct sample_ring *ring)
 {
-    const uint64_t *was = nth_sample(box, ring, sub_floor(ring->taken, 1)) + 1;
-    uint64_t *is = nth_sample(box, ring, ring->taken++);
+    const uint64_t *was = nth_sample(recorder, ring, sub_floor(ring->taken, 1)) + 1;
+    uint64_t *is = nth_sample(recorder, ring, ring->taken++);
     tick_t never = TICK_NEVER;
 
     *is++ = worker->now;
     FOR_EACH_PORT (port, &ring->ports, worker->port_count) {
-        read_port(worker, port, box->spec.priority, is);
-        if (READ_ONCE(box->triggered_at) == TICK_NEVER && triggers(&box->spec, was, is))
-            __atomic_compare_exchange_n(&box->triggered_at, &never, worker->now, false,
+        read_port(worker, port, recorder->spec.priority, is);
+        if (READ_ONCE(recorder->triggered_at) == TICK_NEVER && triggers(&recorder->spec, was, is))
+            __atomic_compare_exchange_n(&recorder->triggered_at, &never, worker->now, false,
                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED);
         was += PORT_READINGS;
         is += PORT_READINGS;
     }
-    memcpy(is, ring->qps, box->spec.qp_count * sizeof(ring->qps[0]));
+    memcpy(is, ring->qps, recorder->spec.qp_count * sizeof(ring->qps[0]));
 }
 
 tick_t flight_recorder_poll(const struct worker *worker)
 {
-    struct flight_recorder *box = box_of(worker);
-    struct sample_ring *ring = box ? &box->rings[worker->index] : NULL;
+    struct flight_recorder *recorder = recorder_of(worker);
+    struct sample_ring *ring = recorder ? &recorder->rings[worker->index] : NULL;
 
     if (!ring || ring->done)
         return TICK_NEVER;
     if (worker->now < ring->next_at)
         return ring->next_at;
-    take_sample(worker, box, ring);
-    ring->next_at = (worker->now / box->spec.interval + 1) * box->spec.interval;
-    if (sub_floor(worker->now, READ_ONCE(box->triggered_at)) >= box->spec.after)
+    take_sample(worker, recorder, ring);
+    ring->next_at = (worker->now / recorder->spec.interval + 1) * recorder->spec.interval;
+    if (sub_floor(worker->now, READ_ONCE(recorder->triggered_at)) >= recorder->spec.after)
         __atomic_store_n(&ring->done, true, __ATOMIC_RELEASE);
     return ring->next_at;
 }
 
-static struct recorded_frame tally_of(const struct flight_recorder *box,
-                                      const struct rte_mbuf *frame)
+static struct recorded_frame reading_of(const struct flight_recorder *recorder,
+                                        const struct rte_mbuf *frame)
 {
     const struct headers headers = frame_headers(frame);
-    struct recorded_frame tally = {.marked = (headers.traffic_class & ECN_MASK) == ECN_CE,
-                                   .bytes = wire_bytes(frame->pkt_len)};
+    struct recorded_frame reading = {.marked = (headers.traffic_class & ECN_MASK) == ECN_CE,
+                                     .bytes = wire_bytes(frame->pkt_len)};
 
-    for (unsigned n = 0; n < box->spec.qp_count; n++)
-        tally.qps |=
-            (uint16_t)(filter_match_headers(&box->spec.qps[n], frame_data(frame), &headers) << n);
-    return tally;
+    for (unsigned n = 0; n < recorder->spec.qp_count; n++)
+        reading.qps |=
+            (uint16_t)(filter_match_headers(&recorder->spec.qps[n], frame_data(frame), &headers)
+                       << n);
+    return reading;
 }
 
-/* Null unless there are QPs to count. */
-static struct flight_recorder *counting_box(const struct worker *worker)
+/* Returns the recorder if it has QPs to count; else null. */
+static struct flight_recorder *qp_recorder_of(const struct worker *worker)
 {
-    struct flight_recorder *box = box_of(worker);
+    struct flight_recorder *recorder = recorder_of(worker);
 
-    return box && box->spec.qp_count ? box : NULL;
+    return recorder && recorder->spec.qp_count ? recorder : NULL;
 }
 
 void flight_recorder_received(const struct worker *worker, struct rte_mbuf *const *frames,
                               unsigned count)
 {
-    struct flight_recorder *box = counting_box(worker);
+    struct flight_recorder *recorder = qp_recorder_of(worker);
 
-    for (unsigned i = 0; box && i < count; i++) {
-        struct recorded_frame tally = tally_of(box, frames[i]);
+    for (unsigned i = 0; recorder && i < count; i++) {
+        struct recorded_frame reading = reading_of(recorder, frames[i]);
 
-        FOR_EACH_BIT (n, tally.qps)
-            box->rings[worker->index].qps[n][READING_QP_RX_BYTES] += tally.bytes;
+        FOR_EACH_BIT (n, reading.qps)
+            recorder->rings[worker->index].qps[n][READING_QP_RX_BYTES] += reading.bytes;
     }
 }
 
 void flight_recorder_sending(const struct worker *worker, struct rte_mbuf *const *frames,
-                             unsigned count, struct flight_recorder_drafts *drafts)
+                             unsigned count, struct flight_recorder_staged *staged)
 {
-    const struct flight_recorder *box = counting_box(worker);
+    const struct flight_recorder *recorder = qp_recorder_of(worker);
 
     for (unsigned i = 0; i < count; i++)
-        drafts->frames[i] = box ? tally_of(box, frames[i]) : (struct recorded_frame){0};
+        staged->frames[i] = recorder ? reading_of(recorder, frames[i]) : (struct recorded_frame){0};
 }
 
-void flight_recorder_sent(const struct worker *worker, const struct flight_recorder_drafts *drafts,
+void flight_recorder_sent(const struct worker *worker, const struct flight_recorder_staged *staged,
                           unsigned count)
 {
-    struct flight_recorder *box = counting_box(worker);
+    struct flight_recorder *recorder = qp_recorder_of(worker);
 
-    for (const struct recorded_frame *tally = drafts->frames; box && tally < drafts->frames + count;
-         tally++) {
-        FOR_EACH_BIT (n, tally->qps) {
-            box->rings[worker->index].qps[n][READING_QP_TX_BYTES] += tally->bytes;
-            box->rings[worker->index].qps[n][READING_QP_MARKED] += tally->marked;
+    for (const struct recorded_frame *reading = staged->frames;
+         recorder && reading < staged->frames + count; reading++) {
+        FOR_EACH_BIT (n, reading->qps) {
+            recorder->rings[worker->index].qps[n][READING_QP_TX_BYTES] += reading->bytes;
+            recorder->rings[worker->index].qps[n][READING_QP_MARKED] += reading->marked;
         }
     }
 }

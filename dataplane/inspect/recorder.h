@@ -1,6 +1,7 @@
 /*
- * The flight recorder. Each worker samples its own ports into a ring until a while after any of
- * them has seen the trigger. Control reads the rings once all are done.
+ * The flight recorder. Each worker samples its own ports into its own ring, until `after` has
+ * passed since any worker saw the trigger. Control creates the recorder, and reads the rings once
+ * all are done.
  */
 #pragma once
 
@@ -63,18 +64,19 @@ struct flight_recorder {
 
 /* For control. Fails with -EINVAL if the samples would take too much memory. */
 int flight_recorder_new(const struct sw *sw, const struct flight_recorder_spec *spec,
-                        struct flight_recorder **box, struct error *error);
-bool flight_recorder_is_done(const struct flight_recorder *box);
+                        struct flight_recorder **recorder, struct error *error);
+bool flight_recorder_is_done(const struct flight_recorder *recorder);
 
-/* Once it is done: a worker's samples from `before` the trigger on, oldest first; then null. */
-const uint64_t *flight_recorder_sample(const struct flight_recorder *box, unsigned worker,
+/* For a finished recording: iterates over a worker's samples, oldest first. Null at the end. */
+const uint64_t *flight_recorder_sample(const struct flight_recorder *recorder, unsigned worker,
                                        uint64_t *cursor);
 
 /* For workers. */
 
-struct flight_recorder_drafts {
+/* Readings staged before a transmit, and counted for the frames that the device takes. */
+struct flight_recorder_staged {
     struct recorded_frame {
-        uint16_t qps; /* a bit for each that it belongs to */
+        uint16_t qps; /* a bit for each of spec.qps that the frame matches */
         bool marked;
         uint32_t bytes;
     } frames[BURST];
@@ -85,6 +87,6 @@ tick_t flight_recorder_poll(const struct worker *worker);
 void flight_recorder_received(const struct worker *worker, struct rte_mbuf *const *frames,
                               unsigned count);
 void flight_recorder_sending(const struct worker *worker, struct rte_mbuf *const *frames,
-                             unsigned count, struct flight_recorder_drafts *drafts);
-void flight_recorder_sent(const struct worker *worker, const struct flight_recorder_drafts *drafts,
+                             unsigned count, struct flight_recorder_staged *staged);
+void flight_recorder_sent(const struct worker *worker, const struct flight_recorder_staged *staged,
                           unsigned count);

@@ -41,7 +41,7 @@ static struct tracer *tracer_of(const struct worker *worker)
                : NULL;
 }
 
-/* A traced frame carries its story's number as its packet type. Any other carries anything. */
+/* A traced frame has its record's index in packet_type. In other frames that field is arbitrary. */
 static struct trace_record *trace_of(const struct worker *worker, const struct rte_mbuf *frame)
 {
     struct tracer *tracer = tracer_of(worker);
@@ -96,8 +96,8 @@ void trace_classified(const struct rx_burst *burst)
     };
 }
 
-/* The routing table is asked again, since the frame's QP may have remembered its answer. */
-static void note_route(const struct worker *worker, struct trace_way *way, struct rte_mbuf *frame)
+/* Looks the route up again, since the pipeline may have used the QP's cached next hop. */
+static void record_route(const struct worker *worker, struct trace_way *way, struct rte_mbuf *frame)
 {
     const struct ip_address destination = frame_destination(frame);
     const struct route *route =
@@ -114,8 +114,8 @@ static void note_route(const struct worker *worker, struct trace_way *way, struc
             way->next_hop = route->members[i].hop->address;
 }
 
-static void note_way(const struct worker *worker, struct trace_record *record,
-                     struct rte_mbuf *frame, enum verdict verdict)
+static void record_forwarding(const struct worker *worker, struct trace_record *record,
+                              struct rte_mbuf *frame, enum verdict verdict)
 {
     const struct frame_meta *meta = meta_of(frame);
     const struct qp *qp = frame_qp(frame);
@@ -135,7 +135,7 @@ static void note_way(const struct worker *worker, struct trace_record *record,
     if (qp)
         way->reason = qp->path.reason;
     if (way->routed)
-        note_route(worker, way, frame);
+        record_route(worker, way, frame);
 }
 
 static unsigned group_of(const struct trace_record *record)
@@ -152,7 +152,7 @@ void trace_decided(const struct rx_burst *burst)
 
     if (frame->verdict >= VERDICT_DROP)
         return;
-    note_way(worker, record, frame->mbuf, frame->verdict);
+    record_forwarding(worker, record, frame->mbuf, frame->verdict);
 
     const struct rxq *rxq = worker->rxqs[record->ingress];
     unsigned group = group_of(record);
@@ -176,8 +176,8 @@ void trace_charged(struct worker *worker, struct rte_mbuf *frame)
 
     if (!record)
         return;
-    note_way(worker, record, frame, VERDICT_ROUTE);
-    if (record->way.held || record->way.fenced) /* charged long ago, among other frames */
+    record_forwarding(worker, record, frame, VERDICT_ROUTE);
+    if (record->way.held || record->way.fenced) /* admitted before its wait, with other frames */
         return;
 
     const struct rxq *rxq = worker->rxqs[record->ingress];
@@ -218,12 +218,12 @@ void trace_queueing(const struct worker *worker, struct rte_mbuf *frame)
 }
 
 void trace_sending(const struct worker *worker, struct rte_mbuf *const *frames, unsigned count,
-                   struct trace_drafts *drafts)
+                   struct trace_staged *staged)
 {
     uint64_t gone_bytes = 0;
 
     for (unsigned i = 0; i < count; i++) {
-        struct trace_record *record = drafts->records[i] = trace_of(worker, frames[i]);
+        struct trace_record *record = staged->records[i] = trace_of(worker, frames[i]);
         const struct frame_meta *meta = meta_of(frames[i]);
 
         gone_bytes += frames[i]->pkt_len;
@@ -248,11 +248,11 @@ static void close_trace(const struct worker *worker, struct trace_record *record
     __atomic_store_n(&record->end, (uint8_t)end, __ATOMIC_RELEASE);
 }
 
-void trace_sent(const struct worker *worker, const struct trace_drafts *drafts, unsigned count)
+void trace_sent(const struct worker *worker, const struct trace_staged *staged, unsigned count)
 {
     for (unsigned i = 0; i < count; i++)
-        if (drafts->records[i])
-            close_trace(worker, drafts->records[i], TRACE_SENT);
+        if (staged->records[i])
+            close_trace(worker, staged->records[i], TRACE_SENT);
 }
 
 void trace_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,

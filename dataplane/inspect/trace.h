@@ -1,6 +1,7 @@
 /*
- * The stories of the next frames that match. A frame's story is written by whichever worker holds
- * the frame, and control may read it once it has ended, or once the workers have let the tracer go.
+ * Packet trace: a record of each decision about the next frames that match a filter. A trace record
+ * is written by whichever worker has its frame. Control may read it once it has ended, or once the
+ * tracer is detached and every worker has adopted that change.
  */
 #pragma once
 
@@ -25,7 +26,7 @@ enum trace_charge {
 };
 
 struct trace_record {
-    const struct rte_mbuf *frame; /* null once it has ended */
+    const struct rte_mbuf *frame; /* null once the record has ended */
     uint8_t end;                  /* enum trace_end */
 
     tick_t received_at;
@@ -33,7 +34,7 @@ struct trace_record {
     uint8_t reader;
     uint32_t length;
     struct headers headers;
-    uint8_t bytes[TRACE_HEADER_BYTES]; /* as it came */
+    uint8_t bytes[TRACE_HEADER_BYTES]; /* as received */
 
     struct trace_class {
         bool known, lossless, by_dscp;
@@ -42,13 +43,13 @@ struct trace_record {
 
     struct trace_way {
         bool known, routed;
-        bool flooded, held, fenced; /* on the way */
-        bool tracked;               /* it is in the QP table */
-        uint8_t reason;             /* enum path_reason, if so */
+        bool flooded, held, fenced; /* `held` is for a neighbour */
+        bool tracked;               /* the frame's QP is in the QP table */
+        uint8_t reason;             /* enum path_reason, if `tracked` */
         uint8_t choices;
         uint16_t vlan;
-        uint16_t egress;         /* MAX_PORTS if it has no one port yet */
-        struct ip_prefix prefix; /* these two of version 0 if not known */
+        uint16_t egress;         /* MAX_PORTS if flooded or still waiting */
+        struct ip_prefix prefix; /* this and `next_hop` have version 0 if unknown */
         struct ip_address next_hop;
         tick_t at;
     } way;
@@ -88,7 +89,7 @@ struct tracer {
     struct trace_record records[];
 };
 
-/* For control. It takes over the filter's program, whatever the result. Null if memory ran out. */
+/* For control. Takes ownership of the filter's program, even on failure. Null if memory ran out. */
 struct tracer *tracer_new(const struct frame_filter *filter, uint32_t capacity);
 
 static inline uint32_t tracer_begun(const struct tracer *tracer)
@@ -101,24 +102,24 @@ static inline bool trace_record_has_ended(const struct trace_record *record)
     return __atomic_load_n(&record->end, __ATOMIC_ACQUIRE) != TRACE_OPEN;
 }
 
-/* For workers, in the order of a frame's way. All pass over frames that are not traced. */
+/* For workers, in pipeline order. Those that take mbufs ignore frames that are not traced. */
 
 struct rx_burst;
 
-struct trace_drafts {
+struct trace_staged {
     struct trace_record *records[BURST];
 };
 
 uint32_t trace_received(const struct worker *worker, unsigned port, struct rte_mbuf *const *frames,
                         unsigned count);
-/* These two take a burst of one frame. */
+/* These two take a burst of one traced frame. */
 void trace_classified(const struct rx_burst *burst);
 void trace_decided(const struct rx_burst *burst);
 void trace_charged(struct worker *worker, struct rte_mbuf *frame);
 void trace_fault(const struct worker *worker, struct rte_mbuf *frame, enum fault_action action);
 void trace_queueing(const struct worker *worker, struct rte_mbuf *frame);
 void trace_sending(const struct worker *worker, struct rte_mbuf *const *frames, unsigned count,
-                   struct trace_drafts *drafts);
-void trace_sent(const struct worker *worker, const struct trace_drafts *drafts, unsigned count);
+                   struct trace_staged *staged);
+void trace_sent(const struct worker *worker, const struct trace_staged *staged, unsigned count);
 void trace_end(const struct worker *worker, unsigned port, struct rte_mbuf *frame,
                enum drop_reason reason);

@@ -5,8 +5,9 @@
 #include "lib/random.h"
 
 /*
- * An entry is the MAC in 48 bits, port + 1 in 9 and the step when last seen in 7; 0 is empty.
- * The VLAN needs no bits: it is added to the MAC's hash, so the bucket tells it.
+ * An entry holds the MAC in 48 bits, port + 1 in 9, and the ageing step when last seen in 7. 0 is
+ * empty. The VLAN is not stored: it is added to the MAC's hash, so it can be recovered from the
+ * bucket's index.
  */
 #define MAC_SHIFT 16
 #define PORT_SHIFT 7
@@ -103,7 +104,8 @@ void fdb_age(struct fdb *fdb)
         uint64_t entry = READ_ONCE(fdb->slots[slot]);
 
         if (entry && idle_steps(fdb, entry) > FDB_AGEING_STEPS)
-            replace(&fdb->slots[slot], entry, 0); /* if that fails, it was just seen */
+            /* Fails if a worker has just refreshed the entry. */
+            replace(&fdb->slots[slot], entry, 0);
     }
 }
 

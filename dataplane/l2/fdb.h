@@ -1,7 +1,7 @@
 /*
- * The bridge's table of MAC addresses. Every worker learns into it and control ages it. An entry
- * is one word, written by compare-and-swap, and only when an address is new, has moved, or is
- * first seen in an ageing step: most frames only read.
+ * The forwarding database (FDB), which maps a MAC and VLAN to a port. Every worker learns into it,
+ * and control ages it. An entry is one word, written by compare-and-swap, and only when an address
+ * is new, has moved, or is first seen in an ageing step: most frames only read.
  */
 #pragma once
 
@@ -27,7 +27,7 @@ struct fdb_entry {
 bool fdb_init(struct fdb *fdb, bool resident);
 void fdb_release(struct fdb *fdb);
 
-/* The port, or -1. */
+/* Returns the MAC's port, or -1 if it is unknown. */
 int fdb_find(const struct fdb *fdb, const uint8_t *mac, unsigned vlan);
 
 /* False if there was no room, and frames to this address will be flooded. */

@@ -1,4 +1,6 @@
-/* Flooding of broadcast, multicast and unknown unicast frames. */
+/*
+ * Floods broadcast, multicast and unknown unicast frames. For the worker that received the frame.
+ */
 #pragma once
 
 #include "dataplane/state.h"

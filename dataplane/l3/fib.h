@@ -1,13 +1,14 @@
 /*
- * The routing table. Control builds one whole and it never changes, so workers read it freely.
- * Prefixes are flattened into sorted, disjoint spans: the table is as small as its routes, and a
- * lookup is a binary search, which a QP makes once and then remembers.
+ * The routing table (FIB). Control builds it whole and publishes it by RCU with the tables. It
+ * never changes after that, so any thread may read it. Prefixes are flattened into sorted, disjoint
+ * address ranges: the table is as small as its routes, and a lookup is a binary search, whose
+ * result a QP caches.
  */
 #pragma once
 
 #include "dataplane/l3/kernel_routes.h"
 
-/* A neighbour, with what a frame needs to reach it. */
+/* A next hop: a resolved neighbour, and the rewrite that sends a frame to it. */
 struct hop {
     uint8_t macs[12]; /* destination, then source */
     uint16_t port;    /* if `vlan` is 0; else the bridge finds the port */
@@ -36,7 +37,7 @@ struct route {
 };
 
 struct fib {
-    unsigned users; /* control's count of the tables that share it */
+    unsigned users; /* reference count, used only by control */
     size_t route_count;
     struct route *routes; /* by address, then length */
     size_t hop_count;
@@ -59,7 +60,7 @@ static inline bool fib_has_tap(const struct fib *fib, unsigned interface)
     return interface < INTERFACES && fib->taps[interface / 64] >> interface % 64 & 1;
 }
 
-/* Ports, then VLANs. */
+/* Returns interface `n`, counting the ports first and then the VLANs. */
 static inline const struct interface_config *nth_interface(const struct config *config, unsigned n)
 {
     return n < config->port_count ? &config->ports[n].l3
@@ -80,15 +81,16 @@ static inline bool carries_vlan(const struct port_config *port, unsigned vlan)
 /* Null unless the interface is routed. */
 const struct interface_config *interface_config(const struct config *config, unsigned interface);
 
-/* A VLAN's is the highest of its ports'. */
+/* A VLAN interface's MTU is the highest of its ports'. */
 uint32_t interface_mtu(const struct config *config, unsigned interface);
 
 /* The interface whose configured subnet holds `address`, or NO_INTERFACE. */
 uint16_t interface_toward(const struct config *config, const struct ip_address *address);
 
 /*
- * `learnt` may be null. For one prefix or neighbour, the configuration wins over it. Members that
- * `previous` (or null) already had keep their `since`; the rest get `generation`.
+ * Builds a FIB from the configuration and from `kernel`, which may be null. If both have a prefix
+ * or neighbour, the configuration wins. Members that are in `previous`, which may be null, keep
+ * their `since`; new members get `generation`.
  */
 int fib_build(const struct config *config, const struct kernel_routes *kernel,
               const struct fib *previous, uint32_t generation, struct fib **fib,
@@ -111,11 +113,11 @@ const struct member *route_member(const struct route *route, uint32_t hop_id);
 const struct hop *fib_hop(const struct fib *fib, const struct ip_address *address,
                           unsigned interface);
 
-/* Whether it lies within multicast, loopback or link-local addresses. */
+/* Whether the prefix lies within multicast, loopback or link-local addresses. */
 bool prefix_is_unroutable(const struct ip_prefix *prefix);
 
-/* The order of a table's hops. */
+/* Compares hops in the order of fib->hops. */
 int hop_compare(const void *a, const void *b);
 
-/* Tells of configured next hops and neighbours that cannot be used. */
+/* Warns of configured next hops and neighbours that cannot be used. */
 void fib_warn(const struct fib *fib, const struct config *config, const struct notifier *notifier);

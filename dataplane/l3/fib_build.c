@@ -1,4 +1,4 @@
-/* Merges the configuration and what was learnt into a routing table. */
+/* Merges the configuration and the kernel's routes into a FIB. */
 #include "dataplane/l3/fib.h"
 
 #include <stdlib.h>
@@ -10,12 +10,12 @@ static const struct ip_prefix unroutable[] = {
     {{6, {0xfe, 0x80}}, 10}, {{6, {0xff}}, 8}, {{6, {0}}, 127},
 };
 
-static const struct kernel_routes nothing_learnt;
+static const struct kernel_routes no_kernel_routes;
 
 struct fib_builder {
     struct fib *fib;
     const struct config *config;
-    const struct kernel_routes *learnt;
+    const struct kernel_routes *kernel;
     const struct fib *previous;
     uint32_t generation;
 };
@@ -29,15 +29,15 @@ bool prefix_is_unroutable(const struct ip_prefix *prefix)
     return false;
 }
 
-void kernel_routes_free(struct kernel_routes *learnt)
+void kernel_routes_free(struct kernel_routes *kernel)
 {
-    if (!learnt)
+    if (!kernel)
         return;
-    free(learnt->addresses);
-    free(learnt->routes);
-    free(learnt->paths);
-    free(learnt->neighbors);
-    free(learnt);
+    free(kernel->addresses);
+    free(kernel->routes);
+    free(kernel->paths);
+    free(kernel->neighbors);
+    free(kernel);
 }
 
 void fib_free(struct fib *fib)
@@ -79,7 +79,10 @@ static void add_hop(struct fib_builder *builder, const struct kernel_neighbor *n
     if (!l3)
         return;
 
-    /* Several links may have one address: the link-local ones, and any that the kernel is told. */
+    /*
+     * An address outside the interface's subnets, such as a link-local one, may be on several
+     * links.
+     */
     bool scoped = interface_toward(builder->config, &neighbor->address) != neighbor->interface;
     struct hop *hop = &builder->fib->hops[builder->fib->hop_count++];
     *hop = (struct hop){
@@ -115,8 +118,8 @@ static void add_hops(struct fib_builder *builder)
 
         add_hop(builder, &neighbor, false);
     }
-    for (size_t i = 0; i < builder->learnt->neighbor_count; i++)
-        add_hop(builder, &builder->learnt->neighbors[i], true);
+    for (size_t i = 0; i < builder->kernel->neighbor_count; i++)
+        add_hop(builder, &builder->kernel->neighbors[i], true);
     fib->hop_count =
         sort_unique(fib->hops, fib->hop_count, sizeof(*fib->hops), rank_hops, hop_compare);
 }
@@ -172,10 +175,10 @@ static void add_configured_routes(struct fib *fib, const struct config *config)
 
 static int compare_prefixes(const void *a, const void *b)
 {
-    return memcmp(a, b, sizeof(struct ip_prefix)); /* both kinds of route start with theirs */
+    return memcmp(a, b, sizeof(struct ip_prefix)); /* route and kernel_route start with a prefix */
 }
 
-/* Where two routes have one prefix, the earlier kind wins. */
+/* Of two routes with one prefix, the lower route_kind wins, and then the configured route. */
 static int rank_routes(const void *a, const void *b)
 {
     const struct route *x = a, *y = b;
@@ -184,13 +187,13 @@ static int rank_routes(const void *a, const void *b)
     return order ? order : x->kind != y->kind ? x->kind - y->kind : x->learnt - y->learnt;
 }
 
-/* The learnt routes come sorted, and may be many, so they are merged in from the far end. */
-static void merge_learnt_routes(struct fib *fib, const struct kernel_routes *learnt)
+/* The kernel's routes are sorted, and may be many, so they are merged in place from the end. */
+static void merge_kernel_routes(struct fib *fib, const struct kernel_routes *kernel)
 {
-    size_t ours = fib->route_count, total = ours + learnt->route_count, at = total;
+    size_t ours = fib->route_count, total = ours + kernel->route_count, at = total;
 
-    for (size_t theirs = learnt->route_count; theirs;) {
-        const struct kernel_route *route = &learnt->routes[theirs - 1];
+    for (size_t theirs = kernel->route_count; theirs;) {
+        const struct kernel_route *route = &kernel->routes[theirs - 1];
         int order = ours ? compare_prefixes(&fib->routes[ours - 1], route) : -1;
 
         theirs -= order <= 0;
@@ -209,20 +212,22 @@ static void merge_learnt_routes(struct fib *fib, const struct kernel_routes *lea
 
 static void add_routes(struct fib_builder *builder)
 {
-    const struct kernel_routes *learnt = builder->learnt;
+    const struct kernel_routes *kernel = builder->kernel;
     struct fib *fib = builder->fib;
 
-    for (; fib->path_count < learnt->path_count; fib->path_count++)
-        fib->paths[fib->path_count] = learnt->paths[fib->path_count];
+    for (; fib->path_count < kernel->path_count; fib->path_count++)
+        fib->paths[fib->path_count] = kernel->paths[fib->path_count];
     add_configured_routes(fib, builder->config);
-    for (size_t i = 0; i < learnt->address_count; i++)
-        add_local(fib, &learnt->addresses[i])->learnt = true;
+    for (size_t i = 0; i < kernel->address_count; i++)
+        add_local(fib, &kernel->addresses[i])->learnt = true;
     fib->route_count = sort_unique(fib->routes, fib->route_count, sizeof(*fib->routes), rank_routes,
                                    compare_prefixes);
-    merge_learnt_routes(fib, learnt);
+    merge_kernel_routes(fib, kernel);
 }
 
-/* The route that served this one's addresses before. `*next` walks the old table, in step. */
+/*
+ * Returns the route that covered this route's addresses in `previous`. `*next` is a cursor there.
+ */
 static const struct route *predecessor(const struct fib *previous, const struct route *route,
                                        size_t *next)
 {
@@ -258,7 +263,7 @@ static void add_members(struct fib_builder *builder, struct route *route, const 
 }
 
 static bool allocate(struct fib *fib, const struct config *config,
-                     const struct kernel_routes *learnt)
+                     const struct kernel_routes *kernel)
 {
     size_t connected = 0, next_hops = 0, members = 0;
 
@@ -266,13 +271,13 @@ static bool allocate(struct fib *fib, const struct config *config,
         connected += 2 * (size_t)nth_interface(config, n)->address_count;
     for (size_t i = 0; i < config->route_count; i++)
         next_hops += config->routes[i].next_hop_count;
-    for (size_t i = 0; i < learnt->route_count; i++)
-        members += learnt->routes[i].path_count;
+    for (size_t i = 0; i < kernel->route_count; i++)
+        members += kernel->routes[i].path_count;
     fib->routes = calloc(ARRAY_SIZE(unroutable) + connected + config->route_count +
-                             learnt->address_count + learnt->route_count,
+                             kernel->address_count + kernel->route_count,
                          sizeof(*fib->routes));
-    fib->hops = calloc(config->neighbor_count + learnt->neighbor_count + 1, sizeof(*fib->hops));
-    fib->paths = calloc(connected + next_hops + learnt->path_count + 1, sizeof(*fib->paths));
+    fib->hops = calloc(config->neighbor_count + kernel->neighbor_count + 1, sizeof(*fib->hops));
+    fib->paths = calloc(connected + next_hops + kernel->path_count + 1, sizeof(*fib->paths));
     fib->members = calloc(next_hops + members + 1, sizeof(*fib->members));
     return fib->routes && fib->hops && fib->paths && fib->members;
 }
@@ -283,12 +288,12 @@ static bool fill(struct fib_builder *builder)
     struct fib *fib = builder->fib;
     size_t next = 0;
 
-    if (!allocate(fib, config, builder->learnt))
+    if (!allocate(fib, config, builder->kernel))
         return false;
     for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
         unsigned interface = nth_interface_number(config, n);
 
-        if (builder->learnt->taps[interface] && nth_interface(config, n)->address_count)
+        if (builder->kernel->taps[interface] && nth_interface(config, n)->address_count)
             fib->taps[interface / 64] |= UINT64_C(1) << interface % 64;
     }
     if (builder->previous)
@@ -301,12 +306,12 @@ static bool fill(struct fib_builder *builder)
     return fib_flatten(fib);
 }
 
-int fib_build(const struct config *config, const struct kernel_routes *learnt,
+int fib_build(const struct config *config, const struct kernel_routes *kernel,
               const struct fib *previous, uint32_t generation, struct fib **fib,
               struct error *error)
 {
     struct fib_builder builder = {calloc(1, sizeof(struct fib)), config,
-                                  learnt ? learnt : &nothing_learnt, previous, generation};
+                                  kernel ? kernel : &no_kernel_routes, previous, generation};
 
     if (!builder.fib || !fill(&builder)) {
         fib_free(builder.fib);

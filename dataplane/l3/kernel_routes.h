@@ -1,9 +1,12 @@
-/* What control has learnt from the kernel, to be merged with the configuration into a `fib`. */
+/*
+ * The kernel's addresses, routes and neighbours, which are merged with the configuration into a
+ * FIB. Control makes and owns them. Workers use only the interface numbers and `struct path`.
+ */
 #pragma once
 
 #include "lib/config/config.h"
 
-/* A routed interface's number: its port's, or one for each VLAN after those. */
+/* A routed interface's number is its port's, or MAX_PORTS + its VLAN ID. */
 #define INTERFACES (MAX_PORTS + VLAN_IDS)
 #define NO_INTERFACE 0xffff
 
@@ -12,13 +15,13 @@ static inline uint16_t interface_of(unsigned port, unsigned vlan)
     return (uint16_t)(vlan ? MAX_PORTS + vlan : port);
 }
 
-/* 0 for a port. */
+/* Returns the interface's VLAN ID, or 0 for a routed port. */
 static inline unsigned interface_vlan(unsigned interface)
 {
     return interface > MAX_PORTS && interface < INTERFACES ? interface - MAX_PORTS : 0;
 }
 
-/* A way out. It has no padding, so that it can be compared as bytes. */
+/* A route's next hop before resolution. It has no padding, so it can be compared as bytes. */
 struct path {
     struct ip_address gateway; /* of either family; version 0 if the destination is on the link */
     uint8_t extra_weight;      /* its weight, less one */
@@ -29,7 +32,7 @@ enum route_kind {
     ROUTE_LOCAL,
     ROUTE_GATEWAY,
     ROUTE_DISCARD,
-    ROUTE_UNREACHABLE, /* the sender is told */
+    ROUTE_UNREACHABLE, /* the sender gets an ICMP error */
     ROUTE_CONNECTED,   /* it has one path, with no gateway */
     ROUTE_UNROUTABLE,  /* multicast, loopback, link-local */
 };
@@ -38,7 +41,7 @@ struct kernel_route {
     struct ip_prefix prefix;
     uint8_t kind; /* enum route_kind */
     uint8_t path_count;
-    uint32_t first_path; /* routes may share theirs */
+    uint32_t first_path; /* an index into `paths`; routes may share paths */
 };
 
 struct kernel_neighbor {
@@ -47,9 +50,9 @@ struct kernel_neighbor {
     struct mac_address mac;
 };
 
-/* It and its arrays come from malloc. */
+/* The struct and its arrays come from malloc. */
 struct kernel_routes {
-    bool taps[INTERFACES]; /* where the kernel answers, and finds neighbours */
+    bool taps[INTERFACES]; /* interfaces with a tap, on which the kernel does ARP and ND */
     size_t address_count;
     struct ip_address *addresses; /* the switch's own */
     size_t route_count;

@@ -63,6 +63,7 @@ void neigh_queues_drain(struct worker *worker)
                 link = &queue->next;
                 continue;
             }
+            assert(!queue->head && !queue->lossy_frames && neigh_queues->count);
             *link = queue->next;
             queue->next = neigh_queues->free;
             neigh_queues->free = queue;

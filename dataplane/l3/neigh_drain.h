@@ -1,4 +1,4 @@
-/* Takes frames out of the neighbour queues, and back into the pipeline. */
+/* Takes frames out of the neighbour queues, and back into the pipeline. For their own worker. */
 #pragma once
 
 #include "dataplane/state.h"

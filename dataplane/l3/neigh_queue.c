@@ -3,7 +3,7 @@
 #include "dataplane/l3/nexthop.h"
 #include "dataplane/qos/buffer.h"
 
-/* A scan of a subnet on a lossy priority leaves the rest for lossless frames. */
+/* Lossy frames get half of the queues, so that a subnet scan cannot take them all. */
 #define LOSSY_DESTINATIONS (NEIGH_QUEUE_DESTINATIONS / 2)
 
 static struct neigh_queue **bucket_of(struct neigh_queues *neigh_queues,
@@ -38,6 +38,7 @@ static struct neigh_queue *open_queue(struct worker *worker, const struct ip_add
     struct neigh_queue *queue =
         neigh_queues->free ? neigh_queues->free : &neigh_queues->queues[neigh_queues->touched++];
 
+    assert(neigh_queues->touched <= NEIGH_QUEUE_DESTINATIONS && !queue->head);
     neigh_queues->free = queue->next;
     *queue = (struct neigh_queue){.next = *bucket,
                                   .destination = *destination,
@@ -97,6 +98,7 @@ struct rte_mbuf *neigh_queue_pop(struct neigh_queues *neigh_queues, struct neigh
     struct rte_mbuf *frame = queue->head;
     const struct frame_meta *meta = meta_of(frame);
 
+    DEBUG_ASSERT(neigh_queues->frames && (meta->lossless || queue->lossy_frames));
     queue->head = meta->next;
     queue->lossy_frames -= !meta->lossless;
     neigh_queues->lossy_frames -= !meta->lossless;

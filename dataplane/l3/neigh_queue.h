@@ -1,7 +1,8 @@
 /*
- * Frames that wait for a neighbour's MAC, on the worker that read them. They are charged to the
- * buffer, so a lossless sender is paused. They wait by destination, not by next hop, and later
- * frames join them until all have left: so none is passed, even if the route changes meanwhile.
+ * Queues of frames that wait for ARP or ND. Each worker has its own, and control reads only
+ * `frames`. The frames are charged to the buffer, so a lossless sender is paused. There is a queue
+ * for each destination, not each next hop, and later frames join it until it is empty: so order
+ * holds even if the route changes.
  */
 #pragma once
 
@@ -17,7 +18,7 @@
 struct neigh_queue {
     struct neigh_queue *next; /* in its bucket, or among the free */
     struct ip_address destination;
-    bool failed; /* so frames are dropped at once, and a dead host pauses its senders only once */
+    bool failed; /* timed out: frames are dropped at once, so a dead host causes XOFF only once */
     uint32_t lossy_frames;
     struct rte_mbuf *head;
     struct rte_mbuf *tail;
@@ -30,7 +31,7 @@ struct neigh_queues {
     uint64_t frames;
     uint32_t lossy_frames;
     uint32_t count;
-    uint32_t touched; /* entries ever handed out */
+    uint32_t touched; /* the number of `queues` ever used */
     tick_t due;       /* if `count` is not 0 */
     struct neigh_queue *free;
     struct neigh_queue *buckets[NEIGH_QUEUE_DESTINATIONS / 4];
@@ -39,7 +40,7 @@ struct neigh_queues {
 
 struct worker;
 
-/* Whether earlier frames for this destination are still here. */
+/* Whether frames for this destination are waiting. */
 bool neigh_queue_has_frames(struct neigh_queues *neigh_queues,
                             const struct ip_address *destination);
 
@@ -50,7 +51,7 @@ void neigh_queue_admit(struct worker *worker, struct rte_mbuf *frame);
 void neigh_queue_solicit(struct worker *worker, unsigned port, const struct ip_address *destination,
                          struct neigh_queue *queue);
 
-/* The queue must have a frame. It stays charged. */
+/* Removes the first frame, which must exist. The frame stays charged to the buffer. */
 struct rte_mbuf *neigh_queue_pop(struct neigh_queues *neigh_queues, struct neigh_queue *queue);
 
 /* Frees the frames of a worker that has stopped. */

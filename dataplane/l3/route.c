@@ -31,7 +31,8 @@ static void use_only_hop(struct rx_burst *burst, struct rx_frame *frame, const s
     frame->hop = hop;
     if (!qp)
         return;
-    if (route->kind == ROUTE_GATEWAY) { /* which may gain next hops later */
+    /* The route may gain next hops, and a marker then needs this. */
+    if (route->kind == ROUTE_GATEWAY) {
         const struct headers headers = frame_headers(frame->mbuf);
 
         qp_save_flow(burst->worker, frame->mbuf, &headers);
@@ -40,7 +41,7 @@ static void use_only_hop(struct rx_burst *burst, struct rx_frame *frame, const s
     bool forced = qp->hop_id && qp->hop_id != hop->id;
     STAT_ADD(burst->worker->counters.forced_moves, forced);
     qp_take_path(qp, hop, forced ? PATH_WITHDRAWN : PATH_NO_CHOICE);
-    qp->review_in = qp->path.granted = UINT32_MAX;
+    qp->review_in = qp->path.review_interval = UINT32_MAX;
     /* Behind a frame that has waited there may be others, which new frames must not overtake. */
     qp->hop = burst->source == RX_FROM_PORT ? hop : NULL;
 }

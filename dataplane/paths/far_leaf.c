@@ -1,13 +1,13 @@
-/* Finding the leaves, and what their echoes say. probing.c sends the probes. */
+/* Discovers far leaves by hellos, and updates their paths' metrics from echoes. See probe.c too. */
 #include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
 
-#define TRIES_UNTIL_HOPELESS 6
+#define HELLOS_UNTIL_NO_LEAF 6
 #define LONGEST_RETRY (60 * TICKS_PER_S)
-#define HELLOS_AHEAD 16          /* of the budget, so that a burst of new hosts is asked at once */
-#define CLOCK_DRIFT_DIVISOR 4096 /* two clocks part by less than this share of the time */
-#define STEADY_INTERVALS 32      /* at most, between probes while QPs flow and nothing stirs */
+#define HELLO_BURST 16 /* token bucket depth, so that a burst of new hosts is not delayed */
+#define CLOCK_DRIFT_DIVISOR 4096 /* two clocks drift apart by less than 1 part in this */
+#define STEADY_INTERVALS 32      /* most intervals between probe rounds while traffic is steady */
 #define LOAD_MEMORY_BYTES 32768
 
 const struct far_leaf *far_leaves_lookup(const struct far_leaves *leaves,
@@ -26,7 +26,7 @@ const struct far_leaf *far_leaves_lookup(const struct far_leaves *leaves,
     return NULL;
 }
 
-/* Stands for the host's subnet in the table of hosts. No address has such a version. */
+/* The key of the host's /24 or /64 in the host cache. Its version is one that no address has. */
 static struct ip_address subnet_of(const struct ip_address *host)
 {
     struct ip_address subnet = {.version = host->version + 1};
@@ -43,7 +43,7 @@ const struct far_leaf *far_leaves_guess(const struct far_leaves *leaves,
     return far_leaves_lookup(leaves, &subnet);
 }
 
-static void place_host(struct far_host *host, uint16_t leaf, uint64_t leaf_id)
+static void set_host_leaf(struct far_host *host, uint16_t leaf, uint64_t leaf_id)
 {
     WRITE_ONCE(host->leaf, leaf);
     WRITE_ONCE(host->leaf_id, leaf_id);
@@ -64,9 +64,9 @@ static struct far_host *host_entry(struct far_leaves *leaves, const struct ip_ad
     }
     if (!create)
         return NULL;
-    place_host(oldest, 0, 0);
+    set_host_leaf(oldest, 0, 0);
     WRITE_ONCE(oldest->key, key);
-    oldest->ask_at = oldest->used_at = 0;
+    oldest->hello_at = oldest->used_at = 0;
     oldest->dscp = oldest->priority = 0;
     oldest->in_transit = false;
     return oldest;
@@ -79,7 +79,7 @@ tick_t probe_gap(const struct tables *tables, const struct route *route, unsigne
     for (unsigned i = 0; i < route->member_count; i++)
         slowest = min_u64(slowest, port_bps(&tables->profile->ports[route->members[i].hop->port]));
     return pace_ticks(pace_of(slowest), oam_exchange_bytes(ip_version)) * 1000 /
-           SHARE_PER_THOUSAND * tables->config->worker_count;
+           PROBE_SHARE_PER_THOUSAND * tables->config->worker_count;
 }
 
 enum path_state path_state_of(const struct tables *tables, const struct far_leaf *leaf,
@@ -102,15 +102,15 @@ tick_t leaf_dead_interval(const struct config *config, const struct far_leaf *le
     return TICKS_PER_MS + 100 * config->stall + 16 * (leaf ? leaf->round_trip : 0);
 }
 
-static void ask(struct worker *worker, const struct route *route, struct flow_hdr flow_hdr,
-                struct far_host *host)
+static void send_hello(struct worker *worker, const struct route *route, struct flow_hdr flow_hdr,
+                       struct far_host *host)
 {
     struct far_leaves *leaves = &worker->paths->leaves;
     uint64_t draw = random_u64(&worker->random);
     const struct hop *hop = route_hashed_hop(worker->tables, route, draw, ANY_GENERATION);
-    tick_t price = probe_gap(worker->tables, route, flow_hdr.source.version) / route->member_count;
+    tick_t cost = probe_gap(worker->tables, route, flow_hdr.source.version) / route->member_count;
 
-    if (!hop || leaves->paid_until > worker->now + HELLOS_AHEAD * price)
+    if (!hop || leaves->tokens_at > worker->now + HELLO_BURST * cost)
         return;
     host->dscp = flow_hdr.dscp;
     host->priority = flow_hdr.priority;
@@ -125,31 +125,31 @@ static void ask(struct worker *worker, const struct route *route, struct flow_hd
         return;
 
     tick_t retry = leaf_dead_interval(worker->tables->config, NULL) / 4 << min_u64(host->tries, 18);
-    leaves->paid_until = max_u64(leaves->paid_until, worker->now) + price;
-    host->ask_at = worker->now + min_u64(retry, LONGEST_RETRY);
+    leaves->tokens_at = max_u64(leaves->tokens_at, worker->now) + cost;
+    host->hello_at = worker->now + min_u64(retry, LONGEST_RETRY);
     host->tries += host->tries < UINT8_MAX;
 }
 
 struct far_leaf *far_leaves_find(struct worker *worker, const struct route *route,
-                                 const struct flow_hdr *flow_hdr, bool in_transit, bool *hopeless)
+                                 const struct flow_hdr *flow_hdr, bool in_transit, bool *no_leaf)
 {
     struct far_leaves *leaves = &worker->paths->leaves;
     struct far_host *host = host_entry(leaves, &flow_hdr->destination, true);
 
-    leaves->sought = true;
+    leaves->has_searched = true;
     host->used_at = worker->now;
-    *hopeless = false;
+    *no_leaf = false;
     if (host->leaf_id && leaves->leaves[host->leaf].id == host->leaf_id)
         return &leaves->leaves[host->leaf];
-    *hopeless = host->tries >= TRIES_UNTIL_HOPELESS;
+    *no_leaf = host->tries >= HELLOS_UNTIL_NO_LEAF;
     host->in_transit = in_transit;
-    if (worker->now >= host->ask_at)
-        ask(worker, route, *flow_hdr, host);
+    if (worker->now >= host->hello_at)
+        send_hello(worker, route, *flow_hdr, host);
     return NULL;
 }
 
 void far_leaves_use(struct worker *worker, struct far_leaf *leaf, const struct flow_hdr *flow_hdr,
-                    bool in_transit, bool stirs)
+                    bool in_transit, bool urgent)
 {
     struct far_leaves *leaves = &worker->paths->leaves;
 
@@ -159,11 +159,11 @@ void far_leaves_use(struct worker *worker, struct far_leaf *leaf, const struct f
     WRITE_ONCE(leaf->host_words[1], load64(flow_hdr->destination.bytes + 8));
     WRITE_ONCE(leaf->host_version, flow_hdr->destination.version);
     leaf->in_transit = in_transit;
-    if (stirs)
+    if (urgent)
         leaf->changed_at = worker->now;
     leaf->probe_at =
-        min_u64(leaf->probe_at, leaf->probed_at + (stirs ? 1 : STEADY_INTERVALS) * leaf->interval);
-    worker->probes_at = min_u64(worker->probes_at, max_u64(leaves->paid_until, leaf->probe_at));
+        min_u64(leaf->probe_at, leaf->probed_at + (urgent ? 1 : STEADY_INTERVALS) * leaf->interval);
+    worker->probes_at = min_u64(worker->probes_at, max_u64(leaves->tokens_at, leaf->probe_at));
 }
 
 struct ip_address leaf_host(const struct far_leaf *leaf)
@@ -203,7 +203,7 @@ bool far_leaves_flushed(const struct far_leaves *leaves, tick_t since)
     return true;
 }
 
-/* Its own entry, a free one, or the one that has been idle longest. */
+/* Returns the entry of leaf `id`, or else a free entry, or else the least recently used. */
 static struct far_leaf *entry_for(struct far_leaves *leaves, uint64_t id)
 {
     struct far_leaf *spare = NULL;
@@ -220,7 +220,8 @@ static struct far_leaf *entry_for(struct far_leaves *leaves, uint64_t id)
     return &leaves->leaves[leaves->count - 1];
 }
 
-static void meet(struct worker *worker, const struct oam_msg *echo, const struct flow_hdr *back)
+static void rx_hello_echo(struct worker *worker, const struct oam_msg *echo,
+                          const struct flow_hdr *back)
 {
     struct far_leaves *leaves = &worker->paths->leaves;
     struct far_host *host = host_entry(leaves, &back->source, false);
@@ -229,20 +230,20 @@ static void meet(struct worker *worker, const struct oam_msg *echo, const struct
         return;
 
     struct far_leaf *leaf = entry_for(leaves, echo->leaf);
-    place_host(host, (uint16_t)(leaf - leaves->leaves), echo->leaf);
+    set_host_leaf(host, (uint16_t)(leaf - leaves->leaves), echo->leaf);
 
     const struct far_host found = *host;
     struct ip_address subnet = subnet_of(&back->source);
-    struct far_host *kin = host_entry(leaves, &subnet, true);
-    place_host(kin, found.leaf, found.leaf_id);
-    kin->used_at = worker->now;
+    struct far_host *subnet_entry = host_entry(leaves, &subnet, true);
+    set_host_leaf(subnet_entry, found.leaf, found.leaf_id);
+    subnet_entry->used_at = worker->now;
     if (leaf->id == echo->leaf)
         return;
     WRITE_ONCE(leaf->path_count, 0);
     WRITE_ONCE(leaf->round_trip, worker->now - echo->sent_at);
     leaf->least_delay = echo->received_at - echo->sent_at;
     leaf->heard_at = worker->now;
-    leaf->crowd = 1;
+    leaf->probe_sources = 1;
     leaf->probe_at = leaf->interval = 0;
     WRITE_ONCE(leaf->id, echo->leaf);
     far_leaves_use(worker, leaf,
@@ -254,9 +255,10 @@ static void meet(struct worker *worker, const struct oam_msg *echo, const struct
 }
 
 /*
- * Delays are one way, from two clocks that need not agree: their difference is the same on every
- * path, and falls out when the least delay is taken off. That least may rise as fast as clocks
- * drift, and at once where it would make a delay longer than the whole round trip.
+ * Returns a probe's queueing delay: its one-way delay less the least seen to that leaf. The offset
+ * between the two leaves' clocks is the same on every path, and so cancels. The least delay may
+ * rise as fast as clocks drift, and rises at once if the result would exceed the probe's round
+ * trip.
  */
 static tick_t excess_delay(struct far_leaf *leaf, const struct oam_msg *echo, tick_t now)
 {
@@ -269,9 +271,12 @@ static tick_t excess_delay(struct far_leaf *leaf, const struct oam_msg *echo, ti
     return (tick_t)excess;
 }
 
-/* A link never carries more than it can, so what was added to the queue before it counts too. */
-static void note_load(struct far_leaf *leaf, struct far_path *path, const struct oam_msg *echo,
-                      tick_t growth)
+/*
+ * Updates the load of the path's last link from the port counters in an echo. A saturated link's
+ * counters hide its overload, so the `growth` of the queueing delay then counts as load too.
+ */
+static void update_load(struct far_leaf *leaf, struct far_path *path, const struct oam_msg *echo,
+                        tick_t growth)
 {
     const struct oam_msg *last = &path->last;
     uint64_t bps = max_u64(echo->port_mbps, 1) * MEGABIT;
@@ -280,23 +285,24 @@ static void note_load(struct far_leaf *leaf, struct far_path *path, const struct
     uint32_t ours = echo->number - last->number;
 
     WRITE_ONCE(path->last_link_bps, bps);
-    /* Counts go back when that leaf clears them, and are too old to tell after they may wrap. */
+    /* The counters go backwards when the far leaf clears them, and after wrapping. */
     if (!path->measured || bytes < 0 || oam_msgs < 0 || echo->received_at <= last->received_at)
         return;
 
-    uint64_t room = bytes_in(echo->received_at - last->received_at, bps);
-    uint64_t offered = min_u64((uint64_t)bytes, room);
-    if (offered >= room - room / 16)
-        offered += min_u64(bytes_in(growth, bps), room);
-    if (room < INT32_MAX)
+    uint64_t capacity_bytes = bytes_in(echo->received_at - last->received_at, bps);
+    uint64_t offered = min_u64((uint64_t)bytes, capacity_bytes);
+    if (offered >= capacity_bytes - capacity_bytes / 16)
+        offered += min_u64(bytes_in(growth, bps), capacity_bytes);
+    if (capacity_bytes < INT32_MAX)
         WRITE_ONCE(path->load,
                    (uint32_t)(((uint64_t)path->load * LOAD_MEMORY_BYTES + offered * SHARE_ONE) /
-                              (LOAD_MEMORY_BYTES + room)));
-    leaf->crowd = (uint32_t)min_u64((uint32_t)oam_msgs / ours, (uint64_t)MAX_LEAVES * MAX_WORKERS);
+                              (LOAD_MEMORY_BYTES + capacity_bytes)));
+    leaf->probe_sources =
+        (uint32_t)min_u64((uint32_t)oam_msgs / ours, (uint64_t)MAX_LEAVES * MAX_WORKERS);
 }
 
-static void hear_probe(struct far_leaf *leaf, struct far_path *path, const struct oam_msg *echo,
-                       tick_t now)
+static void rx_probe_echo(struct far_leaf *leaf, struct far_path *path, const struct oam_msg *echo,
+                          tick_t now)
 {
     uint32_t age = path->sent - 1 - echo->number;
 
@@ -305,13 +311,13 @@ static void hear_probe(struct far_leaf *leaf, struct far_path *path, const struc
     path->unechoed &= ~(1U << age);
     path->unanswered = 0;
     if (path->measured && (int32_t)(echo->number - path->last.number) < 0)
-        return; /* overtaken, where the path forks */
+        return; /* a later probe overtook this one, on another branch of the path */
     WRITE_ONCE(path->overdue_from, age ? path->probed_at : 0);
 
     tick_t delay = excess_delay(leaf, echo, now);
     if (delay > path->delay + leaf->round_trip / 2)
         leaf->changed_at = now;
-    note_load(leaf, path, echo, sub_floor(delay, path->delay));
+    update_load(leaf, path, echo, sub_floor(delay, path->delay));
     WRITE_ONCE(path->delay, delay);
     WRITE_ONCE(path->measured, true);
     path->last = *echo;
@@ -327,7 +333,7 @@ void far_leaves_rx_echo(struct worker *worker, const struct oam_msg *echo,
     if (!echo->leaf || (echo->kind != OAM_PROBE && echo->sent_at > now))
         return;
     if (echo->kind == OAM_HELLO) {
-        meet(worker, echo, flow_hdr);
+        rx_hello_echo(worker, echo, flow_hdr);
         return;
     }
     if (slot >= leaves->count)
@@ -336,9 +342,9 @@ void far_leaves_rx_echo(struct worker *worker, const struct oam_msg *echo,
     struct far_leaf *leaf = &leaves->leaves[slot];
     struct far_path *path = &leaf->paths[echo->subject % MAX_NEXT_HOPS];
     if (leaf->id != echo->leaf || path >= leaf->paths + leaf->path_count)
-        return; /* if its host has moved, its paths fall silent and it is forgotten */
+        return; /* if the probed host has moved, the leaf's paths time out and its entry is freed */
     if (echo->kind == OAM_PROBE)
-        hear_probe(leaf, path, echo, now);
+        rx_probe_echo(leaf, path, echo, now);
     else
         WRITE_ONCE(leaf->round_trip, min_u64(leaf->round_trip, now - echo->sent_at));
     WRITE_ONCE(path->pausing, echo->pausing);

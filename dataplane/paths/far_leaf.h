@@ -1,13 +1,16 @@
 /*
- * What a worker knows of the other leaves, and of each path to them. It finds a host's leaf by
- * asking, and then keeps probing every path there. Control may PEEK at the figures.
+ * Far leaves, and the probed state of each path to them. A host's far leaf is the last rocesw
+ * before that host. A worker finds it by sending a hello, and from then on probes every path to it.
+ *
+ * Each worker has its own table, and only that worker writes it. Control may read the metrics with
+ * READ_ONCE, and call the functions that take const tables.
  */
 #pragma once
 
 #include "dataplane/paths/oam.h"
 
 #define MAX_LEAVES 256
-#define PROBE_WINDOW 32 /* a probe is lost if it has no echo when so many more have been sent */
+#define PROBE_WINDOW 32 /* a probe counts as lost if unechoed after this many later probes */
 #define HOST_SETS 2048
 #define HOST_WAYS 4
 #define SHARE_ONE 65536 /* loads and losses are fractions of this */
@@ -16,53 +19,54 @@ struct far_path {
     uint32_t hop_id;
     bool measured;
     bool dead;
-    bool pausing;  /* the far leaf has it paused, as last heard */
+    bool pausing;  /* the far leaf is sending XOFF on this path */
     bool drained;  /* at the far leaf */
-    uint32_t load; /* of its last link, by everyone */
+    uint32_t load; /* of the last link, from all senders */
     uint32_t loss;
     uint64_t last_link_bps;
-    tick_t delay;        /* past our own queue, and over the best that the leaf has had */
-    tick_t overdue_from; /* when a probe that is still awaited left our queue */
+    tick_t delay;        /* queueing delay beyond our own egress queue */
+    tick_t overdue_from; /* when the awaited probe left our queue, or 0 */
 
-    /* From here on, only its worker reads. */
-    tick_t pausing_at;   /* when the leaf was last heard to pause it, or 0 */
-    uint32_t sent;       /* probes, and so the next one's number */
-    uint32_t unechoed;   /* a bit for each in the window */
+    /* Only the owning worker reads the fields below. */
+    tick_t pausing_at;   /* when an echo last reported XOFF, or 0 */
+    uint32_t sent;       /* the next probe's sequence number */
+    uint32_t unechoed;   /* a bit for each probe in the window; bit 0 is the newest */
     uint32_t unanswered; /* rounds since a probe was last echoed */
-    uint32_t silent;     /* rounds since anything was */
-    uint32_t run;        /* probes since `run_from`, with none found lost */
+    uint32_t silent;     /* pings sent since the last echo of any kind */
+    uint32_t run;        /* probes sent since `run_from`, none of them lost */
     tick_t run_from;
-    tick_t flushed_at; /* frames sent before this have left it, as far as probes can tell */
+    tick_t flushed_at; /* probes show that frames sent before this have left the path */
     tick_t probed_at;
     tick_t silent_from;
     tick_t heard_at;
-    struct oam_msg last; /* the echo before */
+    struct oam_msg last; /* the previous probe echo */
 };
 
 struct far_leaf {
     uint64_t id;              /* 0 in a free entry */
-    struct flow_hdr flow_hdr; /* of a QP that went there */
-    uint8_t host_version;     /* its destination again, for leaf_host */
+    struct flow_hdr flow_hdr; /* of the latest QP to this leaf; probes copy it */
+    uint8_t host_version;     /* flow_hdr.destination again, for leaf_host */
     uint64_t host_words[2];
     tick_t used_at;
-    tick_t changed_at; /* when a QP was last placed towards it, or a queue grew */
+    tick_t changed_at; /* when a QP or message last started, or a queue grew */
     tick_t probed_at;
     tick_t probe_at;
-    tick_t interval;           /* the least between two rounds of probes */
-    tick_t repeats_paid_until; /* of QPs' last markers */
+    tick_t interval;         /* the least time between two probe rounds */
+    tick_t marker_tokens_at; /* token bucket for repeated ageing markers */
     tick_t heard_at;
-    tick_t round_trip;  /* the shortest */
-    tick_t least_delay; /* one way, with the clocks' difference in it */
-    uint32_t crowd;     /* how many probe it for each probe of ours */
-    bool in_transit;    /* that QP came from the fabric, so echoes must retrace to find us */
+    tick_t round_trip;      /* the shortest */
+    tick_t least_delay;     /* one way, including the clock offset */
+    uint32_t probe_sources; /* OAM requests that it gets from all sources, per probe of ours */
+    bool in_transit;        /* we are a transit switch for that QP, so echoes must retrace */
     uint32_t path_count;
     struct far_path paths[MAX_NEXT_HOPS];
 };
 
+/* An entry of the set-associative cache from host address to far leaf. */
 struct far_host {
     uint64_t key;
     uint64_t leaf_id;
-    tick_t ask_at;
+    tick_t hello_at;
     tick_t used_at;
     uint16_t leaf;
     uint8_t tries;
@@ -73,42 +77,43 @@ struct far_host {
 
 struct far_leaves {
     uint32_t count; /* entries ever used */
-    uint32_t turn;
-    bool sought;       /* one has ever been */
-    tick_t paid_until; /* signals so far have had their share of the links up to then */
+    uint32_t next_leaf;
+    bool has_searched; /* far_leaves_find has been called */
+    tick_t tokens_at;  /* token bucket that limits hellos and probes */
     struct far_host hosts[HOST_SETS][HOST_WAYS];
     struct far_leaf leaves[MAX_LEAVES];
 };
 
 /*
- * The leaf of the envelope's destination. If none is known it may ask, returns null, and says in
- * `hopeless` whether it has asked often enough to think that there is none.
+ * Returns the far leaf of flow_hdr->destination. If that is unknown, sends a hello when one is due
+ * and returns null. Sets `no_leaf` once so many hellos have gone unanswered that there seems to be
+ * none.
  */
 struct far_leaf *far_leaves_find(struct worker *worker, const struct route *route,
-                                 const struct flow_hdr *flow_hdr, bool in_transit, bool *hopeless);
+                                 const struct flow_hdr *flow_hdr, bool in_transit, bool *no_leaf);
 
 /* A host's leaf if it is known, or null. Control may call this too. */
 const struct far_leaf *far_leaves_lookup(const struct far_leaves *leaves,
                                          const struct ip_address *host);
 
-/* The leaf last found for a host of the same /24 or /64, or null. Order must not rest on this. */
+/* Returns the leaf last found in the host's /24 or /64, or null. Too unsure to base a move on. */
 const struct far_leaf *far_leaves_guess(const struct far_leaves *leaves,
                                         const struct ip_address *host);
 
-/* Keeps a leaf's paths fresh, in this QP's class. It `stirs` if it is new or starts a message. */
+/* Keeps probing this leaf, in the QP's priority. `urgent` restores the full probe rate. */
 void far_leaves_use(struct worker *worker, struct far_leaf *leaf, const struct flow_hdr *flow_hdr,
-                    bool in_transit, bool stirs);
+                    bool in_transit, bool urgent);
 
-/* One of its hosts, for control. While that changes, it may be a mixture of two. */
+/* For control: a host on the leaf. A concurrent update may give a mixture of two addresses. */
 struct ip_address leaf_host(const struct far_leaf *leaf);
 
-/* Null if `leaf` is, or the path has not been probed. */
+/* Returns the leaf's path by this next hop. Null if `leaf` is null, or the path is not probed. */
 const struct far_path *leaf_path(const struct far_leaf *leaf, uint32_t hop_id);
 
-/* The path's delay, or more if a probe is overdue by more. */
+/* Returns the path's queueing delay, or the time by which a probe is overdue if that is longer. */
 tick_t leaf_delay(const struct far_leaf *leaf, const struct far_path *path, tick_t now);
 
-/* Whether every live path to every leaf has been flushed since then. */
+/* Whether probes show that frames sent up to `since` have left every live path to every leaf. */
 bool far_leaves_flushed(const struct far_leaves *leaves, tick_t since);
 
 /* How long a path may be silent before it is dead. */
@@ -117,7 +122,7 @@ tick_t leaf_dead_interval(const struct config *config, const struct far_leaf *le
 void far_leaves_rx_echo(struct worker *worker, const struct oam_msg *echo,
                         const struct flow_hdr *flow_hdr);
 
-/* Probes the leaf whose turn it is, and sets `probes_at`. */
+/* Probes the next leaf that is due, in round-robin order, and sets worker->probes_at. */
 void far_leaves_probe(struct worker *worker);
 
 static inline uint16_t any_source_port(uint64_t draw)

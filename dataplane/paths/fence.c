@@ -1,3 +1,4 @@
+/* Closes and opens fences. fence.h has the state diagram, and fence_drain.c empties open fences. */
 #include "dataplane/paths/fence.h"
 
 #include "dataplane/l3/nexthop.h"
@@ -10,9 +11,11 @@
 
 static struct fence *fence_of(struct worker *worker, const struct qp *qp)
 {
+    assert(!qp->path.fence || worker->paths->fences.used >> (qp->path.fence - 1) & 1);
     return qp->path.fence ? &worker->paths->fences.each[qp->path.fence - 1] : NULL;
 }
 
+/* Gives the QP a fence if it has none, and closes it. False if no fence is free. */
 static bool close_fence(struct worker *worker, struct qp *qp, uint32_t to_hop_id,
                         enum path_reason reason)
 {
@@ -44,7 +47,7 @@ bool fence_start(struct worker *worker, struct qp *qp, const struct hop *to,
     return close_fence(worker, qp, to->id, reason);
 }
 
-bool fence_keep(struct worker *worker, struct qp *qp)
+bool fence_await_grant(struct worker *worker, struct qp *qp)
 {
     struct fence *fence = fence_of(worker, qp);
 
@@ -81,13 +84,14 @@ void fence_admit(struct worker *worker, struct rte_mbuf *frame)
     fence->tail = frame;
     STAT_ADD(fences->frames, 1);
     if (fence->open) {
-        fence->owed++;
+        fence->credits++;
         worker->fences_at = 0;
     }
 }
 
 static void open_fence(struct worker *worker, struct fence *fence)
 {
+    assert(!fence->open);
     fence->open = true;
     fence->drain_hop = NULL;
     fence->qp->path.marker = 0;
@@ -116,8 +120,9 @@ void fence_rx_echo(struct worker *worker, const struct oam_msg *echo)
         return;
     }
 
-    /* Where the last hop is the bottleneck, another path would only spread its pauses. */
+    /* If the last hop is the bottleneck, a move would only spread its pauses to another path. */
     struct fence *fence = &worker->paths->fences.each[qp->path.fence - 1];
+    assert(fence->qp == qp && !fence->open); /* an open fence's QP has no marker number */
     if (fence->reason == PATH_CONGESTED && echo->congested)
         give_up(worker, fence);
     else
@@ -143,8 +148,9 @@ static void finish_move(struct worker *worker, struct fence *fence, const struct
 }
 
 /*
- * Twice what a marker takes that is only queued. One that is paused may well take longer, so a move
- * that the operator wants gets more time whenever it has failed.
+ * Returns twice the marker's expected round trip, queueing included. A paused marker can take
+ * longer, so for moves that are not for congestion the timeout doubles with each failed move, twice
+ * at most.
  */
 static tick_t marker_timeout(const struct worker *worker, const struct fence *fence,
                              const struct qp_route *current)
@@ -162,8 +168,9 @@ void fence_await_echo(struct worker *worker, struct fence *fence)
 {
     struct qp_route current = qp_route_of(worker, fence->qp);
 
+    assert(!fence->open && fence->markers <= MARKERS_PER_MOVE);
     if (!current.hop || current.dead) {
-        /* Nothing more will come out of that path. The first frame to go finds another. */
+        /* The old path delivers nothing more. The first released frame is placed afresh. */
         open_fence(worker, fence);
     } else if (!fence->awaits_grant && (fence->flushed || fence->to_hop_id == current.hop->id)) {
         finish_move(worker, fence, &current);
@@ -182,6 +189,7 @@ struct rte_mbuf *fence_pop(struct fences *fences, struct fence *fence)
 {
     struct rte_mbuf *frame = fence->head;
 
+    DEBUG_ASSERT(fences->frames && frame_qp(frame) == fence->qp);
     fence->head = meta_of(frame)->next;
     WRITE_ONCE(fences->frames, fences->frames - 1);
     return frame;

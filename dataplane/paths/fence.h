@@ -1,8 +1,39 @@
 /*
- * Moving a QP without reordering it. Its frames are held here, charged to the buffer, while a
- * marker follows its last frame down the old path. The echo says that all before it have reached
- * their last queue, so the held ones may take the new path. If none comes, they take the old.
- * They catch up only while the path is idle, so that a move is not mistaken for congestion.
+ * A fence moves a QP to another path without reordering it. It holds the QP's frames, charged to
+ * the buffer, while a marker follows the QP's last frame down the old path. The marker's echo shows
+ * that the earlier frames have reached their last queue, so the held frames may take the new path.
+ * With no echo they take the old one. They are released at a paced rate, so that the move does not
+ * look like congestion.
+ *
+ * A fence belongs to the worker that receives its QP. Control reads only `fences.frames`.
+ *
+ *   FREE        its bit in `fences.used` is clear
+ *   WAIT_GRANT  !open && awaits_grant. Frames are held until the QP's reservation has a result.
+ *   WAIT_ECHO   !open && !awaits_grant. Frames are held until `flushed`.
+ *   DRAINING    open. Held frames are released in order, and new frames queue behind them.
+ *
+ *       +----------------------------- FREE <-----------------------------------+
+ *       | hold                          | move                                  |
+ *       v             result            v                                       |
+ *   WAIT_GRANT ---------------------> WAIT_ECHO                                 |
+ *     |   ^    <---------------------  |      ^                                 |
+ *     |   |            hold            |      |                                 |
+ *     |   | hold           done, abort |      | move                            |
+ *     |   |                            v      |        no frame is left         |
+ *     |   +-------------------------- DRAINING ---------------------------------+
+ *     |               abort             ^
+ *     +---------------------------------+
+ *
+ *   move    fence_start; or fence_resolve with another next hop than the QP's.
+ *   hold    fence_await_grant.
+ *   result  fence_resolve: the reservation was granted, or has ended.
+ *   done    The fence is `flushed`, or `to_hop_id` is the QP's own. The QP takes `to_hop_id`.
+ *   abort   The move is given up, and the QP keeps its path: three markers had no echo, or the echo
+ *           for a PATH_CONGESTED move reports a congested last hop; or, in WAIT_ECHO only, the far
+ *           leaf is unknown or `to_hop_id` is no longer up. Or else the old path is dead or
+ *           withdrawn, and the first released frame is placed afresh.
+ *
+ * Markers are sent in both waiting states, until their echo sets `flushed`.
  */
 #pragma once
 
@@ -18,43 +49,49 @@ struct fence {
     uint32_t to_hop_id;
     uint8_t reason; /* enum path_reason */
     uint8_t markers;
-    bool awaits_grant; /* shut until its booking says where to */
-    bool flushed;      /* nothing of its QP is left on the old path */
-    bool qp_is_new;    /* since its QP has sent nothing yet */
-    bool open;         /* and its frames are on their way out */
+    bool awaits_grant; /* stays closed until the QP's reservation chooses the next hop */
+    bool flushed;      /* none of the QP's frames is left on the old path */
+    bool qp_is_new;    /* the QP has sent nothing yet, so it starts flushed */
+    bool open;         /* the held frames are being released */
     tick_t due;
-    const struct hop *drain_hop; /* once open, if known; valid only in `generation` */
+    const struct hop *drain_hop; /* the released frames' next hop, or null; valid in `generation` */
     const struct far_leaf *leaf;
     uint32_t generation;
-    uint32_t owed; /* frames that may leave because as many have come */
+    uint32_t credits; /* one for each frame that arrives while open; each releases a frame */
 };
 
 struct fences {
-    uint64_t used; /* a bit for each */
+    uint64_t used; /* a bit for each fence in use */
     uint32_t last_number;
     uint64_t frames;
     struct fence each[MAX_FENCES];
 };
 
-/* Closes the QP's fence, or gives it one. False if too many QPs are moving already. */
+/* Starts a fenced move of the QP to `to`. False if all of the worker's fences are in use. */
 bool fence_start(struct worker *worker, struct qp *qp, const struct hop *to,
                  enum path_reason reason);
 
-/* The same, but it stays shut until fence_resolve, unless no marker comes back. */
-bool fence_keep(struct worker *worker, struct qp *qp);
+/*
+ * Holds the QP's frames until fence_resolve, or until markers time out. False as for fence_start.
+ */
+bool fence_await_grant(struct worker *worker, struct qp *qp);
 
-/* Moves a booked QP, kept or not. With null, one that is kept goes on by the path that it has. */
+/*
+ * Applies a reservation's outcome: the QP moves to `to`, or keeps its path if `to` is null. That
+ * ends a wait for the grant, or starts a move if the QP has no closed fence.
+ */
 void fence_resolve(struct worker *worker, struct qp *qp, const struct hop *to);
 
-/* Charges and keeps a frame that has VERDICT_WAIT_FENCE, or drops it. */
+/* Charges and holds a frame that has VERDICT_WAIT_FENCE, or drops it. */
 void fence_admit(struct worker *worker, struct rte_mbuf *frame);
 
+/* Takes the echo of a marker, whether that was sent for a move or for ageing. */
 void fence_rx_echo(struct worker *worker, const struct oam_msg *echo);
 
 /* For a closed fence: sends its marker, or opens it once the move is done or given up. */
 void fence_await_echo(struct worker *worker, struct fence *fence);
 
-/* The fence must have a frame. It stays charged. */
+/* Removes the first held frame, which must exist. The frame stays charged to the buffer. */
 struct rte_mbuf *fence_pop(struct fences *fences, struct fence *fence);
 
 /* Frees the frames of a worker that has stopped. */

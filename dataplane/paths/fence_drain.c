@@ -12,7 +12,7 @@ static void release_first(struct worker *worker, struct fence *fence)
     struct rte_mbuf *frame = fence_pop(&worker->paths->fences, fence);
     struct qp *qp = fence->qp;
 
-    /* The QP's silence, and so its ageing, starts only now. */
+    /* The QP's ageing time runs from when its frames leave the fence, not from their arrival. */
     WRITE_ONCE(qp->last_seen, worker->now);
     qp->expiring = qp->path.flushed = false;
     if (fence->drain_hop && fence->generation == worker->qp_generation && --qp->review_in) {
@@ -34,7 +34,7 @@ static void release_first(struct worker *worker, struct fence *fence)
     fence->generation = worker->qp_generation;
 }
 
-/* What the QP's path could take at once, and stay well short of being marked. */
+/* Returns the bytes that the QP's path can take now while staying well below its ECN threshold. */
 static uint64_t idle_room(const struct worker *worker, const struct fence *fence)
 {
     const struct qp *qp = fence->qp;
@@ -52,8 +52,8 @@ static uint64_t idle_room(const struct worker *worker, const struct fence *fence
 }
 
 /*
- * One leaves for each that comes, so the QP is only delayed. More do while its path is idle, and
- * when none come they leave at half the speed of their port.
+ * Releases one frame for each that has arrived, so that the QP keeps its rate. The backlog shrinks
+ * while the path is idle, and when no frames arrive it leaves at half the ingress port's speed.
  */
 static void drain(struct worker *worker, struct fence *fence, unsigned *budget)
 {
@@ -62,7 +62,7 @@ static void drain(struct worker *worker, struct fence *fence, unsigned *budget)
     tick_t now = worker->now;
 
     fence->due = max_u64(fence->due, sub_floor(now, tables->config->stall));
-    for (; fence->head && fence->open && (room || fence->owed || fence->due <= now); --*budget) {
+    for (; fence->head && fence->open && (room || fence->credits || fence->due <= now); --*budget) {
         uint32_t bytes = wire_bytes(fence->head->pkt_len);
 
         if (!*budget || (worker->handoffs && !handoff_room(worker))) {
@@ -73,7 +73,7 @@ static void drain(struct worker *worker, struct fence *fence, unsigned *budget)
                      pace_ticks(tables->profile->ports[meta_of(fence->head)->ingress].wire_pace,
                                 2 * (uint64_t)bytes);
         room = sub_floor(room, bytes);
-        fence->owed -= fence->owed > 0;
+        fence->credits -= fence->credits > 0;
         release_first(worker, fence);
     }
 }
@@ -86,6 +86,7 @@ void fences_serve(struct worker *worker)
 
     FOR_EACH_BIT (slot, fences->used) {
         struct fence *fence = &fences->each[slot];
+        assert(fence->qp->key.rest && fence->qp->path.fence == slot + 1);
 
         if (fence->open)
             drain(worker, fence, &budget);
@@ -98,5 +99,6 @@ void fences_serve(struct worker *worker)
             due = min_u64(due, fence->due);
         }
     }
+    assert(fences->used || !fences->frames);
     worker->fences_at = max_u64(due, worker->now);
 }

@@ -1,4 +1,4 @@
-/* Takes frames out of open fences, and back into the pipeline. */
+/* Takes frames out of open fences, and back into the pipeline. For the fences' own worker. */
 #pragma once
 
 #include "dataplane/state.h"

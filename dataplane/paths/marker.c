@@ -14,7 +14,7 @@ struct qp_route qp_route_of(struct worker *worker, const struct qp *qp)
         current.route ? route_live_member(worker->tables, current.route, qp->hop_id) : NULL;
     if (current.hop) {
         current.leaf = far_leaves_find(worker, current.route, &current.flow_hdr,
-                                       qp->path.in_transit, &current.hopeless);
+                                       qp->path.in_transit, &current.no_leaf);
 
         const struct far_path *path = leaf_path(current.leaf, qp->hop_id);
         current.dead = path && path->dead;
@@ -44,17 +44,17 @@ void marker_renumber(struct worker *worker, struct qp *qp)
 }
 
 /*
- * Last markers are repeated at most as often as their leaf may be probed. Otherwise the echoes for
- * many QPs could fill a slow link, come late, and so be asked for ever more.
+ * A token bucket that limits repeated ageing markers to the leaf's probe rate. Without it, the
+ * echoes for many QPs could fill a slow link, arrive late, and so cause ever more repeats.
  */
 static bool may_repeat(const struct worker *worker, struct far_leaf *leaf)
 {
-    tick_t paid_until = max_u64(leaf->repeats_paid_until,
-                                sub_floor(worker->now, worker->tables->config->qps.ageing));
+    tick_t tokens_at =
+        max_u64(leaf->marker_tokens_at, sub_floor(worker->now, worker->tables->config->qps.ageing));
 
-    if (paid_until > worker->now)
+    if (tokens_at > worker->now)
         return false;
-    leaf->repeats_paid_until = paid_until + leaf->interval;
+    leaf->marker_tokens_at = tokens_at + leaf->interval;
     return true;
 }
 
@@ -63,16 +63,18 @@ bool qp_may_expire(struct worker *worker, struct qp *qp)
     if (qp->path.fence || qp->path.reservation)
         return false;
 
-    /* A switch that has never sought a path does not start for this. */
-    bool seeks =
-        worker->paths->leaves.sought ||
+    /* A switch that has never searched for a far leaf does not start to, only to age a QP. */
+    bool uses_markers =
+        worker->paths->leaves.has_searched ||
         (qp->path.reason != PATH_NO_CHOICE && tables_policy(worker->tables, POLICY_PATH)->probes);
-    if (qp->path.flushed || !qp->path.noted || !seeks)
+    if (qp->path.flushed || !qp->path.flow_saved || !uses_markers)
         return true;
 
     /*
-     * In transit it outlasts its leaf's entry, whose markers keep it alive unless we pause them.
-     * They may also be held up or lost, so where it had a choice it then sends its own.
+     * A transit switch keeps a QP for 2 x ageing, so that it expires after the source leaf's entry,
+     * whose markers refresh it. The time restarts while we pause those markers. They can also be
+     * delayed or lost, so a transit switch that had a choice of paths then sends a marker of its
+     * own.
      */
     if (qp->path.in_transit) {
         if (worker->rxqs[qp->path.ingress]->pausing >> qp_key_priority(qp->key) & 1)
@@ -85,7 +87,7 @@ bool qp_may_expire(struct worker *worker, struct qp *qp)
     }
 
     struct qp_route current = qp_route_of(worker, qp);
-    if (!current.hop || current.hop->vlan || current.dead || current.hopeless)
+    if (!current.hop || current.hop->vlan || current.dead || current.no_leaf)
         return true;
     if (current.leaf && !uplink_is_paused(worker, current.hop->port, current.flow_hdr.priority) &&
         (!qp->path.marker || may_repeat(worker, current.leaf))) {

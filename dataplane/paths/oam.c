@@ -18,7 +18,7 @@ enum {
     AT_NUMBER = 20,
     AT_SENT = 24,
     QUERY_BYTES = 32,
-    AT_MBPS = 32, /* in a booking */
+    AT_MBPS = 32, /* in a reservation request */
     RESERVATION_BYTES = 36,
     AT_LEAF = 32,
     AT_RECEIVED = 40,
@@ -34,7 +34,7 @@ enum {
     FLAG_CONGESTED = 4,
     FLAG_RETRACE = 8,
     FLAG_DRAINED = 16,
-    FLAG_INSISTS = 32,
+    FLAG_PREEMPTS = 32,
 };
 
 static uint64_t load_be64(const uint8_t *at)
@@ -129,7 +129,7 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
         .number = load_be32(at + AT_NUMBER),
         .sent_at = load_be64(at + AT_SENT),
         .retrace = at[AT_FLAGS] & FLAG_RETRACE,
-        .insists = at[AT_FLAGS] & FLAG_INSISTS,
+        .preempts = at[AT_FLAGS] & FLAG_PREEMPTS,
         .drained = at[AT_FLAGS] & FLAG_DRAINED,
         .pausing = at[AT_FLAGS] & FLAG_PAUSING,
         .congested = at[AT_FLAGS] & FLAG_CONGESTED,
@@ -138,7 +138,7 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
         return false;
     if (!oam->echo && oam->kind == OAM_RESERVATION)
         oam->mbps = load_be32(at + AT_MBPS);
-    if (!oam->echo) /* only a frame that went as the QP's data does can vouch for that data */
+    if (!oam->echo) /* only markers are RoCE frames, which routers hash as the QP's data */
         return (oam->kind == OAM_MARKER) == headers.roce;
     oam->leaf = load_be64(at + AT_LEAF);
     oam->received_at = load_be64(at + AT_RECEIVED);
@@ -154,7 +154,7 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
     at[AT_KIND] = oam->kind;
     at[AT_FLAGS] = (uint8_t)(oam->echo * FLAG_ECHO | oam->pausing * FLAG_PAUSING |
                              oam->congested * FLAG_CONGESTED | oam->retrace * FLAG_RETRACE |
-                             oam->drained * FLAG_DRAINED | oam->insists * FLAG_INSISTS);
+                             oam->drained * FLAG_DRAINED | oam->preempts * FLAG_PREEMPTS);
     at[AT_WORKER] = oam->worker;
     store_be64(at + AT_ORIGIN, oam->origin);
     store_be32(at + AT_SUBJECT, oam->subject);
@@ -171,7 +171,7 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
     store_be32(at + AT_PORT_MBPS, oam->port_mbps);
 }
 
-/* Into a zeroed frame. Returns where UDP starts. */
+/* Writes the EtherType and IP header into a zeroed frame. Returns where UDP starts. */
 static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigned udp_bytes)
 {
     uint8_t *ip = data + ETH_BYTES;
@@ -244,7 +244,7 @@ bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hd
     *meta_of(frame) = (struct frame_meta){
         .egress = (uint8_t)hop->port,
         .cells = cells_of(worker->tables->profile, frame->pkt_len),
-        .lossless = true, /* so that no limit but the reserve's applies */
+        .lossless = true, /* so that only the OAM reserve limits it */
         .reader = (uint8_t)worker->index,
         .ingress = (uint8_t)worker->oam_port,
         .group = OAM_GROUP,

@@ -1,7 +1,8 @@
 /*
- * What leaves tell each other about the paths between them. A signal carries the addresses of two
- * hosts, so any router forwards it as it does their traffic, and the last rocesw before its
- * destination takes it out. docs/paths.md gives the format.
+ * In-band OAM between leaves: the messages, and their encoding and sending. An OAM frame carries
+ * the addresses of two hosts, so any router forwards it as it does their traffic, and the last
+ * rocesw before its destination consumes it. docs/paths.md gives the format. Any worker may call
+ * these.
  */
 #pragma once
 
@@ -25,23 +26,23 @@ enum oam_kind {
 struct oam_msg {
     uint8_t kind; /* enum oam_kind */
     bool echo;
-    bool retrace; /* its echo is to leave by the port where it came in */
+    bool retrace; /* the echo must leave by the request's ingress port */
     uint8_t worker;
     uint64_t origin;
-    uint32_t subject; /* these three mean something only to the origin */
+    uint32_t subject; /* the far leaf copies `subject`, `number` and `sent_at` to the echo */
     uint32_t number;
     union {
         tick_t sent_at;
-        tick_t duration; /* of a booking; 0 only asks */
-        uint64_t digest; /* in the echo of a survey */
+        tick_t duration; /* of a reservation; 0 asks whether the link is free */
+        uint64_t digest; /* in the echo of a topology query */
     };
-    uint32_t mbps; /* of a booking */
-    bool insists;  /* it is to be granted at another's cost */
+    uint32_t mbps; /* of a reservation */
+    bool preempts; /* the reservation may displace another */
 
-    /* Added by the leaf that echoes. The counts are of the port where it came in, and wrap. */
-    bool pausing;   /* that port has its peer paused */
+    /* Set by the leaf that echoes. The port is the request's ingress port; its counters wrap. */
+    bool pausing;   /* that port is sending XOFF */
     bool drained;   /* that port is being drained */
-    bool congested; /* a marker's QP meets a long queue on its last hop; a booking is refused */
+    bool congested; /* marker: the last hop's queue is long. Reservation: refused or preempted */
     uint64_t leaf;
     tick_t received_at; /* by that leaf's clock */
     uint32_t port_bytes;
@@ -49,7 +50,7 @@ struct oam_msg {
     uint32_t port_mbps;
 };
 
-/* What routers hash and queue by. */
+/* The header fields by which routers hash and queue a flow. OAM frames copy them from a QP. */
 struct flow_hdr {
     struct ip_address source;
     struct ip_address destination;
@@ -67,7 +68,7 @@ static inline uint64_t host_hash(const struct ip_address *host)
     return mix64(load64(host->bytes) + mix64(load64(host->bytes + 8) + host->version));
 }
 
-/* Whether a parsed frame has a signal's port or opcode. */
+/* Whether a parsed frame has OAM's UDP port, or a marker's opcode. */
 static ALWAYS_INLINE bool may_be_oam(const uint8_t *data, const struct headers *headers)
 {
     const uint8_t *udp = data + headers->l4;
@@ -78,17 +79,20 @@ static ALWAYS_INLINE bool may_be_oam(const uint8_t *data, const struct headers *
            load_be16(udp + UDP_DESTINATION) == OAM_UDP_PORT;
 }
 
-/* The envelope of any UDP frame, but for its priority. */
+/* Reads a UDP frame's flow_hdr. The caller sets `priority`. */
 struct flow_hdr flow_hdr_of(const uint8_t *data, const struct headers *headers);
 
-/* Moves an envelope to the highest priority that is never paused on `port`. */
+/* Sets the DSCP and priority to the highest priority that is never paused on `port`. */
 void flow_hdr_set_high_priority(const struct worker *worker, unsigned port,
                                 struct flow_hdr *flow_hdr);
 
-/* False if the frame is not a whole signal of our version. */
+/* Decodes an OAM frame. False if it is truncated, malformed, or of another version. */
 bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr *flow_hdr);
 
-/* Queues a signal behind what the worker has already sent that way. False if there is no room. */
+/*
+ * Enqueues an OAM frame behind the frames that this worker has sent to `hop`. False if the hop is
+ * down or in a VLAN, or if there is no room.
+ */
 bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hdr *flow_hdr,
               const struct oam_msg *oam);
 

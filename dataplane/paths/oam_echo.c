@@ -23,13 +23,15 @@ static void describe_port(const struct worker *worker, unsigned port, struct oam
 }
 
 /*
- * An echo that retraces has its loss blamed on that path, and passes the switches that its signal
- * did. The others are spread over all ways back, so that one dead way cannot silence a live path.
+ * A retracing echo leaves by the request's ingress port, so that its loss counts against that path
+ * and it passes the same switches. Other echoes are hashed at random over the return paths, so that
+ * one dead return path cannot make a live path look dead.
  */
-void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam, const struct flow_hdr *came)
+void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam,
+              const struct flow_hdr *request_hdr)
 {
     const struct route *route =
-        fib_lookup(worker->tables->fib, came->source.version, came->source.bytes);
+        fib_lookup(worker->tables->fib, request_hdr->source.version, request_hdr->source.bytes);
     uint64_t draw = random_u64(&worker->random);
     const struct hop *hop = NULL;
 
@@ -43,9 +45,9 @@ void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam, const st
     if (!hop)
         return;
 
-    struct flow_hdr back = {.source = came->destination,
-                            .destination = came->source,
-                            .dscp = came->dscp,
+    struct flow_hdr back = {.source = request_hdr->destination,
+                            .destination = request_hdr->source,
+                            .dscp = request_hdr->dscp,
                             .source_port = any_source_port(draw)};
     flow_hdr_set_high_priority(worker, hop->port, &back);
     oam.echo = true;
@@ -53,6 +55,6 @@ void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam, const st
     oam.received_at = worker->now;
     describe_port(worker, port, &oam);
     if (oam.kind == OAM_TOPOLOGY_QUERY)
-        topology_query_fill_reply(worker, port, &came->destination, &oam);
+        topology_query_fill_reply(worker, port, &request_hdr->destination, &oam);
     oam_send(worker, hop, &back, &oam);
 }

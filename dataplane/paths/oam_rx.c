@@ -32,7 +32,7 @@ enum oam_target oam_target_of(const struct worker *worker, struct rte_mbuf *fram
                : OAM_IN_TRANSIT;
 }
 
-/* The frame is lost if the ring has no room to spare. Its origin will send it again. */
+/* Passes an OAM frame to a worker. If the handoff ring is full it is freed: its origin retries. */
 static void pass_to(struct worker *worker, struct rte_mbuf *frame, unsigned receiver)
 {
     STAT_ADD(ingress_counters_of(worker, frame)->consumed, 1);
@@ -115,10 +115,10 @@ void oam_rx_deliver(struct worker *worker, struct rte_mbuf *frame)
     } else if (oam.echo) {
         far_leaves_rx_echo(worker, &oam, &flow_hdr);
     } else {
-        const struct port_config *exit = &worker->tables->config->ports[meta.egress];
+        const struct port_config *egress = &worker->tables->config->ports[meta.egress];
 
         oam.congested = worker->sw->ports[meta.egress].queues[meta.priority].bytes >
-                        exit->priorities[meta.priority].ecn.min_bytes;
+                        egress->priorities[meta.priority].ecn.min_bytes;
         oam_echo(worker, meta.ingress, oam, &flow_hdr);
     }
 }

@@ -1,4 +1,4 @@
-/* OAM frames that arrive: which of them end at this switch, and which worker handles each. */
+/* Received OAM frames: which end at this switch, and which worker handles each. For workers. */
 #pragma once
 
 #include "dataplane/state.h"

@@ -1,11 +1,13 @@
-/* The paths as a policy is shown them: our own ports as they are, and the rest as last probed. */
+/* Builds a policy's path views: our own ports' present state, and the rest as last probed. */
 #include <math.h>
 
 #include "dataplane/paths/paths.h"
 
-#define CLAIM_LIFE 8 /* in a meter's memories */
+#define CLAIM_LIFE 8 /* in time constants of the load meter */
 
-/* A claim fades as the meter rises. */
+/*
+ * Returns what is left of a path_claim's load. It decays as the meter starts to measure that load.
+ */
 static double claim_left(const struct worker *worker, const struct load_meter *meter, unsigned port)
 {
     int64_t claimed = READ_ONCE(meter->claimed);
@@ -31,7 +33,7 @@ void path_claim(const struct policy_call *call, const struct path_view *view, do
     WRITE_ONCE(meter->claimed_at, worker->now);
 }
 
-/* The share of the port's speed that was queued for it, over about the last PATH_LOAD_BYTES. */
+/* Updates and returns the port's offered load: a moving average over about PATH_LOAD_BYTES. */
 static double read_meter(struct worker *worker, unsigned port)
 {
     struct load_meter *meter = &worker->paths->meters[port];
@@ -55,7 +57,7 @@ static struct path_view view_of(struct worker *worker, const struct placement *p
     const struct far_path *far = leaf_path(placement->likely_leaf, hop->id);
     struct path_view view = {.hop = hop, .weight = member->weight};
 
-    if (hop->vlan) { /* its port is the bridge's affair, so all such look alike */
+    if (hop->vlan) { /* the FDB chooses the port, so all next hops in VLANs look alike */
         view.near.bps = placement->ingress_bps;
         return view;
     }

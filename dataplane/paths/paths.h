@@ -1,4 +1,7 @@
-/* A worker's state for choosing and changing paths, and what the parts of that share. */
+/*
+ * A worker's state for path selection, and the helpers that the files of paths/ share. Only that
+ * worker writes it, except as reservation.h says.
+ */
 #pragma once
 
 #include "dataplane/forecast/follow.h"
@@ -6,16 +9,16 @@
 #include "dataplane/paths/reservation.h"
 #include "dataplane/state.h"
 
-/* Of each link, for probes and the echoes of other leaves' probes together. */
-#define SHARE_PER_THOUSAND 7
+/* The share of each link that probes, and echoes of other leaves' probes, may take together. */
+#define PROBE_SHARE_PER_THOUSAND 7
 
-/* How busy a port has lately been, by what every worker has queued for it. */
+/* One worker's moving average of the load that all workers offer to a port. */
 struct load_meter {
     tick_t read_at;
     uint64_t offered_bytes;
     double load;
-    /* Load that this worker put on the port, or took off, and that the meter had yet to see. */
-    int64_t claimed; /* in SHARE_ONE; the other workers PEEK at these two */
+    /* Load that this worker's policy has claimed or given up, and that is not yet measured. */
+    int64_t claimed; /* in SHARE_ONE; other workers read it and `claimed_at` */
     tick_t claimed_at;
 };
 
@@ -30,7 +33,7 @@ struct paths {
 /* The least time from one round of probes on a route's links to the next. */
 tick_t probe_gap(const struct tables *tables, const struct route *route, unsigned ip_version);
 
-/* How much of a last resort a path is. A QP takes only those that are the least so. */
+/* From best to worst. A QP uses only those of its route's paths that are in the best state. */
 enum path_state {
     PATH_STATE_UP,
     PATH_STATE_DRAINED,
@@ -42,7 +45,7 @@ enum path_state path_state_of(const struct tables *tables, const struct far_leaf
                               const struct hop *hop);
 enum path_state best_path_state(const struct tables *tables, const struct placement *placement);
 
-/* How long what is queued takes to leave, if nothing holds it. */
+/* The time that an egress queue takes to drain, if it is not paused. */
 static inline tick_t uplink_delay(const struct worker *worker, unsigned port, unsigned priority)
 {
     const struct queue *queue = &worker->sw->ports[port].queues[priority];

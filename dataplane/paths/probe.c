@@ -7,11 +7,11 @@
        */
 
 #define PROBES_IN_FLIGHT 8  /* past this a path is pinged, and probed ever more rarely */
-#define PINGS_UNTIL_DEAD 16 /* so that a stall of our own, with no pings sent, kills nothing */
-#define IDLE_DIVISOR 4      /* an idle leaf is probed at this share of its idle time */
+#define PINGS_UNTIL_DEAD 16 /* so that our own stall, with no pings sent, kills no path */
+#define IDLE_DIVISOR 4      /* the probe interval is a leaf's idle time divided by this */
 #define LONGEST_INTERVAL (100 * TICKS_PER_MS)
 #define LOSS_MEMORY 64 /* probes */
-#define PATIENCES_UNTIL_GONE 4
+#define DEAD_INTERVALS_UNTIL_GONE 4
 
 static void reset_path(struct worker *worker, struct far_path *path, uint32_t hop_id)
 {
@@ -28,7 +28,7 @@ static void reset_path(struct worker *worker, struct far_path *path, uint32_t ho
     WRITE_ONCE(path->overdue_from, 0);
     WRITE_ONCE(path->hop_id, hop_id);
     memset((char *)path + shown_bytes, 0, sizeof(*path) - shown_bytes);
-    /* Numbers start anywhere, so that a late echo cannot pass for one of a new path's. */
+    /* Sequence numbers start at random, so that a late echo for the old path is not accepted. */
     path->sent = (uint32_t)random_u64(&worker->random);
 }
 
@@ -48,14 +48,14 @@ static struct far_path *path_for(struct worker *worker, struct far_leaf *leaf, u
     return path;
 }
 
-static void count_probe(struct far_path *path, tick_t now, tick_t leaves_at)
+static void count_probe(struct far_path *path, tick_t now, tick_t departs_at)
 {
     uint32_t lost = path->unechoed >> (PROBE_WINDOW - 1);
 
     WRITE_ONCE(path->loss, path->loss - (path->loss + LOSS_MEMORY - 1) / LOSS_MEMORY +
                                lost * (SHARE_ONE / LOSS_MEMORY));
 
-    /* At the end of a run its first half is known to be echoed, by whichever forks they took. */
+    /* After 2 windows with no loss the first is known to be echoed, so older frames have left. */
     if (!lost && path->run == 2 * PROBE_WINDOW)
         path->flushed_at = path->run_from;
     if (lost || path->run % (2 * PROBE_WINDOW) == 0) {
@@ -65,9 +65,9 @@ static void count_probe(struct far_path *path, tick_t now, tick_t leaves_at)
     path->run++;
     path->unechoed = path->unechoed << 1 | 1;
     path->sent++;
-    path->probed_at = leaves_at;
+    path->probed_at = departs_at;
     if (!path->overdue_from)
-        WRITE_ONCE(path->overdue_from, leaves_at);
+        WRITE_ONCE(path->overdue_from, departs_at);
 }
 
 static void probe_path(struct worker *worker, struct far_leaf *leaf, struct far_path *path,
@@ -86,16 +86,16 @@ static void probe_path(struct worker *worker, struct far_leaf *leaf, struct far_
         .subject = (uint32_t)((leaf - worker->paths->leaves.leaves) * MAX_NEXT_HOPS +
                               (path - leaf->paths)),
         .number = path->sent,
-        /* When it will leave, so that our own queue, which we can see, is not in its delay. */
+        /* The expected departure time, so that the measured delay excludes our own queue. */
         .sent_at = worker->now + (probes ? uplink_delay(worker, hop->port, flow_hdr.priority) : 0),
     };
 
-    /* A new source port each time samples every fork of the path. */
+    /* A random source port each time samples every ECMP branch further along the path. */
     flow_hdr.source_port = any_source_port(random_u64(&worker->random));
     flow_hdr.flow_label = flow_hdr.source.version == 6 ? flow_hdr.source_port : 0;
     if (!probes) {
         flow_hdr_set_high_priority(worker, hop->port, &flow_hdr);
-        /* If pings do not leave, it is our port that is held, and their silence says nothing. */
+        /* Pings that are stuck in our own queue say nothing about the path. */
         if (READ_ONCE(worker->sw->ports[hop->port].queues[flow_hdr.priority].frames) >=
             PINGS_UNTIL_DEAD / 2) {
             path->silent = 0;
@@ -111,16 +111,16 @@ static void probe_path(struct worker *worker, struct far_leaf *leaf, struct far_
     path->unanswered += may_probe == probes;
 }
 
-static bool is_silent(const struct far_path *path, tick_t patience, tick_t now)
+static bool is_silent(const struct far_path *path, tick_t dead_interval, tick_t now)
 {
-    return path->silent >= PINGS_UNTIL_DEAD && now - path->silent_from >= patience;
+    return path->silent >= PINGS_UNTIL_DEAD && now - path->silent_from >= dead_interval;
 }
 
-/* A path is dead only if another answers. If none does, the leaf itself has gone. */
+/* Probes each path. A silent path is dead only if another answers; else the leaf is removed. */
 static void probe_leaf(struct worker *worker, struct far_leaf *leaf, const struct route *route)
 {
-    tick_t patience = leaf_dead_interval(worker->tables->config, leaf), now = worker->now;
-    bool gone = now - leaf->heard_at >= PATIENCES_UNTIL_GONE * patience;
+    tick_t dead_interval = leaf_dead_interval(worker->tables->config, leaf), now = worker->now;
+    bool gone = now - leaf->heard_at >= DEAD_INTERVALS_UNTIL_GONE * dead_interval;
 
     for (unsigned i = 0; i < route->member_count; i++) {
         const struct hop *hop = route->members[i].hop;
@@ -131,10 +131,11 @@ static void probe_leaf(struct worker *worker, struct far_leaf *leaf, const struc
             continue;
         }
         probe_path(worker, leaf, path, hop);
-        gone &= is_silent(path, patience, now);
-        /* In transit, a path that never answered may only have echoes that pass us by. */
+        gone &= is_silent(path, dead_interval, now);
+        /* At a transit switch, a path that has never answered may have echoes that bypass us. */
         if (!path->dead && (path->measured || !leaf->in_transit) &&
-            is_silent(path, patience, now) && leaf->heard_at > path->silent_from + patience / 2) {
+            is_silent(path, dead_interval, now) &&
+            leaf->heard_at > path->silent_from + dead_interval / 2) {
             WRITE_ONCE(path->dead, true);
             paths_review_all(worker);
         }
@@ -143,26 +144,29 @@ static void probe_leaf(struct worker *worker, struct far_leaf *leaf, const struc
         WRITE_ONCE(leaf->id, 0);
 }
 
-/* Links further on may be slower than ours, and other leaves probe over them too. */
-static void plan_turn(const struct worker *worker, struct far_leaf *leaf, tick_t gap)
+/*
+ * Sets the leaf's next probe time. The interval allows for last links that are slower than ours,
+ * and for other leaves' probes on them, and grows while the leaf is idle.
+ */
+static void schedule_next_round(const struct worker *worker, struct far_leaf *leaf, tick_t gap)
 {
     tick_t far_gap = 0, idle = (worker->now - leaf->changed_at) / IDLE_DIVISOR;
-    bool doubtful = false;
+    bool may_be_dead = false;
 
     for (const struct far_path *path = leaf->paths; path < leaf->paths + leaf->path_count; path++) {
         far_gap = max_u64(far_gap, pace_ticks(pace_of(path->last_link_bps),
                                               oam_exchange_bytes(leaf->flow_hdr.source.version)));
-        doubtful |= path->unanswered > 1 && !path->dead;
+        may_be_dead |= path->unanswered > 1 && !path->dead;
     }
-    far_gap = far_gap * 1000 / SHARE_PER_THOUSAND * leaf->crowd;
+    far_gap = far_gap * 1000 / PROBE_SHARE_PER_THOUSAND * leaf->probe_sources;
     /* A path that may have died is pinged at the full rate, even if its QPs have stalled on it. */
-    if (doubtful)
+    if (may_be_dead)
         idle = min_u64(idle, leaf_dead_interval(worker->tables->config, leaf) / PINGS_UNTIL_DEAD);
     leaf->interval = max_u64(gap, far_gap);
     leaf->probe_at = worker->now + max_u64(leaf->interval, min_u64(idle, LONGEST_INTERVAL));
 }
 
-static void take_turn(struct worker *worker, struct far_leaf *leaf)
+static void run_probe_round(struct worker *worker, struct far_leaf *leaf)
 {
     const struct ip_address *host = &leaf->flow_hdr.destination;
     const struct route *route = fib_lookup(worker->tables->fib, host->version, host->bytes);
@@ -176,8 +180,8 @@ static void take_turn(struct worker *worker, struct far_leaf *leaf)
         probe_gap(worker->tables, route, host->version) * (leaf->in_transit ? TRANSIT_DIVISOR : 1);
     probe_leaf(worker, leaf, route);
     WRITE_ONCE(leaf->probed_at, worker->now);
-    worker->paths->leaves.paid_until = worker->now + gap;
-    plan_turn(worker, leaf, gap);
+    worker->paths->leaves.tokens_at = worker->now + gap;
+    schedule_next_round(worker, leaf, gap);
 }
 
 void far_leaves_probe(struct worker *worker)
@@ -185,21 +189,22 @@ void far_leaves_probe(struct worker *worker)
     struct far_leaves *leaves = &worker->paths->leaves;
     bool wanted = tables_policy(worker->tables, POLICY_PATH)->probes;
     tick_t soonest = TICK_NEVER;
-    uint32_t first = leaves->turn;
+    uint32_t first = leaves->next_leaf;
 
     for (uint32_t n = 0; n < leaves->count; n++) {
         struct far_leaf *leaf = &leaves->leaves[(first + n) % leaves->count];
 
-        /* Under another policy, a leaf is known only for as long as a move needs it. */
-        if (!wanted && worker->now - leaf->used_at >
-                           PATIENCES_UNTIL_GONE * leaf_dead_interval(worker->tables->config, leaf))
+        /* Under a policy that does not probe, a leaf is kept only while a move needs it. */
+        if (!wanted &&
+            worker->now - leaf->used_at >
+                DEAD_INTERVALS_UNTIL_GONE * leaf_dead_interval(worker->tables->config, leaf))
             WRITE_ONCE(leaf->id, 0);
-        if (leaf->id && leaf->probe_at <= worker->now && leaves->paid_until <= worker->now) {
-            take_turn(worker, leaf);
-            leaves->turn = (first + n + 1) % leaves->count;
+        if (leaf->id && leaf->probe_at <= worker->now && leaves->tokens_at <= worker->now) {
+            run_probe_round(worker, leaf);
+            leaves->next_leaf = (first + n + 1) % leaves->count;
         }
         if (leaf->id)
             soonest = min_u64(soonest, leaf->probe_at);
     }
-    worker->probes_at = max_u64(soonest, leaves->paid_until);
+    worker->probes_at = max_u64(soonest, leaves->tokens_at);
 }

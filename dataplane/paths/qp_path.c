@@ -9,12 +9,12 @@ struct flow_hdr qp_save_flow(const struct worker *worker, struct rte_mbuf *frame
     struct qp_path *path = &frame_qp(frame)->path;
 
     flow_hdr.priority = meta_of(frame)->priority;
-    if (!path->noted) {
+    if (!path->flow_saved) {
         path->moved_at = path->reviewed_at = worker->now;
-        path->granted = frame_qp(frame)->review_in;
+        path->review_interval = frame_qp(frame)->review_in;
         path->frames_left = 0;
     }
-    path->noted = true;
+    path->flow_saved = true;
     path->dscp = flow_hdr.dscp;
     path->source_port = flow_hdr.source_port;
     path->flow_label = flow_hdr.flow_label;

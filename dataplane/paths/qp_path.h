@@ -12,5 +12,5 @@ struct flow_hdr qp_flow_hdr(const struct qp *qp);
 /* Records the QP's path, and counts a move if it had another. */
 void qp_take_path(struct qp *qp, const struct hop *hop, enum path_reason reason);
 
-/* Has every QP's path reviewed at its next frame, and every fence at the next poll. */
+/* Invalidates every QP's cached next hop, and has every fence checked at the next poll. */
 void paths_review_all(struct worker *worker);

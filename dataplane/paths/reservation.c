@@ -1,22 +1,22 @@
-/* The source's side of bookings. */
+/* The source leaf's side of path reservations. */
 #include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
 
-#define PATIENCE_DIVISOR 8 /* a message waits for at most this share of its own time */
-#define SILENCE_DIVISOR 4  /* and this share of that for one round's echoes */
-#define TURNING_ODDS 6
+#define WAIT_DIVISOR 8          /* a message waits for a grant for at most 1/8 of its duration */
+#define ROUND_TIMEOUT_DIVISOR 4 /* and for one round's echoes, at most 1/4 of that */
+#define CYCLE_BREAK_ODDS 6
 
 static unsigned slot_of(const struct worker *worker, const struct reservation *reservation)
 {
     return (unsigned)(reservation - worker->paths->reservations.each);
 }
 
-/* What is left of an uplink, if `without` had no booking on it. */
-static uint64_t room_on(const struct worker *worker, const struct hop *hop,
-                        const struct reservation *without)
+/* Returns the uplink's bandwidth that no worker has reserved, ignoring `without`. */
+static uint64_t unreserved_bps(const struct worker *worker, const struct hop *hop,
+                               const struct reservation *without)
 {
-    uint64_t room = port_bps(&worker->tables->profile->ports[hop->port]);
+    uint64_t bps = port_bps(&worker->tables->profile->ports[hop->port]);
 
     for (unsigned i = 0; i < worker->sw->worker_count; i++) {
         const struct reservations *reservations = &worker->sw->workers[i].paths->reservations;
@@ -26,13 +26,14 @@ static uint64_t room_on(const struct worker *worker, const struct hop *hop,
 
             if (each != without && READ_ONCE(each->hop_id) == hop->id &&
                 READ_ONCE(each->until) > worker->now)
-                room = sub_floor(room, READ_ONCE(each->bps));
+                bps = sub_floor(bps, READ_ONCE(each->bps));
         }
     }
-    return room;
+    return bps;
 }
 
-static bool is_alone(const struct worker *worker)
+/* Whether no worker of this switch has a reservation. */
+static bool has_no_reservations(const struct worker *worker)
 {
     for (unsigned i = 0; i < worker->sw->worker_count; i++)
         if (READ_ONCE(worker->sw->workers[i].paths->reservations.used))
@@ -41,38 +42,44 @@ static bool is_alone(const struct worker *worker)
 }
 
 static void start_round(struct worker *worker, struct reservation *reservation, uint32_t hop_id,
-                        bool insists)
+                        bool preempts)
 {
+    assert(hop_id);
     reservation->state = RESERVATION_DUE;
     WRITE_ONCE(reservation->hop_id, hop_id);
-    reservation->insists = insists;
+    reservation->preempts = preempts;
     worker->fences_at = 0;
 }
 
-static void yield_if_told(struct worker *worker, struct reservation *reservation)
+/* If try_another has taken this reservation's uplink, requests the one given in exchange. */
+static void yield_if_preempted(struct worker *worker, struct reservation *reservation)
 {
     uint32_t hop_id = READ_ONCE(reservation->yield_to);
 
     if (!hop_id)
         return;
     WRITE_ONCE(reservation->yield_to, 0);
-    reservation->holds = true;
+    reservation->holds_frames = true;
     start_round(worker, reservation, hop_id, true);
 }
 
-static const struct hop *roomy_hop(const struct worker *worker, const struct placement *placement,
-                                   const struct hop *wanted)
+/*
+ * Returns `wanted` if its uplink has the bandwidth for the QP, or else another that has, or null.
+ */
+static const struct hop *hop_with_bandwidth(const struct worker *worker,
+                                            const struct placement *placement,
+                                            const struct hop *wanted)
 {
     const struct route *route = placement->route;
 
-    if (room_on(worker, wanted, NULL) >= placement->ingress_bps)
+    if (unreserved_bps(worker, wanted, NULL) >= placement->ingress_bps)
         return wanted;
     for (unsigned i = 0; i < route->member_count; i++) {
         const struct hop *hop =
             route->members[(placement->flow_hash + i) % route->member_count].hop;
 
         if (!path_state_of(worker->tables, placement->leaf, hop) &&
-            room_on(worker, hop, NULL) >= placement->ingress_bps)
+            unreserved_bps(worker, hop, NULL) >= placement->ingress_bps)
             return hop;
     }
     return NULL;
@@ -86,10 +93,11 @@ void reservation_end(struct worker *worker, struct qp *qp)
         return;
 
     const struct reservation *reservation = &reservations->each[qp->path.reservation - 1];
+    assert(reservation->qp == qp && reservations->used >> slot_of(worker, reservation) & 1);
     WRITE_ONCE(reservations->used,
                reservations->used & ~(UINT64_C(1) << slot_of(worker, reservation)));
     qp->path.reservation = 0;
-    if (reservation->holds)
+    if (reservation->holds_frames)
         fence_resolve(worker, qp, NULL);
 }
 
@@ -103,39 +111,43 @@ const struct hop *reservation_make(struct worker *worker, const struct placement
     if (qp->path.reservation) {
         struct reservation *reservation = &reservations->each[qp->path.reservation - 1];
 
-        yield_if_told(worker, reservation);
+        yield_if_preempted(worker, reservation);
         if (reservation->state == RESERVATION_GRANTED &&
             reservation->until < worker->now + time / 2) {
             WRITE_ONCE(reservation->until, worker->now + time);
-            WRITE_ONCE(reservation->patience, time / PATIENCE_DIVISOR);
+            WRITE_ONCE(reservation->wait_budget, time / WAIT_DIVISOR);
             start_round(worker, reservation, READ_ONCE(reservation->hop_id), false);
         }
         return placement->current;
     }
 
-    const struct hop *roomy = roomy_hop(worker, placement, hop);
-    if (!roomy || !~reservations->used || !placement->starts_message)
+    const struct hop *free_hop = hop_with_bandwidth(worker, placement, hop);
+    if (!free_hop || !~reservations->used || !placement->starts_message)
         return hop;
 
-    /* One that is alone here, or has the path on which it was granted before, takes its chance. */
-    bool holds =
-        may_hold && !is_alone(worker) && !(roomy == placement->current && qp->path.was_granted);
+    /*
+     * Send without waiting for the grant if no other reservation is active, or if this path was
+     * granted last time.
+     */
+    bool holds_frames = may_hold && !has_no_reservations(worker) &&
+                        !(free_hop == placement->current && qp->path.was_granted);
     unsigned slot = (unsigned)__builtin_ctzll(~reservations->used);
-    FOR_EACH_BIT (other, reservations->used) /* which is then not alone */
-        reservations->each[other].holds |= holds && !reservations->each[other].qp->path.was_granted;
+    FOR_EACH_BIT (other, reservations->used) /* those never granted must now wait too */
+        reservations->each[other].holds_frames |=
+            holds_frames && !reservations->each[other].qp->path.was_granted;
 
-    /* Field by field, since another worker may still be looking at the last booking here. */
+    /* Set field by field, since another worker may still be reading the slot's last reservation. */
     struct reservation *reservation = &reservations->each[slot];
     reservation->qp = qp;
     WRITE_ONCE(reservation->yield_to, 0);
     WRITE_ONCE(reservation->bps, placement->ingress_bps);
     WRITE_ONCE(reservation->until, worker->now + time);
-    WRITE_ONCE(reservation->patience, time / PATIENCE_DIVISOR);
-    start_round(worker, reservation, roomy->id, false);
+    WRITE_ONCE(reservation->wait_budget, time / WAIT_DIVISOR);
+    start_round(worker, reservation, free_hop->id, false);
     WRITE_ONCE(reservations->used, reservations->used | UINT64_C(1) << slot);
     qp->path.reservation = (uint8_t)(slot + 1);
-    reservation->holds = holds && fence_keep(worker, qp);
-    return placement->current ? placement->current : roomy;
+    reservation->holds_frames = holds_frames && fence_await_grant(worker, qp);
+    return placement->current ? placement->current : free_hop;
 }
 
 void reservation_rx_echo(struct worker *worker, const struct oam_msg *echo)
@@ -151,33 +163,37 @@ void reservation_rx_echo(struct worker *worker, const struct oam_msg *echo)
     if (reservation->state == RESERVATION_DUE || reservation->number != echo->number)
         return;
     if (reservation->awaited & bit && !echo->congested && !echo->drained)
-        reservation->roomy |= bit;
+        reservation->last_link_free |= bit;
     if (!(reservation->awaited & bit) && echo->congested &&
-        echo->duration) { /* it was taken from us */
-        reservation->holds = true;
+        echo->duration) { /* the far leaf has preempted our grant */
+        reservation->holds_frames = true;
         start_round(worker, reservation, READ_ONCE(reservation->hop_id), false);
     }
     reservation->awaited &= ~bit;
     worker->fences_at = 0;
 }
 
-/* Books the one path, asks after the others, and so gives up any that it had there. */
-static void ask(struct worker *worker, struct reservation *reservation, const struct route *route)
+/*
+ * Starts a round: requests the chosen path, and asks whether each other path's last link is free. A
+ * new round also cancels the grants of earlier rounds.
+ */
+static void send_requests(struct worker *worker, struct reservation *reservation,
+                          const struct route *route)
 {
     struct flow_hdr flow_hdr = qp_flow_hdr(reservation->qp);
     const struct far_leaf *leaf = far_leaves_lookup(&worker->paths->leaves, &flow_hdr.destination);
 
-    reservation->state = RESERVATION_ASKING;
+    reservation->state = RESERVATION_REQUESTED;
     reservation->number = ++worker->paths->reservations.last_number;
-    reservation->asked_at = worker->now;
-    reservation->awaited = reservation->roomy = 0;
+    reservation->requested_at = worker->now;
+    reservation->awaited = reservation->last_link_free = 0;
     for (unsigned i = 0; i < route->member_count; i++) {
         const struct hop *hop = route->members[i].hop;
         const struct far_path *far = leaf_path(leaf, hop->id);
         bool wanted = hop->id == READ_ONCE(reservation->hop_id);
         struct oam_msg request = {.kind = OAM_RESERVATION,
                                   .retrace = true,
-                                  .insists = wanted && reservation->insists,
+                                  .preempts = wanted && reservation->preempts,
                                   .worker = (uint8_t)worker->index,
                                   .origin = worker->sw->identity,
                                   .subject = slot_of(worker, reservation) * MAX_NEXT_HOPS + i,
@@ -193,9 +209,9 @@ static void ask(struct worker *worker, struct reservation *reservation, const st
     }
 }
 
-/* A booking on `hop` that, by changing places with this one, would make room for it; or null. */
-static struct reservation *neighbor_on(struct worker *worker, const struct reservation *reservation,
-                                       const struct hop *hop, const struct hop *own)
+/* Returns a reservation on `hop` that could swap uplinks with this one, or null. */
+static struct reservation *find_swap(struct worker *worker, const struct reservation *reservation,
+                                     const struct hop *hop, const struct hop *own)
 {
     for (unsigned i = 0; i < worker->sw->worker_count; i++) {
         struct reservations *reservations = &worker->sw->workers[i].paths->reservations;
@@ -204,16 +220,20 @@ static struct reservation *neighbor_on(struct worker *worker, const struct reser
             struct reservation *each = &reservations->each[slot];
 
             if (READ_ONCE(each->hop_id) == hop->id &&
-                room_on(worker, hop, each) >= reservation->bps &&
-                room_on(worker, own, reservation) >= READ_ONCE(each->bps) &&
-                READ_ONCE(each->patience))
+                unreserved_bps(worker, hop, each) >= reservation->bps &&
+                unreserved_bps(worker, own, reservation) >= READ_ONCE(each->bps) &&
+                READ_ONCE(each->wait_budget))
                 return each;
         }
     }
     return NULL;
 }
 
-/* After a refusal: a path with both ends free, or else one whose far end is. False if none is. */
+/*
+ * After a refusal, requests a path whose uplink and last link are both free. Failing that, it takes
+ * a path whose last link is free, by swapping uplinks with another reservation. False if neither
+ * exists.
+ */
 static bool try_another(struct worker *worker, struct reservation *reservation,
                         const struct route *route, const struct hop *own)
 {
@@ -221,40 +241,42 @@ static bool try_another(struct worker *worker, struct reservation *reservation,
 
     for (unsigned n = 0; n < 2 * count; n++, i = i + 1 < count ? i + 1 : 0) {
         const struct hop *hop = route->members[i].hop;
-        struct reservation *neighbor = NULL;
+        struct reservation *partner = NULL;
 
-        if (!(reservation->roomy >> i & 1) ||
-            (n < count ? room_on(worker, hop, reservation) < reservation->bps
-                       : !(neighbor = neighbor_on(worker, reservation, hop, own))))
+        if (!(reservation->last_link_free >> i & 1) ||
+            (n < count ? unreserved_bps(worker, hop, reservation) < reservation->bps
+                       : !(partner = find_swap(worker, reservation, hop, own))))
             continue;
-        /* Two conflicts can follow each other round a cycle for ever, unless one turns back. */
-        if (neighbor && !random_below(&worker->random, TURNING_ODDS)) {
-            reservation->holds = true;
+        /* Swaps can cycle for ever, so at random keep our uplink and preempt the last link. */
+        if (partner && !random_below(&worker->random, CYCLE_BREAK_ODDS)) {
+            reservation->holds_frames = true;
             start_round(worker, reservation, own->id, true);
             return true;
         }
-        if (neighbor) {
-            WRITE_ONCE(neighbor->hop_id, own->id);
-            WRITE_ONCE(neighbor->yield_to, own->id);
+        if (partner) {
+            WRITE_ONCE(partner->hop_id, own->id);
+            WRITE_ONCE(partner->yield_to, own->id);
         }
-        reservation->holds = true;
+        reservation->holds_frames = true;
         start_round(worker, reservation, hop->id, false);
         return true;
     }
     return false;
 }
 
-static bool conclude(struct worker *worker, struct reservation *reservation,
-                     const struct route *route, const struct member *own)
+/* Acts on a round's echoes. False if the reservation was refused and cannot try again. */
+static bool finish_round(struct worker *worker, struct reservation *reservation,
+                         const struct route *route, const struct member *own)
 {
-    tick_t spent = worker->now - reservation->asked_at;
+    tick_t spent = worker->now - reservation->requested_at;
 
-    WRITE_ONCE(reservation->patience, sub_floor(reservation->patience, spent));
-    STAT_ADD(reservation->until, reservation->holds ? spent : 0);
-    if (!(reservation->roomy >> (own - route->members) & 1))
-        return reservation->patience && try_another(worker, reservation, route, own->hop);
+    assert(reservation->state == RESERVATION_REQUESTED);
+    WRITE_ONCE(reservation->wait_budget, sub_floor(reservation->wait_budget, spent));
+    STAT_ADD(reservation->until, reservation->holds_frames ? spent : 0);
+    if (!(reservation->last_link_free >> (own - route->members) & 1))
+        return reservation->wait_budget && try_another(worker, reservation, route, own->hop);
     reservation->state = RESERVATION_GRANTED;
-    reservation->holds = false;
+    reservation->holds_frames = false;
     reservation->qp->path.was_granted = true;
     fence_resolve(worker, reservation->qp, own->hop);
     return true;
@@ -262,17 +284,18 @@ static bool conclude(struct worker *worker, struct reservation *reservation,
 
 static tick_t round_ends_at(const struct reservation *reservation)
 {
-    tick_t time = sub_floor(reservation->until, reservation->asked_at);
+    tick_t time = sub_floor(reservation->until, reservation->requested_at);
 
-    return reservation->asked_at + time / PATIENCE_DIVISOR / SILENCE_DIVISOR;
+    return reservation->requested_at + time / WAIT_DIVISOR / ROUND_TIMEOUT_DIVISOR;
 }
 
-/* False if the booking is over. */
+/* Advances one reservation. False if it has expired or failed. */
 static bool serve(struct worker *worker, struct reservation *reservation)
 {
+    assert(reservation->qp->path.reservation == slot_of(worker, reservation) + 1);
     if (reservation->until <= worker->now)
         return false;
-    yield_if_told(worker, reservation);
+    yield_if_preempted(worker, reservation);
     if (reservation->state == RESERVATION_GRANTED)
         return true;
 
@@ -281,16 +304,16 @@ static bool serve(struct worker *worker, struct reservation *reservation)
     const struct member *own = route ? route_member(route, READ_ONCE(reservation->hop_id)) : NULL;
     if (!own)
         return false;
-    if (reservation->state == RESERVATION_ASKING &&
+    if (reservation->state == RESERVATION_REQUESTED &&
         (!reservation->awaited || round_ends_at(reservation) <= worker->now) &&
-        !conclude(worker, reservation, route, own)) {
+        !finish_round(worker, reservation, route, own)) {
         reservation->qp->path.was_granted = false;
         return false;
     }
     if (reservation->state == RESERVATION_DUE) {
-        if (reservation->holds)
-            fence_keep(worker, reservation->qp);
-        ask(worker, reservation, route);
+        if (reservation->holds_frames)
+            fence_await_grant(worker, reservation->qp);
+        send_requests(worker, reservation, route);
     }
     return true;
 }

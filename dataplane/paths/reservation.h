@@ -1,11 +1,15 @@
 /*
- * Leaves that start long messages at the same moment cannot see each other's choice, and a
- * collision of one round trip is enough for DCQCN to cut both QPs. So such a message first books
- * its two ends: an uplink here, and the last link at the far leaf. Where only one end is free it
- * takes the other from whoever has it, who gets the link that it did not use. That is Konig's way
- * to colour a bipartite graph's edges, and it finds a path of their own for all if there is one.
+ * Path reservations for long messages. Leaves that start long messages at the same moment cannot
+ * see each other's choice, and a collision of one round trip is enough for DCQCN to cut both QPs.
+ * So such a message first reserves an uplink here, and the last link at the far leaf. If only one
+ * of the two is free, it preempts the holder of the other, which gets the link left over. That is
+ * Konig's method for colouring a bipartite graph's edges, which finds disjoint paths if they exist.
  *
- * A booking is only advice. It ends with its message, and its QP moves by a fence as any other.
+ * A reservation is advisory. It ends with its message, and its QP moves by a fence as any other
+ * does.
+ *
+ * A reservation belongs to the worker that receives its QP. Other workers read it with READ_ONCE,
+ * and write its `hop_id` and `yield_to` to preempt it. A port's grants belong to the port's owner.
  */
 #pragma once
 
@@ -16,62 +20,64 @@
 #define GRANTS_PER_PORT 8
 
 enum reservation_state {
-    RESERVATION_DUE, /* a round of asking is to start */
-    RESERVATION_ASKING,
+    RESERVATION_DUE, /* a round of requests is to be sent */
+    RESERVATION_REQUESTED,
     RESERVATION_GRANTED,
 };
 
-/* The switch's other workers PEEK at what it holds. */
+/* One QP's reservation, at its source leaf. */
 struct reservation {
     struct qp *qp;
     uint32_t hop_id;
-    uint32_t yield_to; /* a hop that it is to take instead, or 0; any worker may set both */
-    uint32_t number;   /* of its round */
+    uint32_t yield_to; /* the next hop to request after being preempted, or 0 */
+    uint32_t number;   /* of the current round of requests */
     uint8_t state;     /* enum reservation_state */
-    bool insists;      /* it has given way at this end, and so may take the far one */
-    bool holds;        /* its frames wait for the outcome */
+    bool preempts;     /* the request may displace another at the far leaf */
+    bool holds_frames; /* the QP's frames wait in a fence for the grant */
     uint64_t bps;
-    uint64_t awaited; /* these two have a bit for each member of its route */
-    uint64_t roomy;
+    uint64_t awaited; /* a bit for each route member whose echo is awaited */
+    /* A bit for each route member whose last link was granted, or reported free. */
+    uint64_t last_link_free;
     tick_t until;
-    tick_t patience; /* how much longer it may spend in asking */
-    tick_t asked_at;
+    tick_t wait_budget; /* the time left for further rounds */
+    tick_t requested_at;
 };
 
-/* What another leaf has booked of one of our ports. Its owner writes this. */
+/* Another leaf's reservation of the link into one of our ports. The port's owner writes it. */
 struct reservation_grant {
     tick_t until;
-    uint64_t hosts; /* a hash of the pair */
+    uint64_t hosts; /* a hash of the source and destination */
     struct oam_msg request;
     struct flow_hdr flow_hdr;
 };
 
 struct reservations {
-    uint64_t used; /* a bit for each */
+    uint64_t used; /* a bit for each reservation in use */
     uint32_t last_number;
     struct reservation each[MAX_RESERVATIONS];
-    tick_t granted_until; /* the latest of all */
-    struct reservation_grant booked[MAX_PORTS][GRANTS_PER_PORT];
+    tick_t granted_until; /* when the last grant on this worker's ports expires */
+    struct reservation_grant grants[MAX_PORTS][GRANTS_PER_PORT];
 };
 
 struct placement;
 
 /*
- * At the source. Books, or renews, for the rest of the QP's message, and returns the hop to start
- * on: `hop` if that can be had. With `may_hold`, the QP may be left behind a fence.
+ * At the source leaf: makes or renews a reservation for the rest of the QP's message. Returns the
+ * next hop to use meanwhile, which for a new QP is `hop` unless only another uplink has the
+ * bandwidth. With `may_hold`, the QP's frames may wait in a fence for the grant.
  */
 const struct hop *reservation_make(struct worker *worker, const struct placement *placement,
                                    const struct hop *hop, bool may_hold);
 void reservation_end(struct worker *worker, struct qp *qp);
 void reservation_rx_echo(struct worker *worker, const struct oam_msg *echo);
 
-/* Asks, and acts on the answers. Returns when it is next due. */
+/* Sends requests, and acts on their echoes. Returns when it is next due. */
 tick_t reservations_serve(struct worker *worker);
 
 /* At the far leaf, on the owner of the port where a request came in. Sends its echo. */
 void reservation_rx_request(struct worker *worker, unsigned port, struct oam_msg request,
                             const struct flow_hdr *flow_hdr);
 
-/* The member by whose port a booked message is coming from the envelope's destination, or null. */
+/* For a QP of ACKs: the next hop on whose port the reverse direction has a grant, or null. */
 const struct hop *reservation_return_hop(const struct worker *worker, const struct route *route,
                                          const struct flow_hdr *flow_hdr);

@@ -1,4 +1,4 @@
-/* The far leaf's side of bookings: a ledger for each port. */
+/* The far leaf's side of path reservations: a table of grants for each port. */
 #include "dataplane/paths/oam_echo.h"
 #include "dataplane/paths/paths.h"
 
@@ -15,16 +15,16 @@ static bool is_same_reservation(const struct oam_msg *a, const struct oam_msg *b
            a->subject / MAX_NEXT_HOPS == b->subject / MAX_NEXT_HOPS;
 }
 
-/* The entry that the request can have, having taken it from another if it insists; or null. */
-static struct reservation_grant *find_room(struct worker *worker, unsigned port,
-                                           const struct oam_msg *request)
+/* Returns a grant entry for the request, displacing another if it preempts. Null if refused. */
+static struct reservation_grant *find_grant_entry(struct worker *worker, unsigned port,
+                                                  const struct oam_msg *request)
 {
-    struct reservation_grant *ledger = worker->paths->reservations.booked[port], *spare = NULL;
+    struct reservation_grant *grants = worker->paths->reservations.grants[port], *spare = NULL;
     uint64_t mbps = port_bps(&worker->tables->profile->ports[port]) / MEGABIT,
              wanted = request->mbps;
 
-    for (struct reservation_grant *each = ledger; each < ledger + GRANTS_PER_PORT; each++) {
-        /* Each round replaces the last. Within one, two paths may well end on this port. */
+    for (struct reservation_grant *each = grants; each < grants + GRANTS_PER_PORT; each++) {
+        /* A new round cancels the last. Within one round, two paths may end on this port. */
         bool own = is_same_reservation(&each->request, request);
 
         if (own && (int32_t)(request->number - each->request.number) > 0)
@@ -36,8 +36,8 @@ static struct reservation_grant *find_room(struct worker *worker, unsigned port,
     }
     if (spare && wanted <= mbps)
         return spare;
-    for (struct reservation_grant *each = ledger;
-         request->insists && each < ledger + GRANTS_PER_PORT; each++) {
+    for (struct reservation_grant *each = grants;
+         request->preempts && each < grants + GRANTS_PER_PORT; each++) {
         if (each->until > worker->now && wanted - each->request.mbps <= mbps) {
             each->request.congested = true;
             oam_echo(worker, port, each->request, &each->flow_hdr);
@@ -51,7 +51,7 @@ void reservation_rx_request(struct worker *worker, unsigned port, struct oam_msg
                             const struct flow_hdr *flow_hdr)
 {
     struct reservations *reservations = &worker->paths->reservations;
-    struct reservation_grant *entry = find_room(worker, port, &request);
+    struct reservation_grant *entry = find_grant_entry(worker, port, &request);
 
     if (entry && request.duration) {
         entry->request = request;
@@ -73,11 +73,11 @@ const struct hop *reservation_return_hop(const struct worker *worker, const stru
         const struct hop *hop = route->members[i].hop;
         const struct reservations *reservations =
             &sw->workers[sw->owners[hop->port]].paths->reservations;
-        const struct reservation_grant *ledger = reservations->booked[hop->port];
+        const struct reservation_grant *grants = reservations->grants[hop->port];
 
         if (hop->vlan || READ_ONCE(reservations->granted_until) <= worker->now)
             continue;
-        for (const struct reservation_grant *each = ledger; each < ledger + GRANTS_PER_PORT; each++)
+        for (const struct reservation_grant *each = grants; each < grants + GRANTS_PER_PORT; each++)
             if (READ_ONCE(each->until) > worker->now &&
                 READ_ONCE(each->hosts) == pair_hash(&flow_hdr->destination, &flow_hdr->source))
                 return hop;

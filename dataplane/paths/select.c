@@ -1,17 +1,22 @@
-/* The path selection stage: what the policy is shown, and what is done with its answer. */
+/*
+ * The path selection stage: fills a placement for each QP, calls the policy, and applies its
+ * answer.
+ */
 #include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
 #include "dataplane/pipeline/stages.h"
 #include "lib/config/pins.h"
 
-#define ACKNOWLEDGEMENT_BYTES 100 /* on average, at most */
+#define ACKNOWLEDGEMENT_BYTES 100 /* a QP with a smaller mean frame carries only ACKs */
 #define RETH_LENGTH 12
 #define RETH_BYTES 16
 #define OPCODE_WRITE_FIRST 0x06
-#define REVIEW_TO_MOVE_FRAMES 16 /* while a QP is where the operator does not want it */
+#define REVIEW_TO_MOVE_FRAMES 16 /* review interval while a required move is pending */
 
-/* The frames of the WRITE that this one starts; 1 if it ends a message; else 0. */
+/*
+ * Returns the length in frames of the WRITE that this frame starts; 1 if it ends a message; else 0.
+ */
 static uint32_t announced_frames(const struct rte_mbuf *frame, const struct headers *headers)
 {
     /* A bit for each operation that is the first or a middle frame of its message. */
@@ -29,12 +34,12 @@ static uint32_t announced_frames(const struct rte_mbuf *frame, const struct head
     return (uint32_t)div_round_up(load_be32(data + reth + RETH_LENGTH), bytes);
 }
 
-/* What the QP has sent since the last look, and what it has said is to come. */
-static void note_progress(struct placement *placement, const struct rte_mbuf *frame,
-                          const struct headers *headers, tick_t now)
+/* Sets what the QP has sent since its last review, and what is left of its message. */
+static void measure_progress(struct placement *placement, const struct rte_mbuf *frame,
+                             const struct headers *headers, tick_t now)
 {
     struct qp *qp = placement->qp;
-    uint32_t passed = qp->path.granted - qp->review_in,
+    uint32_t passed = qp->path.review_interval - qp->review_in,
              announced = announced_frames(frame, headers);
 
     qp->path.frames_left =
@@ -47,7 +52,7 @@ static void note_progress(struct placement *placement, const struct rte_mbuf *fr
     qp->path.reviewed_at = now;
 }
 
-/* The member that the operator has tied the QP to, if that is up. */
+/* Returns the next hop to which the QP is pinned, if that is up; else null. */
 static const struct hop *pinned_hop(const struct tables *tables, const struct route *route,
                                     const struct flow_hdr *qp)
 {
@@ -64,8 +69,8 @@ static const struct hop *pinned_hop(const struct tables *tables, const struct ro
     return NULL;
 }
 
-/* A signal needs a port of its own to leave by. */
-static bool can_oam(const struct route *route)
+/* OAM frames can leave only by routed ports, not by VLAN interfaces. */
+static bool can_send_oam(const struct route *route)
 {
     for (unsigned i = 0; i < route->member_count; i++)
         if (route->members[i].hop->vlan)
@@ -74,36 +79,37 @@ static bool can_oam(const struct route *route)
 }
 
 /*
- * Under a policy that does not probe, the far leaf is sought only where order depends on it.
- * False if it is being sought, and may yet be found.
+ * Sets placement->leaf. Under a policy that does not probe, it searches only when order depends on
+ * the far leaf. False while a search is under way that may yet succeed.
  */
 static bool find_leaf(struct worker *worker, struct placement *placement,
                       const struct flow_hdr *flow_hdr, bool has_data)
 {
     const struct tables *tables = worker->tables;
     const struct hop *current = placement->current;
-    bool unwanted = current && (hop_is_drained(tables, current) ||
-                                (placement->pinned && placement->pinned != current));
-    bool doubtful = worker->overflow_until && worker->paths->leaves.sought;
-    bool hopeless = true;
+    bool must_move = current && (hop_is_drained(tables, current) ||
+                                 (placement->pinned && placement->pinned != current));
+    bool may_be_untracked = worker->overflow_until && worker->paths->leaves.has_searched;
+    bool no_leaf = true;
 
-    if ((unwanted || doubtful || tables_policy(tables, POLICY_PATH)->probes) &&
-        can_oam(placement->route))
+    if ((must_move || may_be_untracked || tables_policy(tables, POLICY_PATH)->probes) &&
+        can_send_oam(placement->route))
         placement->leaf =
-            far_leaves_find(worker, placement->route, flow_hdr, placement->in_transit, &hopeless);
-    if (placement->leaf && (unwanted || has_data))
+            far_leaves_find(worker, placement->route, flow_hdr, placement->in_transit, &no_leaf);
+    if (placement->leaf && (must_move || has_data))
         far_leaves_use(worker, placement->leaf, flow_hdr, placement->in_transit,
                        !current || (placement->starts_message && !placement->qp->path.on_plan));
     placement->round_trip = placement->leaf ? placement->leaf->round_trip : 0;
-    return placement->leaf || hopeless;
+    return placement->leaf || no_leaf;
 }
 
 /*
- * A QP that looks new may have found the table full before, and still have frames on its hashed
- * path. That path, until `ageing` has passed and later probes have come through it; else null.
+ * A QP that looks new may have found the table full earlier, and still have frames on its hashed
+ * path. Returns that path until `ageing` has passed and later probes have come through it; then
+ * null.
  */
 static const struct hop *untracked_hop(const struct worker *worker,
-                                       const struct placement *placement, bool answered)
+                                       const struct placement *placement, bool search_done)
 {
     if (!worker->overflow_until)
         return NULL;
@@ -111,10 +117,10 @@ static const struct hop *untracked_hop(const struct worker *worker,
     const struct hop *hop = route_hashed_hop(worker->tables, placement->route, placement->flow_hash,
                                              worker->overflow_generation);
     const struct far_path *far = leaf_path(placement->leaf, hop->id);
-    bool flushed =
-        placement->leaf
-            ? far && far->flushed_at > worker->overflowed_at
-            : answered && (hop->vlan || !uplink_is_paused(worker, hop->port, placement->priority));
+    bool flushed = placement->leaf
+                       ? far && far->flushed_at > worker->overflowed_at
+                       : search_done && (hop->vlan ||
+                                         !uplink_is_paused(worker, hop->port, placement->priority));
 
     return worker->now >= worker->overflow_until && flushed ? NULL : hop;
 }
@@ -145,21 +151,21 @@ static void fill_placement(const struct rx_burst *burst, const struct rx_frame *
         .booked = qp->path.reservation,
         .pinned = pinned_hop(tables, route, &flow_hdr),
     };
-    note_progress(placement, frame->mbuf, &headers, worker->now);
-    bool answered = find_leaf(worker, placement, &flow_hdr,
-                              opcode_carries_data(data[headers.l4 + UDP_BYTES + BTH_OPCODE]));
-    if (!qp->hop_id && (placement->current = untracked_hop(worker, placement, answered)))
+    measure_progress(placement, frame->mbuf, &headers, worker->now);
+    bool search_done = find_leaf(worker, placement, &flow_hdr,
+                                 opcode_carries_data(data[headers.l4 + UDP_BYTES + BTH_OPCODE]));
+    if (!qp->hop_id && (placement->current = untracked_hop(worker, placement, search_done)))
         qp_take_path(qp, placement->current, PATH_HASHED);
     if (placement->current &&
         path_state_of(tables, placement->leaf, placement->current) == PATH_STATE_DEAD)
         placement->current = NULL;
-    placement->likely_leaf = placement->leaf || placement->current || answered
+    placement->likely_leaf = placement->leaf || placement->current || search_done
                                  ? placement->leaf
                                  : far_leaves_guess(&worker->paths->leaves, &flow_hdr.destination);
     if (!placement->in_transit && qp->bytes < ACKNOWLEDGEMENT_BYTES * qp->frames)
         placement->way_back = reservation_return_hop(worker, route, &flow_hdr);
     placement->may_book =
-        (placement->leaf || !answered) && !placement->in_transit && !placement->pinned;
+        (placement->leaf || !search_done) && !placement->in_transit && !placement->pinned;
     placement->may_move =
         placement->leaf && placement->current && burst->source != RX_FROM_NEIGH_QUEUE;
     placement->hop = placement->current
@@ -167,9 +173,10 @@ static void fill_placement(const struct rx_burst *burst, const struct rx_frame *
                          : route_hashed_hop(tables, route, flow_hash, ANY_GENERATION);
 }
 
-/* The policy's answer, unless the operator's word or a failure rules it out. */
-static const struct hop *vet(const struct policy_call *call, const struct placement *placement,
-                             enum path_reason *reason)
+/* Returns the policy's choice, unless a pin, a drain or a failed path overrides it. */
+static const struct hop *validate_choice(const struct policy_call *call,
+                                         const struct placement *placement,
+                                         enum path_reason *reason)
 {
     const struct tables *tables = call->tables;
     const struct hop *hop =
@@ -190,11 +197,16 @@ static const struct hop *vet(const struct policy_call *call, const struct placem
     return count ? views[placement->flow_hash % count].hop : placement->route->members[0].hop;
 }
 
-/* A booking takes the QP's moves in hand. Returns where it is to go on for now. */
-static const struct hop *book(struct worker *worker, const struct placement *placement,
-                              const struct hop *hop, enum path_reason reason, bool may_hold)
+/*
+ * Makes, renews or ends the QP's reservation, and returns the next hop to use now. While a QP has a
+ * reservation, that decides its moves.
+ */
+static const struct hop *update_reservation(struct worker *worker,
+                                            const struct placement *placement,
+                                            const struct hop *hop, enum path_reason reason,
+                                            bool may_hold)
 {
-    /* With no frame sent yet, or only on a path that it can stay on. */
+    /* The QP is new, or has a usable path. One that is leaving a failed path reserves nothing. */
     bool settled = placement->current || !placement->qp->hop_id;
 
     if (placement->book && placement->may_book && settled && reason != PATH_DRAINED)
@@ -212,7 +224,7 @@ static void apply_answer(const struct policy_call *call, const struct placement 
                               : !placement->current ? PATH_PLACED
                               : placement->way_back ? PATH_BOOKED
                                                     : PATH_CONGESTED;
-    const struct hop *hop = vet(call, placement, &reason);
+    const struct hop *hop = validate_choice(call, placement, &reason);
     uint64_t review_in = placement->review_frames ? placement->review_frames : UINT32_MAX;
 
     if (!placement->current && qp->hop_id && qp->hop_id != hop->id) {
@@ -220,7 +232,7 @@ static void apply_answer(const struct policy_call *call, const struct placement 
         reason = route_live_member(call->tables, placement->route, qp->hop_id) ? PATH_DEAD
                                                                                : PATH_WITHDRAWN;
     }
-    hop = book(worker, placement, hop, reason, !has_waited);
+    hop = update_reservation(worker, placement, hop, reason, !has_waited);
     if (placement->current && hop != placement->current && !unordered) {
         if (reason != PATH_CONGESTED)
             review_in = min_u64(review_in,
@@ -230,7 +242,7 @@ static void apply_answer(const struct policy_call *call, const struct placement 
         hop = placement->current;
     }
     qp_take_path(qp, hop, reason);
-    qp->review_in = qp->path.granted = (uint32_t)review_in;
+    qp->review_in = qp->path.review_interval = (uint32_t)review_in;
     qp->placing = false;
     qp->path.on_plan = placement->planned;
     /* If a new move starts while a fence drains, this frame still takes the old path. */
@@ -243,7 +255,7 @@ static void count_towards_review(struct qp *qp)
     if (qp->review_in > 1)
         qp->review_in--;
     else
-        qp->path.granted++;
+        qp->path.review_interval++;
 }
 
 void select_burst(struct rx_burst *burst)

@@ -1,4 +1,4 @@
-/* Dynamic thresholds (Choudhury and Hahne), as in SONiC: the more is in use, the less each gets. */
+/* Dynamic thresholds (Choudhury and Hahne), as in SONiC: limits shrink as the pool fills. */
 #include "dataplane/policy.h"
 
 static struct share share(const struct policy_call *call, const struct claimant *claimant)

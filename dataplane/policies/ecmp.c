@@ -3,7 +3,7 @@
 
 static void place(const struct policy_call *call, struct placement *placements, unsigned count)
 {
-    /* Each placement arrives with its hashed choice made, or the path that its QP has. */
+    /* `hop` is preset to the QP's present path, or else to the hashed choice. */
     (void)call;
     (void)placements;
     (void)count;

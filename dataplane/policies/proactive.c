@@ -1,6 +1,7 @@
 /*
- * Puts each QP where its next bytes would arrive soonest, judging each path whole and counting
- * what was just placed. A long QP is looked at again as it goes, and moved if that pays.
+ * Places each QP on the path where its next bytes would arrive soonest, by the whole path's metrics
+ * and the load of recent placements. A long QP is reviewed as it runs, and moved if the gain
+ * exceeds the cost.
  */
 #include <math.h>
 
@@ -9,7 +10,7 @@
 struct proactive_settings {
     bool move;
     double margin;
-    uint64_t book_bytes;
+    uint64_t reservation_bytes;
 };
 
 static const struct setting settings[] = {
@@ -18,30 +19,30 @@ static const struct setting settings[] = {
     {"margin", SETTING_RATIO, offsetof(struct proactive_settings, margin), "1/4", "0", "16",
      .flags = SETTING_LIVE,
      .help = "By how much its path must be worse than the best for it to move"},
-    {"book", SETTING_BYTES, offsetof(struct proactive_settings, book_bytes), "4MB", "64KB", "4GiB",
-     .flags = SETTING_LIVE | SETTING_TAKES_NONE,
+    {"book", SETTING_BYTES, offsetof(struct proactive_settings, reservation_bytes), "4MB", "64KB",
+     "4GiB", .flags = SETTING_LIVE | SETTING_TAKES_NONE,
      .help = "A WRITE of this length or more books a path of its own"},
     {0},
 };
 
-#define PLACING_BYTES 262144.0 /* of a new QP's future; past this, today's queues say nothing */
-#define MOVING_BYTES 4194304.0 /* of a long QP's, over which a move must pay */
+#define PLACING_BYTES 262144.0 /* the most bytes for which a new QP's paths are compared */
+#define MOVING_BYTES 4194304.0 /* the most bytes over which a move must gain */
 #define UNANNOUNCED_BYTES 65536.0
 #define FULL_LOAD 0.95
 #define REVIEW_BYTES 32768
 #define SHORT_FRAME_BYTES 1024
 #define SHORT_REVIEW_FRAMES 1024
-#define TRICKLE_DIVISOR 128 /* of its port's speed: a QP so slow has little to gain from a move */
-#define TRICKLE_FRAMES 4    /* the fewest that tell its speed */
-#define FOLLOWING_FRAMES 32
+#define SLOW_QP_DIVISOR 128 /* a QP under 1/128 of its port's speed gains little from a move */
+#define SLOW_QP_FRAMES 4    /* the fewest frames from which a QP's rate is estimated */
+#define MIN_SHORT_REVIEW_FRAMES 32
 #define LOSS_PENALTY 50.0 /* go-back-N sends about a window again for each frame lost */
-#define MOST_DOUBLINGS 10 /* of the rest between two moves */
-#define HESITATION 2      /* stalls for which a move is wanted, on average, before it is made */
+#define MOST_DOUBLINGS 10 /* of the hold-down time between two moves */
+#define MOVE_JITTER 2     /* the mean random delay before a move, in fence times */
 
-/* What a QP is about to ask of a path. */
+/* The traffic that a QP is expected to send. */
 struct demand {
     double bytes;
-    double bps; /* as it has been sending, if it is on a path now */
+    double bps; /* its recent rate, if it has a path */
 };
 
 static double ticks_of(double bytes, uint64_t bps)
@@ -49,15 +50,16 @@ static double ticks_of(double bytes, uint64_t bps)
     return bytes * 8 * TICKS_PER_S / (double)(int64_t)bps;
 }
 
-/* What a meter would show of a burst of so many bytes. */
+/* Returns the rate that a load meter would show for a burst of so many bytes. */
 static double burst_bps(const struct placement *placement, double bytes)
 {
     return (double)placement->ingress_bps * fmin(bytes / PATH_LOAD_BYTES, 1);
 }
 
 /*
- * The time for `bytes` on a link, as if each unit of the others' load were a flow. On a full link
- * the QP's `own` load is all that it gets, so the others weigh as much as they outdo it.
+ * Returns the time to send `bytes` on a link, counting each unit of other load as one competing
+ * flow. On a saturated link the QP gets only its `own` load, so the other load is also taken
+ * relative to that.
  */
 static double link_time(double bytes, uint64_t bps, double load, double own)
 {
@@ -68,7 +70,10 @@ static double link_time(double bytes, uint64_t bps, double load, double own)
     return ticks_of(bytes, bps) * (1 + others);
 }
 
-/* The busier end counts in full, and the other by half. */
+/*
+ * Returns a path's cost, as a time. The slower of its first and last links counts in full, and the
+ * other by half.
+ */
 static double cost_of(const struct placement *placement, const struct path_view *view,
                       struct demand demand)
 {
@@ -88,7 +93,7 @@ static double cost_of(const struct placement *placement, const struct path_view 
            view->weight;
 }
 
-/* Ties go by the QP's hash, so that leaves which see the same do not all agree. */
+/* Ties are broken by the QP's hash, so that leaves with the same metrics choose differently. */
 static const struct path_view *cheapest(const struct placement *placement,
                                         const struct path_view *views, unsigned count,
                                         struct demand demand)
@@ -119,27 +124,28 @@ static void place_new(const struct policy_call *call, struct placement *placemen
     path_claim(call, best, burst_bps(placement, bytes));
 }
 
-static bool move_pays(const struct policy_call *call, const struct placement *placement,
-                      const struct path_view *current, const struct path_view *best,
-                      struct demand demand)
+static bool should_move(const struct policy_call *call, const struct placement *placement,
+                        const struct path_view *current, const struct path_view *best,
+                        struct demand demand)
 {
     const struct proactive_settings *own = call->settings;
-    double stall = (double)(placement->round_trip + current->near.delay + current->far.delay);
+    double fence_time = (double)(placement->round_trip + current->near.delay + current->far.delay);
     uint64_t doublings = 1 + placement->moves + 2U * placement->failed_moves;
 
-    /* A pause from the far leaf means that a last hop is full, and no path goes round that. */
+    /* XOFF from the far leaf means that a last hop is full, and no other path avoids that. */
     if (!own->move || !placement->may_move || placement->booked || best == current ||
         current->far.paused)
         return false;
-    /* The rest doubles with each move, so whatever a QP chases, it soon stops. */
-    if ((double)placement->settled_ticks < ldexp(stall, (int)min_u64(doublings, MOST_DOUBLINGS)))
+    /* The hold-down time doubles with each move, which damps oscillation. */
+    if ((double)placement->settled_ticks <
+        ldexp(fence_time, (int)min_u64(doublings, MOST_DOUBLINGS)))
         return false;
     if (cost_of(placement, current, demand) <=
-        cost_of(placement, best, demand) * (1 + own->margin) + stall)
+        cost_of(placement, best, demand) * (1 + own->margin) + fence_time)
         return false;
-    /* Another leaf may be looking at the same collision. If both moved it would follow them. */
-    return placement->starts_message || random_unit(call->random) * HESITATION * stall <
-                                            fmin((double)placement->since_ticks, stall / 2);
+    /* Wait a random time, since two leaves that see one collision must not both move. */
+    return placement->starts_message || random_unit(call->random) * MOVE_JITTER * fence_time <
+                                            fmin((double)placement->since_ticks, fence_time / 2);
 }
 
 static void review(const struct policy_call *call, struct placement *placement,
@@ -148,7 +154,7 @@ static void review(const struct policy_call *call, struct placement *placement,
     double bps = fmin((double)placement->since_bytes * 8 * TICKS_PER_S /
                           (double)(placement->since_ticks + 1),
                       (double)placement->ingress_bps);
-    /* A QP that does not say how much is coming is taken to be half way. */
+    /* A QP of unknown message length is assumed to send as much again as it has on this path. */
     double bytes = placement->message_bytes
                        ? (double)placement->message_bytes
                        : bps / 8 * (double)placement->settled_ticks / TICKS_PER_S;
@@ -158,7 +164,7 @@ static void review(const struct policy_call *call, struct placement *placement,
     while (current < views + count && current->hop != placement->current)
         current++;
     if (current < views + count) {
-        if (!move_pays(call, placement, current, best, demand))
+        if (!should_move(call, placement, current, best, demand))
             best = current;
         path_claim(call, current, -bps);
     }
@@ -167,21 +173,24 @@ static void review(const struct policy_call *call, struct placement *placement,
                placement->starts_message ? fmax(bps, burst_bps(placement, bytes)) : bps);
 }
 
-/* Short frames are soon looked at less often than their bytes say, since a look has its price. */
+/*
+ * Returns the review interval. It grows for QPs of short frames, since each review costs CPU time.
+ */
 static uint32_t frames_until_review(const struct placement *placement)
 {
     uint64_t each = wire_bytes(placement->frame_bytes), left = placement->message_bytes / each;
-    uint64_t frames = each >= SHORT_FRAME_BYTES
-                          ? 1 + REVIEW_BYTES / each
-                          : min_u64(max_u64(2 * placement->since_bytes / each, FOLLOWING_FRAMES),
-                                    SHORT_REVIEW_FRAMES);
+    uint64_t frames =
+        each >= SHORT_FRAME_BYTES
+            ? 1 + REVIEW_BYTES / each
+            : min_u64(max_u64(2 * placement->since_bytes / each, MIN_SHORT_REVIEW_FRAMES),
+                      SHORT_REVIEW_FRAMES);
 
     if (placement->current && !placement->starts_message &&
         bytes_in(placement->since_ticks, placement->ingress_bps) >
-            TRICKLE_DIVISOR * placement->since_bytes &&
-        placement->since_bytes >= TRICKLE_FRAMES * each)
+            SLOW_QP_DIVISOR * placement->since_bytes &&
+        placement->since_bytes >= SLOW_QP_FRAMES * each)
         frames = SHORT_REVIEW_FRAMES;
-    /* After a long message the next is met at its first frame, which says how long it is. */
+    /* Review at the next message's first frame, which gives that message's length. */
     return (uint32_t)(!placement->starts_message && left > 1 ? min_u64(frames, left) : frames);
 }
 
@@ -200,10 +209,10 @@ static void place_at_leaf(const struct policy_call *call, struct placement *plac
     struct path_view views[MAX_NEXT_HOPS];
 
     placement->review_frames = frames_until_review(placement);
-    /* ACKs that retrace a booked message are spread as evenly as such messages are. */
+    /* ACKs return by the data's reserved path, which spreads them as evenly as the data. */
     if (placement->way_back) {
         placement->hop = placement->way_back;
-        placement->review_frames = FOLLOWING_FRAMES;
+        placement->review_frames = MIN_SHORT_REVIEW_FRAMES;
         return;
     }
 
@@ -215,7 +224,8 @@ static void place_at_leaf(const struct policy_call *call, struct placement *plac
     if (placement->booked)
         placement->book = placement->message_bytes && !is_lossy(placement, views, count);
     else
-        placement->book = own->book_bytes && placement->message_bytes >= own->book_bytes;
+        placement->book =
+            own->reservation_bytes && placement->message_bytes >= own->reservation_bytes;
 }
 
 static void place(const struct policy_call *call, struct placement *placements, unsigned count)

@@ -1,4 +1,4 @@
-/* Static thresholds: the same fixed share for everyone, while the pool lasts. */
+/* Static thresholds: every priority group and queue has the same fixed limit on shared buffer. */
 #include "dataplane/tables.h"
 
 struct static_settings {

@@ -18,7 +18,7 @@
 #define MAX_DESCRIPTORS (UINT64_C(1) << 28)
 #define FLOOD_ALPHA 1.0
 
-/* How much a port may still send after a pause reaches it, as SONiC reckons it. */
+/* The bytes that a peer may still send after XOFF reaches it, by SONiC's table. */
 static uint64_t standard_response_bytes(uint64_t wire_bps)
 {
     static const struct {
@@ -124,7 +124,7 @@ static void profile_groups(const struct buffer_profile *profile, struct port_pro
     port->groups[FLOOD_GROUP].alpha = fixed_alpha(FLOOD_ALPHA);
 }
 
-/* What the ports take before anything is shared. */
+/* The buffer that the ports reserve, outside the shared pool. */
 struct buffer_demand {
     uint64_t reserved_cells;
     uint64_t headroom_cells;
@@ -132,10 +132,10 @@ struct buffer_demand {
     uint64_t longest_frame_cells;
 };
 
-static struct buffer_demand add_up_claims(const struct buffer_profile *profile,
+static struct buffer_demand add_up_demand(const struct buffer_profile *profile,
                                           const struct config *config)
 {
-    struct buffer_demand claims = {0};
+    struct buffer_demand demand = {0};
 
     for (unsigned i = 0; i < config->port_count; i++) {
         const struct port_profile *port = &profile->ports[i];
@@ -144,43 +144,43 @@ static struct buffer_demand add_up_claims(const struct buffer_profile *profile,
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             const struct pg_profile *group = &port->groups[priority];
 
-            claims.reserved_cells += queues * group->reserved;
-            claims.headroom_cells += group->headroom;
-            claims.descriptors += queues * ((uint64_t)group->reserved + group->headroom);
+            demand.reserved_cells += queues * group->reserved;
+            demand.headroom_cells += group->headroom;
+            demand.descriptors += queues * ((uint64_t)group->reserved + group->headroom);
             if (port->lossless >> priority & 1)
-                claims.descriptors += queues * port->software_headroom[DESCRIPTORS];
+                demand.descriptors += queues * port->software_headroom[DESCRIPTORS];
         }
-        claims.longest_frame_cells =
-            max_u64(claims.longest_frame_cells,
+        demand.longest_frame_cells =
+            max_u64(demand.longest_frame_cells,
                     cells_of(profile, mtu_frame_bytes((uint32_t)config->ports[i].mtu)));
     }
-    return claims;
+    return demand;
 }
 
 static int profile_pool(struct buffer_profile *profile, const struct config *config,
                         struct error *error)
 {
-    struct buffer_demand claims = add_up_claims(profile, config);
+    struct buffer_demand demand = add_up_demand(profile, config);
     uint64_t cell = profile->cell_bytes;
 
     profile->shared_headroom_cells =
         clamp32(div_round_up(config->buffer.shared_headroom_bytes, cell));
     if (profile->shared_headroom_cells)
-        claims.headroom_cells = profile->shared_headroom_cells;
+        demand.headroom_cells = profile->shared_headroom_cells;
 
-    uint64_t claimed = claims.reserved_cells + claims.headroom_cells;
+    uint64_t claimed = demand.reserved_cells + demand.headroom_cells;
     uint64_t auto_bytes =
         max_u64(AUTO_SHARED_BYTES, config->port_count * AUTO_SHARED_BYTES_PER_PORT);
     profile->size_cells = config->buffer.size_bytes == SETTING_AUTO
                               ? claimed + auto_bytes / cell
                               : config->buffer.size_bytes / cell;
-    if (profile->size_cells < claimed + claims.longest_frame_cells)
+    if (profile->size_cells < claimed + demand.longest_frame_cells)
         return config_blame(config, "buffer", "size", error,
                             "a buffer of %" PRIu64 " bytes is too small: reservations take %" PRIu64
                             " and headroom %" PRIu64 ", so it needs at least %" PRIu64,
-                            config->buffer.size_bytes, claims.reserved_cells * cell,
-                            claims.headroom_cells * cell,
-                            (claimed + claims.longest_frame_cells) * cell);
+                            config->buffer.size_bytes, demand.reserved_cells * cell,
+                            demand.headroom_cells * cell,
+                            (claimed + demand.longest_frame_cells) * cell);
 
     uint64_t shared = profile->size_cells - claimed;
     uint64_t descriptors = config->buffer.descriptors;
@@ -191,7 +191,7 @@ static int profile_pool(struct buffer_profile *profile, const struct config *con
 
     /* A worker sees the others' use a burst late, and each frame of that may be flooded. */
     uint64_t overshoot = (uint64_t)(config->worker_count - 1) * BURST * config->port_count;
-    profile->descriptors = profile->shared[DESCRIPTORS] + claims.descriptors + overshoot +
+    profile->descriptors = profile->shared[DESCRIPTORS] + demand.descriptors + overshoot +
                            (uint64_t)config->worker_count * OAM_RESERVE_FRAMES;
     if (profile->descriptors > MAX_DESCRIPTORS)
         return config_blame(config, "switch", "stall", error,
@@ -202,7 +202,7 @@ static int profile_pool(struct buffer_profile *profile, const struct config *con
     return 0;
 }
 
-int buffer_profile_make(const struct config *config, const struct port_device_info *facts,
+int buffer_profile_make(const struct config *config, const struct port_device_info *devices,
                         struct buffer_profile **profile, struct error *error)
 {
     struct buffer_profile *made =
@@ -213,7 +213,7 @@ int buffer_profile_make(const struct config *config, const struct port_device_in
     made->cell_bytes = (uint32_t)config->buffer.cell_bytes;
     made->cell_inverse = div_round_up(UINT64_C(1) << 32, made->cell_bytes);
     for (unsigned i = 0; i < config->port_count; i++) {
-        struct port_device_info known = facts ? facts[i] : (struct port_device_info){0};
+        struct port_device_info known = devices ? devices[i] : (struct port_device_info){0};
 
         profile_speeds(&made->ports[i], &config->ports[i], known.link_bps);
         profile_headroom(made, &made->ports[i], &config->ports[i], known.ring_frames,

@@ -1,6 +1,7 @@
 /*
- * The figures that follow from a configuration and its devices: speeds, limits in cells, headroom
- * and memory. Making a plan opens nothing, so it also serves to check a file.
+ * The buffer profile: the speeds, limits in cells, headroom and mbuf count that follow from a
+ * configuration and its devices. Control makes it and publishes it by RCU with the tables, and any
+ * thread may then read it. Making a profile opens no device, so it also serves to check a file.
  */
 #pragma once
 
@@ -26,7 +27,7 @@ struct port_device_info {
     uint32_t ring_frames; /* in each of its rings */
 };
 
-/* Limits of one group on one receive queue, and of the priority's egress queue. */
+/* Limits of one priority group on one rxq, and of that priority's egress queue. */
 struct pg_profile {
     uint64_t alpha; /* with ALPHA_SHIFT fractional bits */
     uint64_t queue_alpha;
@@ -58,11 +59,11 @@ struct buffer_profile {
     struct port_profile ports[];
 };
 
-/* `facts` has an entry for each port, or is null. Free the plan with free(). */
-int buffer_profile_make(const struct config *config, const struct port_device_info *facts,
+/* `devices` has an entry for each port, or is null. Free the profile with free(). */
+int buffer_profile_make(const struct config *config, const struct port_device_info *devices,
                         struct buffer_profile **profile, struct error *error);
 
-/* Tells of settings that are allowed, for experiments, but can lose lossless frames. */
+/* Warns of settings that are allowed, for experiments, but can drop lossless frames. */
 void buffer_profile_warn(const struct buffer_profile *profile, const struct config *config,
                          const struct notifier *notifier);
 

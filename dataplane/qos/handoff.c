@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* The same moves on x86 as DPDK's other model, but as atomics, which ThreadSanitizer can follow. */
+/* On x86 this compiles as DPDK's default model does, but ThreadSanitizer can follow its atomics. */
 #ifndef RTE_USE_C11_MEM_MODEL
 #define RTE_USE_C11_MEM_MODEL
 #endif
@@ -17,7 +17,7 @@ static unsigned ring_frames(const struct handoff *handoff)
     return rte_align32pow2((uint32_t)max_u64(MIN_RING_FRAMES, 2UL * BURST * handoff->ports_owned));
 }
 
-/* One mapping holds both sides' credits, and then the ring. */
+/* One mapping holds the collected charges, the returned charges, and then the ring. */
 static size_t mapped_bytes(const struct worker *worker, const struct handoff *handoff)
 {
     return 2 * sizeof(struct released_charges) * worker->port_count +

@@ -1,4 +1,8 @@
-/* Charged frames on their way to the worker that owns their port, on single-producer rings. */
+/*
+ * Hands charged frames to the worker that owns their egress port. Each ordered pair of workers has
+ * a single-producer, single-consumer ring. `worker` is the calling thread's, except in
+ * handoff_init, handoff_release and handoff_pending, which are for control.
+ */
 #pragma once
 
 #include "dataplane/state.h"
@@ -18,7 +22,7 @@ void handoff_stage(struct worker *worker, unsigned receiver, struct rte_mbuf *co
                    uint32_t members);
 void handoff_flush(struct worker *worker, unsigned receiver);
 
-/* Whether a frame of our own making fits towards a worker, besides the burst that may be read. */
+/* Whether the ring to worker `to` can take an OAM frame, and still a whole received burst. */
 bool handoff_has_spare(const struct worker *worker, unsigned to);
 
 /* Passes a frame of CONTROL_GROUP to another worker, if there is room to spare. */

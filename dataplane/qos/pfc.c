@@ -8,7 +8,7 @@
 #define REFRESH_QUANTA (PFC_MAX_QUANTA / 4)
 #define DEAD_LINK_RETRY TICKS_PER_MS
 
-/* A new time replaces the running one. */
+/* Starts a pause of `duration`, which replaces any that is running. */
 static void set_timer(struct pause_timer *timer, tick_t now, tick_t duration)
 {
     WRITE_ONCE(timer->total, pause_elapsed(timer, now) + duration);
@@ -55,7 +55,8 @@ static bool send_frame(struct worker *worker, unsigned port, const struct pfc_me
         else
             STAT_ADD(counters->xon_sent, 1);
     }
-    /* It does not wait for the shaper, but where that fills the wire, the next frame waits for it.
+    /*
+     * A PFC frame bypasses the shaper. If the shaper runs at wire speed, it delays the next frame.
      */
     if (profile->pace == profile->wire_pace)
         state->free_at = (state->sending ? state->free_at : max_u64(state->free_at, worker->now)) +
@@ -78,7 +79,7 @@ tick_t pfc_send_due(struct worker *worker, unsigned port)
     FOR_EACH_BIT (priority, wanted)
         message.quanta[priority] = PFC_MAX_QUANTA;
 
-    /* Under backpressure the pause is that worker_room lets nothing be read. */
+    /* Under backpressure no PFC frame is sent: worker_room stops the port being read instead. */
     bool sends_frames = worker->tables->config->ports[port].pfc_send != PFC_SEND_BACKPRESSURE;
     if (sends_frames && !send_frame(worker, port, &message))
         return now + (worker->tables->ports[port].up ? DEVICE_RETRY : DEAD_LINK_RETRY);
@@ -107,8 +108,9 @@ bool pfc_stops_reading(const struct worker *worker, unsigned port)
         return true;
 
     /*
-     * A peer whose pause ran out had the right to send, and no headroom covers stall upon stall.
-     * Its frames wait in the ring, at the cost of its other priorities, rather than be dropped.
+     * After a lapse the peer was free to send, and no headroom covers repeated stalls. So its
+     * frames are left in the receive ring rather than dropped, which delays its other priorities
+     * too.
      */
     FOR_EACH_BIT (priority, worker->rxqs[port]->pausing & READ_ONCE(worker->sw->ports[port].lapsed))
         if (!buffer_has_headroom_for_burst(worker, port, (unsigned)priority))

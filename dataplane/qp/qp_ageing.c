@@ -5,8 +5,8 @@
 #define SWEEP_ENTRIES 64 /* in one poll */
 
 /*
- * A silent QP may still have frames in a paused queue. Were it forgotten, its next frame could
- * take another path and pass them, so it stays until that queue has moved beyond them.
+ * Whether a silent QP's frames have left its egress queue. Were the QP removed while they are
+ * paused there, its next frame could take another path and overtake them.
  */
 static bool has_left(const struct worker *worker, struct qp *qp)
 {
@@ -18,7 +18,7 @@ static bool has_left(const struct worker *worker, struct qp *qp)
     uint32_t departures = READ_ONCE(queue->departures);
     if (!qp->expiring) {
         qp->expiring = true;
-        qp->generation = 0; /* so that its next frame, if one comes, undoes this */
+        qp->generation = 0; /* so that its next frame, if any, clears `expiring` */
         qp->leaves_after = departures + queued;
     }
     return !queued || (int32_t)(departures - qp->leaves_after) >= 0;

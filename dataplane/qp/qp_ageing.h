@@ -1,4 +1,4 @@
-/* Removes silent QPs from a worker's table, once their frames cannot be overtaken. */
+/* Removes silent QPs, once their frames cannot be overtaken. For the table's own worker. */
 #pragma once
 
 #include "dataplane/state.h"

@@ -37,16 +37,19 @@ struct qp *qp_table_add(struct qp_table *qps, struct qp_key key, const uint8_t *
         STAT_ADD(qps->touched, 1);
         slot = qps->touched;
     } else {
+        DEBUG_ASSERT(qps->live == qps->capacity);
         return NULL;
     }
 
     struct qp *qp = &qps->entries[slot - 1];
+    assert(key.rest && !qp->key.rest && qps->live < qps->touched);
+    DEBUG_ASSERT(!qp_table_find(qps, key, ipv6, hash));
     qp->hash = hash;
     qp->generation = 0; /* older than any tables, so its first frame sets up the rest */
     qp->expiring = false;
     qp->placing = false;
     qp->path.marker = qp->path.failures = 0;
-    qp->path.noted = qp->path.was_granted = qp->path.on_plan = qp->path.off_plan = false;
+    qp->path.flow_saved = qp->path.was_granted = qp->path.on_plan = qp->path.off_plan = false;
     qp->path.deviations = 0;
     WRITE_ONCE(qp->path.moves, 0);
     WRITE_ONCE(qp->path.reason, PATH_NO_CHOICE);
@@ -71,6 +74,8 @@ void qp_table_remove(struct qp_table *qps, struct qp *qp)
     uint32_t slot = (uint32_t)(qp - qps->entries) + 1;
     uint32_t hole = qp->hash & mask;
 
+    assert(slot <= qps->touched && qp->key.rest && qps->live);
+    assert(!qp->path.fence && !qp->path.reservation); /* those point to the entry */
     while ((qps->index[hole] & QP_SLOT_MASK) != slot)
         hole = (hole + 1) & mask;
 
@@ -134,5 +139,5 @@ bool qp_table_read(const struct qp_table *qps, uint32_t n, uint32_t clears, stru
         view->cnps = READ_ONCE(qp->cnps);
         view->naks = READ_ONCE(qp->naks);
     }
-    return READ_ONCE(qp->key.rest) == rest; /* else it was reused meanwhile */
+    return READ_ONCE(qp->key.rest) == rest; /* false if the entry was reused during the read */
 }

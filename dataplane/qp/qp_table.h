@@ -1,7 +1,46 @@
 /*
  * A worker's table of the QPs that it receives. Only that worker changes it, except for `marks`,
- * which the owner of the QP's egress port counts. Entries never move, and are handed out from the
- * start of their array, so the memory in use follows the number of QPs.
+ * which the owner of the QP's egress port counts. Control reads it with qp_table_read. Entries
+ * never move, and are used from the start of their array, so memory follows the number of QPs.
+ *
+ * A QP's path state is the first of these whose condition holds:
+ *
+ *   FREE      key.rest == 0
+ *   FENCED    path.fence != 0. Its frames pass through a fence, which paths/fence.h draws.
+ *   EXPIRING  expiring. It is silent, but its frames may still be in a queue or in the fabric.
+ *   NO_PATH   hop_id == 0. It is new, is bridged, or has had no next hop yet.
+ *   CACHED    hop != NULL, and generation == worker->qp_generation. This is the fast path.
+ *   STALE     otherwise. It has a path, `hop_id`, which is reviewed at its next frame.
+ *
+ *           first frame              placed, but must wait for a reservation's grant
+ *    FREE ---------------> NO_PATH --------------------------------------------------+
+ *     ^                       | placed                                               |
+ *     |                       v       its reservation holds or moves it              v
+ *     |        +---------- CACHED -----------------------------------------------> FENCED
+ *     | may    | silent     |   ^                                                   ^  |
+ *     | expire |     review |   | reviewed: it stays, or                            |  |
+ *     |        |     is due |   | moves with no fence                               |  |
+ *     |        v   silent   v   |    reviewed: it moves; or its reservation acts    |  |
+ *     +--- EXPIRING <------ STALE --------------------------------------------------+  |
+ *              |            ^   ^                      the fence is freed              |
+ *              +------------+   +------------------------------------------------------+
+ *                  frame
+ *
+ *   review is due  `review_in` runs out, or paths_review_all is called: for new tables, or when a
+ *                  path dies or the far leaf drains it.
+ *   no fence       The old path is dead or withdrawn, or the policy is `unordered`.
+ *   silent         qp_ageing_sweep finds that the QP has had no frame for `ageing`.
+ *   may expire     Its frames have left our egress queue, and qp_may_expire agrees, which may need
+ *                  a marker's echo (path.flushed).
+ *
+ * Rarer transitions are not drawn:
+ *
+ * - A silent NO_PATH QP is freed at once if it has no egress port. A bridged one becomes EXPIRING,
+ *   and NO_PATH again at its next frame.
+ * - A frame from a neighbour queue caches no hop, so it leaves its QP STALE rather than CACHED.
+ * - A new QP that is kept on its hashed path (PATH_HASHED) is FENCED at once if it is to move.
+ * - A reservation can fence an EXPIRING QP. A QP that is silent while FENCED is EXPIRING
+ * afterwards.
  */
 #pragma once
 
@@ -47,30 +86,30 @@ enum path_reason {
     PATH_REASONS,
 };
 
-/* Of a QP that leaves by a next hop. */
+/* The path state of a routed QP. The diagram at the top of this file shows how it changes. */
 struct qp_path {
     tick_t reviewed_at;
     tick_t moved_at;
-    uint32_t granted;     /* its `review_in` then */
-    uint32_t frames_left; /* of its message then, if that said its length */
+    uint32_t review_interval; /* the QP's `review_in` as set at `reviewed_at` */
+    uint32_t frames_left;     /* of its message at `reviewed_at`; 0 if the length is unknown */
     uint32_t moves;
-    uint32_t marker; /* the number whose echo would vouch for all its frames, or 0 */
+    uint32_t marker; /* an echo with this number shows the path to be empty; or 0 */
     uint32_t flow_label;
     uint16_t source_port;
-    uint16_t edition; /* of the plan that the next three are about */
+    uint16_t edition; /* of the path plan to which the next three fields refer */
     uint8_t deviations;
     bool off_plan;
-    bool on_plan; /* at its last look. Its plan may fill the links, so it asks for few probes */
+    bool on_plan; /* followed the plan at its last review, and so needs few probes */
     uint8_t dscp;
-    uint8_t ingress;      /* of its first frame since any change; kept for every QP */
-    uint8_t fence;        /* 1 + its place among the fences, or 0 */
-    uint8_t reservation;  /* likewise among the bookings */
+    uint8_t ingress;      /* the port of its first frame in this generation; bridged QPs too */
+    uint8_t fence;        /* 1 + the index of its fence, or 0 */
+    uint8_t reservation;  /* 1 + the index of its reservation, or 0 */
     uint8_t reason;       /* enum path_reason */
     uint8_t failures;     /* moves given up in a row */
-    bool noted;           /* the fields of its frames above are known */
-    bool was_granted;     /* its last booking was granted */
-    bool in_transit;      /* it comes from the fabric */
-    bool flushed;         /* nothing of it is left in the fabric */
+    bool flow_saved;      /* qp_save_flow has set the header fields above */
+    bool was_granted;     /* its last reservation was granted */
+    bool in_transit;      /* it arrives on a fabric port */
+    bool flushed;         /* an ageing marker has been echoed */
     uint16_t left_egress; /* the port that it last moved from */
 };
 
@@ -82,10 +121,11 @@ struct qp {
     tick_t last_seen;
     const struct hop *hop; /* null unless routed; valid only in `generation` */
     uint32_t generation;
-    uint32_t review_in; /* frames until its path is looked at again */
+    uint32_t review_in; /* frames until its path is reviewed */
     union {
         uint32_t
-            leaves_after; /* once `expiring`: its queue's departures when its last frame goes */
+            /* Once `expiring`: its queue's `departures` when its last frame has left. */
+            leaves_after;
         uint32_t next_free;
     };
     uint16_t egress;
@@ -109,7 +149,7 @@ struct qp_table {
     uint32_t index_mask;
     uint32_t capacity;
     struct qp *entries;
-    uint32_t touched; /* entries ever handed out */
+    uint32_t touched; /* the number of entries ever used */
     uint32_t live;
     uint32_t first_free; /* entry number + 1, or 0 */
 };
@@ -214,7 +254,10 @@ static ALWAYS_INLINE struct qp *qp_table_find(const struct qp_table *qps, struct
     }
 }
 
-/* The entry that qp_table_find will most likely give, or else any. It reads only the index. */
+/*
+ * Returns the entry that qp_table_find will most likely find, or else an arbitrary one. It reads
+ * only the index, so that the caller can prefetch the entry.
+ */
 static ALWAYS_INLINE struct qp *qp_table_guess(const struct qp_table *qps, uint32_t hash)
 {
     for (uint32_t at = hash;; at++) {
