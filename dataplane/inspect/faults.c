@@ -245,8 +245,8 @@ static bool overtake(const struct fault_check *check)
     for (unsigned i = 0; i < check->state->waiting && !is_marker(check); i++) {
         struct reordered_frame *each = &check->state->reordered[i];
 
-        if (!memcmp(&each->flow, &flow, sizeof(flow)) && each->passes_left &&
-            !--each->passes_left) {
+        if (each->flow.addresses == flow.addresses && each->flow.rest == flow.rest &&
+            each->passes_left && !--each->passes_left) {
             each->due = 0;
             any = true;
         }
