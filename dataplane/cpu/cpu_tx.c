@@ -19,7 +19,7 @@ bool cpu_tx_send(struct sw *sw, unsigned port, unsigned vlan, const uint8_t *fra
         headers.type == TYPE_MAC_CONTROL)
         return false;
     if (headers.ip_version && !is_discovery(frame, length, &headers))
-        priority = sw_config(sw)->dscp_priority[headers.traffic_class >> DSCP_SHIFT];
+        priority = sw->tables->config->dscp_priority[headers.traffic_class >> DSCP_SHIFT];
 
     struct msg header = {(uint16_t)length, (uint16_t)port, (uint16_t)vlan, priority};
     struct msg *msg = msg_ring_reserve(ring, &header);
@@ -33,7 +33,7 @@ bool cpu_tx_send(struct sw *sw, unsigned port, unsigned vlan, const uint8_t *fra
 bool cpu_tx_send_in_vlan(struct sw *sw, unsigned vlan, const struct portset *ports,
                          const uint8_t *frame, uint32_t length)
 {
-    const struct config *config = sw_config(sw);
+    const struct config *config = sw->tables->config;
     bool all = true;
 
     if (length < ETH_BYTES)
