@@ -12,7 +12,7 @@ static struct control_loop loop;
 static int run_handler(const struct command_call *call, struct error *error)
 {
     if (!rig.sw) {
-        rig_talking(2, "%s", "");
+        rig_with_slow_path(2, "%s", "");
         rig_learn(3);
     }
     rig.allows_faults = true;

@@ -60,7 +60,7 @@ static void switch_takes(uint8_t how, struct bytes frame)
 /* The rig checks the books at every step, and each frame that leaves. */
 static void read_switch(struct bytes input)
 {
-    rig_talking(PORTS, "%s", switch_settings);
+    rig_with_slow_path(PORTS, "%s", switch_settings);
     for_each_piece(input, switch_takes);
     burst_hand_in(0);
     rig_learn(1 << 2);
@@ -80,7 +80,7 @@ static void command(const char *lines)
 /* Instruments read frames too, and so does control when it tells what they saw. */
 static void read_watched_switch(struct bytes input)
 {
-    rig_talking(PORTS, "%s", switch_settings);
+    rig_with_slow_path(PORTS, "%s", switch_settings);
     command("trace\ncount=64");
     command("capture\nbuffer=1MiB\ndirection=both");
     command("fault\ncorrupt\nevery=2");

@@ -41,7 +41,7 @@ void read_netlink(struct bytes input)
 
     for_each_piece(input, kernel_cache_takes);
     if (cache.counts[KERNEL_LINKS]) {
-        rig_talking(2, "%s", "");
+        rig_with_slow_path(2, "%s", "");
 
         struct kernel_routes *learnt = kernel_cache_export(&cache, indexes, rig.sw->tables);
         assert_non_null(learnt);

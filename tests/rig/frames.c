@@ -55,19 +55,22 @@ unsigned build_frame(uint8_t *frame, const struct frame_spec *spec)
         ip = put(ip, 4, 0x81000000 | spec->tag);
     ip = put(ip, 2, spec->ipv6 ? 0x86dd : 0x0800);
 
-    unsigned ip_bytes = spec->length - (unsigned)(ip - frame);
-    unsigned udp_bytes = ip_bytes - (spec->ipv6 ? 40 : 20);
+    unsigned ip_bytes = spec->length - spec->padding_bytes - (unsigned)(ip - frame);
+    unsigned header_bytes = spec->ipv6 ? 40 : 20 + spec->option_bytes;
+    unsigned udp_bytes = ip_bytes - header_bytes;
     uint8_t *at;
     assert_in_range(udp_bytes, 24, LONGEST_TEST_FRAME);
     if (spec->ipv6) {
         at = put(ip, 4, 6U << 28 | class << 20 | 0x12345);
         at = put(at, 4, udp_bytes << 16 | 17 << 8 | ttl);
     } else {
-        at = put(ip, 4, 0x45U << 24 | class << 16 | ip_bytes);
+        at = put(ip, 4, (0x40 | header_bytes / 4) << 24 | class << 16 | ip_bytes);
         at = put(at, 4, (spec->psn & 0xffff) << 16 | 0x4000);
         at = put(at, 4, ttl << 24 | 17 << 16);
     }
     at = put_host(put_host(at, spec->from, spec->ipv6), spec->to, spec->ipv6);
+    while (at < ip + header_bytes)
+        at = put(at, 1, 1); /* the no-operation option */
     if (!spec->ipv6)
         seal_ipv4(ip);
     at = put(at, 4, 0xc000U << 16 | (spec->udp_port ? spec->udp_port : 4791));

@@ -178,7 +178,7 @@ static void write_base(char *text, unsigned ports, bool bridged)
     fclose(out);
 }
 
-static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool talks, const char *format,
+static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool has_slow_path, const char *format,
                                     va_list arguments)
 {
     const struct notifier notifier = {count_warning, NULL};
@@ -192,7 +192,7 @@ static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool talks, co
     write_base(base, ports, bridged);
     vsnprintf(settings, sizeof(settings), format, arguments);
     if (config_build(sources, ARRAY_SIZE(sources), policy_catalog(), &config, &error) ||
-        sw_create(config, &(struct sw_options){.io = wires_io(), .seed = 1, .has_slow_path = talks},
+        sw_create(config, &(struct sw_options){.io = wires_io(), .seed = 1, .has_slow_path = has_slow_path},
                   &rig.sw, &error) ||
         pfc_watchdog_init(&rig.watchdog, rig.sw, NULL, &error))
         fail_msg("%s", error.text);
@@ -221,7 +221,7 @@ void rig_bridged(unsigned ports, const char *settings, ...)
     va_end(arguments);
 }
 
-void rig_talking(unsigned ports, const char *settings, ...)
+void rig_with_slow_path(unsigned ports, const char *settings, ...)
 {
     va_list arguments;
 
@@ -368,10 +368,17 @@ struct flow *rig_flow(struct flow flow)
     return &rig.flows[rig.flow_count++];
 }
 
-static void hand_in(unsigned port, struct rte_mbuf **frames, unsigned count)
+void rig_receive(unsigned port, struct rte_mbuf **frames, unsigned count, unsigned burst)
 {
     rig.live += count;
-    worker_receive(sw_worker(rig.sw, rig.sw->owners[port]), port, frames, count, rig.now);
+    for (unsigned done = 0; done < count; done += burst)
+        worker_receive(sw_worker(rig.sw, rig.sw->owners[port]), port, frames + done,
+                       (unsigned)min_u64(burst, count - done), rig.now);
+}
+
+static void hand_in(unsigned port, struct rte_mbuf **frames, unsigned count)
+{
+    rig_receive(port, frames, count, BURST);
     settle();
 }
 

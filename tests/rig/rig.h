@@ -13,7 +13,6 @@
 
 #define RIG_PORTS 12
 #define RIG_FLOWS 96
-#define DIGESTED_BYTES 96
 #define ENDLESS UINT64_MAX
 #define US TICKS_PER_US
 #define MS TICKS_PER_MS
@@ -69,7 +68,7 @@ struct peer {
     unsigned hellos;
     uint8_t last[LONGEST_TEST_FRAME]; /* the last data frame */
     unsigned last_length;
-    uint64_t digest; /* of the first DIGESTED_BYTES of every data frame, in order */
+    uint64_t tx_bursts; /* calls in which its device took frames */
 
     /* The rig's own. */
     size_t pfcs_obeyed;
@@ -93,6 +92,8 @@ struct rig {
     uint64_t most_live;
     bool bridged;
     bool allows_faults; /* frames may leave changed, or out of order */
+    /* If set, it is shown each data frame that leaves, with the PSN that the frame was made with. */
+    void (*observe)(unsigned port, struct rte_mbuf *frame, uint32_t psn);
     unsigned warnings;
     tick_t due[MAX_WORKERS], control_due;
 };
@@ -104,7 +105,7 @@ void rig_routed(unsigned ports, const char *settings, ...) PRINTF_LIKE(2, 3);
 void rig_bridged(unsigned ports, const char *settings, ...) PRINTF_LIKE(2, 3);
 
 /* Routed, with a tap on each port. The test plays control: it reads punts, and calls rig_learn. */
-void rig_talking(unsigned ports, const char *settings, ...) PRINTF_LIKE(2, 3);
+void rig_with_slow_path(unsigned ports, const char *settings, ...) PRINTF_LIKE(2, 3);
 
 /* The kernel's neighbours are now those hosts N whose bit is set, in both families. */
 void rig_learn(unsigned hosts);
@@ -131,6 +132,9 @@ void rig_inject(struct flow *flow, unsigned count);
 void rig_inject_burst(struct flow *flow, unsigned count);
 void rig_inject_raw(unsigned port, const uint8_t *bytes, unsigned length);
 void rig_inject_frame(struct frame_spec spec);
+
+/* Hands frames to the port's worker in bursts of `burst`. No worker polls until the next rig_run. */
+void rig_receive(unsigned port, struct rte_mbuf **frames, unsigned count, unsigned burst);
 void rig_pause(unsigned port, unsigned enabled, unsigned quanta);
 
 /* The peer renews a full pause often enough that it never lapses. */

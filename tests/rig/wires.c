@@ -43,6 +43,14 @@ struct rte_mbuf *wires_frame(const uint8_t *bytes, unsigned length, struct flow 
     return &frame->mbuf;
 }
 
+struct rte_mbuf *wires_numbered_frame(const uint8_t *bytes, unsigned length, uint32_t psn)
+{
+    struct rte_mbuf *frame = wires_frame(bytes, length, NULL);
+
+    ((struct test_frame *)frame)->psn = psn;
+    return frame;
+}
+
 struct rte_mbuf *wires_next_frame(struct flow *flow)
 {
     uint8_t bytes[LONGEST_TEST_FRAME];
@@ -126,13 +134,13 @@ static void hear_pfc(unsigned port, const uint8_t *data, unsigned length)
         record->quanta[priority] = word_at(data + 18 + 2 * priority);
 }
 
-static void hear_data(unsigned port, const struct test_frame *frame)
+static void hear_data(unsigned port, struct test_frame *frame)
 {
     const uint8_t *data = frame_data(&frame->mbuf);
     unsigned length = frame->mbuf.pkt_len;
     struct peer *peer = &rig.peers[port];
     struct flow *flow = frame->flow;
-    bool own = meta_of((struct rte_mbuf *)&frame->mbuf)->group == CPU_TX_GROUP;
+    bool own = meta_of(&frame->mbuf)->group == CPU_TX_GROUP;
     bool marked = !own && ecn_of(data) != ecn_of(frame->original);
 
     if (!own && !rig.allows_faults)
@@ -141,9 +149,8 @@ static void hear_data(unsigned port, const struct test_frame *frame)
         (struct record){rig.now, flow, frame->psn, length, marked};
     memcpy(peer->last, data, length);
     peer->last_length = length;
-    peer->digest = mix64(peer->digest + length);
-    for (unsigned at = 0; at + 8 <= min_u64(length, DIGESTED_BYTES); at += 8)
-        peer->digest = mix64(peer->digest + load64(data + at));
+    if (rig.observe)
+        rig.observe(port, &frame->mbuf, frame->psn);
     if (flow) {
         assert_true(rig.allows_faults || frame->psn >= flow->next_psn[port]);
         flow->next_psn[port] = frame->psn + 1;
@@ -174,6 +181,7 @@ static unsigned transmit(void *context, unsigned worker, unsigned port, struct r
         return 0;
     count = (unsigned)min_u64(count, peer->accepts);
     peer->accepts -= count;
+    peer->tx_bursts += count > 0;
     for (unsigned i = 0; i < count; i++) {
         const uint8_t *data = frame_data(frames[i]);
 

@@ -8,6 +8,9 @@ struct sw_io wires_io(void);
 struct rte_mbuf *wires_frame(const uint8_t *bytes, unsigned length, struct flow *flow);
 struct rte_mbuf *wires_next_frame(struct flow *flow);
 
+/* A frame of no flow. Its records and rig.observe get `psn`, whatever its bytes hold. */
+struct rte_mbuf *wires_numbered_frame(const uint8_t *bytes, unsigned length, uint32_t psn);
+
 /* Has the peers do what is due. Returns when one next will, or a frame next arrives. */
 tick_t wires_step(void);
 

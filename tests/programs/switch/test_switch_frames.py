@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from conftest import SHARED
-from icrc import icrc_ok
+from icrc import icrc_ok, roce_packet
 from live import Switch
 from pcap import ipv4_checksum, read_pcap, roce_frame, write_pcap
 from probe import eventually
@@ -44,8 +44,23 @@ def captured():
     return sides
 
 
+@pytest.fixture(scope="module")
+def public():
+    """The RoCE frames of other implementations: a ConnectX CNP, a READ and an IPv6 SEND."""
+    paths = sorted((SHARED / "captures/public").glob("*.pcap"))
+    if not paths:
+        pytest.skip("needs the captures in ../shared")
+    frames = [frame for path in paths for frame in read_pcap(path) if roce_packet(frame)]
+    assert len(frames) >= 3 and {is_ipv4(frame) for frame in frames} == {True, False}
+    return frames
+
+
 def is_ipv4(frame):
     return frame[12:14] == b"\x08\x00"
+
+
+def is_ecn_capable(frame):
+    return bool(frame[15] & (0x03 if is_ipv4(frame) else 0x30))
 
 
 def routed(frame, macs, marked=False):
@@ -59,6 +74,13 @@ def routed(frame, macs, marked=False):
     return bytes(out)
 
 
+def tagged(frames, tag):
+    return [frame[:12] + b"\x81\x00" + tag.to_bytes(2, "big") + frame[12:] for frame in frames]
+
+
+ONE_PRIORITY = "[priority 3]\ndscp = 0-63\necn = no\n"  # which keeps a whole capture in order
+
+
 def test_captures_pass_the_bridge_unchanged(tmp_path, captured):
     def inspect(switch):
         assert switch.show("drops") == []
@@ -68,9 +90,62 @@ def test_captures_pass_the_bridge_unchanged(tmp_path, captured):
         assert {qp["source"] for qp in qps} == {"192.0.2.1", "192.0.2.2",
                                                 "2001:db8::1", "2001:db8::2"}
 
-    # One priority, so that the order of the whole capture is kept.
-    outputs = replay(tmp_path, captured, "[priority 3]\ndscp = 0-63\necn = no\n", inspect)
-    assert outputs == captured[::-1]
+    assert replay(tmp_path, captured, ONE_PRIORITY, inspect) == captured[::-1]
+
+
+def test_captures_pass_between_trunks_unchanged(tmp_path, captured):
+    inputs = [tagged(frames, 0xb007) for frames in captured]
+    trunks = "[port p0]\ntrunk = 7\n[port p1]\ntrunk = 7\n"
+    outputs = replay(tmp_path, inputs, ONE_PRIORITY + trunks)
+    assert outputs == inputs[::-1]
+    assert all(icrc_ok(frame) for output in outputs for frame in output)
+
+
+@pytest.mark.parametrize("from_trunk", [False, True])
+def test_public_captures_are_bridged_with_only_their_tag_changed(tmp_path, public, from_trunk):
+    """Their destinations are unknown, so they leave by both the access port p1 and the trunk p2."""
+    def inspect(switch):
+        assert switch.show("drops") == []
+        assert sum(qp["packets"] for qp in switch.show("qps")) == len(frames)
+        assert sum(qp["cnps"] for qp in switch.show("qps")) == 1
+
+    # A bridge drops a frame that is addressed to its own sender, as the IPv6 frame is.
+    frames = [frame if frame[:6] != frame[6:12] else ROUTED_MACS + frame[12:] for frame in public]
+    on_trunk = tagged(frames, 0xb007 if from_trunk else 0x6007)
+    ports = (f"[port p0]\n{'trunk' if from_trunk else 'vlan'} = 7\n"
+             "[port p1]\nvlan = 7\n[port p2]\ntrunk = 7\n")
+    outputs = replay(tmp_path, [on_trunk if from_trunk else frames, [], []], ONE_PRIORITY + ports,
+                     inspect)
+    assert outputs == [[], frames, on_trunk]
+    assert all(icrc_ok(frame) for output in outputs for frame in output)
+
+
+def test_public_captures_are_routed_and_marked_with_their_icrc_intact(tmp_path, public):
+    # The last frame leaves an empty queue and is not marked, so each is sent twice.
+    frames = [bytes.fromhex("020000000001") + frame[6:] for frame in public * 2]
+    outputs = replay(tmp_path, [frames, []], """
+        [priority 3]
+        dscp = 0-63
+        ecn_min = 0
+        ecn_max = 0
+        [port p0]
+        mac = 02:00:00:00:00:01
+        address = 10.9.0.1/24, fd00::1/64
+        [port p1]
+        mac = 02:00:00:00:01:01
+        address = 10.9.1.1/24, fd00:1::1/64
+        [routes]
+        0.0.0.0/0 = 10.9.1.2
+        ::/0 = fd00:1::2
+        [neighbors]
+        10.9.1.2 = 02:00:00:00:01:02
+        fd00:1::2 = 02:00:00:00:01:02
+    """)
+    marks = [is_ecn_capable(frame) for frame in frames[:-1]] + [False]
+    assert any(marks)
+    assert outputs == [[], [routed(frame, ROUTED_MACS, marked)
+                            for frame, marked in zip(frames, marks)]]
+    assert all(map(icrc_ok, outputs[1]))
 
 
 @pytest.mark.parametrize("workers", ["0", "0,0"])
@@ -111,7 +186,7 @@ def test_captures_are_routed_tagged_and_marked_with_their_icrc_intact(tmp_path, 
     outputs[1] = [frame[:12] + frame[16:] for frame in outputs[1]]
     for side, output in enumerate(outputs):
         sent = captured[1 - side]
-        marks = [bool(frame[15] & (0x03 if is_ipv4(frame) else 0x30)) for frame in sent[:-1]]
+        marks = [is_ecn_capable(frame) for frame in sent[:-1]]
         assert sum(marks) > 10
         assert output == [routed(frame, macs[side], marked)
                           for frame, marked in zip(sent, marks + [False])]

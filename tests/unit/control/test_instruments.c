@@ -186,7 +186,7 @@ static void a_trace_shows_queueing_marking_and_a_drop(void **state)
 
 static void a_trace_follows_a_wait_for_a_neighbour_and_ends_without_it(void **state)
 {
-    rig_talking(3, "[neighbors]\n10.0.1.2 =\n10.0.2.2 =\n");
+    rig_with_slow_path(3, "[neighbors]\n10.0.1.2 =\n10.0.2.2 =\n");
     run("trace count=5 duration=5ms");
     rig_inject(flow_of(0, 1, 5, 0), 1);
     rig_inject(flow_of(0, 2, 6, 0), 1);

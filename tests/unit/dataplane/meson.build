@@ -1,9 +1,9 @@
 unit_tests += {
   'dataplane/bridge': [rig],
   'dataplane/buffer': [rig],
+  'dataplane/bursts': [rig],
   'dataplane/ecn': [rig],
   'dataplane/egress': [rig],
-  'dataplane/pipeline': [rig],
   'dataplane/fabrics': [witness],
   'dataplane/faults': [rig],
   'dataplane/guarantees': [rig],
@@ -11,6 +11,7 @@ unit_tests += {
   'dataplane/order': [fabric_rig],
   'dataplane/paths': [fabric_rig],
   'dataplane/pfc': [rig],
+  'dataplane/pipeline': [rig],
   'dataplane/punt': [rig],
   'dataplane/qp_table': [rig],
   'dataplane/route': [rig],

@@ -55,7 +55,7 @@ static void send_to_stranger(unsigned n, unsigned dscp)
 static void frames_are_charged_while_they_wait_and_then_leave(void **state)
 {
     for (unsigned ipv6 = 0; ipv6 < 2; ipv6++) {
-        rig_talking(2, NO_HOST_1);
+        rig_with_slow_path(2, NO_HOST_1);
         struct flow *flow = rig_simple_flow(0, 1, LOSSLESS_DSCP, 1000, 0);
 
         flow->frame.ipv6 = ipv6;
@@ -78,7 +78,7 @@ static void frames_are_charged_while_they_wait_and_then_leave(void **state)
 
 static void a_lossless_sender_is_paused_and_others_flow(void **state)
 {
-    rig_talking(4, NO_HOST_1 "[buffer]\nsize = 2MiB");
+    rig_with_slow_path(4, NO_HOST_1 "[buffer]\nsize = 2MiB");
     struct flow *waiting = rig_simple_flow(0, 1, LOSSLESS_DSCP, 1000, 5000);
     struct flow *other = rig_simple_flow(2, 3, LOSSLESS_DSCP, 1000, 5000);
 
@@ -96,7 +96,7 @@ static void a_lossless_sender_is_paused_and_others_flow(void **state)
 
 static void a_dead_host_pauses_its_senders_once(void **state)
 {
-    rig_talking(2, NO_HOST_1 "[buffer]\nsize = 2MiB\n[switch]\nneighbor_wait = 50ms");
+    rig_with_slow_path(2, NO_HOST_1 "[buffer]\nsize = 2MiB\n[switch]\nneighbor_wait = 50ms");
     struct flow *flow = rig_simple_flow(0, 1, LOSSLESS_DSCP, 1000, 5000);
 
     rig_run(49 * MS);
@@ -119,7 +119,7 @@ static void a_dead_host_pauses_its_senders_once(void **state)
 
 static void a_host_that_was_given_up_is_served_when_it_answers(void **state)
 {
-    rig_talking(2, NO_HOST_1);
+    rig_with_slow_path(2, NO_HOST_1);
     struct flow *flow = rig_simple_flow(0, 1, LOSSLESS_DSCP, 100, 1);
 
     rig_run(1001 * MS);
@@ -134,7 +134,7 @@ static void a_host_that_was_given_up_is_served_when_it_answers(void **state)
 
 static void lossy_frames_are_bounded_for_each_host_and_in_all(void **state)
 {
-    rig_talking(2, "[port p1]\naddress = 172.16.0.1/16\n[buffer]\nsize = 8MiB");
+    rig_with_slow_path(2, "[port p1]\naddress = 172.16.0.1/16\n[buffer]\nsize = 8MiB");
     for (unsigned host = 0; host < 10; host++) {
         for (unsigned n = 0; n < 200; n++)
             send_to_stranger(host, LOSSY_DSCP);
@@ -147,7 +147,7 @@ static void lossy_frames_are_bounded_for_each_host_and_in_all(void **state)
 
 static void a_lossy_scan_leaves_places_for_lossless_frames(void **state)
 {
-    rig_talking(2, "[port p1]\naddress = 172.16.0.1/16\n[buffer]\nsize = 32MiB");
+    rig_with_slow_path(2, "[port p1]\naddress = 172.16.0.1/16\n[buffer]\nsize = 32MiB");
     for (unsigned host = 0; host < 3000; host++)
         send_to_stranger(host, LOSSY_DSCP);
     assert_int_equal(held(), 1024);
@@ -174,7 +174,7 @@ static void a_change_ends_the_wait_with_its_own_reason(void **state)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-        rig_talking(3, NO_HOST_1 "[routes]\n10.0.99.0/24 = 10.0.1.2\n[port p2]\nmtu = 1500");
+        rig_with_slow_path(3, NO_HOST_1 "[routes]\n10.0.99.0/24 = 10.0.1.2\n[port p2]\nmtu = 1500");
         rig_inject(rig_simple_flow(0, FAR_HOST, LOSSLESS_DSCP, 2000, 0), 10);
         assert_string_equal(ip_text(&(struct path[]) { collect().asked } -> gateway).text,
                             "10.0.1.2");
@@ -186,7 +186,7 @@ static void a_change_ends_the_wait_with_its_own_reason(void **state)
 
 static void frames_for_an_address_that_becomes_ours_wait_no_more(void **state)
 {
-    rig_talking(2, NO_HOST_1);
+    rig_with_slow_path(2, NO_HOST_1);
     rig_inject(rig_simple_flow(0, 1, LOSSLESS_DSCP, 100, 0), 10);
     rig_set("port p1 address=10.0.1.2/24");
     assert_int_equal(held(), 0);
@@ -195,7 +195,7 @@ static void frames_for_an_address_that_becomes_ours_wait_no_more(void **state)
 
 static void no_frame_waits_while_its_group_has_a_live_member(void **state)
 {
-    rig_talking(3, NO_HOST_1 "[routes]\n10.0.99.0/24 = 10.0.1.2, 10.0.2.2");
+    rig_with_slow_path(3, NO_HOST_1 "[routes]\n10.0.99.0/24 = 10.0.1.2, 10.0.2.2");
     struct flow *flow = rig_simple_flow(0, FAR_HOST, LOSSLESS_DSCP, 100, 0);
 
     rig_inject(flow, 1);
@@ -214,7 +214,7 @@ static void lossless_frames_keep_their_order_and_none_is_lost(void **state)
     for (uint64_t seed = 0; seed < seed_count(12); seed++) {
         struct random random = {seed};
 
-        rig_talking(4,
+        rig_with_slow_path(4,
                     NO_HOST_1 "10.0.2.2 =\nfd00:2::2 =\n[routes]\n10.0.99.0/24 = 10.0.2.2\n"
                               "fd00:63::/64 = fd00:2::2\n[buffer]\nsize = 4MiB\n"
                               "[switch]\ncores = 0-%u\nstall = 100us",
@@ -240,7 +240,7 @@ static void lossless_frames_keep_their_order_and_none_is_lost(void **state)
 
 static void a_switch_that_stops_frees_what_waits(void **state)
 {
-    rig_talking(2, NO_HOST_1);
+    rig_with_slow_path(2, NO_HOST_1);
     rig_inject(rig_simple_flow(0, 1, LOSSLESS_DSCP, 100, 0), 10);
     assert_int_equal(rig.live, 10);
     rig_stop();

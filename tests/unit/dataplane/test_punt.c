@@ -22,7 +22,7 @@ static void collect(void)
 
 static void start(const char *settings)
 {
-    rig_talking(3, "%s", settings);
+    rig_with_slow_path(3, "%s", settings);
     memset(letters, 0, sizeof(letters));
 }
 
