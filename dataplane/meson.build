@@ -73,8 +73,8 @@ dataplane = declare_dependency(
     'tables.c',
     'worker.c',
     stats_sources,
-    # GCC would pack pairs of the pipeline's stores into vectors, which takes more instructions.
-    c_args: '-fno-tree-slp-vectorize',
+    # GCC would pack pairs of stores into vectors: more instructions, and store-forwarding stalls.
+    c_args: '-fno-tree-vectorize',
     dependencies: [base, config, dpdk, libpcap]))
 
 poller = declare_dependency(

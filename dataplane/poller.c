@@ -9,7 +9,7 @@
  * While full bursts keep coming, a worker reads on until a queue holds a burst, or up to this.
  * Small frames for many queues then share each queue's fixed cost of sending.
  */
-#define BYTES_BETWEEN_POLLS 12288
+#define BYTES_BETWEEN_POLLS 16384
 
 #define SHORT_NAP (30 * TICKS_PER_US)
 #define LONG_NAP (250 * TICKS_PER_US)
@@ -58,7 +58,7 @@ struct sw_io pollers_io(struct pollers *pollers)
 int pollers_register_meta(struct error *error)
 {
     static const struct rte_mbuf_dynfield meta = {
-        .name = "rocesw_notes",
+        .name = "rocesw_frame_meta",
         .size = sizeof(struct frame_meta),
         .align = _Alignof(struct frame_meta),
     };
@@ -73,6 +73,7 @@ struct poller_input {
     struct device *device;
     unsigned port;
     uint16_t queue;
+    bool is_busy; /* its last burst was full */
 };
 
 static bool must_send(const struct worker *worker)
@@ -80,33 +81,42 @@ static bool must_send(const struct worker *worker)
     return worker->wants_poll || worker->bytes_since_poll >= BYTES_BETWEEN_POLLS;
 }
 
-/* Returns whether an input gave a full burst, and so may have more. */
-static bool read_inputs(struct worker *worker, const struct poller_input *inputs, unsigned count,
-                        tick_t now)
+static bool read_input(struct worker *worker, struct poller_input *input, tick_t now)
 {
     struct rte_mbuf *frames[BURST];
-    bool more_to_read = false;
+    unsigned received = 0;
 
-    for (const struct poller_input *input = inputs; input < inputs + count; input++) {
+    /* Vector drivers read nothing unless they may read several, so wait for room for all. */
+    if (worker_room(worker, input->port) >= BURST)
+        received = device_rx_burst(input->device, input->queue, frames, BURST);
+    if (received)
+        worker_receive(worker, input->port, frames, received, now);
+    return input->is_busy = received == BURST;
+}
+
+/* Sends what the last round read. Then reads every input, and the busy ones again if it may. */
+static void run_round(struct worker *worker, struct poller_input *inputs, unsigned count,
+                      tick_t now)
+{
+    struct poller_input *const end = inputs + count;
+    bool any_busy = false;
+
+    worker_poll(worker, now);
+    for (struct poller_input *input = inputs; input < end; input++) {
         if (must_send(worker)) {
             now = eal_now();
             worker_poll(worker, now);
         }
-
-        /* Vector drivers read nothing unless they may read several, so wait for room for all. */
-        if (worker_room(worker, input->port) < BURST)
-            continue;
-
-        unsigned received = device_rx_burst(input->device, input->queue, frames, BURST);
-        if (!received)
-            continue;
-        worker_receive(worker, input->port, frames, received, now);
-        more_to_read |= received == BURST;
+        any_busy |= read_input(worker, input, now);
     }
-    return more_to_read;
+    while (any_busy) {
+        any_busy = false;
+        for (struct poller_input *input = inputs; input < end && !must_send(worker); input++)
+            any_busy |= input->is_busy && read_input(worker, input, now);
+    }
 }
 
-static void note_gap(struct poller *poller, const struct tables *tables, tick_t gap, bool busy)
+static void count_gap(struct poller *poller, const struct tables *tables, tick_t gap, bool busy)
 {
     if (UNLIKELY(poller->clears != tables->clears)) {
         poller->clears = tables->clears;
@@ -129,23 +139,21 @@ static void run(void *argument)
     struct poller_input inputs[MAX_PORTS];
     unsigned count = 0;
     tick_t now = eal_now(), worked_at = now;
-    bool more_to_read = false;
 
     worker_poll(worker, now);
     for (unsigned port = 0; port < worker->port_count; port++) {
         int queue = sw_rx_queue(worker->tables->config, poller->index, port);
 
         if (queue >= 0)
-            inputs[count++] = (struct poller_input){all->devices[port], port, (uint16_t)queue};
+            inputs[count++] =
+                (struct poller_input){all->devices[port], port, (uint16_t)queue, false};
     }
 
     while (!READ_ONCE(all->stopping)) {
         uint64_t before = worker->progress;
         tick_t started = now;
 
-        if (!more_to_read || must_send(worker))
-            worker_poll(worker, now);
-        more_to_read = read_inputs(worker, inputs, count, now);
+        run_round(worker, inputs, count, now);
 
         bool busy = worker->progress != before;
         if (busy)
@@ -153,7 +161,7 @@ static void run(void *argument)
         else if (worker->tables->config->idle == IDLE_SLEEP)
             eal_sleep(now - worked_at < SHORT_NAPS_FOR ? SHORT_NAP : LONG_NAP);
         now = max_u64(now, eal_now()); /* an unpinned thread may move to a CPU that lags */
-        note_gap(poller, worker->tables, now - started, busy);
+        count_gap(poller, worker->tables, now - started, busy);
     }
 }
 

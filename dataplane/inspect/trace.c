@@ -158,10 +158,10 @@ void trace_decided(const struct rx_burst *burst)
     unsigned group = group_of(record);
     struct occupancy held = rxq->groups[group].held[CELLS];
     struct share share = buffer_share(
-        worker, (struct claimant){.port = record->ingress,
-                                  .group = group,
-                                  .alpha = profile->ports[record->ingress].groups[group].alpha,
-                                  .used_cells = held.shared});
+        worker, &(struct claimant){.port = record->ingress,
+                                   .group = group,
+                                   .alpha = profile->ports[record->ingress].groups[group].alpha,
+                                   .used_cells = held.shared});
     record->buffer = (struct trace_buffer){
         .was_pausing = rxq->pausing >> group & 1,
         .before = held,

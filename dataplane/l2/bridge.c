@@ -7,7 +7,6 @@
 void bridge_burst(struct rx_burst *burst)
 {
     const struct config *config = burst->tables->config;
-    const unsigned ingress = burst->port;
     /* A run of frames for one MAC and VLAN searches the FDB once. */
     uint64_t last_key = NO_MAC_WORD;
     struct vlan_egress egress = {0};
@@ -18,7 +17,7 @@ void bridge_burst(struct rx_burst *burst)
         struct frame_meta *meta = meta_of(mbuf);
         uint64_t key = destination_mac_word(frame->data) | meta->vlan;
 
-        if (UNLIKELY(key != last_key)) {
+        if (RARELY(key != last_key)) {
             int port = bridge_find_port(burst->worker->sw, config, frame->data + ETH_DESTINATION,
                                         meta->vlan);
 
@@ -26,17 +25,18 @@ void bridge_burst(struct rx_burst *burst)
                 rx_leave(burst, frame, VERDICT_FLOOD);
                 continue;
             }
-            last_key = key;
+            if (UNLIKELY((unsigned)port == burst->port) && !meta->routed) {
+                rx_drop(burst, frame, DROP_SAME_PORT);
+                continue;
+            }
+            /* Only routed frames may leave by the port that they came in by. */
+            last_key = (unsigned)port == burst->port ? NO_MAC_WORD : key;
             egress = vlan_egress_of(config, (unsigned)port, meta->vlan);
             wanted_vid = egress.vid ? RX_VID_TAGGED | egress.vid : 0;
         }
-        if (UNLIKELY(egress.port == ingress) && !meta->routed) {
-            rx_drop(burst, frame, DROP_SAME_PORT);
-            continue;
-        }
         if (LIKELY(frame->qp))
             WRITE_ONCE(frame->qp->egress, egress.port);
-        if (frame->vid == wanted_vid && LIKELY(frame->l3_bytes <= egress.mtu)) {
+        if (LIKELY(frame->vid == wanted_vid) && LIKELY(frame->l3_bytes <= egress.mtu)) {
             meta->egress = egress.port;
             continue;
         }

@@ -75,7 +75,6 @@ static ALWAYS_INLINE void classify_at_routed_port(struct rx_burst *burst,
 {
     const uint64_t mac = mac_word(&port->config->ports[burst->port].l3.mac);
 
-    burst->may_route = true;
     FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
         if (!assign_priority(burst, port, frame))
             continue;
@@ -109,7 +108,6 @@ static ALWAYS_INLINE bool accept_source(struct rx_burst *burst, struct rx_frame 
     }
 
     unsigned router = tables->setup->vlan_router[vlan];
-    burst->may_route |= router != 0;
     *source = (struct last_source){
         key, router ? mac_word(&tables->config->vlans[router - 1].l3.mac) : NO_MAC_WORD, vlan};
     if (UNLIKELY(!fdb_learn(&burst->worker->sw->fdb, mac, vlan, burst->port))) {

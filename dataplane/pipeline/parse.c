@@ -4,31 +4,39 @@
 #include "dataplane/pipeline/stages.h"
 #include "lib/net/pfc.h"
 
-#define META_FIELDS_BYTES (sizeof(struct frame_meta) - offsetof(struct frame_meta, reader))
+#define META_SHIFT(field)                                                                          \
+    (8 * (offsetof(struct frame_meta, field) - offsetof(struct frame_meta, reader)))
 
-static ALWAYS_INLINE struct frame_meta new_meta(const struct rx_burst *burst, unsigned l3,
-                                                unsigned version)
+/* The fields after `next`, as one vector. */
+static ALWAYS_INLINE __m128i new_meta(const struct rx_burst *burst, uint64_t l3, uint64_t version)
 {
-    return (struct frame_meta){.reader = (uint8_t)burst->worker->index,
-                               .ingress = (uint8_t)burst->port,
-                               .l3 = (uint8_t)l3,
-                               .ip_version = (uint8_t)version};
+    return _mm_cvtsi64_si128((int64_t)(burst->worker->index | burst->port << META_SHIFT(ingress) |
+                                       l3 << META_SHIFT(l3) | version << META_SHIFT(ip_version)));
+}
+
+static ALWAYS_INLINE void set_meta(struct rte_mbuf *mbuf, __m128i fields)
+{
+    _Static_assert(sizeof(struct frame_meta) ==
+                       offsetof(struct frame_meta, reader) + sizeof(fields),
+                   "the fields fill a vector");
+    memcpy((char *)meta_of(mbuf) + offsetof(struct frame_meta, reader), &fields, sizeof(fields));
 }
 
 /* Copies what later stages need of the headers, so that few of them depend on the layout. */
 static ALWAYS_INLINE void extract(struct rx_frame *frame, const uint8_t *data, uint32_t length,
-                                  const struct headers headers)
+                                  const struct headers headers, bool may_route)
 {
     const uint8_t *bth = data + headers.l4 + UDP_BYTES;
-    const struct rx_frame head = {
-        .verdict = VERDICT_ROUTE,
-        .flags = (headers.ip_version ? RX_IP : RX_NOT_IP) | (headers.roce ? RX_ROCE : 0) |
-                 (headers.ip_version == 6 ? RX_IPV6 : 0) |
-                 (headers_tagged(&headers) ? RX_TAGGED : 0),
-        .vid = headers_tagged(&headers) ? RX_VID_TAGGED | (headers.tag & VLAN_ID_MASK) : 0,
-    };
+    const unsigned flags = (headers.ip_version ? RX_IP : RX_NOT_IP) | (headers.roce ? RX_ROCE : 0) |
+                           (headers.ip_version == 6 ? RX_IPV6 : 0) |
+                           (headers_tagged(&headers) ? RX_TAGGED : 0);
+    const unsigned vid =
+        headers_tagged(&headers) ? RX_VID_TAGGED | (headers.tag & VLAN_ID_MASK) : 0;
+    const uint32_t first_word = VERDICT_ROUTE | flags << 8 | vid << 16;
 
-    memcpy(frame, &head, offsetof(struct rx_frame, dscp));
+    _Static_assert(offsetof(struct rx_frame, flags) == 1 && offsetof(struct rx_frame, vid) == 2,
+                   "one store sets the first three fields");
+    memcpy(frame, &first_word, sizeof(first_word));
     frame->dscp = headers.traffic_class >> DSCP_SHIFT;
     frame->l3_bytes = length - headers.l3;
     if (headers.roce) {
@@ -39,13 +47,14 @@ static ALWAYS_INLINE void extract(struct rx_frame *frame, const uint8_t *data, u
         memcpy(frame->key.number, &number, sizeof(number));
         memcpy(&frame->key.vlan, &rest, sizeof(rest));
         frame->opcode = bth[BTH_OPCODE];
+        frame->bth = (uint8_t)(headers.l4 + UDP_BYTES);
     } else {
         frame->key = (struct qp_key){.rest = QP_KEY_NOT_ROCE};
         frame->opcode = 0;
     }
     if (RARELY(headers.roce ? frame->opcode == OPCODE_MARKER : may_be_oam(data, &headers)))
         frame->flags |= RX_MAYBE_OAM;
-    if (headers.ip_version == 4 &&
+    if (may_route && headers.ip_version == 4 &&
         RARELY(!ipv4_checksum_holds(data + headers.l3, (unsigned)headers.l4 - headers.l3)))
         frame->flags |= RX_BAD_CHECKSUM;
 }
@@ -57,13 +66,13 @@ static NOINLINE void parse_unpredicted(struct rx_burst *burst, struct rx_frame *
     enum parse_result parsed = parse_headers(frame->data, mbuf->data_len, mbuf->pkt_len, &headers);
 
     burst->bytes += mbuf->pkt_len;
-    *meta_of(mbuf) = new_meta(burst, headers.l3, headers.ip_version);
+    set_meta(mbuf, new_meta(burst, headers.l3, headers.ip_version));
     if (parsed != PARSE_OK) {
         frame->verdict = VERDICT_ROUTE;
         rx_drop(burst, frame, parsed == PARSE_TRUNCATED ? DROP_TRUNCATED : DROP_MALFORMED);
         return;
     }
-    extract(frame, frame->data, mbuf->pkt_len, headers);
+    extract(frame, frame->data, mbuf->pkt_len, headers, burst->may_route);
     if (!headers.ip_version && is_mac_control(frame->data))
         rx_leave(burst, frame, VERDICT_CONSUME_MAC_CONTROL);
     else if (headers.type == TYPE_MAC_CONTROL) /* tagged; untagging it would pause the next hop */
@@ -75,7 +84,8 @@ static ALWAYS_INLINE struct rx_frame *parse_run(struct rx_burst *burst, struct r
                                                 unsigned l3, unsigned version)
 {
     const struct rx_frame *const end = burst->frames + burst->count;
-    const struct frame_meta meta = new_meta(burst, l3, version);
+    const __m128i meta = new_meta(burst, l3, version);
+    const bool may_route = burst->may_route;
     uint32_t bytes = 0; /* a predicted frame is under 64 KiB */
 
     do {
@@ -86,8 +96,8 @@ static ALWAYS_INLINE struct rx_frame *parse_run(struct rx_burst *burst, struct r
         if (!has_predicted_layout(data, mbuf->data_len, length, l3, version))
             break;
         bytes += length;
-        extract(frame, data, length, predicted_headers(data, length, l3, version));
-        memcpy(&meta_of(mbuf)->reader, &meta.reader, META_FIELDS_BYTES);
+        extract(frame, data, length, predicted_headers(data, length, l3, version), may_route);
+        set_meta(mbuf, meta);
     } while (++frame < end);
     burst->bytes += bytes;
     return frame;

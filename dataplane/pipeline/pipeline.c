@@ -76,7 +76,7 @@ enum verdict pipeline_resume(struct worker *worker, struct rte_mbuf *frame, enum
     struct rx_burst burst;
 
     rx_burst_init(&burst, worker, meta->ingress, &frame, 1, source);
-    burst.may_route = true;
+    burst.may_route = true; /* even if its port has no address any more */
     burst.frames[0] = (struct rx_frame){.verdict = VERDICT_ROUTE,
                                         .flags = (meta->ip_version == 6 ? RX_IPV6 : 0) |
                                                  (meta->l3 != ETH_BYTES ? RX_TAGGED : 0),

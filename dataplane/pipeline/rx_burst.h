@@ -47,6 +47,7 @@ struct rx_frame {
     uint8_t dscp;
     uint8_t drop_reason; /* with VERDICT_DROP and VERDICT_REJECT */
     uint8_t opcode;      /* 0 unless it is RoCE */
+    uint8_t bth;         /* its offset, if it is RoCE */
     uint32_t l3_bytes;   /* what an MTU limits */
     struct rte_mbuf *mbuf;
     uint8_t *data; /* stale once a tag has been added or removed */
@@ -72,11 +73,11 @@ struct rx_burst {
     unsigned count;
     unsigned port;
     enum rx_source source;
-    uint64_t bytes; /* as received */
-    bool may_route, may_bridge;
-    uint32_t needs_route; /* a bit for each routed frame whose QP has no cached next hop */
-    uint32_t needs_path;  /* and for each of those whose next hop the path policy is to choose */
-    uint32_t exceptions;  /* a bit for each frame that has left the pipeline */
+    uint64_t bytes;             /* as received */
+    bool may_route, may_bridge; /* if not, that work is skipped */
+    uint32_t needs_route;       /* a bit for each routed frame whose QP has no cached next hop */
+    uint32_t needs_path; /* and for each of those whose next hop the path policy is to choose */
+    uint32_t exceptions; /* a bit for each frame that has left the pipeline */
     _Alignas(CACHE_LINE) struct rx_frame frames[BURST + 1];
 };
 
@@ -92,7 +93,9 @@ static inline void rx_burst_init(struct rx_burst *burst, struct worker *worker, 
     burst->port = port;
     burst->source = source;
     burst->bytes = 0;
-    burst->may_route = burst->may_bridge = false;
+    burst->may_route =
+        worker->tables->config->ports[port].l3.address_count || worker->tables->config->vlan_count;
+    burst->may_bridge = false;
     burst->needs_route = burst->needs_path = burst->exceptions = 0;
     burst->frames[count].verdict = VERDICT_END_OF_BURST;
 }
@@ -126,7 +129,7 @@ static inline void rx_reject(struct rx_burst *burst, struct rx_frame *frame,
 /* Moves `*frame` on to the first with a verdict from `low` to `high`. False at the burst's end. */
 static ALWAYS_INLINE bool rx_seek(struct rx_frame **frame, enum verdict low, enum verdict high)
 {
-    for (; UNLIKELY((*frame)->verdict < low || (*frame)->verdict > high); ++*frame)
+    for (; RARELY((uint8_t)((*frame)->verdict - low) > (uint8_t)(high - low)); ++*frame)
         if ((*frame)->verdict == VERDICT_END_OF_BURST)
             return false;
     return true;

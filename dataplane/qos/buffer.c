@@ -1,6 +1,6 @@
 #include "dataplane/qos/buffer.h"
 
-/* A group, with what stays the same about it during one burst. */
+/* A priority group with its limits, looked up once for a burst. */
 struct pg_account {
     unsigned port;
     unsigned index;
@@ -9,7 +9,7 @@ struct pg_account {
     struct priority_group *group;
     const struct port_profile *port_profile;
     const struct pg_profile *profile;
-    uint32_t others[RESOURCES]; /* shared use by the port's other lanes */
+    uint32_t others[RESOURCES]; /* shared use by the port's other receive queues */
     struct share share;
 };
 
@@ -32,7 +32,7 @@ static ALWAYS_INLINE struct pg_account open_account(struct worker *worker, unsig
         }
     }
     account.share = buffer_share(
-        worker, (struct claimant){
+        worker, &(struct claimant){
                     .port = port,
                     .group = index,
                     .alpha = account.profile->alpha,
@@ -41,7 +41,7 @@ static ALWAYS_INLINE struct pg_account open_account(struct worker *worker, unsig
     return account;
 }
 
-static ALWAYS_INLINE void note_peaks(struct worker *worker, const struct pg_account *account)
+static ALWAYS_INLINE void update_peaks(struct worker *worker, const struct pg_account *account)
 {
     struct priority_group *group = account->group;
 
@@ -51,8 +51,8 @@ static ALWAYS_INLINE void note_peaks(struct worker *worker, const struct pg_acco
 }
 
 /*
- * Charges the reservation and the share, or nothing. Several frames are charged together only if
- * each would fit alone: that is, if all fit under the limit that the last one would leave.
+ * Charges the reserved buffer and then the shared pool, or nothing. Several frames are charged
+ * together only if all fit under the dynamic threshold as it will be after the last.
  */
 static ALWAYS_INLINE bool charge_shared(struct worker *worker, const struct pg_account *account,
                                         charge_t charge)
@@ -61,6 +61,7 @@ static ALWAYS_INLINE bool charge_shared(struct worker *worker, const struct pg_a
     struct occupancy *held = account->group->held;
     uint32_t reserved[RESOURCES], shared[RESOURCES];
 
+#pragma GCC unroll 2
     for (int r = 0; r < RESOURCES; r++) {
         uint32_t need = charge_part(charge, r);
         uint32_t free = buffer_free(worker, r);
@@ -73,16 +74,17 @@ static ALWAYS_INLINE bool charge_shared(struct worker *worker, const struct pg_a
                               share_limit(account->share, several ? free - shared[r] : free)))
             return false;
     }
+#pragma GCC unroll 2
     for (int r = 0; r < RESOURCES; r++) {
         STAT_ADD(held[r].reserved, reserved[r]);
         STAT_ADD(held[r].shared, shared[r]);
         STAT_ADD(worker->use.shared[r], shared[r]);
     }
-    note_peaks(worker, account);
+    update_peaks(worker, account);
     return true;
 }
 
-/* Software's headroom is used first; only what is past it counts against the chip's. */
+/* Headroom for rings and stalls is used first. Only the rest counts in the chip's headroom. */
 static void count_chip_headroom(struct worker *worker, unsigned port, struct priority_group *group)
 {
     uint32_t software = worker->tables->profile->ports[port].software_headroom[CELLS];
@@ -135,7 +137,7 @@ bool buffer_has_headroom_for_burst(const struct worker *worker, unsigned port, u
     charge_t burst = BURST * charge_of(cells_of(profile, longest), 1);
     const struct priority_group *group = &worker->rxqs[port]->groups[priority];
 
-    /* An empty headroom must take something, or nothing would ever end the wait. */
+    /* An empty headroom always says yes, or a small one would stop its port for ever. */
     return !group->held[CELLS].headroom ||
            fits_headroom(&profile->ports[port], priority, group, burst);
 }
@@ -168,7 +170,7 @@ static bool admit_one(struct worker *worker, const struct pg_account *account,
         if (charge_headroom(worker, account, charge))
             return true;
         reason = DROP_HEADROOM;
-        worker->freed = true; /* with no headroom at all, nothing may ever leave to end the pause */
+        worker->freed = true; /* check for XON now: the group may hold no frame to release */
     }
     STAT_ADD(rxq->counters.groups[account->index].dropped, 1);
     STAT_ADD(rxq->counters.drops[reason], 1);
@@ -292,6 +294,7 @@ static ALWAYS_INLINE void release_own(struct worker *worker, unsigned port, unsi
     struct priority_group *group = &worker->rxqs[port]->groups[index];
     bool had_headroom = group->held[CELLS].headroom;
 
+#pragma GCC unroll 2
     for (int r = 0; r < RESOURCES; r++) {
         struct occupancy *held = &group->held[r];
         uint32_t left = charge_part(charge, r);
@@ -365,7 +368,7 @@ void buffer_sync(struct worker *worker)
     worker->others_headroom_cells = others.headroom_cells;
 }
 
-/* A priority that is lossless no more keeps no headroom, so it has all of it if that is undone. */
+/* Moves the headroom in use to the shared pool, when a priority has been made lossy. */
 static void give_up_headroom(struct worker *worker, const struct pg_account *account)
 {
     for (int r = 0; r < RESOURCES; r++) {

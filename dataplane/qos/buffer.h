@@ -1,7 +1,7 @@
 /*
- * The shared buffer. A frame is charged to its ingress group by the worker that read it: first to
- * the group's reservation, then to its share of the pool, then, if it is lossless, to headroom.
- * What leaves is taken off in the opposite order. Cells and descriptors are counted alike.
+ * Shared-buffer accounting. The worker that read a frame charges it to its ingress priority group:
+ * first to the reserved buffer, then to the shared pool, then, if it is lossless, to headroom.
+ * Charges are released in the opposite order. Cells and descriptors are counted alike.
  */
 #pragma once
 
@@ -21,7 +21,7 @@ bool buffer_admit_frame(struct worker *worker, struct rte_mbuf *frame, unsigned 
 /* Whether a lossless group's own headroom could take a burst of the longest frames. */
 bool buffer_has_headroom_for_burst(const struct worker *worker, unsigned port, unsigned priority);
 
-/* Gives back a charge, on any worker. */
+/* Releases a charge. Any worker may call it. */
 void buffer_release(struct worker *worker, uint32_t pg_id, charge_t charge);
 
 static inline void buffer_release_frame(struct worker *worker, struct rte_mbuf *frame)
@@ -29,10 +29,10 @@ static inline void buffer_release_frame(struct worker *worker, struct rte_mbuf *
     buffer_release(worker, pg_id_of(meta_of(frame)), charge_of(meta_of(frame)->cells, 1));
 }
 
-/* Takes up what the other workers have used of the pool, and have sent of this one's frames. */
+/* Reads the other workers' use of the pool, and collects the charges that they have released. */
 void buffer_sync(struct worker *worker);
 
-/* Ends the pause of groups that have drained enough. */
+/* Asks for XON for the priority groups that have drained enough. */
 void buffer_resume(struct worker *worker);
 
 static inline uint32_t buffer_free(const struct worker *worker, enum resource resource)
@@ -47,11 +47,11 @@ static inline uint64_t share_limit(struct share share, uint32_t free)
     return share.base_cells + (share.alpha * free >> ALPHA_SHIFT);
 }
 
-/* Asks the policy. */
-static inline struct share buffer_share(struct worker *worker, struct claimant claimant)
+/* Asks the buffer policy, having filled in `free_cells`. */
+static inline struct share buffer_share(struct worker *worker, struct claimant *claimant)
 {
     struct policy_call call = policy_call_for(worker, POLICY_BUFFER);
 
-    claimant.free_cells = buffer_free(worker, CELLS);
-    return tables_policy(worker->tables, POLICY_BUFFER)->share(&call, &claimant);
+    claimant->free_cells = buffer_free(worker, CELLS);
+    return tables_policy(worker->tables, POLICY_BUFFER)->share(&call, claimant);
 }

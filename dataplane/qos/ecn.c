@@ -21,7 +21,7 @@ static ALWAYS_INLINE bool mark_as(struct rte_mbuf *frame, unsigned version, stru
     return true;
 }
 
-/* A frame that the device refused comes by again, and a second draw would raise its odds. */
+/* A frame that the device refused is offered again, and must not get a second chance of a mark. */
 static ALWAYS_INLINE bool mark(struct rte_mbuf *frame)
 {
     const struct frame_meta *meta = meta_of(frame);

@@ -3,7 +3,7 @@
 
 #include "dataplane/state.h"
 
-/* The two ECN bits are in the second byte of either IP header, this far up. */
+/* The shift of the ECN field within the second byte of the IP header. */
 static inline unsigned ecn_shift(unsigned ip_version)
 {
     return ip_version == 4 ? 0 : 4;
@@ -26,6 +26,6 @@ static inline bool ecn_capable(struct rte_mbuf *frame)
 /* Marks an IP frame, and counts that nowhere. */
 void ecn_force(struct rte_mbuf *frame);
 
-/* Has the policy judge the first frames of a queue, and marks those that it chooses. */
+/* Asks the marking policy about the first frames of a queue, and marks those that it chooses. */
 void ecn_mark_burst(struct worker *worker, unsigned port, unsigned priority,
                     struct rte_mbuf *const *frames, unsigned count, uint32_t bytes);

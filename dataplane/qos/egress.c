@@ -8,7 +8,8 @@
 #define QUANTUM_BYTES_PER_WEIGHT 256
 #define BURSTS_PER_POLL 8 /* so that one port cannot keep its worker from reading */
 
-/* The first frames of a queue. Their notes are gone once they are sent, so sums are kept here. */
+/* The first frames of a queue. The device frees those that it takes, so their sums are kept here.
+ */
 struct tx_batch {
     struct rte_mbuf *frames[BURST];
     struct rte_mbuf *rest;
@@ -23,8 +24,8 @@ struct tx_batch {
 };
 
 /*
- * Deficit round robin, in the form that lets a queue overdraw by one frame and repay that on its
- * next turn, which needs no look at the frame before it is chosen.
+ * DWRR, as surplus round robin: a queue may overdraw by one frame and repays that on its next
+ * turn, so it can be chosen without reading its first frame's length.
  */
 static unsigned next_turn(struct port *port, const struct port_config *config, uint8_t ready)
 {
@@ -85,7 +86,8 @@ static ALWAYS_INLINE bool gather_all(struct tx_batch *batch, const struct queue 
     const uint64_t wire = queue->bytes + count * ETH_OVERHEAD_BYTES;
     struct rte_mbuf *frame = queue->head;
 
-    if (count > BURST || !queue->is_one_run || wire - wire_bytes(queue->tail->pkt_len) > allowed)
+    if (count > BURST || !queue->is_one_run ||
+        (wire > allowed && wire - wire_bytes(queue->tail->pkt_len) > allowed))
         return false;
     batch->releases[0] =
         (struct pg_release){pg_id_of(meta_of(frame)), charge_of(queue->cells, (uint32_t)count)};

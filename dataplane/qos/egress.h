@@ -1,4 +1,5 @@
-/* A port's way out: the scheduler, the shaper and the device. For the port's owner. */
+/* The egress stages: scheduler, shaper, ECN marking and transmit. Only a port's owner calls them.
+ */
 #pragma once
 
 #include "dataplane/state.h"

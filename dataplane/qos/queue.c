@@ -17,7 +17,7 @@ void queue_drop(struct worker *worker, struct rte_mbuf *frame, enum drop_reason 
     worker_drop(worker, meta->egress, frame, reason);
 }
 
-/* As a queue stops being empty: counts some of the time that it was, in its histogram. */
+/* Adds a queue's empty time to its histogram, up to QUEUE_LINGER_BYTES' worth after a backlog. */
 static ALWAYS_INLINE void count_gap(struct worker *worker, unsigned index, unsigned priority)
 {
     const struct port_profile *profile = &worker->tables->profile->ports[index];
@@ -61,50 +61,61 @@ static ALWAYS_INLINE void append(struct worker *worker, const struct frame_run *
     worker->wants_poll |= queue->frames >= BURST;
 }
 
-/* Applies the queue's limit and WRED to each frame of a lossy run. */
-static NOINLINE void add_lossy(struct worker *worker, struct rte_mbuf *const *frames,
-                               uint32_t members)
+/* Whether a lossy queue may hold that much. */
+static ALWAYS_INLINE bool is_within_limit(const struct worker *worker,
+                                          const struct pg_profile *profile, struct share share,
+                                          charge_t held)
 {
-    const struct frame_meta *first = meta_of(frames[__builtin_ctz(members)]);
-    const unsigned port = first->egress, priority = first->priority;
+    for (int r = 0; r < RESOURCES; r++)
+        if (charge_part(held, r) > profile->reserved + share_limit(share, buffer_free(worker, r)))
+            return false;
+    return true;
+}
+
+/* Applies the queue's limit and WRED to a lossy run. */
+static NOINLINE void add_lossy(struct worker *worker, struct rte_mbuf *const *frames,
+                               const struct frame_run *run)
+{
+    const unsigned port = meta_of(run->head)->egress, priority = meta_of(run->head)->priority;
     const struct pg_profile *profile = &worker->tables->profile->ports[port].groups[priority];
     const struct priority_config *config =
         &worker->tables->config->ports[port].priorities[priority];
     const struct queue *queue = &worker->sw->ports[port].queues[priority];
-    const struct share share = buffer_share(worker, (struct claimant){.port = port,
-                                                                      .group = priority,
-                                                                      .egress = true,
-                                                                      .alpha = profile->queue_alpha,
-                                                                      .used_cells = queue->cells});
+    const struct share share =
+        buffer_share(worker, &(struct claimant){.port = port,
+                                                .group = priority,
+                                                .egress = true,
+                                                .alpha = profile->queue_alpha,
+                                                .used_cells = queue->cells});
     charge_t held = charge_of(queue->cells, queue->frames);
     uint64_t bytes = queue->bytes;
+    uint32_t kept = 0;
 
-    FOR_EACH_BIT (i, members) {
+    if (!config->wred.enabled &&
+        is_within_limit(worker, profile, share, held + charge_of(run->cells, run->frames))) {
+        append(worker, run);
+        return;
+    }
+    FOR_EACH_BIT (i, run->members) {
         struct rte_mbuf *frame = frames[i];
-        charge_t wanted = held + charge_of(meta_of(frame)->cells, 1);
-        enum drop_reason reason = DROP_NONE;
+        charge_t charge = charge_of(meta_of(frame)->cells, 1);
 
-        for (int r = 0; r < RESOURCES; r++)
-            if (charge_part(wanted, r) >
-                profile->reserved + share_limit(share, buffer_free(worker, r)))
-                reason = DROP_QUEUE_LIMIT;
-        if (reason == DROP_NONE && config->wred.enabled &&
-            !(config->ecn.enabled && ecn_capable(frame)) &&
-            ramp_hits(&config->wred, bytes, &worker->random))
-            reason = DROP_WRED;
-        if (reason == DROP_NONE) {
-            held = wanted;
-            bytes += frame->pkt_len;
+        if (!is_within_limit(worker, profile, share, held + charge)) {
+            queue_drop(worker, frame, DROP_QUEUE_LIMIT);
+        } else if (config->wred.enabled && !(config->ecn.enabled && ecn_capable(frame)) &&
+                   ramp_hits(&config->wred, bytes, &worker->random)) {
+            queue_drop(worker, frame, DROP_WRED);
         } else {
-            queue_drop(worker, frame, reason);
-            members &= ~(1U << i);
+            held += charge;
+            bytes += frame->pkt_len;
+            kept |= 1U << i;
         }
     }
-    if (members) {
-        struct frame_run run;
+    if (kept) {
+        struct frame_run rest;
 
-        make_run(&run, frames, members, NULL);
-        append(worker, &run);
+        make_run(&rest, frames, kept, NULL);
+        append(worker, &rest);
     }
 }
 
@@ -122,7 +133,7 @@ void queue_add_run(struct worker *worker, struct rte_mbuf *const *frames,
     } else if (LIKELY(meta->lossless)) {
         append(worker, run);
     } else {
-        add_lossy(worker, frames, run->members);
+        add_lossy(worker, frames, run);
     }
 }
 

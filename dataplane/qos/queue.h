@@ -12,10 +12,10 @@ void queue_add_frame(struct worker *worker, struct rte_mbuf *frame);
 /* Drops a charged frame at its egress port. */
 void queue_drop(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason);
 
-/* Drops some of the frames that the port discards; false if there are more. */
+/* Drops a batch of the frames that a dead link or the watchdog discards. False if more remain. */
 bool queue_discard(struct worker *worker, unsigned port);
 
-/* Call before `bytes` changes. */
+/* Updates a queue's mean and histogram. Call it before `bytes` changes. */
 static inline void queue_integrate(struct port *port, unsigned priority, tick_t now)
 {
     struct queue *queue = &port->queues[priority];

@@ -61,20 +61,24 @@ static ALWAYS_INLINE uint32_t find_id(const union queue_ids *ids, uint16_t id)
     return found;
 }
 
+/* As pg_id_of gives for a frame with these fields. */
+static ALWAYS_INLINE uint32_t pg_id_make(unsigned reader, unsigned ingress, unsigned group,
+                                         unsigned lossless)
+{
+    return reader | ingress << 8 | group << 16 | lossless << 24;
+}
+
 /* Takes the first of `members`, and those after it that are charged to the same group. */
 static ALWAYS_INLINE void make_run(struct frame_run *run, struct rte_mbuf *const *frames,
                                    uint64_t members, const struct charge_rule *rule)
 {
     struct rte_mbuf *frame = frames[__builtin_ctzll(members)], **link = &run->head;
-    struct frame_meta first = *meta_of(frame);
+    const struct frame_meta *first = meta_of(frame);
+    const uint32_t pg_id = rule ? pg_id_make(first->reader, first->ingress, first->priority,
+                                             rule->lossless >> first->priority & 1)
+                                : pg_id_of(first);
     uint64_t left = members, cells = 0, bytes = 0;
 
-    if (rule) {
-        first.group = first.priority;
-        first.lossless = rule->lossless >> first.priority & 1;
-    }
-
-    const uint32_t pg_id = pg_id_of(&first);
     run->needs_padding = false;
     do {
         struct rte_mbuf *next = frames[(unsigned)__builtin_ctzll(left)];

@@ -1,4 +1,5 @@
-/* The QP stage. */
+/* The QP stage: finds or creates each frame's QP entry, counts the frame, and takes the cached hop.
+ */
 #include "dataplane/qp/qp_track.h"
 
 #include "dataplane/paths/paths.h"
@@ -56,20 +57,20 @@ static NOINLINE void renew(struct worker *worker, struct qp *qp, struct rte_mbuf
 }
 
 /* Counts CNPs, NAKs and ACKs with BECN. */
-static NOINLINE void count_feedback(struct worker *worker, const struct rx_frame *frame)
+static ALWAYS_INLINE void count_feedback(struct worker *worker, const struct rx_frame *frame)
 {
-    const struct frame_meta *meta = meta_of(frame->mbuf);
-    const uint8_t *ip = frame->data + meta->l3;
-    const uint8_t *bth = ip + (meta->ip_version == 4 ? (ip[0] & 0xf) * 4 : IPV6_BYTES) + UDP_BYTES;
+    const uint8_t *bth = frame->data + frame->bth;
     struct qp *qp = frame->qp;
-    unsigned opcode = frame->opcode;
 
-    if (opcode == OPCODE_CNP || bth[BTH_QP_WORD] & BTH_BECN)
+    if (frame->opcode == OPCODE_CNP) {
         STAT_ADD(worker->counters.notifications, 1);
-    if (opcode == OPCODE_CNP)
         STAT_ADD(qp->cnps, 1);
-    else if ((opcode == OPCODE_RC_ACK || opcode == OPCODE_XRC_ACK) &&
-             (bth[BTH_BYTES] & AETH_KIND_MASK) == AETH_KIND_NAK)
+        return;
+    }
+    if (RARELY(bth[BTH_QP_WORD] & BTH_BECN))
+        STAT_ADD(worker->counters.notifications, 1);
+    if (RARELY((bth[BTH_BYTES] & AETH_KIND_MASK) == AETH_KIND_NAK) &&
+        (frame->opcode == OPCODE_RC_ACK || frame->opcode == OPCODE_XRC_ACK))
         STAT_ADD(qp->naks, 1);
 }
 
@@ -127,7 +128,7 @@ void qp_track_burst(struct rx_burst *burst)
         WRITE_ONCE(qp->last_seen, now);
         STAT_ADD(qp->frames, 1);
         STAT_ADD(qp->bytes, mbuf->pkt_len);
-        if (UNLIKELY(frame->opcode >= OPCODE_RC_ACK)) /* no opcode of bulk data is */
+        if (UNLIKELY(frame->opcode >= OPCODE_RC_ACK)) /* SEND and WRITE are below */
             count_feedback(worker, frame);
         if (frame->verdict == VERDICT_ROUTE &&
             (UNLIKELY(!(frame->hop = qp->hop)) || UNLIKELY(!--qp->review_in))) {

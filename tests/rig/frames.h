@@ -26,8 +26,8 @@ struct frame_spec {
     unsigned tag;
     unsigned opcode;
     unsigned syndrome;
-    unsigned udp_port; /* 0 for RoCE's */
-    unsigned ttl;      /* 0 for 64 */
+    unsigned udp_port;      /* 0 for RoCE's */
+    unsigned ttl;           /* 0 for 64 */
     unsigned option_bytes;  /* of IPv4; a multiple of 4 */
     unsigned padding_bytes; /* of `length`, after the IP packet */
 };

@@ -178,8 +178,8 @@ static void write_base(char *text, unsigned ports, bool bridged)
     fclose(out);
 }
 
-static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool has_slow_path, const char *format,
-                                    va_list arguments)
+static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool has_slow_path,
+                                    const char *format, va_list arguments)
 {
     const struct notifier notifier = {count_warning, NULL};
     char base[TEXT_BYTES], settings[TEXT_BYTES];
@@ -192,7 +192,8 @@ static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool has_slow_
     write_base(base, ports, bridged);
     vsnprintf(settings, sizeof(settings), format, arguments);
     if (config_build(sources, ARRAY_SIZE(sources), policy_catalog(), &config, &error) ||
-        sw_create(config, &(struct sw_options){.io = wires_io(), .seed = 1, .has_slow_path = has_slow_path},
+        sw_create(config,
+                  &(struct sw_options){.io = wires_io(), .seed = 1, .has_slow_path = has_slow_path},
                   &rig.sw, &error) ||
         pfc_watchdog_init(&rig.watchdog, rig.sw, NULL, &error))
         fail_msg("%s", error.text);

@@ -92,7 +92,8 @@ struct rig {
     uint64_t most_live;
     bool bridged;
     bool allows_faults; /* frames may leave changed, or out of order */
-    /* If set, it is shown each data frame that leaves, with the PSN that the frame was made with. */
+    /* If set, it is shown each data frame that leaves, with the PSN that the frame was made with.
+     */
     void (*observe)(unsigned port, struct rte_mbuf *frame, uint32_t psn);
     unsigned warnings;
     tick_t due[MAX_WORKERS], control_due;
@@ -133,7 +134,8 @@ void rig_inject_burst(struct flow *flow, unsigned count);
 void rig_inject_raw(unsigned port, const uint8_t *bytes, unsigned length);
 void rig_inject_frame(struct frame_spec spec);
 
-/* Hands frames to the port's worker in bursts of `burst`. No worker polls until the next rig_run. */
+/* Hands frames to the port's worker in bursts of `burst`. No worker polls until the next rig_run.
+ */
 void rig_receive(unsigned port, struct rte_mbuf **frames, unsigned count, unsigned burst);
 void rig_pause(unsigned port, unsigned enabled, unsigned quanta);
 

@@ -1,4 +1,4 @@
-"""The long run of tests/unit/test_fabrics.c."""
+"""The long run of tests/unit/dataplane/test_fabrics.c."""
 
 import os
 import subprocess

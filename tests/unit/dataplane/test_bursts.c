@@ -193,15 +193,9 @@ static void assert_shaped_exactly(struct queue_filling filling, tick_t early)
 static void a_whole_queue_leaves_at_once_and_is_charged_as_frame_by_frame(void **state)
 {
     static const struct queue_filling fillings[] = {
-        {.count = 2},
-        {.count = BURST},
-        {.count = BURST + 1},
-        {8, .short_frame = 1},
-        {8, .short_frame = 4},
-        {8, .short_frame = 8},
-        {8, .other_port = 1},
-        {8, .other_port = 4},
-        {8, .other_port = 8},
+        {.count = 2},          {.count = BURST},      {.count = BURST + 1},
+        {8, .short_frame = 1}, {8, .short_frame = 4}, {8, .short_frame = 8},
+        {8, .other_port = 1},  {8, .other_port = 4},  {8, .other_port = 8},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(fillings); i++) {

@@ -215,10 +215,10 @@ static void lossless_frames_keep_their_order_and_none_is_lost(void **state)
         struct random random = {seed};
 
         rig_with_slow_path(4,
-                    NO_HOST_1 "10.0.2.2 =\nfd00:2::2 =\n[routes]\n10.0.99.0/24 = 10.0.2.2\n"
-                              "fd00:63::/64 = fd00:2::2\n[buffer]\nsize = 4MiB\n"
-                              "[switch]\ncores = 0-%u\nstall = 100us",
-                    (unsigned)(seed % 3));
+                           NO_HOST_1 "10.0.2.2 =\nfd00:2::2 =\n[routes]\n10.0.99.0/24 = 10.0.2.2\n"
+                                     "fd00:63::/64 = fd00:2::2\n[buffer]\nsize = 4MiB\n"
+                                     "[switch]\ncores = 0-%u\nstall = 100us",
+                           (unsigned)(seed % 3));
         rig.lag = seed % 2 * 5 * US;
         for (unsigned n = 0; n < 6; n++) {
             static const unsigned hosts[] = {1, 2, FAR_HOST};

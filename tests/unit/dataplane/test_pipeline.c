@@ -1,6 +1,6 @@
 /*
- * Random bursts through every kind of port. A burst must end exactly as its frames would one by one.
- * Single frames take the same stages, so a model also says how each undamaged frame must end.
+ * Random bursts through every kind of port. A burst must end exactly as its frames would one by
+ * one. Single frames take the same stages, so a model also says how each undamaged frame must end.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,7 +22,7 @@
 #define FIRST_HOST_OF(vlan) ((vlan) / 10 * 16)
 
 #define SETTINGS                                                                                   \
-    "[switch]\ncores = %s\nneighbor_wait = 1ms\n[qps]\ncapacity = %u\n"                                                 \
+    "[switch]\ncores = %s\nneighbor_wait = 1ms\n[qps]\ncapacity = %u\n"                            \
     "[port p0]\nmtu = 3000\n[port p1]\nmtu = 1500\n"                                               \
     "[port p2]\nspeed = 10G\nmtu = 4200\nvlan = 10\n"                                              \
     "[port p3]\nspeed = 10G\nmtu = 1500\nvlan = 20\n"                                              \
@@ -53,9 +53,9 @@ static const struct {
 static const struct host {
     unsigned number, port, vlan;
 } hosts[] = {
-    {0, 0, 0},   {9, 0, 0},   {1, 1, 0},   {16, 2, 10},      {17, 2, 10},
-    {18, 4, 10}, {19, 5, 10}, {32, 3, 20}, {33, 4, 20},      {34, 4, 20},
-    {35, 5, 20}, {20, SILENT, 10},         {36, SILENT, 20}, {99, NO_ROUTE, 0},
+    {0, 0, 0},   {9, 0, 0},        {1, 1, 0},        {16, 2, 10},       {17, 2, 10},
+    {18, 4, 10}, {19, 5, 10},      {32, 3, 20},      {33, 4, 20},       {34, 4, 20},
+    {35, 5, 20}, {20, SILENT, 10}, {36, SILENT, 20}, {99, NO_ROUTE, 0},
 };
 
 /* The one way in which a frame differs from plain RoCE. */
@@ -194,8 +194,8 @@ static struct rte_mbuf *build(const struct sent_frame *frame, uint32_t index)
     spec.psn = index;
     build_frame(bytes, &spec);
     if (!spec.bridged)
-        bytes[4] = (uint8_t)(frame->from->vlan ? FIRST_HOST_OF(frame->from->vlan)
-                                               : frame->from->port);
+        bytes[4] =
+            (uint8_t)(frame->from->vlan ? FIRST_HOST_OF(frame->from->vlan) : frame->from->port);
 
     uint8_t *ip = bytes + l3_offset(bytes);
     switch (frame->variant) {

@@ -107,7 +107,7 @@ static void a_control_that_lags_costs_only_its_own_frames(void **state)
     assert_int_equal(letters[0][PUNT_LOCAL], MSG_RING_BYTES / msg_span(sizeof(frame)));
     assert_int_equal(rig_drops(DROP_CONTROL_LIMIT), 300 - letters[0][PUNT_LOCAL]);
 
-    for (unsigned n = 0; n < 300; n++) { /* round the mailbox several times */
+    for (unsigned n = 0; n < 300; n++) { /* round the ring several times */
         frame[sizeof(frame) - 1] = (uint8_t)n;
         rig_inject_raw(0, frame, sizeof(frame));
         collect();

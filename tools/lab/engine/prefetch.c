@@ -18,12 +18,12 @@ void prefetch_host(const void *context, const struct sim_event *event)
 void prefetch_port(const struct network *network, const struct station *station, unsigned port)
 {
     const struct sw *sw = station->sw;
-    const struct rxq *lane = sw->workers->rxqs[port];
+    const struct rxq *rxq = sw->workers->rxqs[port];
     const struct port_config *config = &sw->tables->config->ports[port];
     const struct port_profile *plan = &sw->tables->profile->ports[port];
     const struct port *state = &sw->ports[port];
 
-    if (!lane)
+    if (!rxq)
         return;
     PREFETCH(network->wires[station->ends[port]]);
     PREFETCH(config->enabled);
@@ -32,7 +32,7 @@ void prefetch_port(const struct network *network, const struct station *station,
     PREFETCH(config->rx_queues);
     PREFETCH(plan->pace);
     PREFETCH(state->backlog);
-    PREFETCH(lane->counters.frames);
+    PREFETCH(rxq->counters.frames);
     FOR_EACH_BIT (priority, station->priorities) {
         PREFETCH(config->priorities[priority].ecn);
         PREFETCH(plan->groups[priority]);
@@ -40,8 +40,8 @@ void prefetch_port(const struct network *network, const struct station *station,
         PREFETCH(state->queues[priority].byte_ticks);
         PREFETCH(state->counters.queues[priority].frames);
         PREFETCH(state->counters.queues[priority].peak_bytes);
-        PREFETCH(lane->counters.groups[priority]);
-        PREFETCH(lane->groups[priority]);
+        PREFETCH(rxq->counters.groups[priority]);
+        PREFETCH(rxq->groups[priority]);
     }
 }
 
