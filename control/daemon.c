@@ -42,7 +42,7 @@ int daemon_check(const struct config *config, const struct notifier *log, struct
     if (!result)
         result = buffer_profile_make(config, devices, &profile, error);
     if (!result)
-        result = fib_build(config, &expected, NULL, 1, &fib, error);
+        result = fib_build(config, &expected, NULL, &fib, error);
     if (!result) {
         buffer_profile_warn(profile, config, log);
         fib_warn(fib, config, log);

@@ -11,6 +11,7 @@
 #include "dataplane/frame.h"
 #include "dataplane/qos/buffer_profile.h"
 
+struct fib;
 struct forecast_table;
 struct kernel_routes;
 struct sw;
@@ -39,6 +40,8 @@ struct sw_options {
     uint64_t descriptors; /* how many mbufs the buffer may use; 0 if unlimited */
     bool resident;        /* fault in the tables' pages at once, not as they are used */
     bool has_slow_path;   /* allows punts, cpu_tx and sw_set_kernel_routes */
+    /* Has `release` free a table that is no longer used, maybe on another thread. May be null. */
+    void (*dispose)(void (*release)(void *table), void *table, size_t entries);
 };
 
 /* On success the switch owns `config`. Every link is up at first. */
@@ -65,9 +68,21 @@ int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct err
 int sw_set_forecast_table(struct sw *sw, struct forecast_table *forecast_table,
                           struct error *error);
 int sw_set_link(struct sw *sw, unsigned port, bool up, struct error *error);
+/* Makes the buffer profile again, for what is now known of a port's device. */
+int sw_set_device(struct sw *sw, unsigned port, const struct port_device_info *device,
+                  struct error *error);
 int sw_set_storms(struct sw *sw, unsigned port, uint8_t drop, uint8_t forward, struct error *error);
 int sw_force_pause(struct sw *sw, unsigned port, uint8_t priorities, struct error *error);
 int sw_clear_counters(struct sw *sw, struct error *error);
+
+/*
+ * sw_apply builds a FIB unless fib_inputs_equal holds, and sw_set_kernel_routes always does, which
+ * takes time by the number of routes. These take one that fib_build has made from the argument and
+ * the switch's present FIB and other input. On success the switch owns `fib` too.
+ */
+int sw_apply_with_fib(struct sw *sw, struct config *config, struct fib *fib, struct error *error);
+int sw_set_kernel_routes_with_fib(struct sw *sw, struct kernel_routes *kernel, struct fib *fib,
+                                  struct error *error);
 
 /* True once every worker has adopted the newest tables. */
 bool sw_settled(const struct sw *sw);

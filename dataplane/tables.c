@@ -11,16 +11,37 @@
 #include "dataplane/forecast/table.h"
 #include "dataplane/inspect/faults.h"
 #include "dataplane/state.h"
+#include "lib/config/change.h"
 
-static void config_tables_free(struct config_tables *derived)
+static void config_tables_free(void *argument)
 {
+    struct config_tables *derived = argument;
+
     config_free(derived->config);
     free(derived->profile);
     free(derived);
 }
 
+static void release_fib(void *fib)
+{
+    fib_free(fib);
+}
+
+static void release_kernel_routes(void *kernel)
+{
+    kernel_routes_free(kernel);
+}
+
+static void dispose(const struct sw *sw, void (*release)(void *), void *table, size_t entries)
+{
+    if (sw->options.dispose)
+        sw->options.dispose(release, table, entries);
+    else
+        release(table);
+}
+
 /* Frees these tables and all older ones, and drops their references. */
-static void free_from(struct tables *tables)
+static void free_from(const struct sw *sw, struct tables *tables)
 {
     while (tables) {
         struct tables *older = tables->older;
@@ -28,9 +49,9 @@ static void free_from(struct tables *tables)
         assert(!tables->forecast_table || tables->forecast_table->users);
 
         if (--tables->setup->users == 0)
-            config_tables_free(tables->setup);
+            dispose(sw, config_tables_free, tables->setup, config_table_entries(tables->config));
         if (--tables->fib->users == 0)
-            fib_free(tables->fib);
+            dispose(sw, release_fib, tables->fib, fib_entries(tables->fib));
         if (tables->forecast_table && --tables->forecast_table->users == 0)
             free(tables->forecast_table);
         instruments_release(&tables->instruments);
@@ -61,13 +82,14 @@ void tables_reclaim(struct sw *sw)
 
     while (kept->older && kept->generation > oldest)
         kept = kept->older;
-    free_from(kept->older);
+    free_from(sw, kept->older);
     kept->older = NULL;
 }
 
 void tables_release(struct sw *sw)
 {
-    free_from(sw->tables);
+    sw->options.dispose = NULL;
+    free_from(sw, sw->tables);
     sw->tables = NULL;
     kernel_routes_free(sw->kernel);
     sw->kernel = NULL;
@@ -126,7 +148,8 @@ static void publish(struct sw *sw, struct tables *tables)
     }
     instruments_hold(&tables->instruments);
     tables->setup->users++;
-    tables->fib->users++;
+    if (!tables->fib->users++)
+        tables->fib->generation = tables->generation;
     if (tables->forecast_table)
         tables->forecast_table->users++;
     __atomic_store_n(&sw->tables, tables, __ATOMIC_RELEASE);
@@ -177,10 +200,10 @@ static int fill_config_tables(struct sw *sw, struct tables *tables, struct confi
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         if (!give_policy_state(sw, tables, kind))
             return error_no_memory(error);
-    return fib_build(config, sw->kernel, tables->fib, tables->generation, &tables->fib, error);
+    return 0;
 }
 
-int sw_apply(struct sw *sw, struct config *config, struct error *error)
+int sw_apply_with_fib(struct sw *sw, struct config *config, struct fib *fib, struct error *error)
 {
     struct tables *tables = sw->tables ? copy_tables(sw) : first_tables(sw);
     struct config_tables *derived = calloc(1, sizeof(*derived));
@@ -194,11 +217,44 @@ int sw_apply(struct sw *sw, struct config *config, struct error *error)
         return result == -ENOMEM ? error_no_memory(error) : result;
     }
     derived->config = config;
+    tables->fib = fib;
     publish(sw, tables);
     return 0;
 }
 
-int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct error *error)
+int sw_apply(struct sw *sw, struct config *config, struct error *error)
+{
+    struct fib *previous = sw->tables ? sw->tables->fib : NULL, *fib = NULL;
+
+    if (previous && fib_inputs_equal(sw->tables->config, config))
+        return sw_apply_with_fib(sw, config, previous, error);
+
+    int result = fib_build(config, sw->kernel, previous, &fib, error);
+    if (!result)
+        result = sw_apply_with_fib(sw, config, fib, error);
+    if (result)
+        fib_free(fib);
+    return result;
+}
+
+int sw_set_device(struct sw *sw, unsigned port, const struct port_device_info *device,
+                  struct error *error)
+{
+    const struct port_device_info before = sw->facts[port];
+    struct config *config = config_hold(sw->tables->config);
+
+    sw->facts[port] = *device;
+
+    int result = sw_apply_with_fib(sw, config, sw->tables->fib, error);
+    if (result) {
+        sw->facts[port] = before;
+        config_free(config);
+    }
+    return result;
+}
+
+int sw_set_kernel_routes_with_fib(struct sw *sw, struct kernel_routes *kernel, struct fib *fib,
+                                  struct error *error)
 {
     if (!sw->options.has_slow_path)
         return error_set(error, EINVAL, "this switch has no slow path");
@@ -206,17 +262,24 @@ int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct err
     struct tables *tables = copy_tables(sw);
     if (!tables)
         return error_no_memory(error);
-
-    int result =
-        fib_build(tables->config, kernel, tables->fib, tables->generation, &tables->fib, error);
-    if (result) {
-        free(tables);
-        return result;
-    }
-    kernel_routes_free(sw->kernel);
+    if (sw->kernel)
+        dispose(sw, release_kernel_routes, sw->kernel, kernel_routes_entries(sw->kernel));
     sw->kernel = kernel;
+    tables->fib = fib;
     publish(sw, tables);
     return 0;
+}
+
+int sw_set_kernel_routes(struct sw *sw, struct kernel_routes *kernel, struct error *error)
+{
+    struct fib *fib = NULL;
+    int result = fib_build(sw->tables->config, kernel, sw->tables->fib, &fib, error);
+
+    if (!result)
+        result = sw_set_kernel_routes_with_fib(sw, kernel, fib, error);
+    if (result)
+        fib_free(fib);
+    return result;
 }
 
 int sw_set_forecast_table(struct sw *sw, struct forecast_table *forecast_table, struct error *error)

@@ -46,13 +46,6 @@ struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsi
     };
 }
 
-static void find_fabric_ports(const struct fib *fib, bool is_fabric[MAX_PORTS])
-{
-    for (size_t i = 0; i < fib->member_count; i++)
-        if (fib->members[i].hop && !fib->members[i].hop->vlan)
-            is_fabric[fib->members[i].hop->port] = true;
-}
-
 static uint64_t drops_of(const struct tune_sampler *sampler, const struct sampled_queue *sampled)
 {
     const struct sampler_source *source = &sampler->source;
@@ -123,7 +116,6 @@ int sampler_init(struct tune_sampler *sampler, const struct sampler_source *sour
                  struct error *error)
 {
     const struct tables *tables = sw_tables(source->sw);
-    bool is_fabric[MAX_PORTS] = {0};
     unsigned port_count = sw_port_count(source->sw), count = 1;
     int result = 0;
 
@@ -139,12 +131,12 @@ int sampler_init(struct tune_sampler *sampler, const struct sampler_source *sour
     };
     if (!sampler->groups || !sampler->sampled || !sampler->indexes)
         return error_no_memory(error);
-    find_fabric_ports(tables->fib, is_fabric);
     memset(sampler->indexes, -1, port_count * sizeof(*sampler->indexes));
     for (unsigned port = 0; port < port_count; port++)
         FOR_EACH_BIT (priority, tables->profile->ports[port].lossless)
             if (!result)
-                result = add_queue(sampler, port, priority, is_fabric[port], error);
+                result = add_queue(sampler, port, priority,
+                                   portset_has(&tables->fib->member_ports, port), error);
     for (unsigned i = 0; i < sampler->count; i++)
         open_window(sampler, &sampler->sampled[i], now);
     return result;

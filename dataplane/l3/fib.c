@@ -108,6 +108,48 @@ uint16_t interface_toward(const struct config *config, const struct ip_address *
     return NO_INTERFACE;
 }
 
+uint16_t interface_cache_lookup(struct interface_cache *cache, const struct config *config,
+                                const struct ip_address *address)
+{
+    struct path *slot = &cache->slots[address_slot(address)];
+
+    if (ip_compare(&slot->gateway, address))
+        *slot = (struct path){.gateway = *address, .interface = interface_toward(config, address)};
+    return slot->interface;
+}
+
+static bool interfaces_equal(const struct interface_config *a, const struct interface_config *b)
+{
+    return !memcmp(&a->mac, &b->mac, sizeof(a->mac)) && a->address_count == b->address_count &&
+           !memcmp(a->addresses, b->addresses, a->address_count * sizeof(a->addresses[0]));
+}
+
+bool fib_inputs_equal(const struct config *a, const struct config *b)
+{
+    bool same_mtus = true;
+
+    if (a->route_count != b->route_count || (a->route_count && a->routes != b->routes) ||
+        a->neighbor_count != b->neighbor_count ||
+        (a->neighbor_count && a->neighbors != b->neighbors) || a->vlan_count != b->vlan_count)
+        return false;
+    for (unsigned port = 0; port < a->port_count; port++) {
+        const struct port_config *x = &a->ports[port], *y = &b->ports[port];
+
+        same_mtus &=
+            x->mtu == y->mtu && x->vlan == y->vlan && !memcmp(x->trunk, y->trunk, sizeof(x->trunk));
+    }
+    for (unsigned n = 0; n < a->port_count + a->vlan_count; n++) {
+        unsigned interface = nth_interface_number(a, n);
+
+        if (interface != nth_interface_number(b, n) ||
+            !interfaces_equal(nth_interface(a, n), nth_interface(b, n)) ||
+            (!same_mtus && nth_interface(a, n)->address_count &&
+             interface_mtu(a, interface) != interface_mtu(b, interface)))
+            return false;
+    }
+    return true;
+}
+
 static void start_span(struct spans *spans, u128 start, const struct route *route)
 {
     if (spans->count && spans->starts[spans->count - 1] == start)
@@ -161,6 +203,7 @@ bool fib_flatten(struct fib *fib)
 
 void fib_warn(const struct fib *fib, const struct config *config, const struct notifier *notifier)
 {
+    struct interface_cache interfaces = {0};
     size_t found = 0;
 
     for (size_t i = 0; i < config->neighbor_count; i++) {
@@ -175,7 +218,7 @@ void fib_warn(const struct fib *fib, const struct config *config, const struct n
 
         for (unsigned n = 0; n < route->next_hop_count; n++) {
             const struct ip_address *address = &route->next_hops[n];
-            uint16_t interface = interface_toward(config, address);
+            uint16_t interface = interface_cache_lookup(&interfaces, config, address);
 
             if (!fib_has_tap(fib, interface) && !fib_hop(fib, address, interface) &&
                 ++found <= MAX_WARNINGS)

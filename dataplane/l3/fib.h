@@ -7,6 +7,8 @@
 #pragma once
 
 #include "dataplane/l3/kernel_routes.h"
+#include "dataplane/portset.h"
+#include "lib/random.h"
 
 /* A next hop: a resolved neighbour, and the rewrite that sends a frame to it. */
 struct hop {
@@ -21,7 +23,7 @@ struct hop {
 
 struct member {
     const struct hop *hop;
-    uint32_t since; /* the generation in which it joined its route */
+    uint32_t since; /* read it with member_since */
     uint32_t weight;
 };
 
@@ -37,7 +39,8 @@ struct route {
 };
 
 struct fib {
-    unsigned users; /* reference count, used only by control */
+    unsigned users;      /* reference count, used only by control */
+    uint32_t generation; /* of the first tables that have it; set as they are published */
     size_t route_count;
     struct route *routes; /* by address, then length */
     size_t hop_count;
@@ -53,7 +56,22 @@ struct fib {
     } spans[2]; /* IPv4, IPv6 */
     uint64_t taps[INTERFACES / 64];
     uint64_t gateways[INTERFACES / 64]; /* interfaces on which a route has ever had a next hop */
+    struct portset member_ports;        /* routed ports on which a route has a member */
+    size_t unresolved_count;
+    struct path *unresolved; /* each gateway on a tap whose MAC is not known, once */
 };
+
+/* The generation in which a member joined its route. */
+static inline uint32_t member_since(const struct fib *fib, const struct member *member)
+{
+    return member->since ? member->since : fib->generation;
+}
+
+/* A measure of the time that it takes to build or to free. */
+static inline size_t fib_entries(const struct fib *fib)
+{
+    return fib->route_count + fib->hop_count + fib->path_count + fib->member_count;
+}
 
 static inline bool fib_has_tap(const struct fib *fib, unsigned interface)
 {
@@ -87,14 +105,33 @@ uint32_t interface_mtu(const struct config *config, unsigned interface);
 /* The interface whose configured subnet holds `address`, or NO_INTERFACE. */
 uint16_t interface_toward(const struct config *config, const struct ip_address *address);
 
+/* The index of an address in a small direct-mapped cache. */
+static inline uint8_t address_slot(const struct ip_address *address)
+{
+    return (uint8_t)mix64(load64(address->bytes) + mix64(load64(address->bytes + 8)));
+}
+
+/* Recent answers of interface_toward, for one configuration. Starts zeroed. */
+struct interface_cache {
+    struct path slots[UINT8_MAX + 1];
+};
+
+uint16_t interface_cache_lookup(struct interface_cache *cache, const struct config *config,
+                                const struct ip_address *address);
+
+/*
+ * Whether two configurations of one switch are sure to give the same FIB. It reads no route or
+ * neighbour, so tables that are equal but were read twice count as different.
+ */
+bool fib_inputs_equal(const struct config *a, const struct config *b);
+
 /*
  * Builds a FIB from the configuration and from `kernel`, which may be null. If both have a prefix
  * or neighbour, the configuration wins. Members that are in `previous`, which may be null, keep
- * their `since`; new members get `generation`.
+ * their member_since. It only reads its arguments, so any thread may call.
  */
 int fib_build(const struct config *config, const struct kernel_routes *kernel,
-              const struct fib *previous, uint32_t generation, struct fib **fib,
-              struct error *error);
+              const struct fib *previous, struct fib **fib, struct error *error);
 void fib_free(struct fib *fib);
 
 /* Makes the spans from the routes. For fib_build. */

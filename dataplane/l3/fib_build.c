@@ -17,7 +17,6 @@ struct fib_builder {
     const struct config *config;
     const struct kernel_routes *kernel;
     const struct fib *previous;
-    uint32_t generation;
 };
 
 bool prefix_is_unroutable(const struct ip_prefix *prefix)
@@ -52,6 +51,7 @@ void fib_free(struct fib *fib)
     free(fib->hops);
     free(fib->paths);
     free(fib->members);
+    free(fib->unresolved);
     free(fib);
 }
 
@@ -148,6 +148,8 @@ static struct route *add_local(struct fib *fib, const struct ip_address *address
 
 static void add_configured_routes(struct fib *fib, const struct config *config)
 {
+    struct interface_cache interfaces = {0};
+
     for (size_t i = 0; i < ARRAY_SIZE(unroutable); i++)
         add_route(fib, unroutable[i], ROUTE_UNROUTABLE);
     for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
@@ -169,7 +171,8 @@ static void add_configured_routes(struct fib *fib, const struct config *config)
         for (unsigned n = 0; n < given->next_hop_count; n++)
             add_path(fib, route,
                      (struct path){.gateway = given->next_hops[n],
-                                   .interface = interface_toward(config, &given->next_hops[n])});
+                                   .interface = interface_cache_lookup(&interfaces, config,
+                                                                       &given->next_hops[n])});
     }
 }
 
@@ -256,10 +259,51 @@ static void add_members(struct fib_builder *builder, struct route *route, const 
         route->weighted |= path->extra_weight != route->paths[0].extra_weight;
         if (!hop || route_member(route, hop->id))
             continue;
-        fib->members[fib->member_count++] =
-            (struct member){hop, old ? old->since : builder->generation, path->extra_weight + 1U};
+        fib->members[fib->member_count++] = (struct member){
+            hop, old ? member_since(builder->previous, old) : 0, path->extra_weight + 1U};
         route->member_count++;
+        if (!hop->vlan)
+            portset_add(&fib->member_ports, hop->port);
     }
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct path));
+}
+
+/* Routes mostly share their gateways, so `recent` keeps most repeats out of the sort. */
+static bool list_unresolved(struct fib *fib)
+{
+    struct path recent[UINT8_MAX + 1] = {0};
+    size_t capacity = 0;
+
+    for (const struct path *each = fib->paths; each < fib->paths + fib->path_count; each++) {
+        const struct path path = {.gateway = each->gateway, .interface = each->interface};
+
+        if (!path.gateway.version || !fib_has_tap(fib, path.interface))
+            continue;
+
+        struct path *slot = &recent[address_slot(&path.gateway)];
+        if (!compare_paths(slot, &path))
+            continue;
+        *slot = path;
+        if (fib_hop(fib, &path.gateway, path.interface))
+            continue;
+        if (fib->unresolved_count == capacity) {
+            capacity = max_u64(2 * capacity, MAX_NEXT_HOPS);
+
+            struct path *more = reallocarray(fib->unresolved, capacity, sizeof(*more));
+            if (!more)
+                return false;
+            fib->unresolved = more;
+        }
+        fib->unresolved[fib->unresolved_count++] = path;
+    }
+    if (fib->unresolved)
+        fib->unresolved_count = sort_unique(fib->unresolved, fib->unresolved_count,
+                                            sizeof(struct path), compare_paths, compare_paths);
+    return true;
 }
 
 static bool allocate(struct fib *fib, const struct config *config,
@@ -303,15 +347,14 @@ static bool fill(struct fib_builder *builder)
     for (struct route *route = fib->routes; route < fib->routes + fib->route_count; route++)
         if (route->kind == ROUTE_GATEWAY)
             add_members(builder, route, predecessor(builder->previous, route, &next));
-    return fib_flatten(fib);
+    return list_unresolved(fib) && fib_flatten(fib);
 }
 
 int fib_build(const struct config *config, const struct kernel_routes *kernel,
-              const struct fib *previous, uint32_t generation, struct fib **fib,
-              struct error *error)
+              const struct fib *previous, struct fib **fib, struct error *error)
 {
     struct fib_builder builder = {calloc(1, sizeof(struct fib)), config,
-                                  kernel ? kernel : &no_kernel_routes, previous, generation};
+                                  kernel ? kernel : &no_kernel_routes, previous};
 
     if (!builder.fib || !fill(&builder)) {
         fib_free(builder.fib);

@@ -63,4 +63,11 @@ struct kernel_routes {
     struct kernel_neighbor *neighbors;
 };
 
+/* A measure of the time that it takes to use or to free them. */
+static inline size_t kernel_routes_entries(const struct kernel_routes *kernel)
+{
+    return kernel->address_count + kernel->route_count + kernel->path_count +
+           kernel->neighbor_count;
+}
+
 void kernel_routes_free(struct kernel_routes *kernel);

@@ -22,7 +22,7 @@ const struct hop *route_hashed_hop(const struct tables *tables, const struct rou
          each++) {
         const struct hop *hop = each->hop;
         uint32_t up_since = hop->vlan ? 0 : tables->ports[hop->port].up_generation;
-        uint64_t since = max_u64(joined_by, max_u64(each->since, up_since));
+        uint64_t since = max_u64(joined_by, max_u64(member_since(tables->fib, each), up_since));
         uint64_t score = mix64(flow_hash + hop->id * GOLDEN_RATIO_64);
 
         since += joined_by == ANY_GENERATION && hop_is_drained(tables, hop);

@@ -12,6 +12,11 @@ const struct tables *sw_tables(const struct sw *sw)
     return sw->tables;
 }
 
+const struct kernel_routes *sw_kernel_routes(const struct sw *sw)
+{
+    return sw->kernel;
+}
+
 unsigned sw_port_count(const struct sw *sw)
 {
     return sw->port_count;

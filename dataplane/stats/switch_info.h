@@ -18,5 +18,8 @@ struct sw_info sw_info_read(const struct sw *sw);
 /* The newest tables. Any change to the switch may free them. */
 const struct tables *sw_tables(const struct sw *sw);
 
+/* As last given to the switch, or null. */
+const struct kernel_routes *sw_kernel_routes(const struct sw *sw);
+
 unsigned sw_port_count(const struct sw *sw);
 unsigned sw_worker_count(const struct sw *sw);

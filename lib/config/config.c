@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "lib/config/change.h"
 #include "lib/config/schema.h"
 #include "lib/config/store.h"
 #include "lib/text.h"
@@ -36,6 +37,7 @@ static int build(const struct store *base, const struct ini_source *sources, siz
     if (!store)
         return error_no_memory(error);
     store->catalog = catalog;
+    store->holders = 1;
 
     int result = base ? ini_copy(&store->ini, &base->ini, error) : 0;
     /* The base was sound, so any fault lies in the change and not in a file. */
@@ -239,11 +241,19 @@ int config_check_live(const struct config *running, const struct config *next, s
     return config_check_restarts(running, next, &(struct notifier){0}, error);
 }
 
+struct config *config_hold(const struct config *config)
+{
+    struct store *store = (struct store *)config;
+
+    atomic_fetch_add(&store->holders, 1);
+    return &store->config;
+}
+
 void config_free(struct config *config)
 {
     struct store *store = (struct store *)config;
 
-    if (!store)
+    if (!store || atomic_fetch_sub(&store->holders, 1) > 1)
         return;
     for (size_t i = 0; store->policy_settings && i < store->catalog->count; i++)
         free(store->policy_settings[i]);

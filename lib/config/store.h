@@ -31,6 +31,7 @@ struct store {
     struct config config; /* first: see store_of */
     struct ini ini;       /* owns the strings of `config` */
     const struct policy_catalog *catalog;
+    atomic_uint holders;
 
     const char *policy_names[POLICY_KINDS];
     char *default_socket;

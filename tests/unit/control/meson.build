@@ -12,5 +12,6 @@ unit_tests += {
   'control/reload': [rig, ipc],
   'control/server': [server, threads],
   'control/server_socket': [server, threads],
+  'control/tables': [rig],
   'control/tune_target': [rig, tuning],
 }

@@ -115,7 +115,7 @@ static void lookups_agree_with_a_search_of_every_route(void **state)
             routes[i].prefix =
                 (struct ip_prefix){random_address(&random, version),
                                    (uint8_t)random_below(&random, version == 4 ? 33 : 129)};
-        assert_int_equal(fib_build(&config, NULL, NULL, 1, &fib, &error), 0);
+        assert_int_equal(fib_build(&config, NULL, NULL, &fib, &error), 0);
         for (unsigned n = 0; n < 1000; n++) {
             struct ip_address address = random_address(&random, version);
             const struct route *best = NULL;
