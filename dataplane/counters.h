@@ -61,8 +61,7 @@ extern const struct drop_label drop_labels[DROP_REASONS];
 
 /* Priority groups: one for each priority, one for flooded frames, and two for the switch's own. */
 #define FLOOD_GROUP PRIORITIES
-#define CPU_TX_GROUP (PRIORITIES + 1) /* the reserve of cpu/cpu_tx.h, outside the buffer profile   \
-                                       */
+#define CPU_TX_GROUP (PRIORITIES + 1) /* the reserve of cpu/cpu_tx.h */
 #define OAM_GROUP (PRIORITIES + 2)    /* the reserve of paths/oam.h */
 #define GROUPS (PRIORITIES + 3)
 

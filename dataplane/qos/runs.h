@@ -79,6 +79,7 @@ static ALWAYS_INLINE void make_run(struct frame_run *run, struct rte_mbuf *const
                                 : pg_id_of(first);
     uint64_t left = members, cells = 0, bytes = 0;
 
+    run->head = frame;
     run->needs_padding = false;
     do {
         struct rte_mbuf *next = frames[(unsigned)__builtin_ctzll(left)];

@@ -191,7 +191,8 @@ def test_backpressure_holds_a_memif_sender_that_ignores_pfc(tmp_path, mode, lose
     device = f"net_memif{{0}},role={{1}},id={{0}},socket={tmp_path}/ports"
     text = "".join(f"[port p{n}]\ndevice = {device.format(n, 'server')}\npfc_send = {mode}\n"
                    f"ring = 64\nspeed = {speed}\n"
-                   for n, speed in enumerate(["10G", "1M" if loses else "100M"]))
+                   # After a lapse the switch would not drop, and at 10M a pause lasts 3 s.
+                   for n, speed in enumerate(["10M", "1M"] if loses else ["10G", "100M"]))
     hosts = " ".join(device.format(n, "client") for n in range(2))
     with Switch(tmp_path, f"{text}[switch]\nidle = sleep\n[priority 3]\nalpha = 1/128\n") as switch:
         with Generator(f"{hosts} --duration {'30s' if loses else '300ms'} --ack-timeout 20s "

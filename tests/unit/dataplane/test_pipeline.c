@@ -132,7 +132,7 @@ static void redraw(struct sent_frame *frame, unsigned port, unsigned odds)
     static const unsigned opcodes[] = {0x06, 0x07, 0x07, 0x0a, 0x11, 0x81, 0xb1, 0xfe};
     struct frame_spec *spec = &frame->spec;
 
-    if (!roll(odds))
+    if (!roll(odds) || !frame->from)
         frame->from = draw_host_at(port);
     if (!roll(odds))
         frame->to = &hosts[roll(ARRAY_SIZE(hosts))];
