@@ -17,7 +17,7 @@
 #define DOWN_LINK_POLL (2 * TICKS_PER_MS)
 #define UP_LINK_POLL (10 * TICKS_PER_MS)
 
-static struct device_spec spec_of(const struct port_config *port)
+static struct device_spec spec_of(const struct config *config, const struct port_config *port)
 {
     struct device_spec spec = {
         .name = port->name,
@@ -34,6 +34,7 @@ static struct device_spec spec_of(const struct port_config *port)
             port->pfc_obey == PFC_OBEY_SOFTWARE && port->pfc_send != PFC_SEND_TUNNEL,
         .flow_ctrl.backpressure = port->pfc_send == PFC_SEND_BACKPRESSURE,
         .flow_ctrl.nic_obeys = port->pfc_obey == PFC_OBEY_NIC,
+        .dscp_priority = port->trust == TRUST_DSCP ? config->dscp_priority : NULL,
     };
 
     for (size_t word = 0; word < ARRAY_SIZE(port->trunk); word++)
@@ -47,7 +48,7 @@ int ports_check(const struct config *config, struct error *error)
 {
     for (const struct port_config *port = config->ports; port < config->ports + config->port_count;
          port++) {
-        struct device_spec spec = spec_of(port);
+        struct device_spec spec = spec_of(config, port);
         struct error cause;
         const char *key;
         char section[128];
@@ -69,7 +70,7 @@ static int open_devices(struct daemon *daemon, const struct config *config, stru
     struct device_spec specs[MAX_PORTS];
 
     for (unsigned port = 0; port < config->port_count; port++)
-        specs[port] = spec_of(&config->ports[port]);
+        specs[port] = spec_of(config, &config->ports[port]);
 
     int result = eal_start(specs, config->port_count, config->eal, &daemon->log, error);
     if (result)
@@ -79,6 +80,17 @@ static int open_devices(struct daemon *daemon, const struct config *config, stru
     for (unsigned port = 0; !result && port < config->port_count; port++)
         result = device_open(&specs[port], &daemon->log, &daemon->pollers.devices[port], error);
     return result;
+}
+
+/* `assumed_bps` is kept from the start, so that a change of `speed` leaves the pauses' times. */
+static struct port_device_info facts_of(const struct device_info *info, uint64_t assumed_bps)
+{
+    return (struct port_device_info){.link_bps = info->link_bps,
+                                     .ring_frames = info->ring_frames,
+                                     .ring_holds_peer = !info->ring_overflows,
+                                     .drops_pfc = info->drops_pfc,
+                                     .assumed_bps = assumed_bps,
+                                     .nominal_bps = info->nominal_bps};
 }
 
 int ports_open(struct daemon *daemon, const struct config *config, struct port_device_info *devices,
@@ -99,7 +111,7 @@ int ports_open(struct daemon *daemon, const struct config *config, struct port_d
     for (unsigned port = 0; port < config->port_count; port++) {
         const struct device_info *info = device_info(daemon->pollers.devices[port]);
 
-        devices[port] = (struct port_device_info){info->link_bps, info->ring_frames};
+        devices[port] = facts_of(info, buffer_profile_assumed_bps(&config->ports[port]));
         outside += info->held_frames + (config->ports[port].rx_queues - 1) * info->ring_frames;
         data_room = max_u64(data_room, info->data_room);
     }
@@ -112,7 +124,7 @@ int ports_open(struct daemon *daemon, const struct config *config, struct port_d
     result = eal_mempool_create((uint32_t)(*descriptors + outside), (uint32_t)data_room,
                                 config->worker_count, &daemon->pollers.pool, error);
     if (result) {
-        error_prefix(error, "[switch] stall, [buffer] size and the ports' speed, ring and mtu "
+        error_prefix(error, "[switch] stall, [buffer] size and the ports' wire speed, ring and mtu "
                             "ask for too much");
         return result;
     }
@@ -135,7 +147,12 @@ static void log_ring_capacity(const struct daemon *daemon, unsigned port)
     tick_t longest =
         info->ring_frames * pace_ticks(pace, wire_bytes(mtu_frame_bytes((uint32_t)given->mtu)));
 
-    if (info->ring_overflows)
+    if (info->ring_hold)
+        notify(&daemon->log,
+               "port %s (%s): its ring of %u frames holds the peer for %.0f ms, and then drops",
+               given->name, info->driver, info->ring_frames,
+               (double)info->ring_hold / TICKS_PER_MS);
+    else if (info->ring_overflows)
         notify(&daemon->log,
                "port %s (%s): its ring of %u frames covers a stall of %.0f us with the shortest "
                "frames and %.0f us with the longest",
@@ -144,7 +161,7 @@ static void log_ring_capacity(const struct daemon *daemon, unsigned port)
     else
         notify(&daemon->log, "port %s (%s): its ring of %u frames holds the peer through any stall",
                given->name, info->driver, info->ring_frames);
-    if (info->ring_overflows && given->pfc_send == PFC_SEND_BACKPRESSURE)
+    if (info->ring_overflows && !info->ring_hold && given->pfc_send == PFC_SEND_BACKPRESSURE)
         notify(&daemon->log,
                "warning: port %s: %s loses frames when its ring is full, so pfc_send = "
                "backpressure is not lossless",

@@ -41,10 +41,17 @@ static void describe_port(const struct show_context *show, unsigned port, json_t
     put_flag(row, "nic", device->nic);
     put_count(row, "ring_packets", device->ring_frames);
     put_flag(row, "ring_overflows", device->ring_overflows);
+    put_optional(row, "ring_hold_ns", device->ring_hold / TICKS_PER_NS);
+    put_optional(row, "tx_ring_packets", device->tx_ring_frames);
+    put_optional(row, "tx_backlog_ns", profile->tx_backlog / TICKS_PER_NS);
+    put_flag(row, "drops_pfc", device->drops_pfc);
     put_text(row, "link", link_state(show, port));
     put_flag(row, "blocked", given->blocked);
     put_optional(row, "speed_bps", profile->speed_bps);
     put_count(row, "wire_speed_bps", profile->wire_bps);
+    put_flag(row, "wire_speed_known", profile->wire_known);
+    put_optional(row, "link_speed_bps", profile->link_bps);
+    put_count(row, "headroom_speed_bps", profile->headroom_bps);
     put_count(row, "mtu", given->mtu);
     put_text(row, "mac", mac_text(&given->l3.mac).text);
     put(row, "addresses", addresses_of(&given->l3));

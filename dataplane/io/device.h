@@ -12,6 +12,7 @@
 
 #include "lib/error.h"
 #include "lib/net/wire.h"
+#include "lib/tick.h"
 
 #define DEVICE_MAX_QUEUES 64
 #define DEVICE_CONTROL PRIORITIES /* in place of a priority, for a PFC frame */
@@ -36,17 +37,22 @@ struct device_spec {
     const char *kernel; /* with that, the management traffic that is left to Linux, or null */
     bool tagged;        /* VLAN tags are expected */
     struct device_flow_ctrl flow_ctrl;
+    const uint8_t *dscp_priority; /* the switch's map, or null if the port does not trust DSCP */
 };
 
 struct device_info {
     const char *driver;
     bool nic;             /* a physical one, which DPDK drives */
-    uint64_t link_bps;    /* a physical NIC's speed (its highest, if the link is down), else 0 */
+    uint64_t link_bps;    /* a physical link's speed (its highest, until it has been up), else 0 */
+    uint64_t nominal_bps; /* what a virtual interface reports in its place, or 0 */
+    bool drops_pfc;       /* its driver is known to drop the PFC frames that software sends */
     uint32_t ring_frames; /* what each ring really holds */
     bool ring_overflows;  /* a full receive ring loses frames rather than holding the peer */
-    uint32_t data_room;   /* the bytes that a buffer needs after its headroom */
-    uint32_t held_frames; /* the most buffers that the driver keeps for itself */
-    int node;             /* a NIC's NUMA node, or -1 */
+    tick_t ring_hold;     /* if it overflows, for how long a full ring holds the peer first, or 0 */
+    uint32_t tx_ring_frames; /* of a NIC's transmit queue, else 0 */
+    uint32_t data_room;      /* the bytes that a buffer needs after its headroom */
+    uint32_t held_frames;    /* the most buffers that the driver keeps for itself */
+    int node;                /* a NIC's NUMA node, or -1 */
 };
 
 struct device_pause_stats {

@@ -7,6 +7,7 @@
 
 #include "dataplane/frame.h"
 #include "lib/net/pfc.h"
+#include "lib/units.h"
 
 #define GIGABIT UINT64_C(1000000000)
 #define NOMINAL_BPS (10 * GIGABIT) /* what virtual devices report */
@@ -17,6 +18,15 @@
 #define AUTO_BYTES_PER_DESCRIPTOR 1024 /* RoCE's data frames are longer, so cells run out first */
 #define MAX_DESCRIPTORS (UINT64_C(1) << 28)
 #define FLOOD_ALPHA 1.0
+#define AUTO_TX_BACKLOG (20 * TICKS_PER_US)
+#define OBEYING_TX_BACKLOG (2 * TICKS_PER_US) /* where software obeys PFC */
+#define OBEYING_TX_BACKLOG_BYTES 6144         /* if these last longer */
+
+/*
+ * The shaper stays this share below a physical link. Their clocks may each be 100 ppm off, and a
+ * faster shaper would build a queue in the device.
+ */
+#define LINK_MARGIN_DIVISOR 1000
 
 /* The bytes that a peer may still send after XOFF reaches it, by SONiC's table. */
 static uint64_t standard_response_bytes(uint64_t wire_bps)
@@ -48,30 +58,71 @@ static uint32_t clamp32(uint64_t value)
     return (uint32_t)min_u64(value, INT32_MAX);
 }
 
-static void profile_speeds(struct port_profile *port, const struct port_config *config,
-                           uint64_t link_bps)
+static bool has_own_speed(const struct port_config *config)
 {
-    port->wire_bps = config->wire_speed_bps;
-    if (port->wire_bps == SETTING_AUTO) {
-        bool shaped = config->speed_bps != SETTING_AUTO && config->speed_bps != SETTING_NONE;
+    return config->speed_bps != SETTING_AUTO && config->speed_bps != SETTING_NONE;
+}
 
-        port->wire_bps = shaped ? config->speed_bps : NOMINAL_BPS;
-        if (link_bps)
-            port->wire_bps = link_bps;
-    }
-    port->speed_bps = config->speed_bps == SETTING_AUTO ? port->wire_bps : config->speed_bps;
-    port->pace = pace_of(port->speed_bps);
+uint64_t buffer_profile_assumed_bps(const struct port_config *config)
+{
+    return has_own_speed(config) ? config->speed_bps : NOMINAL_BPS;
+}
+
+static void profile_wire(struct port_profile *port, const struct port_config *config,
+                         const struct port_device_info *device)
+{
+    bool is_given = config->wire_speed_bps != SETTING_AUTO;
+
+    port->link_bps = device->link_bps;
+    port->wire_known = is_given || device->link_bps || !device->assumed_bps;
+    port->wire_bps = is_given              ? config->wire_speed_bps
+                     : device->link_bps    ? device->link_bps
+                     : device->assumed_bps ? device->assumed_bps
+                                           : buffer_profile_assumed_bps(config);
+    port->headroom_bps = is_given || !device->headroom_bps
+                             ? port->wire_bps
+                             : min_u64(port->wire_bps, device->headroom_bps);
     port->wire_pace = pace_of(port->wire_bps);
+    port->renew_pace = pace_of(max_u64(port->wire_bps, port->wire_known ? 0 : device->nominal_bps));
+}
+
+static void profile_shaper(struct port_profile *port, const struct port_config *config)
+{
+    uint64_t full_bps =
+        port->wire_bps - (port->link_bps ? port->wire_bps / LINK_MARGIN_DIVISOR : 0);
+
+    if (config->speed_bps == SETTING_AUTO)
+        port->speed_bps = port->wire_known ? full_bps : NOMINAL_BPS;
+    else
+        port->speed_bps = port->link_bps ? min_u64(config->speed_bps, full_bps) : config->speed_bps;
+    port->at_wire_speed = port->speed_bps == full_bps;
+    port->pace = pace_of(port->speed_bps);
+}
+
+static void profile_rings(struct port_profile *port, const struct port_config *config,
+                          const struct port_device_info *device)
+{
+    port->ring_frames = device->ring_frames;
+    port->ring_holds_peer = device->ring_holds_peer;
+    if (config->tx_backlog != SETTING_AUTO)
+        port->tx_backlog = config->tx_backlog;
+    else if (!port->ring_frames || !port->wire_known || port->ring_holds_peer)
+        port->tx_backlog = 0;
+    else if (config->pfc_obey != PFC_OBEY_SOFTWARE)
+        port->tx_backlog = AUTO_TX_BACKLOG;
+    else
+        port->tx_backlog =
+            max_u64(OBEYING_TX_BACKLOG, pace_ticks(port->wire_pace, OBEYING_TX_BACKLOG_BYTES));
 }
 
 static void profile_headroom(const struct buffer_profile *profile, struct port_profile *port,
-                             const struct port_config *config, uint64_t ring_frames, tick_t stall)
+                             const struct port_config *config, tick_t stall)
 {
     uint32_t longest = mtu_frame_bytes((uint32_t)config->mtu);
     uint64_t longest_cells = cells_of(profile, longest);
     uint64_t response = config->peer_response == SETTING_AUTO
-                            ? standard_response_bytes(port->wire_bps)
-                            : bytes_in(config->peer_response, port->wire_bps);
+                            ? standard_response_bytes(port->headroom_bps)
+                            : bytes_in(config->peer_response, port->headroom_bps);
 
     /*
      * XOFF waits for our frame in progress and an earlier PFC frame, takes its own time, and
@@ -79,13 +130,13 @@ static void profile_headroom(const struct buffer_profile *profile, struct port_p
      * The frame that caused the XOFF is in headroom as well.
      */
     uint64_t in_flight = 2 * ((uint64_t)wire_bytes(longest) + wire_bytes(PFC_FRAME_BYTES)) +
-                         bytes_in(2 * config->delay, port->wire_bps) + response;
+                         bytes_in(2 * config->delay, port->headroom_bps) + response;
     port->needed_headroom_cells = clamp32(worst_cells(profile, in_flight, longest) + longest_cells);
 
     /* Our receive ring and the peer's transmit ring; or, if we stop reading, one burst. */
     bool stops_reading = config->pfc_send == PFC_SEND_BACKPRESSURE;
-    uint64_t frames = stops_reading ? BURST : 2 * ring_frames;
-    uint64_t stalled = stops_reading ? 0 : bytes_in(stall, port->wire_bps);
+    uint64_t frames = stops_reading ? BURST : 2 * (uint64_t)port->ring_frames;
+    uint64_t stalled = stops_reading ? 0 : bytes_in(stall, port->headroom_bps);
     port->software_headroom[CELLS] =
         clamp32(frames * longest_cells + worst_cells(profile, stalled, longest));
     port->software_headroom[DESCRIPTORS] = clamp32(frames + div_round_up(stalled, wire_bytes(0)));
@@ -215,9 +266,10 @@ int buffer_profile_make(const struct config *config, const struct port_device_in
     for (unsigned i = 0; i < config->port_count; i++) {
         struct port_device_info known = devices ? devices[i] : (struct port_device_info){0};
 
-        profile_speeds(&made->ports[i], &config->ports[i], known.link_bps);
-        profile_headroom(made, &made->ports[i], &config->ports[i], known.ring_frames,
-                         config->stall);
+        profile_wire(&made->ports[i], &config->ports[i], &known);
+        profile_shaper(&made->ports[i], &config->ports[i]);
+        profile_rings(&made->ports[i], &config->ports[i], &known);
+        profile_headroom(made, &made->ports[i], &config->ports[i], config->stall);
         profile_groups(made, &made->ports[i], &config->ports[i]);
     }
 
@@ -227,6 +279,30 @@ int buffer_profile_make(const struct config *config, const struct port_device_in
     else
         *profile = made;
     return result;
+}
+
+void buffer_profile_warn_of_link(const struct buffer_profile *profile, const struct config *config,
+                                 unsigned port, const struct notifier *notifier)
+{
+    const struct port_profile *planned = &profile->ports[port];
+    const struct port_config *given = &config->ports[port];
+    uint64_t cell = profile->cell_bytes;
+
+    if (planned->link_bps && planned->link_bps != planned->wire_bps)
+        notify(
+            notifier,
+            "port %s has wire_speed = %s, so pauses are timed for that and not for its link's %s",
+            given->name, speed_text(planned->wire_bps).text, speed_text(planned->link_bps).text);
+    if (planned->link_bps && has_own_speed(given) && given->speed_bps > planned->wire_bps)
+        notify(notifier, "port %s has speed = %s, and is held to its link's %s", given->name,
+               speed_text(given->speed_bps).text, speed_text(planned->wire_bps).text);
+    FOR_EACH_BIT (priority, planned->lossless)
+        if (planned->groups[priority].headroom < planned->needed_headroom_cells)
+            notify(notifier,
+                   "port %s priority %u has %" PRIu64 " bytes of headroom and needs %" PRIu64
+                   " to be lossless",
+                   given->name, (unsigned)priority, planned->groups[priority].headroom * cell,
+                   planned->needed_headroom_cells * cell);
 }
 
 void buffer_profile_warn(const struct buffer_profile *profile, const struct config *config,
@@ -242,15 +318,9 @@ void buffer_profile_warn(const struct buffer_profile *profile, const struct conf
         if (port->lossless && given->pfc_send == PFC_SEND_OFF)
             notify(notifier, "port %s has pfc_send = off, so its lossless priorities can drop",
                    given->name);
-        FOR_EACH_BIT (priority, port->lossless) {
-            if (port->groups[priority].headroom < port->needed_headroom_cells)
-                notify(notifier,
-                       "port %s priority %u has %" PRIu64 " bytes of headroom and needs %" PRIu64
-                       " to be lossless",
-                       given->name, (unsigned)priority, port->groups[priority].headroom * cell,
-                       port->needed_headroom_cells * cell);
+        buffer_profile_warn_of_link(profile, config, i, notifier);
+        if (port->lossless)
             most_needed = max_u64(most_needed, port->needed_headroom_cells);
-        }
     }
     if (profile->shared_headroom_cells && profile->shared_headroom_cells < most_needed)
         notify(notifier,

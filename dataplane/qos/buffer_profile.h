@@ -21,10 +21,15 @@ enum resource {
 /* Probes, markers and echoes that one worker may have queued, outside the buffer. */
 #define OAM_RESERVE_FRAMES 512
 
-/* What is known of a port's device. Both are 0 for a link in virtual time. */
+/* What is known of a port's device. All is 0 for a link in virtual time. */
 struct port_device_info {
-    uint64_t link_bps;    /* a physical NIC's speed */
-    uint32_t ring_frames; /* in each of its rings */
+    uint64_t link_bps;     /* a physical link's speed */
+    uint32_t ring_frames;  /* in each of its rings */
+    bool ring_holds_peer;  /* a full receive ring loses no frames */
+    bool drops_pfc;        /* its driver drops the PFC frames that the switch sends */
+    uint64_t assumed_bps;  /* stands in for `link_bps` on a link that cannot say */
+    uint64_t nominal_bps;  /* what such a link reports all the same; its peer may count by that */
+    uint64_t headroom_bps; /* if set, the highest `link_bps` for which headroom has room */
 };
 
 /* Limits of one priority group on one rxq, and of that priority's egress queue. */
@@ -39,14 +44,23 @@ struct pg_profile {
 
 struct port_profile {
     uint64_t speed_bps; /* 0 if unlimited */
-    uint64_t wire_bps;
+    uint64_t wire_bps;  /* times pauses */
     pace_t pace;
     pace_t wire_pace;
-    uint8_t lossless; /* masks of priorities */
+    pace_t
+        renew_pace; /* the fastest at which the peer may count a pause, which times its renewal */
+    tick_t tx_backlog;    /* the most wire time that the device may hold unsent; 0 for no bound */
+    uint32_t ring_frames; /* these two as in struct port_device_info */
+    bool ring_holds_peer;
+    bool wire_known; /* from the link, from `wire_speed` or in virtual time; else it is assumed */
+    bool at_wire_speed; /* the shaper fills the wire */
+    uint8_t lossless;   /* masks of priorities */
     uint8_t strict;
     uint32_t needed_headroom_cells;
     uint32_t software_headroom[RESOURCES]; /* for each lossless group, outside the chip's buffer */
     struct pg_profile groups[GROUPS];
+    uint64_t link_bps;     /* a physical link's speed, else 0 */
+    uint64_t headroom_bps; /* what headroom is sized for: `wire_bps`, if there was room */
 };
 
 struct buffer_profile {
@@ -66,6 +80,13 @@ int buffer_profile_make(const struct config *config, const struct port_device_in
 /* Warns of settings that are allowed, for experiments, but can drop lossless frames. */
 void buffer_profile_warn(const struct buffer_profile *profile, const struct config *config,
                          const struct notifier *notifier);
+
+/* The part of those warnings that depends on one port's link. */
+void buffer_profile_warn_of_link(const struct buffer_profile *profile, const struct config *config,
+                                 unsigned port, const struct notifier *notifier);
+
+/* The wire speed to assume for a link that cannot say: the port's shaped speed, or else 10G. */
+uint64_t buffer_profile_assumed_bps(const struct port_config *config);
 
 /* The port's shaped speed, or else its link's. */
 static inline uint64_t port_bps(const struct port_profile *profile)

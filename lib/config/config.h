@@ -138,6 +138,7 @@ struct port_config {
     unsigned driver;       /* enum port_driver */
     const char *kernel;    /* as written, or null */
     bool enabled;
+    bool force_up;
     bool blocked;
     bool drain;
     unsigned fabric;         /* enum fabric_mode */
@@ -153,7 +154,9 @@ struct port_config {
     unsigned pfc_obey; /* enum pfc_obey */
     unsigned lldp;     /* enum lldp_mode */
     tick_t delay;
-    tick_t peer_response; /* or SETTING_AUTO */
+    tick_t peer_response;         /* or SETTING_AUTO */
+    uint64_t peer_headroom_bytes; /* or SETTING_AUTO */
+    tick_t tx_backlog;            /* or SETTING_AUTO, or SETTING_NONE for unlimited */
     uint64_t ring_frames;
     uint64_t worker; /* an index below worker_count: `auto` is resolved to port % workers */
     uint64_t rx_queues;

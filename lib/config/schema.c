@@ -135,6 +135,8 @@ static const struct setting port_settings[] = {
      .help = "With `driver = xdp`, the management traffic that is left to the kernel"},
     {"enabled", SETTING_BOOL, PORT(enabled), "yes", .flags = LIVE,
      .help = "Whether the port carries frames"},
+    {"force_up", SETTING_BOOL, PORT(force_up), "no", .flags = LIVE,
+     .help = "Takes the link as up whatever the device says, for a driver that is wrong about it"},
     {"blocked", SETTING_BOOL, PORT(blocked), "no", .flags = LIVE,
      .help = "Holds the egress queues, for experiments"},
     {"drain", SETTING_BOOL, PORT(drain), "no", .flags = LIVE,
@@ -144,11 +146,12 @@ static const struct setting port_settings[] = {
              "route has had a next hop on it"},
     {"speed", SETTING_SPEED, PORT(speed_bps), "auto", "100K", "1600G",
      .flags = LIVE | AUTO | SETTING_TAKES_UNLIMITED,
-     .help = "The shaper's rate; `auto` is a NIC's link speed, and 10G on a virtual port"},
+     .help = "The shaper's rate, at most 99.9 % of a physical link's. `auto` is that, else "
+             "`wire_speed`, else 10G"},
     {"wire_speed", SETTING_SPEED, PORT(wire_speed_bps), "auto", "100K", "1600G",
      .flags = LIVE | AUTO,
-     .help = "What pause quanta and headroom follow; not below `speed`. `auto` is a NIC's link "
-             "speed, else `speed`, else 10G"},
+     .help = "What pause quanta and headroom follow; not below `speed`. `auto` is a physical "
+             "link's speed, else the `speed` that the switch started with, else 10G"},
     {"mtu", SETTING_COUNT, PORT(mtu), "4200", "68", "9216",
      .help = "The longest IP packet, in bytes"},
     {"mac", SETTING_CUSTOM, PORT(l3.mac), .flags = LIVE, .codec = &mac_codec,
@@ -178,9 +181,18 @@ static const struct setting port_settings[] = {
     {"peer_response", SETTING_TIME, PORT(peer_response), "auto", "0", "100ms",
      .flags = LIVE | AUTO,
      .help = "How long the peer takes to obey a pause, for automatic headroom"},
+    {"peer_headroom", SETTING_BYTES, PORT(peer_headroom_bytes), "auto", "0", MAX_SIZE,
+     .flags = LIVE | AUTO,
+     .help = "What the peer can still take after it sends XOFF, against which `doctor` checks the "
+             "port's speed; `auto` is a ConnectX's default"},
+    {"tx_backlog", SETTING_TIME, PORT(tx_backlog), "auto", "1us", "1s",
+     .flags = LIVE | AUTO | SETTING_TAKES_UNLIMITED,
+     .help = "The most sending time handed to the device at once; more gives throughput on a busy "
+             "worker, and needs more headroom at the peer"},
     {"ring", SETTING_COUNT, PORT(ring_frames), "1024", "64", "16384",
      .flags = SETTING_POWER_OF_TWO,
-     .help = "Frames in each of the device's rings"},
+     .help = "Frames in each of the device's rings. A NIC's transmit ring has 64, and its receive "
+             "ring at most 256 under backpressure"},
     {"worker", SETTING_COUNT, PORT(worker), "auto", "0", "31", .flags = AUTO,
      .help = "The worker that owns the egress queues, from 0; `auto` is round-robin"},
     {"rx_queues", SETTING_COUNT, PORT(rx_queues), "1", "1", "32",

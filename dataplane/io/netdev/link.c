@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include <libmnl/libmnl.h>
 #include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
 
@@ -25,19 +24,18 @@ static struct nlmsghdr *begin(struct link_message *buffer, uint16_t type)
     return request;
 }
 
-/* Sends the request in `buffer` and hands its one reply to `read_reply`. */
-static int send_request(struct link_message *buffer, mnl_cb_t read_reply, void *result)
+int link_request(int bus, const struct nlmsghdr *request, mnl_cb_t read_reply, void *result)
 {
-    const struct nlmsghdr *request = (struct nlmsghdr *)buffer->bytes;
-    struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+    struct mnl_socket *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
+    struct link_message reply;
 
     if (!socket)
         return -errno;
     ssize_t length = mnl_socket_sendto(socket, request, request->nlmsg_len);
     if (length >= 0)
-        length = mnl_socket_recvfrom(socket, buffer->bytes, sizeof(buffer->bytes));
+        length = mnl_socket_recvfrom(socket, reply.bytes, sizeof(reply.bytes));
     if (length >= 0)
-        length = mnl_cb_run(buffer->bytes, (size_t)length, 0, 0, read_reply, result);
+        length = mnl_cb_run(reply.bytes, (size_t)length, 0, 0, read_reply, result);
     int status = length < 0 ? -errno : 0;
     mnl_socket_close(socket);
     return status;
@@ -106,7 +104,7 @@ int link_get(unsigned index, int namespace_id, struct linux_link *link)
     if (namespace_id != LINK_OWN_NAMESPACE)
         mnl_attr_put_u32(request, IFLA_TARGET_NETNSID, (uint32_t)namespace_id);
     *link = (struct linux_link){.index = index, .peer_namespace = LINK_OWN_NAMESPACE};
-    return send_request(&buffer, read_link, link);
+    return link_request(NETLINK_ROUTE, request, read_link, link);
 }
 
 static int read_id_attribute(const struct nlattr *attribute, void *result)
@@ -129,6 +127,6 @@ int link_namespace_id(int fd)
 
     mnl_nlmsg_put_extra_header(request, sizeof(struct rtgenmsg));
     mnl_attr_put_u32(request, NETNSA_FD, (uint32_t)fd);
-    int status = send_request(&buffer, read_id, &id);
+    int status = link_request(NETLINK_ROUTE, request, read_id, &id);
     return status < 0 ? status : id;
 }

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include <libmnl/libmnl.h>
+
 /* In place of a namespace's id: the caller's own namespace. */
 #define LINK_OWN_NAMESPACE (-1)
 
@@ -21,6 +23,9 @@ struct linux_link {
     int peer_namespace;
     uint64_t tx_dropped;
 };
+
+/* Sends a request on a netlink bus, and hands its one reply, of up to 16 KiB, to `read_reply`. */
+int link_request(int bus, const struct nlmsghdr *request, mnl_cb_t read_reply, void *result);
 
 int link_get(unsigned index, int namespace_id, struct linux_link *link);
 
