@@ -27,6 +27,8 @@ static const struct quirks models[] = {
      .has_link_pause = true},
     {"ixgbe", "net_ixgbe", .has_link_pause = true, .has_dcb = true},
     {"ice", "net_ice", .passes_pfc_if_asked = true},
+    {"igb", "net_e1000_igb", .passes_pfc_if_asked = true, .has_link_pause = true,
+     .insists_on_autoneg = true},
     {"mlx5", "mlx5_pci", .has_link_pause = true, .bifurcated = true},
     {"other", "net_other", .swallows_sent_pfc = true},
 };
@@ -235,7 +237,7 @@ int rte_eth_dev_flow_ctrl_get(uint16_t port_id, struct rte_eth_fc_conf *fc_conf)
 int rte_eth_dev_flow_ctrl_set(uint16_t port_id, struct rte_eth_fc_conf *fc_conf)
 {
     OURS_OR(rte_eth_dev_flow_ctrl_set, port_id, fc_conf);
-    if (!nic->quirks->has_link_pause)
+    if (!nic->quirks->has_link_pause || (nic->quirks->insists_on_autoneg && !fc_conf->autoneg))
         return -ENOTSUP;
     pthread_mutex_lock(&nic->lock);
     nic->link_pause = *fc_conf;

@@ -2,7 +2,7 @@
  * A NIC for tests, with the quirks of real drivers. Distributions ship no headers for DPDK drivers,
  * so this is a library for LD_PRELOAD that answers the ethdev calls for devices named net_nic*:
  *
- *     net_nic0,like=i40e|ixgbe|ice|mlx5|other,wire=PATH|loop[,node=N][,OPTION=1]...
+ *     net_nic0,like=i40e|ixgbe|ice|igb|mlx5|other,wire=PATH|loop[,node=N][,OPTION=1]...
  *
  * The wire is a UNIX packet socket that a test listens on, or a cable between two such NICs. The
  * options are `vfs`, and for mlx5 `delay_drop`, `dropless_rq`, `kernel_pfc` and `roce`.
@@ -26,6 +26,7 @@
 struct quirks {
     const char *like, *driver;
     bool swallows_sent_pfc, passes_pfc_if_asked, has_link_pause, has_dcb, bifurcated;
+    bool insists_on_autoneg;
 };
 
 struct fake_frame {

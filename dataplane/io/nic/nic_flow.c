@@ -122,6 +122,18 @@ static int set_priority_pause(const struct nic *nic, struct error *error)
     return 0;
 }
 
+/* Forces the setting where the driver lets us. igb, em and igc insist on negotiating it. */
+static int force_link_pause(const struct nic *nic, struct rte_eth_fc_conf conf)
+{
+    conf.autoneg = 0;
+    int status = rte_eth_dev_flow_ctrl_set(nic->ethdev.port, &conf);
+
+    if (status != -ENOTSUP || !nic->old_flow_control.autoneg)
+        return status;
+    conf.autoneg = nic->old_flow_control.autoneg;
+    return rte_eth_dev_flow_ctrl_set(nic->ethdev.port, &conf);
+}
+
 /* Keeps the driver's own watermarks. Link-level pause is off unless it is what holds the peer. */
 static int set_link_pause(struct nic *nic, struct error *error)
 {
@@ -135,9 +147,8 @@ static int set_link_pause(struct nic *nic, struct error *error)
                                           : RTE_ETH_FC_TX_PAUSE;
     conf.mac_ctrl_frame_fwd = 1;
     conf.send_xon = 1;
-    conf.autoneg = 0;
     if (status == 0)
-        status = rte_eth_dev_flow_ctrl_set(nic->ethdev.port, &conf);
+        status = force_link_pause(nic, conf);
     nic->has_old_flow_control = status == 0;
     if (status < 0 && flow_ctrl->backpressure)
         return error_set(error, -status,

@@ -20,6 +20,7 @@ static const struct nic_profile mlx5 = {
 static const struct nic_profile i40e = {NIC_NO, NIC_YES, .pfc = NIC_PFC_NONE};
 static const struct nic_profile ixgbe = {NIC_YES, NIC_PROBABLY_NOT, .vfs_stop_pfc = true};
 static const struct nic_profile ice = {NIC_YES, NIC_UNKNOWN, .pfc = NIC_PFC_BY_ETHDEV};
+static const struct nic_profile igb = {NIC_YES, NIC_YES, .pfc = NIC_PFC_NONE};
 static const struct nic_profile unknown;
 
 static const struct nic_profile *profile_of(const char *driver)
@@ -31,7 +32,10 @@ static const struct nic_profile *profile_of(const char *driver)
                  {"mlx5_auxiliary", &mlx5},
                  {"net_i40e", &i40e},
                  {"net_ixgbe", &ixgbe},
-                 {"net_ice", &ice}};
+                 {"net_ice", &ice},
+                 {"net_e1000_igb", &igb},
+                 {"net_e1000_em", &igb},
+                 {"net_igc", &igb}};
 
     for (size_t i = 0; i < ARRAY_SIZE(known); i++)
         if (strcmp(driver, known[i].driver) == 0)
@@ -54,7 +58,7 @@ static int check_pfc_send(const struct nic *nic, bool has_vfs, struct error *err
     if (nic->profile->sends_pfc == NIC_UNKNOWN)
         device_notify(device,
                       "warning: whether %s sends PFC frames from software is not known; test it "
-                      "with 'rocesw doctor', and if not, set pfc_send = backpressure",
+                      "with 'rocesw doctor loop', and if not, set pfc_send = backpressure",
                       device->info.driver);
     return 0;
 }

@@ -30,6 +30,7 @@ def drops(switch):
     ("ixgbe", "pfc_obey = nic", 3, PFC),
     ("i40e", "pfc_send = tunnel", 3, TUNNEL),
     ("i40e", "pfc_send = backpressure", LINK, PFC),
+    ("igb", "pfc_send = backpressure", LINK, PFC),
     (MLX5, "pfc_send = backpressure", LINK, PFC),
     (MLX5 + ",kernel_pfc=1", "pfc_send = backpressure\npfc_obey = nic", 3, PFC),
 ])
@@ -80,6 +81,7 @@ def test_a_peer_that_ignores_the_nics_pause_shows_in_its_drop_counters(tmp_path,
 @pytest.mark.sanitized
 @pytest.mark.parametrize("like, settings, kind", [
     ("i40e", "pfc_send = backpressure", PFC),
+    ("igb", "", PFC),
     ("ixgbe", "pfc_send = tunnel", TUNNEL),
     ("ixgbe", "pfc_obey = nic", PFC),
     (MLX5 + ",kernel_pfc=1", "pfc_obey = nic", PFC),
