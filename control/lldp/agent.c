@@ -18,7 +18,7 @@
 struct lldp_neighbor {
     struct lldp_message message;
     tick_t received_at;
-    uint16_t compared_pfc; /* our lossless priorities and theirs, when last compared */
+    uint16_t compared_pfc; /* our PFC priorities and theirs, when last compared */
     tick_t compared_since;
     bool warned;
 };
@@ -96,6 +96,19 @@ static uint8_t lossless_of(const struct port_config *port)
 }
 
 /*
+ * The priorities on which the neighbour should run PFC. A willing NIC that is told of any turns
+ * 802.3x off, so a port that pauses by other means, or not at all, names none.
+ */
+static uint8_t pfc_of(const struct port_config *port)
+{
+    bool uses_pfc = port->pfc_send == PFC_SEND_FRAMES ||
+                    (port->pfc_send == PFC_SEND_BACKPRESSURE && port->pfc_obey == PFC_OBEY_NIC) ||
+                    (port->pfc_send == PFC_SEND_OFF && port->pfc_obey != PFC_OBEY_OFF);
+
+    return uses_pfc ? lossless_of(port) : 0;
+}
+
+/*
  * Each priority is its own traffic class. Each percent goes to the class that has least for its
  * weight, so that the sum is 100, which NICs require, and no class has 0.
  */
@@ -125,7 +138,7 @@ static struct dcbx_ets ets_of(const struct port_config *port)
 static void list_applications(const struct config *config, const struct port_config *port,
                               struct lldp_message *message)
 {
-    uint8_t lossless = message->pfc.enabled;
+    uint8_t lossless = lossless_of(port);
     uint8_t roce = config->dscp_priority[DEFAULT_ROCE_DSCP];
 
     if (lossless && !(lossless >> roce & 1))
@@ -147,7 +160,7 @@ static uint32_t build_lldpdu(const struct config *config, unsigned port, uint8_t
         .port = lldp_text_of(LLDP_PORT_NAME, given->name, strlen(given->name)),
         .name = lldp_text_of(0, config->name, strlen(config->name)),
         .ttl_s = TTL_S,
-        .pfc = {.present = true, .capability = PRIORITIES, .enabled = lossless_of(given)},
+        .pfc = {.present = true, .capability = PRIORITIES, .enabled = pfc_of(given)},
         .ets = ets_of(given),
     };
 
@@ -339,7 +352,7 @@ static void check_pfc_mismatch(struct lldp *lldp, const struct port_config *give
                                struct lldp_port *state, struct lldp_neighbor *neighbor, tick_t now)
 {
     const struct lldp_message *message = &neighbor->message;
-    uint8_t ours = lossless_of(given);
+    uint8_t ours = pfc_of(given);
     uint8_t theirs = message->pfc.present ? message->pfc.enabled : ours;
     uint16_t both = (uint16_t)(ours << 8 | theirs);
     bool may_adopt = message->pfc.willing && state->advertised_bytes;
@@ -354,13 +367,24 @@ static void check_pfc_mismatch(struct lldp *lldp, const struct port_config *give
         return;
     neighbor->warned = true;
     state->next_warning_at = now + WARNING_GAP;
-    notify(&lldp->notifier,
-           "warning: port %s: the lossless priorities are %s here but %s at its neighbour "
-           "%.100s; %s",
-           given->name, priorities_text(ours).text, priorities_text(theirs).text,
-           (message->name.length ? printable(&message->name) : chassis_text(message)).text,
-           message->pfc.willing && !may_adopt ? "it is willing, so `lldp = yes` would set it up"
-                                              : "set the same at both ends");
+
+    struct lldp_string name =
+        message->name.length ? printable(&message->name) : chassis_text(message);
+    const char *by_lldp = message->pfc.willing && !may_adopt
+                              ? "it is willing, so `lldp = yes` would set it up"
+                              : NULL;
+    if (ours == lossless_of(given))
+        notify(&lldp->notifier,
+               "warning: port %s: the lossless priorities are %s here but %s at its neighbour "
+               "%.100s; %s",
+               given->name, priorities_text(ours).text, priorities_text(theirs).text, name.text,
+               by_lldp ? by_lldp : "set the same at both ends");
+    else
+        notify(&lldp->notifier,
+               "warning: port %s: its pfc_send and pfc_obey use no PFC, but its neighbour %.100s "
+               "has PFC on %s, and so obeys no 802.3x pause; %s",
+               given->name, name.text, priorities_text(theirs).text,
+               by_lldp ? by_lldp : "turn PFC off there");
 }
 
 tick_t lldp_poll(struct lldp *lldp, const struct config *config, tick_t now)
@@ -438,7 +462,7 @@ static json_t *flag_if(bool known, bool flag)
     return known ? json_boolean(flag) : json_null();
 }
 
-static void describe_neighbor(const struct lldp_neighbor *neighbor, uint8_t lossless, tick_t now,
+static void describe_neighbor(const struct lldp_neighbor *neighbor, uint8_t our_pfc, tick_t now,
                               json_t *row)
 {
     static const struct lldp_message nothing;
@@ -451,7 +475,7 @@ static void describe_neighbor(const struct lldp_neighbor *neighbor, uint8_t loss
     put_text(row, "neighbor_port", neighbor ? port.text : NULL);
     put(row, "neighbor_lossless", pfc->present ? priorities_json(pfc->enabled) : json_null());
     put(row, "pfc_willing", flag_if(pfc->present, pfc->willing));
-    put(row, "pfc_matches", flag_if(pfc->present, pfc->enabled == lossless));
+    put(row, "pfc_matches", flag_if(pfc->present, pfc->enabled == our_pfc));
     put_optional(row, "expires_ns", neighbor ? (expiry_of(neighbor) - now) / TICKS_PER_NS : 0);
     put(row, "ets_willing", flag_if(message->ets.present, message->ets.willing));
     put(row, "ets", ets_json(&message->ets));
@@ -465,7 +489,8 @@ static void describe(const struct port_config *given, const struct lldp_port *st
     put_text(row, "port", given->name);
     put_flag(row, "advertising", state->advertised_bytes);
     put(row, "lossless", priorities_json(lossless_of(given)));
-    describe_neighbor(neighbor, lossless_of(given), now, row);
+    put(row, "pfc", priorities_json(pfc_of(given)));
+    describe_neighbor(neighbor, pfc_of(given), now, row);
     put_count(row, "tx_packets", state->sent);
     put_count(row, "rx_packets", state->received);
     put_count(row, "discarded_packets", state->discarded);

@@ -28,14 +28,9 @@ static const struct nic_profile *profile_of(const char *driver)
     static const struct {
         const char *driver;
         const struct nic_profile *profile;
-    } known[] = {{"mlx5_pci", &mlx5},
-                 {"mlx5_auxiliary", &mlx5},
-                 {"net_i40e", &i40e},
-                 {"net_ixgbe", &ixgbe},
-                 {"net_ice", &ice},
-                 {"net_e1000_igb", &igb},
-                 {"net_e1000_em", &igb},
-                 {"net_igc", &igb}};
+    } known[] = {{"mlx5_pci", &mlx5},    {"mlx5_auxiliary", &mlx5}, {"net_i40e", &i40e},
+                 {"net_ixgbe", &ixgbe},  {"net_ice", &ice},         {"net_e1000_igb", &igb},
+                 {"net_e1000_em", &igb}, {"net_igc", &igb}};
 
     for (size_t i = 0; i < ARRAY_SIZE(known); i++)
         if (strcmp(driver, known[i].driver) == 0)

@@ -237,6 +237,54 @@ static void a_difference_is_told_once_with_the_name_made_safe(void **state)
     assert_holds(bench.warning, "none here but 3 at");
 }
 
+static void use_modes(const char *send, const char *obey)
+{
+    struct error error;
+    char text[256];
+
+    snprintf(text, sizeof(text), PORTS "lldp=yes\npfc_send=%s\npfc_obey=%s\n", send, obey);
+    config_free(bench.config);
+    assert_int_equal(config_parse("test", text, test_catalog(), &bench.config, &error), 0);
+    lldp_set_link(bench.lldp, 0, false, true);
+    pass_ms(300);
+}
+
+static void only_a_port_that_uses_pfc_advertises_it(void **state)
+{
+    static const char *const obeys[] = {"software", "nic", "off"};
+    static const struct {
+        const char *send;
+        uint8_t enabled[ARRAY_SIZE(obeys)];
+    } modes[] = {{"frames", {0x18, 0x18, 0x18}},
+                 {"backpressure", {0, 0x18, 0}},
+                 {"tunnel", {0, 0, 0}},
+                 {"off", {0x18, 0x18, 0}}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(modes); i++) {
+        for (size_t obey = 0; obey < ARRAY_SIZE(obeys); obey++) {
+            use_modes(modes[i].send, obeys[obey]);
+            assert_true(bench.last.pfc.present); /* which turns a willing NIC's PFC off */
+            assert_int_equal(bench.last.pfc.enabled, modes[i].enabled[obey]);
+            assert_int_equal(bench.last.applications[0].priority, 3);
+            assert_column(1, "pfc", modes[i].enabled[obey] ? "[[3,4]]" : "[[]]");
+            assert_column(1, "lossless", "[[3,4]]");
+        }
+    }
+}
+
+static void a_port_that_pauses_the_link_wants_no_pfc_at_its_neighbor(void **state)
+{
+    use_modes("backpressure", "software");
+    hear(1, host_message("h", 0, false));
+    pass_ms(20000);
+    assert_int_equal(bench.warnings, 0);
+    assert_column(1, "pfc_matches", "[true]");
+    hear(1, host_message("h", 0x18, false));
+    pass_ms(300);
+    assert_holds(bench.warning, "has PFC on 3,4, and so obeys no 802.3x pause; turn PFC off there");
+    assert_column(1, "pfc_matches", "[false]");
+}
+
 static void a_willing_neighbor_has_time_to_follow(void **state)
 {
     hear(0, host_message("quick", 0, true));
@@ -325,6 +373,8 @@ int main(void)
         TEST(roce_is_steered_to_a_lossless_priority),
         TEST(neighbors_age_out_leave_and_are_bounded),
         TEST(a_difference_is_told_once_with_the_name_made_safe),
+        TEST(only_a_port_that_uses_pfc_advertises_it),
+        TEST(a_port_that_pauses_the_link_wants_no_pfc_at_its_neighbor),
         TEST(a_willing_neighbor_has_time_to_follow),
         TEST(a_flood_brings_few_frames_and_warnings),
         TEST(the_longest_message_fits_and_reads_back),
