@@ -47,9 +47,10 @@ subdir('fuzz')
 # Drives the device layer for tests/programs/io/test_device_*.py.
 executable('device_probe', 'io/device_probe.c', dependencies: [io, dependency('jansson')])
 
-# Stands in for physical NICs, under LD_PRELOAD, in tests/programs/io/test_device_nic.py.
-shared_module('fake_nic', 'io/fake_nic.c', 'io/fake_nic_counters.c', 'io/fake_nic_wire.c',
-              include_directories: root, dependencies: [dpdk, threads, dependency('dl')])
+# Stands in for physical NICs, under LD_PRELOAD (tests/programs/helpers/nics.py).
+shared_module('fake_nic', 'io/fake_nic.c', 'io/fake_nic_counters.c', 'io/fake_nic_flow.c',
+              'io/fake_nic_netlink.c', 'io/fake_nic_wire.c', include_directories: root,
+              dependencies: [dpdk, threads, dependency('dl'), libmnl])
 
 # The forecast clients' test builds this as a user would; here it is only for the linter.
 executable('forecaster', 'programs/forecaster.c', include_directories: '../lib/forecast',

@@ -10,12 +10,10 @@
 #include <rte_bus_vdev.h>
 #include <rte_dev.h>
 
-#include "dataplane/io/eal/eal.h"
 #include "dataplane/io/eal/eal_log.h"
 
-#define NIC_LINK_POLL_TICKS (100 * TICKS_PER_MS) /* asking can be a slow call into firmware */
-#define NIC_BUFFER_STEP_BYTES 1024               /* NICs round a buffer's size down to this */
-#define NIC_FRAME_EXTRA_BYTES 32                 /* FCS, a second tag, a virtio header */
+#define NIC_BUFFER_STEP_BYTES 1024 /* NICs round a buffer's size down to this */
+#define NIC_FRAME_EXTRA_BYTES 32   /* FCS, a second tag, a virtio header */
 #define MAX_DESCRIPTORS 32768
 #define BPS_PER_MBPS UINT64_C(1000000)
 
@@ -30,14 +28,16 @@ static uint64_t highest_speed_bps(uint32_t capabilities)
     return 0;
 }
 
-static void read_link(struct ethdev *ethdev)
+static bool ethdev_poll_link(struct device *device)
 {
+    struct ethdev *ethdev = (struct ethdev *)device;
     struct rte_eth_link link;
 
     ethdev->link_up = rte_eth_link_get_nowait(ethdev->port, &link) == 0 && link.link_status;
-    if (ethdev->hardware && ethdev->link_up && link.link_speed != RTE_ETH_SPEED_NUM_NONE &&
-        link.link_speed != RTE_ETH_SPEED_NUM_UNKNOWN)
-        ethdev->device.info.link_bps = link.link_speed * BPS_PER_MBPS;
+    if (ethdev->hardware && ethdev->link_up)
+        device->info.link_bps =
+            link.link_speed == RTE_ETH_SPEED_NUM_UNKNOWN ? 0 : link.link_speed * BPS_PER_MBPS;
+    return ethdev->link_up;
 }
 
 static bool find_port(struct ethdev *ethdev, const char *name, struct rte_eth_dev_info *info)
@@ -135,7 +135,7 @@ static void describe(struct ethdev *ethdev, const struct rte_eth_dev_info *dpdk)
                        NIC_BUFFER_STEP_BYTES);
     if (ethdev->hardware) {
         info->link_bps = highest_speed_bps(dpdk->speed_capa);
-        read_link(ethdev);
+        ethdev_poll_link(device);
     }
 }
 
@@ -229,18 +229,6 @@ static int ethdev_start(struct device *device, struct rte_mempool *pool, struct 
     int status = ethdev_configure((struct ethdev *)device, pool, error);
 
     return status < 0 ? status : ethdev_run((struct ethdev *)device, error);
-}
-
-static bool ethdev_poll_link(struct device *device)
-{
-    struct ethdev *ethdev = (struct ethdev *)device;
-    tick_t now = eal_now();
-
-    if (now >= ethdev->next_link_poll) {
-        read_link(ethdev);
-        ethdev->next_link_poll = now + (ethdev->hardware ? NIC_LINK_POLL_TICKS : 0);
-    }
-    return ethdev->link_up;
 }
 
 static void ethdev_stats(struct device *device, struct device_stats *stats)

@@ -7,7 +7,6 @@
 #include <rte_ethdev.h>
 
 #include "dataplane/io/driver.h"
-#include "lib/tick.h"
 
 #define NIC_SPARE_FRAMES 128 /* what drivers allocate ahead for a queue */
 
@@ -24,7 +23,6 @@ struct ethdev {
     bool hardware;
     bool attached;
     bool link_up;
-    tick_t next_link_poll;
     struct rte_device *created; /* a virtual device that closing must remove */
 };
 

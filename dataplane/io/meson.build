@@ -43,6 +43,8 @@ vdev_bus = cc.find_library('rte_bus_vdev', dirs: dpdk.get_variable('libdir'))
 io_uses = [linux_queries, dpdk, vdev_bus, dependency('libpcap'), dependency('dl'),
            libbpf, dependency('libxdp', include_type: 'system')]
 
+subdir('nic')
+
 io = declare_dependency(
   dependencies: io_uses,
   link_args: io_exports,
@@ -60,15 +62,12 @@ io = declare_dependency(
     'gate.c',
     'netdev/af_packet.c',
     'netdev/interface.c',
-    'nic/nic.c',
-    'nic/nic_counters.c',
-    'nic/nic_flow.c',
-    'nic/nic_profile.c',
     'vdev.c',
     'xdp/xdp.c',
     'xdp/xdp_passthrough.c',
     'xdp/xdp_program.c',
     'xdp/xdp_socket.c',
     memif_sources,
+    nic_sources,
     xdp_object,
     dependencies: io_uses))

@@ -16,21 +16,21 @@
 #define MIN_DESCRIPTORS 64
 #define MAX_DESCRIPTORS 4096
 
-/* Declares `nic`, or hands the call for another kind of port on to DPDK. */
-#define OURS_OR(function, ...)                                                                     \
-    struct fake_nic *nic = fake_nic_of(port_id);                                                   \
-    if (!nic)                                                                                      \
-    return REAL(function)(__VA_ARGS__)
-
 static const struct quirks models[] = {
-    {"i40e", "net_i40e", .swallows_sent_pfc = true, .passes_pfc_if_asked = true,
-     .has_link_pause = true},
-    {"ixgbe", "net_ixgbe", .has_link_pause = true, .has_dcb = true},
+    {"i40e", "net_i40e", .counts_pfc = true, .swallows_sent_pfc = true, .passes_pfc_if_asked = true,
+     .has_link_pause = true, .autoneg = FAKE_AUTONEG_ALWAYS},
+    {"ixgbe", "net_ixgbe", .counts_pfc = true, .has_link_pause = true, .dcb = FAKE_IXGBE_DCB,
+     .classes_at_probe = 8},
+    {"x550", "net_ixgbe", .counts_pfc = true, .has_link_pause = true, .dcb = FAKE_IXGBE_DCB,
+     .classes_at_probe = 4},
     {"ice", "net_ice", .passes_pfc_if_asked = true},
+    {"ice25", "net_ice", .dcb = FAKE_ICE_DCB}, /* in DPDK 25.11 */
     {"igb", "net_e1000_igb", .passes_pfc_if_asked = true, .has_link_pause = true,
-     .insists_on_autoneg = true},
+     .autoneg = FAKE_AUTONEG_OR_REFUSE, .rx_buffer_bytes = 34816},
+    {"em", "net_e1000_em", .passes_pfc_if_asked = true, .has_link_pause = true,
+     .autoneg = FAKE_AUTONEG_OR_REFUSE, .rx_buffer_bytes = 20480, .one_tx_queue = true},
     {"mlx5", "mlx5_pci", .has_link_pause = true, .bifurcated = true},
-    {"other", "net_other", .swallows_sent_pfc = true},
+    {"other", "net_other", .counts_pfc = true, .swallows_sent_pfc = true},
 };
 
 static struct fake_nic nics[MAX_NICS];
@@ -68,30 +68,57 @@ static int connect_wire(const char *wire)
     return fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0 ? fd : -1;
 }
 
+static int option(const char *devargs, const char *key, int otherwise)
+{
+    char pattern[32];
+
+    snprintf(pattern, sizeof(pattern), ",%s=", key);
+
+    const char *found = strstr(devargs, pattern);
+    return found ? (int)strtol(found + strlen(pattern), NULL, 10) : otherwise;
+}
+
+static const struct quirks *model_of(const char *like)
+{
+    size_t length = strcspn(like, ",");
+
+    for (size_t i = 0; i < ARRAY_SIZE(models); i++)
+        if (strlen(models[i].like) == length && strncmp(like, models[i].like, length) == 0)
+            return &models[i];
+    abort();
+}
+
 int rte_dev_probe(const char *devargs)
 {
     const char *like = strstr(devargs, ",like="), *wire = strstr(devargs, ",wire=");
-    const char *node = strstr(devargs, ",node=");
     struct fake_nic *nic = &nics[nic_count];
     char name[RTE_DEV_NAME_MAX_LEN];
 
     if (strncmp(devargs, "net_nic", 7) != 0 || !like || !wire || nic_count == MAX_NICS)
         return REAL(rte_dev_probe)(devargs);
-    for (size_t i = 0; i < ARRAY_SIZE(models); i++)
-        if (strncmp(like + strlen(",like="), models[i].like, strlen(models[i].like)) == 0)
-            nic->quirks = &models[i];
-    nic->vfs = strstr(devargs, ",vfs=1");
-    nic->delay_drop = strstr(devargs, ",delay_drop=1");
-    nic->dropless_rq = strstr(devargs, ",dropless_rq=1");
-    nic->kernel_pfc = strstr(devargs, ",kernel_pfc=1");
-    nic->roce = strstr(devargs, ",roce=1");
-    nic->node = node ? (int)strtol(node + strlen(",node="), NULL, 10) : SOCKET_ID_ANY;
-    nic->wire = connect_wire(wire + strlen(",wire="));
-    nic->link_pause = (struct rte_eth_fc_conf){.high_water = 128, .low_water = 64, .autoneg = 1};
+    *nic = (struct fake_nic){
+        .quirks = model_of(like + strlen(",like=")),
+        .wire = connect_wire(wire + strlen(",wire=")),
+        .node = option(devargs, "node", SOCKET_ID_ANY),
+        .vfs = option(devargs, "vfs", 0),
+        .mbps = option(devargs, "mbps", 1000),
+        .no_pause = option(devargs, "no_pause", 0),
+        .keeps_pfc = option(devargs, "keeps_pfc", 0),
+        .shared_queues = option(devargs, "shared_queues", 0),
+        .delay_drop = option(devargs, "delay_drop", 0),
+        .times_out = option(devargs, "times_out", 0),
+        .dropless_rq = option(devargs, "dropless_rq", -1),
+        .roce = option(devargs, "roce", 0),
+        .kernel_pfc = option(devargs, "kernel_pfc", 0),
+        .dscp26 = option(devargs, "dscp26", 3),
+        .no_netlink = option(devargs, "no_netlink", 0),
+        .kernel_mtu = FAKE_KERNEL_MTU,
+    };
+    fake_flow_probe(nic);
     pthread_mutex_init(&nic->lock, NULL);
 
     snprintf(name, sizeof(name), HIDING_PREFIX "%.*s", (int)strcspn(devargs, ","), devargs);
-    if (!nic->quirks || nic->wire < 0 || REAL(rte_dev_probe)(name) < 0 ||
+    if (nic->wire < 0 || REAL(rte_dev_probe)(name) < 0 ||
         rte_eth_dev_get_port_by_name(name, &nic->port) < 0)
         return -ENODEV;
     nic_count++;
@@ -114,11 +141,13 @@ int rte_eth_dev_info_get(uint16_t port_id, struct rte_eth_dev_info *dev_info)
     if (status < 0 || !nic)
         return status;
     dev_info->driver_name = nic->quirks->driver;
-    dev_info->if_index = nic->quirks->bifurcated ? INT32_MAX : 0;
+    dev_info->if_index = nic->quirks->bifurcated ? FAKE_INDEX + port_id : 0;
     dev_info->dev_flags = &flags;
     dev_info->max_vfs = nic->vfs;
     dev_info->max_mtu = 9000;
     dev_info->max_rx_queues = dev_info->max_tx_queues = FAKE_QUEUES;
+    if (nic->quirks->dcb == FAKE_IXGBE_DCB && nic->conf.txmode.mq_mode == RTE_ETH_MQ_TX_NONE)
+        dev_info->max_tx_queues = FAKE_QUEUES / 2;
     dev_info->flow_type_rss_offloads = RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_UDP;
     dev_info->speed_capa = RTE_ETH_LINK_SPEED_1G | RTE_ETH_LINK_SPEED_10G;
     dev_info->default_rxconf.rx_drop_en = 1;
@@ -137,16 +166,34 @@ int rte_eth_dev_configure(uint16_t port_id, uint16_t nb_rx_queue, uint16_t nb_tx
                           const struct rte_eth_conf *eth_conf)
 {
     OURS_OR(rte_eth_dev_configure, port_id, nb_rx_queue, nb_tx_queue, eth_conf);
-    bool dcb = eth_conf->rxmode.mq_mode == RTE_ETH_MQ_RX_DCB;
+    struct rte_eth_dev_info info;
 
-    if (nb_rx_queue > FAKE_QUEUES || nb_tx_queue > FAKE_QUEUES || (dcb && !nic->quirks->has_dcb) ||
-        (!dcb && eth_conf->rx_adv_conf.rss_conf.rss_hf &
-                     ~(RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_UDP)))
-        return -EINVAL;
     nic->conf = *eth_conf;
+    if (rte_eth_dev_info_get(port_id, &info) < 0 || nb_rx_queue > info.max_rx_queues ||
+        nb_tx_queue > info.max_tx_queues ||
+        (eth_conf->rxmode.mq_mode != RTE_ETH_MQ_RX_DCB &&
+         eth_conf->rx_adv_conf.rss_conf.rss_hf & ~info.flow_type_rss_offloads))
+        return -EINVAL;
+    /* As before DPDK 22.11.6, mlx5 does not pass this on to Linux, whose MTU is the card's. */
+    nic->mtu = (uint16_t)eth_conf->rxmode.mtu;
     nic->rx_queues = nb_rx_queue;
     nic->tx_queues = nb_tx_queue;
     return 0;
+}
+
+int rte_eth_dev_get_mtu(uint16_t port_id, uint16_t *mtu)
+{
+    OURS_OR(rte_eth_dev_get_mtu, port_id, mtu);
+    *mtu = nic->mtu;
+    return 0;
+}
+
+int rte_eth_dev_set_mtu(uint16_t port_id, uint16_t mtu)
+{
+    OURS_OR(rte_eth_dev_set_mtu, port_id, mtu);
+    pthread_mutex_lock(&nic->lock);
+    nic->mtu = nic->kernel_mtu = mtu;
+    return pthread_mutex_unlock(&nic->lock);
 }
 
 static int set_up(struct fake_nic *nic, struct fake_queue *queue, uint16_t size, unsigned node)
@@ -160,6 +207,8 @@ int rte_eth_rx_queue_setup(uint16_t port_id, uint16_t rx_queue_id, uint16_t nb_r
                            struct rte_mempool *mb_pool)
 {
     OURS_OR(rte_eth_rx_queue_setup, port_id, rx_queue_id, nb_rx_desc, socket_id, rx_conf, mb_pool);
+    if (nic->running)
+        return -EBUSY;
     if (rx_queue_id >= nic->rx_queues || set_up(nic, &nic->rx[rx_queue_id], nb_rx_desc, socket_id))
         return -EINVAL;
     nic->rx[rx_queue_id].pool = mb_pool;
@@ -198,8 +247,12 @@ int rte_eth_dev_stop(uint16_t port_id)
 {
     OURS_OR(rte_eth_dev_stop, port_id);
     fake_wire_stop(nic);
-    if (nic->link_pause.mode != RTE_ETH_FC_NONE || !nic->link_pause.autoneg)
+    if (fake_flow_is_changed(nic))
         fputs("fake NIC: its flow control is left changed\n", stderr);
+    if (nic->quirks->bifurcated && nic->kernel_mtu != FAKE_KERNEL_MTU)
+        fputs("fake NIC: its interface's MTU is left changed\n", stderr);
+    fprintf(stderr, "%s had at most %.0f bytes unsent\n", nic->quirks->like,
+            nic->most_unsent_bytes);
     return 0;
 }
 
@@ -215,7 +268,8 @@ int rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
 {
     OURS_OR(rte_eth_link_get_nowait, port_id, link);
     pthread_mutex_lock(&nic->lock);
-    *link = (struct rte_eth_link){.link_speed = RTE_ETH_SPEED_NUM_1G, .link_status = !nic->cut};
+    *link = (struct rte_eth_link){.link_speed = (uint32_t)nic->mbps,
+                                  .link_status = nic->mbps && !nic->cut};
     return pthread_mutex_unlock(&nic->lock);
 }
 
@@ -225,45 +279,4 @@ int rte_eth_stats_get(uint16_t port_id, struct rte_eth_stats *stats)
     pthread_mutex_lock(&nic->lock);
     *stats = (struct rte_eth_stats){.imissed = nic->missed};
     return pthread_mutex_unlock(&nic->lock);
-}
-
-int rte_eth_dev_flow_ctrl_get(uint16_t port_id, struct rte_eth_fc_conf *fc_conf)
-{
-    OURS_OR(rte_eth_dev_flow_ctrl_get, port_id, fc_conf);
-    *fc_conf = nic->link_pause;
-    return nic->quirks->has_link_pause ? 0 : -ENOTSUP;
-}
-
-int rte_eth_dev_flow_ctrl_set(uint16_t port_id, struct rte_eth_fc_conf *fc_conf)
-{
-    OURS_OR(rte_eth_dev_flow_ctrl_set, port_id, fc_conf);
-    if (!nic->quirks->has_link_pause || (nic->quirks->insists_on_autoneg && !fc_conf->autoneg))
-        return -ENOTSUP;
-    pthread_mutex_lock(&nic->lock);
-    nic->link_pause = *fc_conf;
-    return pthread_mutex_unlock(&nic->lock);
-}
-
-int rte_eth_dev_priority_flow_ctrl_set(uint16_t port_id, struct rte_eth_pfc_conf *pfc_conf)
-{
-    OURS_OR(rte_eth_dev_priority_flow_ctrl_set, port_id, pfc_conf);
-    if (!(nic->conf.dcb_capability_en & RTE_ETH_DCB_PFC_SUPPORT))
-        return -ENOTSUP;
-    if (pfc_conf->fc.high_water <= pfc_conf->fc.low_water)
-        return -EINVAL;
-    pthread_mutex_lock(&nic->lock);
-    nic->class_pause[pfc_conf->priority] = pfc_conf->fc.mode;
-    return pthread_mutex_unlock(&nic->lock);
-}
-
-int rte_eth_dev_get_dcb_info(uint16_t port_id, struct rte_eth_dcb_info *dcb_info)
-{
-    OURS_OR(rte_eth_dev_get_dcb_info, port_id, dcb_info);
-    *dcb_info = (struct rte_eth_dcb_info){.nb_tcs = nic->conf.rx_adv_conf.dcb_rx_conf.nb_tcs};
-    for (uint8_t tc = 0; tc < FAKE_CLASSES; tc++) {
-        dcb_info->prio_tc[tc] = nic->conf.rx_adv_conf.dcb_rx_conf.dcb_tc[tc];
-        dcb_info->tc_queue.tc_rxq[0][tc].base = tc * FAKE_CLASS_QUEUES;
-        dcb_info->tc_queue.tc_txq[0][tc].base = tc * FAKE_CLASS_QUEUES;
-    }
-    return 0;
 }

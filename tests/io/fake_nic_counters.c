@@ -45,8 +45,12 @@ static struct counters read_xstats(struct fake_nic *nic)
         const char *what = kind % 2 ? "xoff" : "xon";
 
         add(&list, pauses[FAKE_LINK], "%s_%s_packets", directions[kind / 2], what);
-        for (unsigned i = 0; i < FAKE_CLASSES; i++)
-            add(&list, pauses[i], "%s_priority%u_%s_packets", directions[kind / 2], i, what);
+        for (unsigned i = 0; i < FAKE_CLASSES; i++) {
+            if (nic->quirks->dcb == FAKE_ICE_DCB)
+                add(&list, pauses[i], "priority_%s_%s_tc%u", what, directions[kind / 2], i);
+            else if (nic->quirks->counts_pfc)
+                add(&list, pauses[i], "%s_priority%u_%s_packets", directions[kind / 2], i, what);
+        }
     }
     pthread_mutex_unlock(&nic->lock);
     return list;
@@ -81,7 +85,8 @@ static struct counters read_set(struct fake_nic *nic, uint32_t set)
 
     if (set == ETH_SS_PRIV_FLAGS) {
         add(&list, 0, "rx_striding_rq");
-        add(&list, 0, "dropless_rq");
+        if (nic->dropless_rq >= 0)
+            add(&list, 0, "dropless_rq");
     }
     pthread_mutex_lock(&nic->lock);
     for (unsigned sent = 0; sent < 2 && set == ETH_SS_STATS; sent++) {
@@ -117,8 +122,11 @@ static int answer_ethtool(struct fake_nic *nic, void *command)
         list = read_set(nic, ETH_SS_STATS);
         memcpy((struct ethtool_stats *)command + 1, list.values, list.count * sizeof(uint64_t));
         return 0;
+    case ETHTOOL_GDRVINFO:
+        memcpy(((struct ethtool_drvinfo *)command)->bus_info, FAKE_ADDRESS, sizeof(FAKE_ADDRESS));
+        return 0;
     case ETHTOOL_GPFLAGS:
-        ((struct ethtool_value *)command)->data = nic->dropless_rq ? 2 : 1;
+        ((struct ethtool_value *)command)->data = nic->dropless_rq > 0 ? 2 : 1;
         return 0;
     default:
         return -1;
@@ -139,7 +147,7 @@ int ioctl(int fd, unsigned long request, ...)
 
 char *if_indextoname(unsigned int ifindex, char ifname[IF_NAMESIZE])
 {
-    if (ifindex != INT32_MAX)
+    if (ifindex < FAKE_INDEX)
         return REAL(if_indextoname)(ifindex, ifname);
     return memcpy(ifname, FAKE_INTERFACE, sizeof(FAKE_INTERFACE));
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 
 #include "tests/io/fake_nic.h"
 
@@ -11,7 +12,18 @@
 #define MAX_FRAME_BYTES 10000
 #define TYPE_CONTROL 0x8808
 #define TYPE_UNPLUG 0x88b7 /* a test's way to pull the card out */
+#define TYPE_RELINK 0x88b8 /* and to renegotiate: two words follow, for `mbps` and `no_pause` */
 #define OPCODE_PFC 0x0101
+#define WIRE_OVERHEAD_BYTES 24
+#define DELAY_DROP_NS 100000000
+
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
 
 static unsigned word_at(const uint8_t *data, size_t at)
 {
@@ -55,6 +67,20 @@ static uint16_t receive_burst(void *argument, struct rte_mbuf **frames, uint16_t
     return done;
 }
 
+/* Frames leave as fast as the socket takes them, so reckon what a real link would still hold. */
+static void count_unsent(struct fake_nic *nic, struct rte_mbuf **frames, uint16_t count)
+{
+    uint64_t now = now_ns();
+    double sent = (double)(now - nic->unsent_at_ns) * nic->mbps / 8000;
+
+    nic->unsent_bytes = sent < nic->unsent_bytes && sent >= 0 ? nic->unsent_bytes - sent : 0;
+    nic->unsent_at_ns = now;
+    for (uint16_t i = 0; i < count; i++)
+        nic->unsent_bytes += frames[i]->data_len + WIRE_OVERHEAD_BYTES;
+    if (nic->unsent_bytes > nic->most_unsent_bytes)
+        nic->most_unsent_bytes = nic->unsent_bytes;
+}
+
 static uint16_t transmit_burst(void *argument, struct rte_mbuf **frames, uint16_t count)
 {
     struct fake_queue *queue = argument;
@@ -63,21 +89,10 @@ static uint16_t transmit_burst(void *argument, struct rte_mbuf **frames, uint16_
     pthread_mutex_lock(&queue->nic->lock);
     for (; done < count && queue->count < queue->size; done++)
         push(queue, rte_pktmbuf_mtod(frames[done], void *), frames[done]->data_len);
+    count_unsent(queue->nic, frames, done);
     pthread_mutex_unlock(&queue->nic->lock);
     rte_pktmbuf_free_bulk(frames, done);
     return done;
-}
-
-static bool uses_dcb(const struct fake_nic *nic)
-{
-    return nic->conf.rxmode.mq_mode == RTE_ETH_MQ_RX_DCB;
-}
-
-static enum rte_eth_fc_mode pause_mode(const struct fake_nic *nic, unsigned tc)
-{
-    if (tc == FAKE_LINK)
-        return nic->link_pause.mode;
-    return nic->kernel_pfc ? RTE_ETH_FC_FULL : nic->class_pause[tc];
 }
 
 static unsigned dscp_class(const uint8_t *data)
@@ -88,7 +103,7 @@ static unsigned dscp_class(const uint8_t *data)
 static void hear_pause(struct fake_nic *nic, unsigned tc, bool xoff)
 {
     nic->pauses[false][xoff][tc]++;
-    if (pause_mode(nic, tc) & RTE_ETH_FC_RX_PAUSE)
+    if (fake_pause_mode(nic, tc) & RTE_ETH_FC_RX_PAUSE)
         nic->paused[tc] = xoff;
 }
 
@@ -100,7 +115,7 @@ static bool hear_control(struct fake_nic *nic, const uint8_t *data)
     else
         FOR_EACH_BIT (tc, data[17])
             hear_pause(nic, (unsigned)tc, word_at(data, 18 + 2 * tc));
-    return nic->quirks->passes_pfc_if_asked &&
+    return nic->quirks->passes_pfc_if_asked && !nic->keeps_pfc &&
            (nic->link_pause.mac_ctrl_frame_fwd || !nic->quirks->has_link_pause);
 }
 
@@ -126,11 +141,11 @@ static void arrive(struct fake_nic *nic, const uint8_t *data, size_t bytes)
 
     if ((word_at(data, 12) == TYPE_CONTROL && !hear_control(nic, data)) || !nic->promiscuous ||
         (nic->roce && udp && word_at(data, 36) == 4791) ||
-        bytes > nic->conf.rxmode.mtu + RTE_ETHER_HDR_LEN)
+        bytes > (size_t)(nic->quirks->bifurcated ? nic->kernel_mtu : nic->mtu) + RTE_ETHER_HDR_LEN)
         return;
-    if (uses_dcb(nic)) {
+    if (fake_uses_dcb(nic)) {
         tc = word_at(data, 12) == RTE_ETHER_TYPE_VLAN ? data[14] >> 5 : 0;
-        index = tc * FAKE_CLASS_QUEUES;
+        index = fake_class_rx_queue(nic, tc);
     } else if (udp && nic->conf.rx_adv_conf.rss_conf.rss_hf & RTE_ETH_RSS_NONFRAG_IPV4_UDP) {
         index = word_at(data, 34) % nic->rx_queues;
     }
@@ -144,26 +159,47 @@ static void arrive(struct fake_nic *nic, const uint8_t *data, size_t bytes)
     } else {
         push(queue, data, bytes);
         if (queue->count > queue->size && !queue->pausing &&
-            pause_mode(nic, tc) & RTE_ETH_FC_TX_PAUSE && send_pause(nic, tc, true))
+            fake_pause_mode(nic, tc) & RTE_ETH_FC_TX_PAUSE && send_pause(nic, tc, true))
             queue->pausing = (int)tc + 1;
     }
 }
 
-static void depart(struct fake_nic *nic, unsigned index)
+/* Sends the queue's first frame, if it can. */
+static bool depart(struct fake_nic *nic, unsigned index)
 {
     struct fake_queue *queue = &nic->tx[index];
+    const struct fake_frame *frame = queue->head;
 
-    for (; queue->head; pop(queue)) {
-        const struct fake_frame *frame = queue->head;
-        bool swallowed = word_at(frame->data, 12) == TYPE_CONTROL &&
-                         (nic->quirks->swallows_sent_pfc || nic->vfs);
+    if (!frame || (index && nic->quirks->one_tx_queue))
+        return false;
 
-        if (nic->paused[FAKE_LINK] ||
-            nic->paused[uses_dcb(nic) ? index / FAKE_CLASS_QUEUES : dscp_class(frame->data)] ||
-            (!swallowed &&
-             send(nic->wire, frame->data, frame->bytes, MSG_DONTWAIT | MSG_NOSIGNAL) < 0))
-            return;
-    }
+    unsigned tc = fake_uses_dcb(nic) ? fake_class_of_tx_queue(nic, index) : dscp_class(frame->data);
+    bool swallowed =
+        word_at(frame->data, 12) == TYPE_CONTROL && (nic->quirks->swallows_sent_pfc || nic->vfs);
+    if (nic->paused[FAKE_LINK] || nic->paused[tc] ||
+        (!swallowed && send(nic->wire, frame->data, frame->bytes, MSG_DONTWAIT | MSG_NOSIGNAL) < 0))
+        return false;
+    pop(queue);
+    return true;
+}
+
+/* Drops what has waited too long behind a full ring. Only dropless_rq makes frames wait again. */
+static void time_out(struct fake_nic *nic, struct fake_queue *queue)
+{
+    if (queue->count <= queue->size || !queue->full_since_ns)
+        queue->full_since_ns = queue->count > queue->size ? now_ns() : 0;
+    if (!queue->full_since_ns || now_ns() - queue->full_since_ns < DELAY_DROP_NS)
+        return;
+    queue->tail = queue->head;
+    for (unsigned i = 1; i < queue->size; i++)
+        queue->tail = queue->tail->next;
+
+    struct fake_queue waiting = {.head = queue->tail->next};
+    for (; waiting.head; nic->missed++)
+        pop(&waiting);
+    queue->tail->next = NULL;
+    queue->count = queue->size;
+    nic->delay_drop = nic->dropless_rq > 0;
 }
 
 static void raise_event(const struct fake_nic *nic, enum rte_eth_event_type event, bool enabled)
@@ -178,10 +214,15 @@ static void step(struct fake_nic *nic)
     ssize_t bytes = -1;
 
     while (!nic->cut && (bytes = recv(nic->wire, data, sizeof(data), MSG_DONTWAIT)) > 0) {
-        if (word_at(data, 12) == TYPE_UNPLUG)
+        if (word_at(data, 12) == TYPE_UNPLUG) {
             raise_event(nic, RTE_ETH_EVENT_INTR_RMV, nic->conf.intr_conf.rmv);
-        else
+        } else if (word_at(data, 12) == TYPE_RELINK) {
+            nic->mbps = (int)word_at(data, 14);
+            nic->no_pause = word_at(data, 16);
+            raise_event(nic, RTE_ETH_EVENT_INTR_LSC, nic->conf.intr_conf.lsc);
+        } else {
             arrive(nic, data, (size_t)bytes);
+        }
     }
     if (bytes == 0) {
         nic->cut = true;
@@ -191,8 +232,13 @@ static void step(struct fake_nic *nic)
         if (queue->pausing && queue->count <= queue->size / 2 &&
             send_pause(nic, (unsigned)queue->pausing - 1, false))
             queue->pausing = 0;
-    for (unsigned index = 0; index < nic->tx_queues; index++)
-        depart(nic, index);
+    for (unsigned index = 0; nic->times_out && index < nic->rx_queues; index++)
+        time_out(nic, &nic->rx[index]);
+    for (bool any = true; any;) { /* the queues take turns */
+        any = false;
+        for (unsigned index = 0; index < nic->tx_queues; index++)
+            any |= depart(nic, index);
+    }
 }
 
 static void *run(void *argument)

@@ -2,35 +2,15 @@
 #include "dataplane/io/nic/nic.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "dataplane/io/eal/eal.h"
+#include "dataplane/io/netdev/link.h"
+
+#define LINK_POLL_INTERVAL (100 * TICKS_PER_MS) /* asking can be a slow call into firmware */
 
 static const enum rte_eth_event_type events[] = {RTE_ETH_EVENT_INTR_LSC, RTE_ETH_EVENT_INTR_RMV,
                                                  RTE_ETH_EVENT_INTR_RESET};
-
-/* With DCB each traffic class has a receive ring, and the port's queues share out the classes. */
-static uint16_t receive_classes(struct device *device, uint16_t queue, struct rte_mbuf **frames,
-                                uint16_t count)
-{
-    struct nic *nic = (struct nic *)device;
-    uint16_t received = 0;
-
-    /* Vector drivers need room for several frames, so the first to give any ends the call. */
-    for (unsigned i = queue; i < PRIORITIES && !received; i += device->rx_queues) {
-        uint32_t tc = ring_cursor_next(&nic->cursors[queue], queue, device->rx_queues, PRIORITIES);
-
-        received = rte_eth_rx_burst(nic->ethdev.port, nic->rx_queue_of[tc], frames, count);
-    }
-    return received;
-}
-
-static uint16_t transmit_by_priority(struct device *device, unsigned priority,
-                                     struct rte_mbuf **frames, uint16_t count)
-{
-    const struct nic *nic = (struct nic *)device;
-
-    return rte_eth_tx_burst(nic->ethdev.port, nic->tx_queue_of[priority], frames, count);
-}
 
 /* Runs on DPDK's interrupt thread, which may not call into the driver. */
 static int on_event(uint16_t port, enum rte_eth_event_type event, void *nic, void *unused)
@@ -40,19 +20,50 @@ static int on_event(uint16_t port, enum rte_eth_event_type event, void *nic, voi
     return 0;
 }
 
+/* Before DPDK 22.11.6, configuring an mlx5 port leaves the MTU as Linux has it. */
+static int set_kernel_mtu(const struct nic *nic, struct error *error)
+{
+    uint16_t mtu = 0;
+    int status = rte_eth_dev_get_mtu(nic->ethdev.port, &mtu);
+
+    if (status == 0)
+        status = rte_eth_dev_set_mtu(nic->ethdev.port, mtu);
+    if (status < 0)
+        return error_set(error, -status, "cannot give %s an MTU of %u: %s", nic->kernel_name, mtu,
+                         strerror(-status));
+    return 0;
+}
+
+static int configure(struct nic *nic, struct rte_mempool *pool, struct error *error)
+{
+    struct linux_link link;
+
+    if (*nic->kernel_name && link_get(nic->ethdev.interface_index, LINK_OWN_NAMESPACE, &link) == 0)
+        nic->kernel_mtu = (uint16_t)link.mtu;
+
+    int status = ethdev_configure(&nic->ethdev, pool, error);
+    if (status < 0 && nic->flow_ctrl.nic_obeys)
+        error_prefix(error, "with the queues that pfc_obey = nic needs");
+    if (status == 0 && nic->profile->is_mlx5)
+        status = set_kernel_mtu(nic, error);
+    if (status == 0 && nic->uses_dcb)
+        status = nic_size_class_rings(nic, pool, error);
+    return status;
+}
+
 static int nic_start(struct device *device, struct rte_mempool *pool, struct error *error)
 {
     struct nic *nic = (struct nic *)device;
-    int status = ethdev_configure(&nic->ethdev, pool, error);
+    int status = configure(nic, pool, error);
 
-    if (status < 0 && nic->flow_ctrl.nic_obeys)
-        error_prefix(error, "with the queues that pfc_obey = nic needs");
-    if (status < 0 || (status = nic_map_queues(nic, pool, error)) < 0)
+    if (status < 0)
         return status;
     nic->has_callbacks = true;
     for (size_t i = 0; i < ARRAY_SIZE(events); i++)
         rte_eth_dev_callback_register(nic->ethdev.port, events[i], on_event, nic);
     status = ethdev_run(&nic->ethdev, error);
+    if (status == 0 && nic->uses_dcb)
+        status = nic_map_classes(nic, error);
     if (status < 0)
         return status;
     nic_read_counters(nic, &nic->at_start); /* the kernel's cannot be reset */
@@ -69,9 +80,16 @@ static bool nic_poll_link(struct device *device)
         device_notify(device, "%s was removed or reset; it stays down until the switch restarts",
                       device->identity);
     }
-    if (pending)
-        nic->ethdev.next_link_poll = 0;
-    return !nic->gone && ethdev_ops.poll_link(device);
+    if (nic->gone)
+        return false;
+
+    tick_t now = eal_now();
+    if (pending || now >= nic->next_link_poll) {
+        nic->next_link_poll = now + LINK_POLL_INTERVAL;
+        if (ethdev_ops.poll_link(device))
+            nic_check_link_pause(nic);
+    }
+    return nic->ethdev.link_up;
 }
 
 static void nic_stats(struct device *device, struct device_stats *stats)
@@ -89,6 +107,8 @@ static void nic_close(struct device *device)
     struct nic *nic = (struct nic *)device;
 
     nic_restore_flow_control(nic);
+    if (nic->kernel_mtu)
+        rte_eth_dev_set_mtu(nic->ethdev.port, nic->kernel_mtu);
     for (size_t i = 0; nic->has_callbacks && i < ARRAY_SIZE(events); i++)
         while (rte_eth_dev_callback_unregister(nic->ethdev.port, events[i], on_event, nic) ==
                -EAGAIN)
@@ -127,10 +147,6 @@ static int nic_open(struct device *device, struct devargs *devargs, struct error
     ethdev->conf.intr_conf.lsc = (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
     ethdev->conf.intr_conf.rmv = (*info.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0;
     nic_choose_queues(nic, &info);
-    if (nic->uses_dcb)
-        device->ops.receive = receive_classes;
-    if (nic->flow_ctrl.nic_obeys)
-        device->ops.transmit_by_priority = transmit_by_priority;
     return 0;
 }
 

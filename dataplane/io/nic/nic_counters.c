@@ -23,6 +23,11 @@ static const struct {
     {"rx_xon_packets", AT(rx.link)},
     {"tx_xoff_packets", AT(tx.link)},
     {"tx_xon_packets", AT(tx.link)},
+    /* ice's, from DPDK 25.11. Each priority has the class of its number. */
+    {"priority_xoff_rx_tc#", AT(rx.xoff)},
+    {"priority_xon_rx_tc#", AT(rx.xon)},
+    {"priority_xoff_tx_tc#", AT(tx.xoff)},
+    {"priority_xon_tx_tc#", AT(tx.xon)},
     /* mlx5's xstats */
     {"rx_phy_discard_packets", AT(rx_missed)},
     {"tx_phy_discard_packets", AT(tx_errors)},

@@ -1,111 +1,35 @@
-/* A NIC's own flow control: 802.3x pause, or PFC with a transmit queue for each priority. */
+/* A NIC's own flow control: 802.3x pause, or PFC. */
 #include <errno.h>
 #include <string.h>
 
 #include "dataplane/io/nic/nic.h"
 
-/*
- * A paused queue's frames should wait in the switch, where they are counted and marked. Drivers
- * learn of completion 32 frames at a time, so no shorter ring keeps the wire busy.
- */
-#define SHORT_RING_FRAMES 64
-
 /* With DCB each class has an eighth of the NIC's buffer: 48 KiB on an X550. */
 #define CLASS_HIGH_WATER_KIB 24
 #define CLASS_LOW_WATER_KIB 12
 
-/* A class's queues start at places that the NIC fixes, so all must exist. */
-static void configure_dcb(struct nic *nic, const struct rte_eth_dev_info *info)
+#define LINK_WATER_STEP_BYTES 16 /* of the e1000 family's registers */
+
+int nic_no_pfc(const struct nic *nic, int status, struct error *error)
 {
-    struct ethdev *ethdev = &nic->ethdev;
-    struct rte_eth_conf *conf = &ethdev->conf;
+    const char *needs = nic->profile->pfc_needs;
 
-    conf->rxmode.mq_mode = RTE_ETH_MQ_RX_DCB;
-    conf->txmode.mq_mode = RTE_ETH_MQ_TX_DCB;
-    conf->dcb_capability_en = RTE_ETH_DCB_PG_SUPPORT | RTE_ETH_DCB_PFC_SUPPORT;
-    conf->rx_adv_conf.dcb_rx_conf.nb_tcs = conf->tx_adv_conf.dcb_tx_conf.nb_tcs = RTE_ETH_8_TCS;
-    for (uint8_t priority = 0; priority < PRIORITIES; priority++) {
-        conf->rx_adv_conf.dcb_rx_conf.dcb_tc[priority] = priority;
-        conf->tx_adv_conf.dcb_tx_conf.dcb_tc[priority] = priority;
-    }
-    ethdev->rx_rings = info->max_rx_queues;
-    ethdev->tx_queues = info->max_tx_queues;
-    ethdev->rx_descriptors = SHORT_RING_FRAMES;
-}
-
-void nic_choose_queues(struct nic *nic, const struct rte_eth_dev_info *info)
-{
-    struct ethdev *ethdev = &nic->ethdev;
-    struct device_info *described = &ethdev->device.info;
-
-    if (!nic->flow_ctrl.nic_obeys)
-        return;
-    nic->uses_dcb = nic->profile->pfc == NIC_PFC_BY_ETHDEV;
-    ethdev->tx_queues = PRIORITIES;
-    ethdev->tx_descriptors = SHORT_RING_FRAMES;
-    if (nic->uses_dcb)
-        configure_dcb(nic, info);
-    rte_eth_dev_adjust_nb_rx_tx_desc(ethdev->port, &ethdev->rx_descriptors,
-                                     &ethdev->tx_descriptors);
-    described->held_frames = ethdev->rx_rings * (ethdev->rx_descriptors + NIC_SPARE_FRAMES) +
-                             PRIORITIES * ethdev->tx_descriptors +
-                             (nic->uses_dcb ? PRIORITIES * described->ring_frames : 0);
-}
-
-static int no_pfc(const struct nic *nic, int status, struct error *error)
-{
     return error_set(error, -status,
-                     "%s cannot set up priority flow control (%s); set pfc_obey = software",
-                     nic->ethdev.device.info.driver, strerror(-status));
-}
-
-/* Finds each class's first queues, and gives those that receive their full size. */
-static int map_classes(struct nic *nic, struct rte_mempool *pool, struct error *error)
-{
-    struct ethdev *ethdev = &nic->ethdev;
-    struct rte_eth_dcb_info dcb;
-    int status = rte_eth_dev_get_dcb_info(ethdev->port, &dcb);
-
-    if (status == 0 && dcb.nb_tcs != PRIORITIES)
-        status = -ENOTSUP;
-    for (unsigned priority = 0; status == 0 && priority < PRIORITIES; priority++) {
-        unsigned tc = dcb.prio_tc[priority] % PRIORITIES;
-
-        nic->tx_queue_of[priority] = dcb.tc_queue.tc_txq[0][tc].base;
-        nic->rx_queue_of[priority] = dcb.tc_queue.tc_rxq[0][tc].base;
-        status = nic->tx_queue_of[priority] >= ethdev->tx_queues
-                     ? -ERANGE
-                     : ethdev_set_up_rx(ethdev, nic->rx_queue_of[priority],
-                                        (uint16_t)ethdev->device.info.ring_frames, pool);
-    }
-    return status < 0 ? no_pfc(nic, status, error) : 0;
-}
-
-int nic_map_queues(struct nic *nic, struct rte_mempool *pool, struct error *error)
-{
-    uint8_t lossy = (uint8_t)~nic->flow_ctrl.lossless;
-
-    if (!nic->flow_ctrl.nic_obeys)
-        return 0;
-    for (uint16_t priority = 0; priority < PRIORITIES; priority++)
-        nic->tx_queue_of[priority] = priority;
-
-    int status = nic->uses_dcb ? map_classes(nic, pool, error) : 0;
-    /* Our own pauses must not wait in a queue that the peer can pause. */
-    nic->tx_queue_of[DEVICE_CONTROL] =
-        nic->tx_queue_of[lossy ? 31 - __builtin_clz(lossy) : PRIORITIES - 1];
-    return status;
+                     "%s cannot set up priority flow control (%s)%s%s; set pfc_obey = software",
+                     nic->ethdev.device.info.driver, strerror(-status),
+                     needs ? ", which needs " : "", needs ? needs : "");
 }
 
 static int set_priority_pause(const struct nic *nic, struct error *error)
 {
     enum rte_eth_fc_mode mode = nic->flow_ctrl.backpressure ? RTE_ETH_FC_FULL : RTE_ETH_FC_RX_PAUSE;
+    uint32_t units_per_kib = nic->profile->pfc_water_in_bytes ? 1024 : 1;
 
     FOR_EACH_BIT (priority, nic->flow_ctrl.lossless) {
         struct rte_eth_pfc_conf conf = {
             .fc = {.mode = mode,
-                   .high_water = CLASS_HIGH_WATER_KIB,
-                   .low_water = CLASS_LOW_WATER_KIB,
+                   .high_water = CLASS_HIGH_WATER_KIB * units_per_kib,
+                   .low_water = CLASS_LOW_WATER_KIB * units_per_kib,
                    .pause_time = UINT16_MAX,
                    .send_xon = 1},
             .priority = (uint8_t)priority,
@@ -113,7 +37,7 @@ static int set_priority_pause(const struct nic *nic, struct error *error)
         int status = rte_eth_dev_priority_flow_ctrl_set(nic->ethdev.port, &conf);
 
         if (status < 0)
-            return no_pfc(nic, status, error);
+            return nic_no_pfc(nic, status, error);
     }
     if (nic->flow_ctrl.backpressure)
         device_notify(&nic->ethdev.device,
@@ -134,7 +58,12 @@ static int force_link_pause(const struct nic *nic, struct rte_eth_fc_conf conf)
     return rte_eth_dev_flow_ctrl_set(nic->ethdev.port, &conf);
 }
 
-/* Keeps the driver's own watermarks. Link-level pause is off unless it is what holds the peer. */
+/* A link has one kind of pause, and 802.3x is off unless it is what holds the peer. */
+static bool sends_link_pause(const struct nic *nic)
+{
+    return nic->flow_ctrl.backpressure && !nic->flow_ctrl.nic_obeys;
+}
+
 static int set_link_pause(struct nic *nic, struct error *error)
 {
     const struct device_flow_ctrl *flow_ctrl = &nic->flow_ctrl;
@@ -142,15 +71,19 @@ static int set_link_pause(struct nic *nic, struct error *error)
     int status = rte_eth_dev_flow_ctrl_get(nic->ethdev.port, &nic->old_flow_control);
     struct rte_eth_fc_conf conf = nic->old_flow_control;
 
-    conf.mode = !flow_ctrl->backpressure  ? RTE_ETH_FC_NONE
+    conf.mode = !sends_link_pause(nic)    ? RTE_ETH_FC_NONE
                 : flow_ctrl->reads_frames ? RTE_ETH_FC_FULL
                                           : RTE_ETH_FC_TX_PAUSE;
     conf.mac_ctrl_frame_fwd = 1;
     conf.send_xon = 1;
+    if (nic->profile->link_water_too_high) {
+        conf.high_water = RTE_ALIGN_FLOOR(conf.high_water / 2, LINK_WATER_STEP_BYTES);
+        conf.low_water = RTE_ALIGN_FLOOR(conf.low_water / 2, LINK_WATER_STEP_BYTES);
+    }
     if (status == 0)
         status = force_link_pause(nic, conf);
     nic->has_old_flow_control = status == 0;
-    if (status < 0 && flow_ctrl->backpressure)
+    if (status < 0 && sends_link_pause(nic))
         return error_set(error, -status,
                          "%s cannot turn on link-level pause (%s), so backpressure would lose "
                          "frames; set pfc_send = frames",
@@ -161,17 +94,43 @@ static int set_link_pause(struct nic *nic, struct error *error)
     return 0;
 }
 
+static void describe_ring(struct nic *nic)
+{
+    struct device_info *info = &nic->ethdev.device.info;
+
+    info->ring_overflows = !nic->holds_peer || nic->pause_is_off || info->ring_hold;
+}
+
 int nic_set_flow_control(struct nic *nic, struct error *error)
 {
-    int status = 0;
+    bool linux_has_set_pfc = nic->flow_ctrl.nic_obeys && !nic->uses_dcb;
+    /* Also before PFC, which ixgbe would otherwise replace by the negotiated 802.3x mode. */
+    int status = linux_has_set_pfc ? 0 : set_link_pause(nic, error);
 
-    if (nic->uses_dcb)
+    if (status == 0 && nic->uses_dcb)
         status = set_priority_pause(nic, error);
-    else if (!nic->flow_ctrl.nic_obeys) /* a link has one kind of pause, and Linux has set PFC */
-        status = set_link_pause(nic, error);
-    if (nic->flow_ctrl.backpressure && !nic->drops_when_held)
-        nic->ethdev.device.info.ring_overflows = false;
+    describe_ring(nic);
     return status;
+}
+
+/* i40e and the e1000 family only advertise the setting, and use what the peer agrees to. */
+void nic_check_link_pause(struct nic *nic)
+{
+    struct rte_eth_fc_conf conf;
+
+    if (!sends_link_pause(nic) || nic->profile->is_mlx5 ||
+        rte_eth_dev_flow_ctrl_get(nic->ethdev.port, &conf) < 0)
+        return;
+
+    bool is_off = conf.mode != RTE_ETH_FC_FULL && conf.mode != RTE_ETH_FC_TX_PAUSE;
+    if (is_off == nic->pause_is_off)
+        return;
+    nic->pause_is_off = is_off;
+    describe_ring(nic);
+    device_notify(&nic->ethdev.device, "%s",
+                  is_off ? "warning: the link negotiated no 802.3x pause, so backpressure loses "
+                           "frames; on the peer, run 'ethtool -A INTERFACE rx on tx on'"
+                         : "the link has now negotiated 802.3x pause");
 }
 
 /* On mlx5 the setting is the kernel's, and would outlive us. */

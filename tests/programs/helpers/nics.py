@@ -13,6 +13,7 @@ from probe import PATIENCE_S
 
 PFC, TUNNEL = b"\x88\x08", b"\x88\xb5"
 LINK = "link"
+OFED = "mlx5,delay_drop=1,dropless_rq=1"
 
 
 def preload():
@@ -21,9 +22,9 @@ def preload():
     return ["env", f"LD_PRELOAD={program('libfake_nic.so')}", f"ASAN_OPTIONS={sanitizer}"]
 
 
-def frame(port, number, dscp=26, qp=1):
+def frame(source, number, dscp=26, qp=1, size=1000):
     """A numbered frame from the host on one port to the host on the other."""
-    return roce_frame(port, 1 - port, 1000, qp, number, dscp)
+    return roce_frame(source, 1 - source, size, qp, number, dscp)
 
 
 def number_of(data):
@@ -37,6 +38,23 @@ def pause(priority, quanta, kind=PFC):
     return (bytes.fromhex("0180c2000001 020000000099") + kind + body).ljust(60, b"\0")
 
 
+def relink(mbps, no_pause=False):
+    """Makes the NIC's link come up anew at this speed, or go down."""
+    return (bytes(12) + struct.pack(">3H", 0x88b8, mbps, no_pause)).ljust(60, b"\0")
+
+
+def port(switch, name="p0"):
+    return switch.show("ports", name)[0]
+
+
+def of_priority(switch, noun, name="p0"):
+    return switch.show(noun, name)[3]
+
+
+def drops(switch):
+    return {row["reason"]: row["packets"] for row in switch.show("drops")}
+
+
 class Cable:
     """A host's end. It notes the pauses that come, and keeps the other frames."""
 
@@ -45,6 +63,7 @@ class Cable:
         self.socket.settimeout(PATIENCE_S)
         self.send = self.socket.send
         self.frames, self.kinds, self.paused = [], set(), set()
+        self.frames_before_pause = None
 
     def listen(self):
         while select.select([self.socket], [], [], 0)[0]:
@@ -52,6 +71,8 @@ class Cable:
             if data[12:14] not in (PFC, TUNNEL):
                 self.frames += [data] if data[12:14] == b"\x08\0" else []
                 continue
+            if not self.kinds:
+                self.frames_before_pause = len(self.frames)
             self.kinds.add(data[12:14])
             opcode, mask, *times = struct.unpack_from(">10H", data, 14)
             news = {n: times[n] for n in range(8) if mask >> n & 1} if opcode > 1 else {LINK: mask}
@@ -63,19 +84,19 @@ class Cable:
 
 
 @contextlib.contextmanager
-def switch_on_nics(folder, like, settings=""):
+def switch_on_nics(folder, like, settings="", mtu=1500):
     """Yields a router and its two cables. Port p0 is like this driver; `settings` are its own."""
     text = "[switch]\nidle = sleep\n[watchdog]\naction = off\n[priority 3]\nalpha = 1/128\n"
     text += "[neighbors]\n10.0.0.2 = 02:00:00:00:00:02\n10.0.1.2 = 02:00:00:00:01:02\n"
     with contextlib.ExitStack() as stack:
         listeners = []
-        for port, model in (1, "ice"), (0, like):
+        for n, model in (1, "igb"), (0, like):
             listeners += [stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))]
-            listeners[-1].bind(f"{folder}/wire{port}")
+            listeners[-1].bind(f"{folder}/wire{n}")
             listeners[-1].listen()
-            text += (f"[port p{port}]\n"
-                     f"device = net_nic{port},wire={folder}/wire{port},like={model}\n"
-                     f"address = 10.0.{port}.1/24\nmac = 02:00:00:00:0{port}:01\nmtu = 1500\n")
+            text += (f"[port p{n}]\n"
+                     f"device = net_nic{n},wire={folder}/wire{n},like={model}\n"
+                     f"address = 10.0.{n}.1/24\nmac = 02:00:00:00:0{n}:01\nmtu = {mtu}\n")
         switch = stack.enter_context(Switch(folder, f"{text}{settings}\n", prefix=preload()))
         cables = [Cable(listener) for listener in reversed(listeners)]
         for cable in cables:

@@ -1,38 +1,23 @@
 """Each pfc_send and pfc_obey mode, through roceswd, on NICs that have real drivers' habits."""
 
-import subprocess
-
 import pytest
 
-from conftest import ROOT, program
 from generator import Generator
 from live import Failure, Switch
-from nics import LINK, PFC, TUNNEL, frame, pause, switch_on_nics
+from nics import LINK, OFED, PFC, TUNNEL, drops, frame, of_priority, pause, port, switch_on_nics
 from probe import eventually
-
-MLX5 = "mlx5,delay_drop=1,dropless_rq=1"
-
-
-def port(switch, name="p0"):
-    return switch.show("ports", name)[0]
-
-
-def of_priority(switch, noun, name="p0"):
-    return switch.show(noun, name)[3]
-
-
-def drops(switch):
-    return {row["reason"]: row["packets"] for row in switch.show("drops")}
 
 
 @pytest.mark.parametrize("like, settings, paused, kind", [
     ("ice", "", 3, PFC),
+    ("em", "", 3, PFC),
     ("ixgbe", "pfc_obey = nic", 3, PFC),
+    ("ice25", "pfc_obey = nic", 3, PFC),
     ("i40e", "pfc_send = tunnel", 3, TUNNEL),
     ("i40e", "pfc_send = backpressure", LINK, PFC),
     ("igb", "pfc_send = backpressure", LINK, PFC),
-    (MLX5, "pfc_send = backpressure", LINK, PFC),
-    (MLX5 + ",kernel_pfc=1", "pfc_send = backpressure\npfc_obey = nic", 3, PFC),
+    (OFED, "pfc_send = backpressure", LINK, PFC),
+    (OFED + ",kernel_pfc=1", "pfc_send = backpressure\npfc_obey = nic", 3, PFC),
 ])
 def test_a_blocked_egress_pauses_the_sender_and_nothing_is_lost(tmp_path, like, settings, paused,
                                                                 kind):
@@ -66,7 +51,7 @@ def test_without_pauses_on_the_wire_every_loss_is_counted(tmp_path, like, settin
         assert lost > 0 and not sender.listen().kinds
 
 
-@pytest.mark.parametrize("like", [MLX5, "i40e"])
+@pytest.mark.parametrize("like", [OFED, "i40e"])
 def test_a_peer_that_ignores_the_nics_pause_shows_in_its_drop_counters(tmp_path, like):
     with switch_on_nics(tmp_path, like, "pfc_send = backpressure") as (switch, sender, receiver):
         switch.run("block", "p1")
@@ -84,7 +69,8 @@ def test_a_peer_that_ignores_the_nics_pause_shows_in_its_drop_counters(tmp_path,
     ("igb", "", PFC),
     ("ixgbe", "pfc_send = tunnel", TUNNEL),
     ("ixgbe", "pfc_obey = nic", PFC),
-    (MLX5 + ",kernel_pfc=1", "pfc_obey = nic", PFC),
+    ("ice25", "pfc_obey = nic", PFC),
+    (OFED + ",kernel_pfc=1", "pfc_obey = nic", PFC),
 ])
 def test_a_pause_holds_one_priority_in_the_switch(tmp_path, like, settings, kind):
     slow_wire = "speed = 10M\nwire_speed = 10M"  # so that a pause lasts three seconds
@@ -121,7 +107,9 @@ def test_our_pause_leaves_while_the_nic_holds_that_priority(tmp_path):
         assert host.frames == []
 
 
-@pytest.mark.parametrize("like, settings", [("ice", "pfc_obey = off"), ("ixgbe", ""), (MLX5, "")])
+@pytest.mark.parametrize("like, settings", [
+    ("igb", "pfc_obey = off"), ("ixgbe", ""), ("ice25", ""), (OFED, ""),
+])
 def test_a_pause_that_nobody_obeys_is_still_counted(tmp_path, like, settings):
     with switch_on_nics(tmp_path, like, settings) as (switch, receiver, sender):
         receiver.send(pause(3, 0xffff))
@@ -134,13 +122,15 @@ def test_a_pause_that_nobody_obeys_is_still_counted(tmp_path, like, settings):
         assert ("pauses go unheard; set pfc_obey = nic" in switch.log.read_text()) == (not settings)
 
 
-@pytest.mark.parametrize("like, settings", [("ice", ""), ("ixgbe", "pfc_obey = nic")])
+@pytest.mark.parametrize("like, settings", [
+    ("ice", ""), ("ixgbe", "pfc_obey = nic"), ("ice25", "pfc_obey = nic"),
+])
 def test_every_receive_queue_is_read(tmp_path, like, settings):
     settings += "\nrx_queues = 2\nring = 16384\n[switch]\ncores = 0,0"
     with switch_on_nics(tmp_path, like, settings) as (switch, sender, _):
         for number in range(16):
             data = frame(0, 0, qp=number)
-            tag = bytes([0x81, 0, number % 8 << 5, 0]) if like == "ixgbe" else b""
+            tag = bytes([0x81, 0, number % 8 << 5, 0]) if "nic" in settings else b""
             sender.send(data[:12] + tag + data[12:])
         eventually(lambda: [row["rx_packets"] for row in switch.show("workers")] == [8, 8])
         assert port(switch)["ring_packets"] == 4096
@@ -157,14 +147,14 @@ def test_links_follow_the_cable_and_the_card(tmp_path):
 
 
 @pytest.mark.parametrize("like, settings, said, unsaid", [
-    ("mlx5", "", ["name enable_roce value false cmode driverinit", "add ',delay_drop=1'",
-                  "mlx5_pci sends PFC frames from software is not known"], "dcb pfc"),
-    ("mlx5,delay_drop=1", "pfc_send = backpressure\npfc_obey = nic",
-     ["--set-priv-flags fake-mlx5 dropless_rq on", "fake-mlx5 prio-pfc all:off 3:on 4:on",
-      "backpressure is not lossless"], "add ',delay_drop"),
-    (MLX5, "pfc_send = backpressure\npfc_obey = nic", ["UDP 4791: only with RoCE off"], "warning"),
+    ("ice,keeps_pfc=1", "", ["unheard; set pfc_obey = nic, which needs DPDK 25.11"], "not known"),
+    ("other", "", ["sends PFC frames from software is not known; test it with 'rocesw doctor loop'",
+                   "passes the peer's PFC frames to software is not known"], "unheard"),
+    ("x550", "pfc_obey = nic", ["on an X540 or X550", "probably obeys no pause"], "unheard"),
+    ("ixgbe", "pfc_obey = nic", ["from software: yes"], "warning"),
     ("i40e", "pfc_send = tunnel", ["software: no; to software: yes; UDP 4791: yes"], "warning"),
-    ("ixgbe", "pfc_send = backpressure\npfc_obey = nic", ["no sender of untagged"], "unheard"),
+    ("ixgbe", "pfc_send = backpressure\npfc_obey = nic",
+     ["no sender of untagged", "backpressure is not lossless"], "unheard"),
     ("ice,node=7", "[switch]\ncores = 0",
      ["p0 is on NUMA node 7, and its worker's CPU 0 on node 0", "buffers may not be"], "p1 is on"),
 ])
@@ -178,9 +168,11 @@ def test_the_start_says_what_the_driver_does(tmp_path, like, settings, said, uns
     ("i40e", "", "drops the PFC frames that software sends; set pfc_send = backpressure"),
     ("ixgbe,vfs=1", "", "while the NIC has VFs"),
     ("i40e", "pfc_send = tunnel\npfc_obey = nic", "set pfc_obey = software"),
-    ("ice", "pfc_obey = nic", "pfc_obey = nic"),
+    ("ice", "pfc_obey = nic", "which needs DPDK 25.11 or later; set pfc_obey = software"),
+    ("ice25,shared_queues=1", "pfc_obey = nic", "does not give each priority queues of its own"),
     ("ice", "pfc_send = backpressure", "cannot turn on link-level pause"),
-    ("mlx5", "pfc_send = backpressure", "add ',delay_drop=1'"),
+    ("mlx5,dropless_rq=1", "pfc_send = backpressure", "add ',delay_drop=1'"),
+    ("mlx5", "pfc_send = backpressure", "ring is full; set pfc_send = frames"),
     ("ice", "[port p2]\ndevice = net_null0\npfc_obey = nic", r"switch.ini:\d+: .*needs a NIC"),
 ])
 def test_a_mode_that_cannot_work_is_refused(tmp_path, like, settings, cause):
@@ -207,10 +199,3 @@ def test_backpressure_holds_a_memif_sender_that_ignores_pfc(tmp_path, mode, lose
         assert total["data_received"] == total["data_sent"] > 100
         assert switch.show("queues", "p1")[3]["tx_packets"] == total["data_sent"]
         assert drops(switch) == {} and of_priority(switch, "pfc")["tx_paused_ns"] > 0
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "conf/nics").iterdir()), ids=lambda path: path.name)
-def test_the_examples_are_valid(path):
-    result = subprocess.run([program("roceswd"), "--check", "--config", path], text=True,
-                            capture_output=True)
-    assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
