@@ -28,7 +28,8 @@ static const struct quirks models[] = {
     {"igb", "net_e1000_igb", .passes_pfc_if_asked = true, .has_link_pause = true,
      .autoneg = FAKE_AUTONEG_OR_REFUSE, .rx_buffer_bytes = 34816},
     {"em", "net_e1000_em", .passes_pfc_if_asked = true, .has_link_pause = true,
-     .autoneg = FAKE_AUTONEG_OR_REFUSE, .rx_buffer_bytes = 20480, .one_tx_queue = true},
+     .autoneg = FAKE_AUTONEG_OR_REFUSE, .rx_buffer_bytes = 20480, .one_tx_queue = true,
+     .loses_link_interrupts = true},
     {"mlx5", "mlx5_pci", .has_link_pause = true, .bifurcated = true},
     {"other", "net_other", .counts_pfc = true, .swallows_sent_pfc = true},
 };
@@ -114,6 +115,7 @@ int rte_dev_probe(const char *devargs)
         .no_netlink = option(devargs, "no_netlink", 0),
         .kernel_mtu = FAKE_KERNEL_MTU,
     };
+    nic->mbps_at_interrupt = nic->mbps;
     fake_flow_probe(nic);
     pthread_mutex_init(&nic->lock, NULL);
 
@@ -268,8 +270,8 @@ int rte_eth_link_get_nowait(uint16_t port_id, struct rte_eth_link *link)
 {
     OURS_OR(rte_eth_link_get_nowait, port_id, link);
     pthread_mutex_lock(&nic->lock);
-    *link = (struct rte_eth_link){.link_speed = (uint32_t)nic->mbps,
-                                  .link_status = nic->mbps && !nic->cut};
+    int mbps = nic->conf.intr_conf.lsc ? nic->mbps_at_interrupt : nic->mbps;
+    *link = (struct rte_eth_link){.link_speed = (uint32_t)mbps, .link_status = mbps != 0};
     return pthread_mutex_unlock(&nic->lock);
 }
 

@@ -60,6 +60,7 @@ enum fake_autoneg {
 struct quirks {
     const char *like, *driver;
     bool swallows_sent_pfc, passes_pfc_if_asked, has_link_pause, bifurcated;
+    bool loses_link_interrupts;
     bool counts_pfc;          /* under Intel's usual names */
     bool one_tx_queue;        /* whatever it advertises; the others send nothing */
     uint32_t rx_buffer_bytes; /* if its 802.3x watermarks are in bytes */
@@ -95,7 +96,7 @@ struct fake_nic {
 
     pthread_mutex_t lock; /* of all below */
     bool running, cut, promiscuous, delay_drop, no_pause;
-    int mbps;
+    int mbps, mbps_at_interrupt;
     uint16_t mtu, kernel_mtu;
     struct rte_eth_conf conf;
     struct rte_eth_fc_conf link_pause;

@@ -208,6 +208,15 @@ static void raise_event(const struct fake_nic *nic, enum rte_eth_event_type even
         nic->callback(nic->port, event, nic->callback_argument, NULL);
 }
 
+static void set_link(struct fake_nic *nic, int mbps)
+{
+    nic->mbps = mbps;
+    if (nic->quirks->loses_link_interrupts)
+        return;
+    nic->mbps_at_interrupt = mbps;
+    raise_event(nic, RTE_ETH_EVENT_INTR_LSC, nic->conf.intr_conf.lsc);
+}
+
 static void step(struct fake_nic *nic)
 {
     uint8_t data[MAX_FRAME_BYTES] = {0};
@@ -217,16 +226,15 @@ static void step(struct fake_nic *nic)
         if (word_at(data, 12) == TYPE_UNPLUG) {
             raise_event(nic, RTE_ETH_EVENT_INTR_RMV, nic->conf.intr_conf.rmv);
         } else if (word_at(data, 12) == TYPE_RELINK) {
-            nic->mbps = (int)word_at(data, 14);
             nic->no_pause = word_at(data, 16);
-            raise_event(nic, RTE_ETH_EVENT_INTR_LSC, nic->conf.intr_conf.lsc);
+            set_link(nic, (int)word_at(data, 14));
         } else {
             arrive(nic, data, (size_t)bytes);
         }
     }
     if (bytes == 0) {
         nic->cut = true;
-        raise_event(nic, RTE_ETH_EVENT_INTR_LSC, nic->conf.intr_conf.lsc);
+        set_link(nic, 0);
     }
     for (struct fake_queue *queue = nic->rx; queue < nic->rx + nic->rx_queues; queue++)
         if (queue->pausing && queue->count <= queue->size / 2 &&

@@ -144,7 +144,9 @@ static int nic_open(struct device *device, struct devargs *devargs, struct error
 
     device->info.nic = true;
     device->info.node = rte_eth_dev_socket_id(ethdev->port);
-    ethdev->conf.intr_conf.lsc = (*info.dev_flags & RTE_ETH_DEV_INTR_LSC) != 0;
+    /* With the interrupt on, DPDK answers a poll with the state that the last interrupt left. */
+    ethdev->conf.intr_conf.lsc =
+        *info.dev_flags & RTE_ETH_DEV_INTR_LSC && !nic->profile->loses_link_interrupts;
     ethdev->conf.intr_conf.rmv = (*info.dev_flags & RTE_ETH_DEV_INTR_RMV) != 0;
     nic_choose_queues(nic, &info);
     return 0;

@@ -36,6 +36,7 @@ struct nic_profile {
     bool pfc_water_in_bytes;    /* and not KiB */
     bool link_water_too_high;   /* its own watermarks leave room for two frames of 1518 bytes */
     bool second_tx_queue_fails; /* whatever it advertises */
+    bool loses_link_interrupts;
     bool is_mlx5;
 };
 

@@ -38,6 +38,7 @@ static const struct nic_profile em = {
     .pfc = NIC_PFC_NONE,
     .link_water_too_high = true,
     .second_tx_queue_fails = true,
+    .loses_link_interrupts = true,
 };
 
 /* Its queues come in pairs, and the device would use the receive queue that nobody set up. */

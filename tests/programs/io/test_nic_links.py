@@ -26,6 +26,13 @@ def test_the_transmit_ring_is_short_whatever_the_ring(tmp_path):
         eventually(lambda: receiver.numbers() == list(range(100)))
 
 
+def test_a_link_is_followed_on_a_nic_that_loses_its_interrupts(tmp_path):
+    with switch_on_nics(tmp_path, "em") as (switch, host, _):
+        for mbps, state in (0, "down"), (1000, "up"):
+            host.send(relink(mbps))
+            eventually(lambda: port(switch)["link"] == state)
+
+
 def test_a_link_of_unknown_speed_is_not_taken_for_the_cards_highest(tmp_path):
     with switch_on_nics(tmp_path, "other,mbps=-1") as (switch, receiver, sender):
         assert port(switch)["link_speed_bps"] is None
