@@ -1,8 +1,11 @@
 #include "dataplane/counters.h"
 
 const struct drop_label drop_labels[DROP_REASONS] = {
-    [DROP_TRUNCATED] = {"truncated", "shorter than its headers or its IP length say"},
-    [DROP_MALFORMED] = {"malformed", "an impossible IP version or length, or tagged MAC control"},
+    [DROP_TRUNCATED] =
+        {"truncated",
+         "too short for its Ethernet header, or to be routed and shorter than IP says"},
+    [DROP_MALFORMED] = {"malformed",
+                        "to be routed, with an impossible IP header; or tagged MAC control"},
     [DROP_TOO_LONG] = {"too_long", "longer than the receiving port's MTU"},
     [DROP_BAD_SOURCE] = {"bad_source", "its source MAC is a group address or zero"},
     [DROP_VLAN] = {"vlan", "the port does not carry its VLAN"},
@@ -17,7 +20,7 @@ const struct drop_label drop_labels[DROP_REASONS] = {
     [DROP_MTU] = {"mtu", "longer than the outgoing port's MTU"},
     [DROP_NO_MEMORY] = {"no_memory",
                         "no buffer for a frame that the switch makes, or no room for a tag"},
-    [DROP_HEADROOM] = {"headroom", "lossless, and the peer sent more after XOFF than fits"},
+    [DROP_HEADROOM] = {"headroom", "lossless, and more came than headroom holds"},
     [DROP_INGRESS_LIMIT] = {"ingress_limit", "lossy, and over its priority group's share"},
     [DROP_FLOOD_LIMIT] = {"flood_limit", "flooded, and over the port's share for such frames"},
     [DROP_QUEUE_LIMIT] = {"queue_limit", "lossy, and over its egress queue's share"},

@@ -2,7 +2,8 @@
  * A frame is an rte_mbuf. The switch uses only buf_addr, data_off, data_len and pkt_len, and keeps
  * its metadata in the hash and dynamic fields (and in two more while a frame is traced or delayed).
  * So frames on a virtual clock need no EAL, and may leave out their payload (data_len below
- * pkt_len). Adding a VLAN tag needs four bytes of room before the data.
+ * pkt_len). Adding a VLAN tag needs four bytes of room before the data, and padding needs
+ * FRAME_MIN_ROOM_BYTES from its start.
  *
  * A frame belongs to one worker at a time, and changes worker only on a handoff ring.
  */
@@ -17,6 +18,9 @@
 
 /* The most frames in one call, in either direction. A burst's frames fit a 32-bit mask. */
 #define BURST 32
+
+/* Ethernet's shortest frame, after a tag has been removed from its front. */
+#define FRAME_MIN_ROOM_BYTES (ETH_MIN_FRAME_BYTES + VLAN_TAG_BYTES)
 
 /* The `group` of a PFC or OAM frame that ends at this switch. It is not charged to the buffer. */
 #define CONTROL_GROUP 0xff
@@ -75,6 +79,9 @@ static inline uint8_t *frame_data(const struct rte_mbuf *frame)
 
 /* Parses the frame again. If it is malformed, `roce` and `has_ports` are false. */
 struct headers frame_headers(const struct rte_mbuf *frame);
+
+/* Fills a frame that is below Ethernet's minimum with zeros. A virtual device would not. */
+void frame_pad(struct rte_mbuf *frame);
 
 /* The destination address of an IP frame whose metadata is set. */
 static inline const uint8_t *frame_destination_bytes(struct rte_mbuf *frame)

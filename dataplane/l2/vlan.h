@@ -36,6 +36,8 @@ static ALWAYS_INLINE void vlan_move_macs(struct rte_mbuf *frame, int by)
 static ALWAYS_INLINE void vlan_pop(struct rte_mbuf *frame)
 {
     vlan_move_macs(frame, VLAN_TAG_BYTES);
+    if (UNLIKELY(frame->pkt_len < ETH_MIN_FRAME_BYTES))
+        frame_pad(frame);
 }
 
 /*

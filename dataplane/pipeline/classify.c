@@ -49,7 +49,9 @@ static ALWAYS_INLINE void discard_priorities(struct rx_burst *burst, const struc
 
 static NOINLINE void check_unusual_routed(struct rx_burst *burst, struct rx_frame *frame)
 {
-    if (frame->flags & RX_NOT_IP) {
+    if (frame->flags & RX_BAD_IP) {
+        rx_drop(burst, frame, frame->drop_reason);
+    } else if (frame->flags & RX_NOT_IP) {
         rx_leave(burst, frame, VERDICT_PUNT);
     } else if (frame->flags & RX_BAD_CHECKSUM) {
         rx_drop(burst, frame, DROP_CHECKSUM);

@@ -67,16 +67,22 @@ static NOINLINE void parse_unpredicted(struct rx_burst *burst, struct rx_frame *
 
     burst->bytes += mbuf->pkt_len;
     set_meta(mbuf, new_meta(burst, headers.l3, headers.ip_version));
-    if (parsed != PARSE_OK) {
+    if (parsed != PARSE_OK && headers.type != TYPE_IPV4 && headers.type != TYPE_IPV6) {
         frame->verdict = VERDICT_ROUTE;
-        rx_drop(burst, frame, parsed == PARSE_TRUNCATED ? DROP_TRUNCATED : DROP_MALFORMED);
+        rx_drop(burst, frame, DROP_TRUNCATED);
         return;
     }
     extract(frame, frame->data, mbuf->pkt_len, headers, burst->may_route);
+    if (parsed != PARSE_OK) {
+        frame->flags |= RX_BAD_IP;
+        frame->drop_reason = parsed == PARSE_TRUNCATED ? DROP_TRUNCATED : DROP_MALFORMED;
+    }
     if (!headers.ip_version && is_mac_control(frame->data))
         rx_leave(burst, frame, VERDICT_CONSUME_MAC_CONTROL);
     else if (headers.type == TYPE_MAC_CONTROL) /* tagged; untagging it would pause the next hop */
         rx_drop(burst, frame, DROP_MALFORMED);
+    else if (mbuf->pkt_len < ETH_MIN_FRAME_BYTES)
+        frame_pad(mbuf);
 }
 
 /* Parses frames for as long as they have one layout. Returns the first that does not. */

@@ -1,7 +1,8 @@
 /*
  * Header prediction. Nearly every frame is RoCE with no IP options and no padding, in one of four
  * layouts: IPv4 or IPv6, tagged or not. One vector comparison shows that a frame has a given layout
- * and is well formed. Any other frame goes to parse_headers, which decides what is valid.
+ * and is well formed and long enough for Ethernet. Any other frame goes to parse_headers, which
+ * decides what is valid.
  */
 #pragma once
 
@@ -19,8 +20,9 @@ static ALWAYS_INLINE bool has_predicted_layout(const uint8_t *frame, uint32_t re
                                                uint32_t length, unsigned l3, unsigned version)
 {
     const int l4 = (int)predicted_l4(l3, version);
+    const unsigned shortest = (unsigned)l4 + UDP_BYTES + BTH_BYTES + ICRC_BYTES;
 
-    if (UNLIKELY(readable < (unsigned)l4 + UDP_BYTES + BTH_BYTES + ICRC_BYTES) ||
+    if (UNLIKELY(readable < (shortest < ETH_MIN_FRAME_BYTES ? ETH_MIN_FRAME_BYTES : shortest)) ||
         UNLIKELY(l3 != ETH_BYTES && load_be16(frame + ETH_TYPE) != TYPE_VLAN))
         return false;
 

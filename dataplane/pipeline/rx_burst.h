@@ -34,6 +34,7 @@ enum {
     RX_TAGGED = 1 << 4,
     RX_BAD_CHECKSUM = 1 << 5,
     RX_MAYBE_OAM = 1 << 6,
+    RX_BAD_IP = 1 << 7, /* with RX_NOT_IP: it may be bridged, but not routed */
 };
 
 #define RX_VID_TAGGED 0x1000
@@ -45,7 +46,7 @@ struct rx_frame {
     uint8_t flags;   /* RX_* */
     uint16_t vid;    /* 0 if it is untagged; else RX_VID_TAGGED and the VLAN ID in its tag */
     uint8_t dscp;
-    uint8_t drop_reason; /* with VERDICT_DROP and VERDICT_REJECT */
+    uint8_t drop_reason; /* with VERDICT_DROP, VERDICT_REJECT or RX_BAD_IP */
     uint8_t opcode;      /* 0 unless it is RoCE */
     uint8_t bth;         /* its offset, if it is RoCE */
     uint32_t l3_bytes;   /* what an MTU limits */

@@ -34,7 +34,7 @@ static NOINLINE void renew(struct worker *worker, struct qp *qp, struct rte_mbuf
     const struct headers headers = frame_headers(frame);
     const unsigned port = meta_of(frame)->ingress;
 
-    if (opcode_carries_data(frame_data(frame)[headers.l4 + UDP_BYTES + BTH_OPCODE])) {
+    if (bth_carries_data(frame_data(frame) + headers.l4 + UDP_BYTES)) {
         struct pg_counters *group = &worker->rxqs[port]->counters.groups[qp_key_priority(qp->key)];
 
         STAT_ADD(group->roce_samples, 1);

@@ -9,8 +9,8 @@
 
 enum parse_result {
     PARSE_OK,
-    PARSE_TRUNCATED, /* the frame ends before its headers, or its IP length, say */
-    PARSE_MALFORMED, /* a version or a length is impossible */
+    PARSE_TRUNCATED, /* the frame ends before its Ethernet or IP header, or its IP length, say */
+    PARSE_MALFORMED, /* an IP version or length is impossible */
 };
 
 struct headers {
@@ -22,7 +22,7 @@ struct headers {
     uint8_t ip_version; /* 4, 6, or 0 if not IP; the fields below and `l4` need IP */
     uint8_t traffic_class;
     uint8_t protocol;
-    bool has_ports; /* TCP or UDP, and not a fragment */
+    bool has_ports; /* TCP or UDP with 8 bytes of header, and not a fragment */
     bool roce;      /* a BTH follows the UDP header */
 };
 
@@ -31,28 +31,23 @@ static inline bool headers_tagged(const struct headers *headers)
     return headers->l3 != ETH_BYTES;
 }
 
-static ALWAYS_INLINE enum parse_result parse_transport(const uint8_t *frame, uint32_t readable,
-                                                       struct headers *headers)
+/* A router does not judge TCP or UDP, so an odd header is no error. It only is not RoCE. */
+static ALWAYS_INLINE void parse_transport(const uint8_t *frame, uint32_t readable,
+                                          struct headers *headers)
 {
     uint32_t l4 = headers->l4;
     uint32_t l4_bytes = (uint32_t)headers->l3 + headers->ip_bytes - l4;
 
-    if (UNLIKELY(headers->protocol != PROTOCOL_UDP && headers->protocol != PROTOCOL_TCP))
-        return PARSE_OK;
-    if (UNLIKELY(l4_bytes < UDP_BYTES || readable < l4 + UDP_BYTES))
-        return PARSE_TRUNCATED;
+    if (UNLIKELY(headers->protocol != PROTOCOL_UDP && headers->protocol != PROTOCOL_TCP) ||
+        UNLIKELY(l4_bytes < UDP_BYTES || readable < l4 + UDP_BYTES))
+        return;
     headers->has_ports = true;
-    if (UNLIKELY(headers->protocol != PROTOCOL_UDP ||
-                 load_be16(frame + l4 + UDP_DESTINATION) != ROCE_UDP_PORT))
-        return PARSE_OK;
     /* The four bytes after the BTH are the AETH of an ACK, and in any case at least the ICRC. */
-    if (UNLIKELY(l4_bytes < UDP_BYTES + BTH_BYTES + ICRC_BYTES ||
-                 readable < l4 + UDP_BYTES + BTH_BYTES + AETH_BYTES))
-        return PARSE_TRUNCATED;
-    if (UNLIKELY(load_be16(frame + l4 + UDP_LENGTH) != l4_bytes))
-        return PARSE_MALFORMED;
-    headers->roce = true;
-    return PARSE_OK;
+    headers->roce = headers->protocol == PROTOCOL_UDP &&
+                    load_be16(frame + l4 + UDP_DESTINATION) == ROCE_UDP_PORT &&
+                    l4_bytes >= UDP_BYTES + BTH_BYTES + ICRC_BYTES &&
+                    readable >= l4 + UDP_BYTES + BTH_BYTES + AETH_BYTES &&
+                    load_be16(frame + l4 + UDP_LENGTH) == l4_bytes;
 }
 
 static ALWAYS_INLINE enum parse_result parse_ipv4(const uint8_t *frame, uint32_t readable,
@@ -74,9 +69,9 @@ static ALWAYS_INLINE enum parse_result parse_ipv4(const uint8_t *frame, uint32_t
     headers->l4 = (uint8_t)(headers->l3 + header_bytes);
     headers->traffic_class = ip[IPV4_TOS];
     headers->protocol = ip[IPV4_PROTOCOL];
-    if (UNLIKELY(load_be16(ip + IPV4_FRAGMENT) & 0x3fff)) /* more fragments, or an offset */
-        return PARSE_OK;
-    return parse_transport(frame, readable, headers);
+    if (LIKELY(!(load_be16(ip + IPV4_FRAGMENT) & 0x3fff))) /* no more fragments, and no offset */
+        parse_transport(frame, readable, headers);
+    return PARSE_OK;
 }
 
 static ALWAYS_INLINE enum parse_result parse_ipv6(const uint8_t *frame, uint32_t readable,
@@ -97,12 +92,13 @@ static ALWAYS_INLINE enum parse_result parse_ipv6(const uint8_t *frame, uint32_t
     headers->l4 = (uint8_t)(headers->l3 + IPV6_BYTES);
     headers->traffic_class = (uint8_t)(load_be16(ip) >> 4);
     headers->protocol = ip[IPV6_NEXT_HEADER];
-    return parse_transport(frame, readable, headers);
+    parse_transport(frame, readable, headers);
+    return PARSE_OK;
 }
 
 /*
  * Parses a frame of `length` bytes, of which the first `readable` are at `frame`. The two differ
- * for chained buffers, and where the payload is left out.
+ * for chained buffers, and where the payload is left out. After a failure, `ip_version` is 0.
  */
 static ALWAYS_INLINE enum parse_result parse_headers(const uint8_t *frame, uint32_t readable,
                                                      uint32_t length, struct headers *headers)

@@ -76,15 +76,29 @@
 #define ICRC_BYTES 4
 
 #define OPCODE_TRANSPORT_MASK 0xe0
+#define OPCODE_OPERATION_MASK 0x1f
+#define OPCODE_RC 0x00
 #define OPCODE_UC 0x20
+#define OPCODE_UD 0x60
+#define OPCODE_XRC 0xa0
+#define OPCODE_DC 0xc0 /* NVIDIA's, with RC's operations */
 #define OPCODE_RC_ACK 0x11
+#define OPCODE_RC_SEND_LAST_INVALIDATE 0x16
+#define OPCODE_RC_SEND_ONLY_INVALIDATE 0x17
 #define OPCODE_XRC_ACK 0xb1
 #define OPCODE_CNP 0x81
 
-/* ACKs, CNPs and the connection manager's datagrams do not, and often have a class of their own. */
+#define MANAGEMENT_QP 1 /* the connection manager's; QP 0 is InfiniBand's only */
+
+/* For the connected transports. ACKs and CNPs do not, and often have a class of their own. */
 static inline bool opcode_carries_data(unsigned opcode)
 {
-    return opcode < OPCODE_RC_ACK || (opcode & OPCODE_TRANSPORT_MASK) == OPCODE_UC;
+    unsigned transport = opcode & OPCODE_TRANSPORT_MASK, operation = opcode & OPCODE_OPERATION_MASK;
+
+    if (transport != OPCODE_RC && transport != OPCODE_XRC && transport != OPCODE_DC)
+        return transport == OPCODE_UC;
+    return operation < OPCODE_RC_ACK || operation == OPCODE_RC_SEND_LAST_INVALIDATE ||
+           operation == OPCODE_RC_SEND_ONLY_INVALIDATE;
 }
 
 /* Unaligned access in memory order. */
@@ -130,8 +144,15 @@ static inline void store_be32(uint8_t *at, uint32_t value)
     memcpy(at, &value, sizeof(value));
 }
 
-/* What a frame occupies on a cable. Virtual ports do not pad, but time is charged as if they did.
- */
+/* As opcode_carries_data, and for datagrams too, except the connection manager's. */
+static inline bool bth_carries_data(const uint8_t *bth)
+{
+    return (bth[BTH_OPCODE] & OPCODE_TRANSPORT_MASK) == OPCODE_UD
+               ? (load_be32(bth + BTH_QP_WORD) & BTH_24_BITS) > MANAGEMENT_QP
+               : opcode_carries_data(bth[BTH_OPCODE]);
+}
+
+/* What a frame occupies on a cable. */
 static inline uint32_t wire_bytes(uint32_t frame_bytes)
 {
     return (frame_bytes < ETH_MIN_FRAME_BYTES ? ETH_MIN_FRAME_BYTES : frame_bytes) +

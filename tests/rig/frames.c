@@ -110,16 +110,28 @@ unsigned ecn_of(const uint8_t *frame)
     return version ? frame[l3_offset(frame) + 1] >> (version == 6 ? 4 : 0) & 3 : NOT_ECT;
 }
 
+static bool has_whole_ip_header(const uint8_t *frame, unsigned length)
+{
+    unsigned bytes = length - l3_offset(frame);
+
+    return ip_version_of(frame) == 6 ? bytes >= 40
+                                     : bytes >= 20 && bytes >= (frame[l3_offset(frame)] & 15U) * 4;
+}
+
 void assert_only_permitted_changes(const uint8_t *was, unsigned was_length, const uint8_t *is,
                                    unsigned is_length)
 {
     const uint8_t *old_ip = was + l3_offset(was), *new_ip = is + l3_offset(is);
     unsigned bytes = was_length - l3_offset(was);
-    unsigned version = ip_version_of(was);
+    unsigned version = has_whole_ip_header(was, was_length) ? ip_version_of(was) : 0;
     unsigned header_bytes = version == 4 ? 20 : version == 6 ? 40 : 0;
     uint8_t expected[40];
 
-    assert_int_equal(is_length - l3_offset(is), bytes);
+    /* A short frame is padded as it arrives, and again if it loses its tag. */
+    unsigned padded = (was_length < 60 ? 60 : was_length) - l3_offset(was) + l3_offset(is);
+    assert_int_equal(is_length, padded < 60 ? 60 : padded);
+    for (const uint8_t *at = new_ip + bytes; at < is + is_length; at++)
+        assert_int_equal(*at, 0);
     assert_int_equal(word_at(new_ip - 2), word_at(old_ip - 2));
     assert_true(!memcmp(old_ip + header_bytes, new_ip + header_bytes, bytes - header_bytes));
     if (!version)

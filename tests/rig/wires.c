@@ -24,13 +24,14 @@ static unsigned on_wire(unsigned length)
     return (length < 60 ? 60 : length) + 24;
 }
 
-/* The data is an allocation of its exact size, so that ASan sees a read past its end. */
+/* The data is an allocation of the least size allowed, so that ASan sees a read past its end. */
 struct rte_mbuf *wires_frame(const uint8_t *bytes, unsigned length, struct flow *flow)
 {
     struct test_frame *frame = aligned_alloc(CACHE_LINE, sizeof(*frame));
 
     memset(frame, 0xa5, sizeof(*frame)); /* as stale as a recycled mbuf */
-    frame->mbuf.buf_addr = malloc(FRAME_HEADROOM + length);
+    frame->mbuf.buf_addr = malloc(FRAME_HEADROOM + max_u64(length, FRAME_MIN_ROOM_BYTES));
+    memset(frame->mbuf.buf_addr, 0xa5, FRAME_HEADROOM + FRAME_MIN_ROOM_BYTES);
     frame->mbuf.data_off = FRAME_HEADROOM;
     frame->mbuf.pkt_len = frame->mbuf.data_len = (uint16_t)length;
     frame->next = NULL;
@@ -101,7 +102,8 @@ static struct rte_mbuf *copy(void *context, const struct rte_mbuf *mbuf)
         return NULL;
 
     struct rte_mbuf *made = wires_frame(frame->original, frame->length, frame->flow);
-    assert_int_equal(mbuf->pkt_len, frame->length);
+    assert_int_equal(mbuf->pkt_len, max_u64(frame->length, 60));
+    made->pkt_len = made->data_len = (uint16_t)mbuf->pkt_len;
     memcpy(frame_data(made), frame_data(mbuf), mbuf->pkt_len);
     ((struct test_frame *)made)->psn = frame->psn;
     return made;

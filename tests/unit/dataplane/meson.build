@@ -8,6 +8,7 @@ unit_tests += {
   'dataplane/faults': [rig],
   'dataplane/guarantees': [rig],
   'dataplane/neigh_queue': [rig],
+  'dataplane/odd_frames': [rig],
   'dataplane/order': [fabric_rig],
   'dataplane/paths': [fabric_rig],
   'dataplane/pfc': [rig],

@@ -29,7 +29,7 @@ static void header_prediction_agrees_with_the_parser(void **state)
 {
     for (unsigned layout = 0; layout < 4; layout++) {
         const unsigned l3 = layout & 1 ? 18 : 14, version = layout & 2 ? 6 : 4;
-        const unsigned length = l3 + (version == 6 ? 40 : 20) + 24; /* the shortest RoCE frame */
+        const unsigned length = layout ? l3 + (version == 6 ? 40 : 20) + 24 : 60; /* the shortest */
         uint8_t bytes[128] = {0};
 
         build_frame(bytes, &(struct frame_spec){

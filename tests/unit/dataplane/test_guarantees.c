@@ -215,7 +215,7 @@ static void every_truncation_is_counted(void **state)
     for (unsigned kind = 0; kind <= 8; kind++) {
         unsigned whole = kind == 8 ? 34 : 90;
 
-        seed_frame(frame, kind);
+        seed_frame(frame, kind < 8 ? kind & 3 : kind); /* for the router */
         rig_clear();
         for (unsigned length = 0; length < whole; length++)
             rig_inject_raw(0, frame, length);
@@ -227,11 +227,10 @@ static void impossible_headers_are_counted(void **state)
 {
     const struct {
         unsigned kind, at, value;
-    } faults[] = {{0, 14, 0x65}, {0, 14, 0x44}, {0, 17, 19}, {0, 39, 0},
-                  {0, 39, 200},  {1, 14, 0x40}, {1, 59, 8}};
+    } faults[] = {{0, 14, 0x65}, {0, 14, 0x44}, {0, 17, 19}, {1, 14, 0x40}};
     uint8_t frame[90];
 
-    rig_bridged(2, " ");
+    rig_routed(2, " ");
     for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
         seed_frame(frame, faults[i].kind);
         frame[faults[i].at] = (uint8_t)faults[i].value;
@@ -265,7 +264,8 @@ static void header_prediction_agrees_with_the_parser(void **state)
             unsigned version = layout % 2 ? 6 : 4, l3 = layout / 2 ? TAGGED_ETH_BYTES : ETH_BYTES;
             struct headers quick = predicted_headers(frame, length, l3, version);
             bool expected = roce && parsed.ip_version == version && parsed.l3 == l3 &&
-                            parsed.l4 == quick.l4 && parsed.l3 + parsed.ip_bytes == length;
+                            parsed.l4 == quick.l4 && parsed.l3 + parsed.ip_bytes == length &&
+                            readable >= ETH_MIN_FRAME_BYTES;
 
             assert_int_equal(has_predicted_layout(frame, readable, length, l3, version), expected);
             if (expected)
