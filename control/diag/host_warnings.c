@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "dataplane/stats/buffer.h"
 #include "dataplane/stats/ports.h"
 #include "dataplane/stats/queues.h"
 #include "dataplane/stats/switch_info.h"
@@ -45,30 +46,70 @@ static uint8_t count_consecutive(uint8_t polls, bool holds)
     return holds ? (uint8_t)min_u64(polls + 1U, UINT8_MAX) : 0;
 }
 
-/*
- * A peer ignores XOFF if its frames keep arriving during a long pause, or overrun a headroom that
- * is large enough.
- */
-static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, unsigned port,
-                         unsigned priority, const struct port_stats *stats)
+/* Whether our XOFF frames reach the peer, and last as long there as the switch expects. */
+static bool can_pause_peer(const struct sw *sw, unsigned port)
 {
     const struct port_profile *profile = &sw_tables(sw)->profile->ports[port];
-    const struct pg_counters *pg = &stats->in.groups[priority];
-    const struct queue_counters *pfc = &stats->out.queues[priority];
-    bool arrived = pg->frames != state->frames;
-    bool overran = pg->dropped && stats->drops[DROP_HEADROOM] &&
-                   profile->groups[priority].headroom >= profile->needed_headroom_cells &&
-                   !sw_tables(sw)->profile->shared_headroom_cells;
 
-    state->paused_polls =
-        count_consecutive(state->paused_polls,
-                          port_pausing(sw, port) >> priority & 1 && pfc->xon_sent == state->xons);
-    state->xons = pfc->xon_sent;
-    state->frames = pg->frames;
-    return pfc->xoff_sent && (overran || (arrived && state->paused_polls > GRACE_POLLS));
+    return !sw_info_read(sw).devices[port].drops_pfc && profile->link_bps <= profile->wire_bps &&
+           sw_config(sw)->ports[port].pfc_send != PFC_SEND_BACKPRESSURE;
 }
 
-static void check_port(struct host_warnings *host_warnings, unsigned port, bool any_cnp)
+static bool has_enough_headroom(const struct sw *sw, unsigned port, unsigned priority)
+{
+    const struct buffer_profile *profile = sw_tables(sw)->profile;
+    const struct port_profile *planned = &profile->ports[port];
+
+    return planned->groups[priority].headroom >= planned->needed_headroom_cells &&
+           planned->headroom_bps == planned->wire_bps && !profile->shared_headroom_cells;
+}
+
+/*
+ * A peer ignores XOFF if its frames keep arriving during a long pause, or overrun a headroom that
+ * is large enough. Neither counts unless our pause was in force since the last poll: it had been
+ * sent, had not lapsed, and had not ended with the link. A lapse or a new link may also have used
+ * up headroom, and so excuses drops until the next XON.
+ */
+static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, unsigned port,
+                         unsigned priority, const struct port_stats *stats, tick_t now)
+{
+    const struct pg_counters *pg = &stats->in.groups[priority];
+    const struct queue_counters *pfc = &stats->out.queues[priority];
+    const struct port_status *link = &sw_tables(sw)->ports[port];
+    const struct queue_stats queue = queue_stats_read(sw, port, priority, now);
+    const struct host_warning_state before = *state;
+    bool runs = queue.pausing && queue.imposed.until >= now;
+    bool broke = pfc->lapses != before.lapses || queue.pausing != runs ||
+                 (before.up_generation && link->up_generation != before.up_generation);
+    bool resumed = pfc->xon_sent != before.xons;
+    bool overran = pg->dropped != before.dropped && stats->drops[DROP_HEADROOM] &&
+                   (runs || resumed || pfc->xoff_sent != before.xoffs) && !broke &&
+                   !before.was_broken;
+    bool starts_empty = !link->up && !pg_stats_read(sw, port, priority).held[CELLS].headroom;
+
+    state->paused_polls = count_consecutive(before.paused_polls, runs && !resumed && !broke);
+    state->was_broken = broke || (before.was_broken && !resumed && queue.pausing);
+    state->up_generation = starts_empty ? 0 : link->up_generation;
+    state->lapses = pfc->lapses;
+    state->xoffs = pfc->xoff_sent;
+    state->xons = pfc->xon_sent;
+    state->frames = pg->frames;
+    state->dropped = pg->dropped;
+    return can_pause_peer(sw, port) &&
+           ((overran && has_enough_headroom(sw, port, priority)) ||
+            (pg->frames != before.frames && state->paused_polls > GRACE_POLLS));
+}
+
+const char *host_warning_text(const struct sw *sw, unsigned port, enum host_warning warning)
+{
+    if (warning == HOST_WARNING_XOFF_IGNORED && !sw_tables(sw)->profile->ports[port].wire_known)
+        return "frames go on arriving after XOFF; enable PFC for this priority on the peer, and "
+               "make it trust DSCP or PCP as this port does. If it does, its link is faster than "
+               "the switch assumes: set wire_speed";
+    return host_warning_labels[warning].text;
+}
+
+static void check_port(struct host_warnings *host_warnings, unsigned port, bool any_cnp, tick_t now)
 {
     const struct port_config *config = &sw_config(host_warnings->sw)->ports[port];
     struct port_stats stats = port_stats_read(host_warnings->sw, port);
@@ -87,14 +128,14 @@ static void check_port(struct host_warnings *host_warnings, unsigned port, bool 
             [HOST_WARNING_NO_ECT] = config->priorities[priority].ecn.enabled && pg->no_ect_samples,
             [HOST_WARNING_NO_CNPS] = !any_cnp && state->marked_polls > GRACE_POLLS,
             [HOST_WARNING_XOFF_IGNORED] =
-                ignores_xoff(host_warnings->sw, state, port, priority, &stats) && lossless,
+                lossless && ignores_xoff(host_warnings->sw, state, port, priority, &stats, now),
         };
         for (unsigned warning = 0; warning < HOST_WARNING_KINDS; warning++) {
             if (!found[warning] || state->active >> warning & 1)
                 continue;
             state->active |= (uint8_t)(1U << warning);
             notify(&host_warnings->notifier, "warning: port %s priority %u: %s", config->name,
-                   priority, host_warning_labels[warning].text);
+                   priority, host_warning_text(host_warnings->sw, port, warning));
         }
     }
 }
@@ -115,7 +156,7 @@ tick_t host_warnings_poll(struct host_warnings *host_warnings, tick_t now)
 
     bool any_cnp = worker_stats_total(sw).counters.notifications != 0;
     for (unsigned port = 0; port < sw_port_count(sw); port++)
-        check_port(host_warnings, port, any_cnp);
+        check_port(host_warnings, port, any_cnp, now);
     return host_warnings->due;
 }
 

@@ -21,8 +21,14 @@ struct host_warning_state {
     uint8_t active;       /* a bit for each enum host_warning */
     uint8_t paused_polls; /* in a row, with no XON between them */
     uint8_t marked_polls; /* since the queue had marked enough frames to expect a CNP */
+    bool was_broken;      /* our pause lapsed, or ended with its link, since the last XON */
+    /* As at the last poll. */
+    uint32_t up_generation; /* 0 if the link's return would find the headroom empty */
+    uint64_t lapses;
+    uint64_t xoffs;
     uint64_t xons;
     uint64_t frames;
+    uint64_t dropped;
 };
 
 struct host_warnings {
@@ -50,6 +56,9 @@ struct host_warning_label {
 };
 
 extern const struct host_warning_label host_warning_labels[HOST_WARNING_KINDS];
+
+/* The label's text, with any other cause that is possible on this port. */
+const char *host_warning_text(const struct sw *sw, unsigned port, enum host_warning warning);
 
 /* The warnings that a control loop keeps. */
 struct host_warnings *host_warnings_of(const struct control_loop *loop);

@@ -7,6 +7,7 @@
 #include "control/show/show.h"
 #include "dataplane/stats/buffer.h"
 #include "dataplane/stats/queues.h"
+#include "dataplane/stats/switch_info.h"
 #include "dataplane/stats/workers.h"
 
 #define RECENT_PAUSE_WINDOW (60 * TICKS_PER_S)
@@ -97,6 +98,8 @@ static void explain_pausing(const struct show_context *show, unsigned priority,
     for (unsigned n = 0; n < causes->count; n++)
         json_array_append_new(queues, queue_row(show, &causes->queues[n], priority));
     put_flag(row, "forced", show->tables->ports[port].forced_pause >> priority & 1);
+    put_count(row, "lapses", queue_stats_read(show->sw, port, priority, show->now).counters.lapses);
+    put_flag(row, "driver_drops_pfc", sw_info_read(show->sw).devices[port].drops_pfc);
     put(row, "group", pg_row(show, port, priority));
     put(row, "queues", queues);
     put_count(row, "more_queues", causes->more);

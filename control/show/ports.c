@@ -116,7 +116,7 @@ static json_t *show_warnings(const struct show_context *show)
                 put_text(row, "port", show->config->ports[port].name);
                 put_count(row, "priority", priority);
                 put_text(row, "warning", host_warning_labels[warning].name);
-                put_text(row, "meaning", host_warning_labels[warning].text);
+                put_text(row, "meaning", host_warning_text(show->sw, port, warning));
             }
         }
     }

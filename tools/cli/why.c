@@ -129,6 +129,11 @@ static void say_pausing(const json_t *why, const json_t *pause)
     say_when(why, pause, "is pausing its peer", "was pausing its peer");
     if (is_set(pause, "forced"))
         puts("  A command forces this pause: `pause`, or `fault storm`.");
+    if (is_set(pause, "driver_drops_pfc"))
+        puts("  The peer is not paused: this port's Linux driver drops our PFC frames.");
+    if (is_set(pause, "lapses"))
+        say(pause, "  Pauses that ran out here before they were renewed, and let the peer send: "
+                   "{lapses}.\n");
     say(group, "  It holds {shared_used_bytes} of the shared buffer");
     if (json_is_integer(json_object_get(group, "shared_limit_bytes")))
         say(group, " against a limit of {shared_limit_bytes}");

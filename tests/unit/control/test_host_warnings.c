@@ -53,6 +53,25 @@ static void lossy_or_unmarkable_data_is_told_once_until_cleared(void **state)
     assert_int_equal(warning_count, 3);
 }
 
+static void data_of_every_transport_is_told_and_nothing_else(void **state)
+{
+    static const struct {
+        unsigned opcode;
+        bool is_data;
+    } cases[] = {{0x17, true},  {0x24, true},  {0x64, true},  {0x65, true},
+                 {0xa4, true},  {0xaa, true},  {0xc4, true},  {0xca, true},
+                 {0x12, false}, {0xb1, false}, {0xd1, false}, {0x81, false}};
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        start("");
+        rig_inject_frame(
+            (struct frame_spec){.to = 1, .dscp = LOSSY_DSCP, .qp = 17, .opcode = cases[i].opcode});
+        watch();
+        assert_int_equal(host_warnings_active(&host_warnings, 0, 1) >> HOST_WARNING_LOSSY_ROCE & 1,
+                         cases[i].is_data);
+    }
+}
+
 static void marks_with_no_cnp_are_reported(void **state)
 {
     for (unsigned answered = 0; answered < 2; answered++) {
@@ -87,6 +106,53 @@ static void a_peer_that_ignores_xoff_is_told_before_or_when_it_loses(void **stat
         assert_int_equal(rig_all_drops() > 0, fast);
         rig_set("port p1 speed=10G");
     }
+}
+
+/* The ways in which the switch's own pause can fail. */
+enum excuse {
+    NO_EXCUSE,
+    XOFF_NOT_SENT,
+    XOFF_LAPSES,
+    DRIVER_DROPS_XOFF,
+    LINK_IS_FASTER,
+    LINK_FLAPS,
+    EXCUSES,
+};
+
+static void a_peer_is_blamed_only_while_our_pause_is_in_force(void **state)
+{
+    for (enum excuse excuse = 0; excuse < EXCUSES; excuse++) {
+        const struct port_device_info device = {.drops_pfc = excuse == DRIVER_DROPS_XOFF,
+                                                .link_bps =
+                                                    excuse == LINK_IS_FASTER ? 1000 * MEGABIT : 0};
+        struct error error;
+
+        start("blocked = yes\n[port p0]\nspeed = 100M\nwire_speed = 100M\n"
+              "[priority 3]\nalpha = 1/256\nheadroom = 200KB");
+        assert_int_equal(sw_set_device(rig.sw, 0, &device, &error), 0);
+
+        struct flow *flow = rig_simple_flow(0, 1, LOSSLESS_DSCP, 4000, 0);
+        rig_inject(flow, 20);
+        assert_true(rig_is_pausing(0, 3));
+        rig.peers[0].accepts = excuse == XOFF_NOT_SENT ? 0 : ENDLESS;
+        for (unsigned n = 0; n < 6; n++) {
+            if (excuse == XOFF_LAPSES || excuse == XOFF_NOT_SENT)
+                rig.now += 400 * MS; /* the worker stalls for longer than a pause lasts */
+            else
+                rig_run(400 * MS);
+            host_warnings_poll(&host_warnings, rig.now);
+            if (excuse == LINK_FLAPS) {
+                rig_link(0, false);
+                rig_link(0, true);
+            }
+            rig_run(0);
+            rig_inject(flow, 15);
+        }
+        assert_true(rig_drops(DROP_HEADROOM) > 0);
+        assert_int_equal(host_warnings_active(&host_warnings, 0, 3),
+                         excuse == NO_EXCUSE ? 1 << HOST_WARNING_XOFF_IGNORED : 0);
+        rig_set("port p1 speed=10G");
+    }
     host_warnings_release(&host_warnings);
 }
 
@@ -94,8 +160,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(lossy_or_unmarkable_data_is_told_once_until_cleared),
+        RIG_TEST(data_of_every_transport_is_told_and_nothing_else),
         RIG_TEST(marks_with_no_cnp_are_reported),
         RIG_TEST(a_peer_that_ignores_xoff_is_told_before_or_when_it_loses),
+        RIG_TEST(a_peer_is_blamed_only_while_our_pause_is_in_force),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
