@@ -6,6 +6,7 @@
 #include "dataplane/io/eal/sysfile.h"
 #include "dataplane/stats/ports.h"
 #include "dataplane/stats/switch_info.h"
+#include "lib/units.h"
 
 /*
  * Room for live changes that need more frames, such as more headroom, as a share of the buffer
@@ -16,6 +17,13 @@
 /* Links are polled faster while a peer is awaited, since memif connects in several steps. */
 #define DOWN_LINK_POLL (2 * TICKS_PER_MS)
 #define UP_LINK_POLL (10 * TICKS_PER_MS)
+
+/* The state of the job that follows the links. */
+struct links {
+    struct daemon *daemon;
+    /* What each port was last planned for, even if there was no room for that. */
+    struct port_device_info planned[MAX_PORTS];
+};
 
 static struct device_spec spec_of(const struct config *config, const struct port_config *port)
 {
@@ -193,24 +201,145 @@ static void check_numa_placement(const struct daemon *daemon, unsigned port)
                name, node);
 }
 
+static void log_warning(void *log, const char *text)
+{
+    notify(log, "warning: %s", text);
+}
+
+static void warn_of_link(struct daemon *daemon, unsigned port)
+{
+    if (device_info(daemon->pollers.devices[port])->link_bps)
+        buffer_profile_warn_of_link(sw_tables(daemon->sw)->profile, sw_config(daemon->sw), port,
+                                    &(struct notifier){log_warning, &daemon->log});
+}
+
+/* `cause` is why the switch refused a plan for `wanted`. */
+static void warn_of_no_room(const struct daemon *daemon, unsigned port,
+                            const struct port_device_info *wanted, const struct error *cause)
+{
+    const struct port_profile *profile = &sw_tables(daemon->sw)->profile->ports[port];
+    const char *name = sw_config(daemon->sw)->ports[port].name;
+    uint32_t ring_frames = sw_info_read(daemon->sw).devices[port].ring_frames;
+
+    if (profile->headroom_bps < profile->wire_bps)
+        notify(&daemon->log,
+               "warning: port %s can drop lossless frames: its link runs at %s, and its headroom "
+               "stays sized for %s. Restart the switch while the link is up. The new plan was "
+               "refused: %s",
+               name, speed_text(profile->wire_bps).text, speed_text(profile->headroom_bps).text,
+               cause->text);
+    if (ring_frames < wanted->ring_frames)
+        notify(
+            &daemon->log,
+            "warning: port %s can drop lossless frames: the peer's rings hold %u frames, and its "
+            "headroom stays sized for %u. Set ring = %u and restart the switch",
+            name, wanted->ring_frames, ring_frames, wanted->ring_frames);
+}
+
+/*
+ * Plans the buffer again if a link's speed or rings have changed; a memif peer chooses the rings.
+ * Frame memory is fixed, so there may be no room for the new headroom. Pauses and the shaper then
+ * follow the link all the same, and headroom stays as it was. Returns whether the plan was made.
+ */
+static bool plan_again(struct links *links, unsigned port)
+{
+    struct daemon *daemon = links->daemon;
+    struct port_device_info *planned = &links->planned[port];
+    const struct port_device_info now = sw_info_read(daemon->sw).devices[port];
+    const struct port_device_info wanted =
+        facts_of(device_info(daemon->pollers.devices[port]), now.assumed_bps);
+    struct error cause, ignored;
+
+    if (wanted.link_bps == planned->link_bps && wanted.ring_frames == planned->ring_frames &&
+        wanted.nominal_bps == planned->nominal_bps &&
+        wanted.ring_holds_peer == planned->ring_holds_peer)
+        return false;
+    if (sw_set_device(daemon->sw, port, &wanted, &cause)) {
+        struct port_device_info fitting = wanted;
+
+        fitting.ring_frames = (uint32_t)min_u64(wanted.ring_frames, now.ring_frames);
+        fitting.headroom_bps = sw_tables(daemon->sw)->profile->ports[port].headroom_bps;
+        if (sw_set_device(daemon->sw, port, &fitting, &ignored))
+            return false; /* the next poll tries again */
+        warn_of_no_room(daemon, port, &wanted, &cause);
+    }
+    *planned = wanted;
+    return true;
+}
+
+/* A change may have made room for the headroom that a port lacks. */
+static void reconfigure_job(void *state, const struct notifier *warnings)
+{
+    const struct links *links = state;
+    struct sw *sw = links->daemon->sw;
+
+    (void)warnings;
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
+        const struct port_device_info *now = &sw_info_read(sw).devices[port];
+        struct error ignored;
+
+        if ((now->headroom_bps || now->ring_frames < links->planned[port].ring_frames) &&
+            !sw_set_device(sw, port, &links->planned[port], &ignored))
+            notify(&links->daemon->log, "port %s now has the headroom that its link needs",
+                   sw_config(sw)->ports[port].name);
+    }
+}
+
+static bool poll_link(const struct daemon *daemon, unsigned port)
+{
+    return device_poll_link(daemon->pollers.devices[port]) ||
+           sw_config(daemon->sw)->ports[port].force_up;
+}
+
+static void tell_speed(const struct daemon *daemon, unsigned port)
+{
+    device_set_speed(daemon->pollers.devices[port],
+                     port_bps(&sw_tables(daemon->sw)->profile->ports[port]));
+}
+
+static void log_link(const struct daemon *daemon, unsigned port, bool up)
+{
+    const char *name = sw_config(daemon->sw)->ports[port].name;
+    uint64_t link_bps = device_info(daemon->pollers.devices[port])->link_bps;
+
+    if (up && link_bps)
+        notify(&daemon->log, "port %s is up at %s", name, speed_text(link_bps).text);
+    else
+        notify(&daemon->log, "port %s is %s", name, up ? "up" : "down");
+}
+
+static int start_port(struct links *links, unsigned port, struct error *error)
+{
+    struct daemon *daemon = links->daemon;
+    int result = device_start(daemon->pollers.devices[port], daemon->pollers.pool, error);
+
+    if (result)
+        return result;
+
+    bool up = poll_link(daemon, port);
+    links->planned[port] = sw_info_read(daemon->sw).devices[port];
+    if (up)
+        plan_again(links, port);
+    tell_speed(daemon, port);
+    log_ring_capacity(daemon, port);
+    check_numa_placement(daemon, port);
+    if (!up || links->planned[port].link_bps)
+        log_link(daemon, port, up);
+    if (up)
+        warn_of_link(daemon, port);
+    return sw_set_link(daemon->sw, port, up, error);
+}
+
 static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
 {
-    struct daemon *daemon = daemon_of(loop);
+    struct links *links = state;
+    int result = 0;
 
     (void)now;
-    *(struct daemon **)state = daemon;
-    for (unsigned port = 0; port < sw_port_count(daemon->sw); port++) {
-        struct device *device = daemon->pollers.devices[port];
-        int result = device_start(device, daemon->pollers.pool, error);
-
-        if (!result)
-            result = sw_set_link(daemon->sw, port, device_poll_link(device), error);
-        if (result)
-            return result;
-        log_ring_capacity(daemon, port);
-        check_numa_placement(daemon, port);
-    }
-    return 0;
+    links->daemon = daemon_of(loop);
+    for (unsigned port = 0; !result && port < sw_port_count(loop->sw); port++)
+        result = start_port(links, port, error);
+    return result;
 }
 
 void ports_close(struct daemon *daemon)
@@ -224,44 +353,29 @@ void ports_close(struct daemon *daemon)
         eal_stop();
 }
 
-/*
- * Also warns if the ring size or speed differs from what headroom was sized for. A memif peer
- * chooses the rings when it connects.
- */
-static void log_link_change(const struct daemon *daemon, unsigned port, bool up)
-{
-    const struct device_info *info = device_info(daemon->pollers.devices[port]);
-    const char *name = sw_config(daemon->sw)->ports[port].name;
-    uint64_t planned_bps = sw_tables(daemon->sw)->profile->ports[port].wire_bps;
-
-    notify(&daemon->log, "port %s is %s", name, up ? "up" : "down");
-    if (up && info->ring_frames > sw_info_read(daemon->sw).devices[port].ring_frames)
-        notify(&daemon->log,
-               "warning: port %s: the peer's rings hold %u frames, which is more than headroom "
-               "allows for; set ring = %u",
-               name, info->ring_frames, info->ring_frames);
-    if (up && info->link_bps && info->link_bps != planned_bps)
-        notify(
-            &daemon->log,
-            "warning: port %s: the link runs at %gG and pauses are timed for %gG; set wire_speed",
-            name, (double)info->link_bps / 1e9, (double)planned_bps / 1e9);
-}
-
-/* Tells the switch of links that came or went. */
+/* Tells the switch of links that came, went or changed. A link is planned before it is used. */
 static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
-    struct daemon *daemon = *(struct daemon **)state;
+    struct links *links = state;
     struct sw *sw = loop->sw;
     bool all_up = true;
 
     for (unsigned port = 0; port < sw_port_count(sw); port++) {
-        bool up = device_poll_link(daemon->pollers.devices[port]);
+        bool up = poll_link(links->daemon, port);
+        uint64_t link_bps = links->planned[port].link_bps;
+        bool has_new_speed =
+            up && plan_again(links, port) && links->planned[port].link_bps != link_bps;
         struct error error;
 
         all_up &= up;
+        tell_speed(links->daemon, port);
         /* If the switch cannot be told now, the next poll tries again. */
-        if (up != sw_info_read(sw).links[port] && !sw_set_link(sw, port, up, &error))
-            log_link_change(daemon, port, up);
+        if ((up != sw_info_read(sw).links[port] && !sw_set_link(sw, port, up, &error)) ||
+            has_new_speed) {
+            log_link(links->daemon, port, up);
+            if (up)
+                warn_of_link(links->daemon, port);
+        }
     }
     return now + (all_up ? UP_LINK_POLL : DOWN_LINK_POLL);
 }
@@ -321,7 +435,7 @@ struct frame_stats ports_read_frame_stats(const struct daemon *daemon)
 
 static void clear_job(void *state, tick_t now)
 {
-    struct daemon *daemon = *(struct daemon **)state;
+    struct daemon *daemon = ((struct links *)state)->daemon;
 
     (void)now;
     for (unsigned port = 0; port < sw_port_count(daemon->sw); port++)
@@ -330,9 +444,10 @@ static void clear_job(void *state, tick_t now)
 
 static const struct control_job links_job = {
     .order = 120,
-    .state_bytes = sizeof(struct daemon *),
+    .state_bytes = sizeof(struct links),
     .start = start_job,
     .poll = poll_job,
     .clear = clear_job,
+    .reconfigure = reconfigure_job,
 };
 CONTROL_JOB_REGISTER(links_job);

@@ -203,6 +203,12 @@ bool device_poll_link(struct device *device)
     return device->ops.poll_link(device);
 }
 
+void device_set_speed(struct device *device, uint64_t speed_bps)
+{
+    if (device->ops.set_speed)
+        device->ops.set_speed(device, speed_bps);
+}
+
 void device_stats(struct device *device, struct device_stats *stats)
 {
     *stats = (struct device_stats){.tx_errors = atomic_load(&device->tx_errors)};

@@ -95,6 +95,9 @@ int device_start(struct device *device, struct rte_mempool *pool, struct error *
 bool device_poll_link(struct device *device);
 void device_stats(struct device *device, struct device_stats *stats);
 
+/* Gives the rate at which the port sends, by which a Linux interface sizes its send buffer. */
+void device_set_speed(struct device *device, uint64_t speed_bps);
+
 /* Stops the device and undoes what was done to its interface. Nobody may be polling it. */
 void device_close(struct device *device);
 

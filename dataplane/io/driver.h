@@ -9,6 +9,7 @@
 
 #include "dataplane/io/devargs.h"
 #include "dataplane/io/device.h"
+#include "dataplane/io/refusal.h"
 
 /* Beyond the MTU: the Ethernet header and one VLAN tag. */
 #define FRAME_OVERHEAD_BYTES 18
@@ -20,9 +21,10 @@ struct device_ops {
     bool (*poll_link)(struct device *);
     void (*stats)(struct device *, struct device_stats *); /* adds its own */
     void (*close)(struct device *);                        /* also after a failed open */
-    /* Null unless the device has a transmit queue for each priority. */
+    /* Null unless the device has a transmit queue for each priority, or one for PFC frames. */
     uint16_t (*transmit_by_priority)(struct device *, unsigned priority, struct rte_mbuf **,
                                      uint16_t count);
+    void (*set_speed)(struct device *, uint64_t speed_bps); /* may be null */
 };
 
 struct device {
@@ -36,6 +38,7 @@ struct device {
     uint16_t rx_queues;
     struct device *next;
     _Atomic uint64_t tx_errors;
+    struct refusals refusals;
 };
 
 struct device_driver {

@@ -37,6 +37,8 @@ linux_queries = declare_dependency(
     'netdev/veth.c',
     dependencies: linux_queries_uses))
 
+refusal_source = files('refusal.c') # a unit test builds it without DPDK's drivers
+
 # pkg-config lists none of DPDK's drivers, and a bus counts as one.
 vdev_bus = cc.find_library('rte_bus_vdev', dirs: dpdk.get_variable('libdir'))
 
@@ -62,6 +64,9 @@ io = declare_dependency(
     'gate.c',
     'netdev/af_packet.c',
     'netdev/interface.c',
+    'netdev/kernel_driver.c',
+    'netdev/sender.c',
+    refusal_source,
     'vdev.c',
     'xdp/xdp.c',
     'xdp/xdp_passthrough.c',

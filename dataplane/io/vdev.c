@@ -5,6 +5,7 @@
 
 #include <pcap/pcap.h>
 
+#include "dataplane/io/eal/eal.h"
 #include "dataplane/io/ethdev.h"
 #include "dataplane/io/netdev/link.h"
 
@@ -22,15 +23,22 @@ static void describe_copying(struct device *device, const struct device_info *wa
     device->info.driver = driver;
 }
 
-/* For drivers that have no ring to fill: a frame that they refuse, they will refuse for ever. */
-static uint16_t transmit_or_discard(struct device *device, struct rte_mbuf **frames, uint16_t count)
+/* For drivers that write to Linux, and do not say why it refused a frame. */
+static uint16_t transmit_or_give_up(struct device *device, struct rte_mbuf **frames, uint16_t count)
 {
-    for (uint16_t done = 0; done < count;) {
-        done += ethdev_ops.transmit(device, frames + done, count - done);
-        if (done < count)
-            device_discard(device, frames[done++]);
+    uint16_t done = 0;
+
+    for (; done < count; done++) {
+        uint32_t bytes = frames[done]->pkt_len; /* the driver frees what it takes */
+
+        if (ethdev_ops.transmit(device, frames + done, 1))
+            refusals_note_taken(&device->refusals, bytes);
+        else if (refusals_give_up(&device->refusals, bytes, eal_now()))
+            device_discard(device, frames[done]);
+        else
+            break;
     }
-    return count;
+    return done;
 }
 
 static int make_room(struct device_info *info, uint64_t frame_bytes, struct error *error)
@@ -104,7 +112,7 @@ static int prepare_pcap(struct ethdev *ethdev, struct devargs *devargs, struct d
     info->ring_overflows = devargs_has(devargs, "iface") || devargs_has(devargs, "rx_iface") ||
                            devargs_has(devargs, "rx_iface_in");
     if (devargs_has(devargs, "iface") || devargs_has(devargs, "tx_iface"))
-        ethdev->device.ops.transmit = transmit_or_discard;
+        ethdev->device.ops.transmit = transmit_or_give_up;
     return 0;
 }
 
@@ -131,7 +139,7 @@ static void tap_stats(struct device *device, struct device_stats *stats)
 
     ethdev_ops.stats(device, stats);
     if (link_get(((struct ethdev *)device)->interface_index, LINK_OWN_NAMESPACE, &link) == 0)
-        stats->rx_missed += link.tx_dropped;
+        stats->rx_missed += link.stats.tx_dropped;
 }
 
 static int prepare_tap(struct ethdev *ethdev, struct devargs *devargs, struct device_info *info,
@@ -147,7 +155,7 @@ static int prepare_tap(struct ethdev *ethdev, struct devargs *devargs, struct de
                       devargs->name, TAP_MAX_MTU);
     ethdev->ignores_mtu = true;
     ethdev->tx_queues = device->rx_queues;
-    device->ops.transmit = transmit_or_discard;
+    device->ops.transmit = transmit_or_give_up;
     device->ops.stats = tap_stats;
     info->data_room = RTE_MAX(info->data_room, (uint32_t)RTE_MBUF_DEFAULT_DATAROOM);
     info->held_frames = device->rx_queues * rte_align32pow2(info->ring_frames);

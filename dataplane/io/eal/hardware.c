@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "dataplane/io/eal/sysfile.h"
-#include "dataplane/io/netdev/ethtool.h"
 
 bool hardware_has_hugepages(void)
 {
@@ -62,17 +61,4 @@ void hardware_warn_roce_enabled(const struct device *device, const char *address
                   "dev param set pci/%s name enable_roce value false cmode driverinit' and "
                   "'devlink dev reload pci/%s'",
                   address, address);
-}
-
-void hardware_warn_kernel_driver(const struct device *device, int fd)
-{
-    struct ethtool_driver driver = ethtool_driver(fd, device->identity);
-
-    if (strcmp(driver.name, "mlx5_core") == 0)
-        hardware_warn_roce_enabled(device, driver.address);
-    if (strcmp(driver.name, "ice") == 0 && device->spec->flow_ctrl.sends_frames)
-        device_notify(device,
-                      "warning: Linux's ice driver drops the PFC frames that software sends; give "
-                      "the NIC to DPDK, as 'device = %s', or set pfc_send = tunnel",
-                      driver.address);
 }

@@ -13,6 +13,3 @@ int hardware_check_pci(const struct devargs *devargs, struct error *error);
 
 /* Gives the commands that stop an mlx5 NIC at this PCI address from taking RoCE for itself. */
 void hardware_warn_roce_enabled(const struct device *device, const char *address);
-
-/* Tells what a Linux interface's driver is known to do with PFC frames and RoCE. */
-void hardware_warn_kernel_driver(const struct device *device, int fd);

@@ -33,7 +33,6 @@ struct memif {
     bool is_file; /* its socket is not abstract */
     bool connected;
     tick_t next_connect;
-    uint32_t planned_ring_frames;
     struct error last_notice;
 };
 
@@ -60,11 +59,6 @@ static void adopt_layout(struct memif *memif, const struct memif_layout *layout)
                   "the memif client's buffers hold %u bytes, so longer frames to it are dropped "
                   "and counted; give it bsize=%u",
                   memif->slot_bytes, RTE_ALIGN_CEIL(frame_bytes, CACHE_LINE));
-        notify_once(memif, &text);
-    } else if (layout->ring_frames > memif->planned_ring_frames) {
-        error_set(&text, 0,
-                  "the memif client chose rings of %u frames, and this port allows for %u",
-                  layout->ring_frames, memif->planned_ring_frames);
         notify_once(memif, &text);
     }
 }
@@ -289,7 +283,7 @@ static int read_arguments(struct memif *memif, struct devargs *devargs, struct e
     uint64_t slot_bytes = max_u64(info->data_room, MIN_SLOT_BYTES);
     devargs_default(devargs, "rsize", (uint32_t)log2_ring);
     devargs_default(devargs, "bsize", (uint32_t)RTE_ALIGN_CEIL(slot_bytes, CACHE_LINE));
-    memif->planned_ring_frames = 1U << min_u64(devargs_number(devargs, "rsize", 0), MAX_LOG2_RING);
+    info->ring_frames = 1U << min_u64(devargs_number(devargs, "rsize", 0), MAX_LOG2_RING);
     memif->slot_bytes = (uint32_t)devargs_number(devargs, "bsize", 0);
     if (!memif->server && memif->slot_bytes < info->data_room)
         return error_set(error, EINVAL, "bsize=%u is too small for MTU %u, which needs %u",
@@ -343,10 +337,11 @@ static int memif_open(struct device *device, struct devargs *devargs, struct err
     memif->ethdev.ignores_mtu = true;
     /* A server turns away a client that wants more receive queues than it can send to. */
     memif->ethdev.tx_queues = memif->server ? DEVICE_MAX_QUEUES : 1;
+
+    uint32_t ring_frames = device->info.ring_frames;
     status = ethdev_attach(&memif->ethdev, devargs, error);
-    device->info = (struct device_info){.driver = device->info.driver,
-                                        .ring_frames = memif->planned_ring_frames,
-                                        .data_room = data_room};
+    device->info = (struct device_info){
+        .driver = device->info.driver, .ring_frames = ring_frames, .data_room = data_room};
     return status < 0 ? status : claim_listener(memif, error);
 }
 

@@ -1,5 +1,5 @@
 /*
- * A port on a Linux interface: a mapped receive ring for each queue, and one sending socket.
+ * A port on a Linux interface: a mapped receive ring for each queue, and the interface's sender.
  *
  * DPDK's af_packet driver is not used. It truncates frames and hides its ring's loss, reassembles
  * IP fragments, rewrites 802.1ad tags, can block on sending, and leaves a frame that the interface
@@ -24,14 +24,14 @@
 #define SLOT_HEADER_BYTES TPACKET_ALIGN(TPACKET2_HDRLEN + 16) /* the most that precedes a frame */
 #define ADDRESS_BYTES (2 * (size_t)ETH_ALEN)
 #define TAG_BYTES 4
-#define SEND_BATCH 32
 
 struct af_packet_ring {
     _Alignas(CACHE_LINE) uint8_t *blocks;
     uint32_t block, slot; /* where the next frame arrives */
     int fd;
     _Atomic uint64_t too_long;
-    atomic_bool saw_offload; /* a frame came with its checksum unfinished */
+    _Atomic uint64_t unclaimed; /* received, and yet counted by Linux as dropped */
+    atomic_bool saw_offload;    /* a frame came with its checksum unfinished */
 };
 
 struct af_packet {
@@ -66,6 +66,14 @@ static bool copy_frame(const struct tpacket2_hdr *slot, struct rte_mbuf *frame)
     return true;
 }
 
+/* Linux adds a tagged frame to rx_dropped if it has no such protocol, even if a socket took it. */
+static bool is_unclaimed(const struct tpacket2_hdr *slot)
+{
+    unsigned type = load_be16((const uint8_t *)slot + slot->tp_mac + ETH_TYPE);
+
+    return type >= ETH_P_802_3_MIN && type != TYPE_IPV4 && type != TYPE_IPV6 && type != TYPE_ARP;
+}
+
 static void advance(const struct af_packet *packet, struct af_packet_ring *ring)
 {
     if (++ring->slot < packet->slots_per_block)
@@ -92,6 +100,8 @@ static uint16_t af_packet_receive(struct device *device, uint16_t queue, struct 
             break;
         if (UNLIKELY(status & TP_STATUS_CSUMNOTREADY))
             atomic_store_explicit(&ring->saw_offload, true, memory_order_relaxed);
+        if (status & TP_STATUS_VLAN_VALID && UNLIKELY(is_unclaimed(slot)))
+            device_stat_inc(&ring->unclaimed);
         if (LIKELY(copy_frame(slot, frame))) {
             frames[received++] = frame;
         } else {
@@ -104,42 +114,21 @@ static uint16_t af_packet_receive(struct device *device, uint16_t queue, struct 
     return received;
 }
 
-/* Returns how many of the leading frames were sent, or a negative errno for the first. */
-static int send_batch(const struct af_packet *packet, struct rte_mbuf **frames, unsigned count)
+static uint16_t af_packet_transmit_by_priority(struct device *device, unsigned priority,
+                                               struct rte_mbuf **frames, uint16_t count)
 {
-    struct mmsghdr messages[SEND_BATCH];
-    struct iovec data[SEND_BATCH];
-    unsigned ready = 0;
-
-    for (; ready < count && ready < SEND_BATCH && frames[ready]->nb_segs == 1; ready++) {
-        data[ready] =
-            (struct iovec){rte_pktmbuf_mtod(frames[ready], void *), frames[ready]->data_len};
-        messages[ready] = (struct mmsghdr){.msg_hdr = {.msg_iov = &data[ready], .msg_iovlen = 1}};
-    }
-    if (ready == 0)
-        return -EMSGSIZE;
-
-    int sent = sendmmsg(packet->interface.fd, messages, ready, MSG_DONTWAIT);
-    return sent < 0 ? -errno : sent;
+    return sender_transmit(&((struct af_packet *)device)->interface.sender, priority, frames,
+                           count);
 }
 
 static uint16_t af_packet_transmit(struct device *device, struct rte_mbuf **frames, uint16_t count)
 {
-    uint16_t done = 0;
+    return af_packet_transmit_by_priority(device, 0, frames, count);
+}
 
-    while (done < count) {
-        int sent = send_batch((struct af_packet *)device, frames + done, count - done);
-
-        if (sent == -EAGAIN)
-            break;
-        if (sent < 0) {
-            device_discard(device, frames[done++]);
-        } else {
-            rte_pktmbuf_free_bulk(frames + done, (unsigned)sent);
-            done += sent;
-        }
-    }
-    return done;
+static void af_packet_set_speed(struct device *device, uint64_t speed_bps)
+{
+    sender_set_speed(&((struct af_packet *)device)->interface.sender, speed_bps);
 }
 
 static int set_option(int fd, int option, int value)
@@ -147,7 +136,7 @@ static int set_option(int fd, int option, int value)
     return setsockopt(fd, SOL_PACKET, option, &value, sizeof(value));
 }
 
-/* A socket receives nothing until it is bound to a protocol other than 0. */
+/* A socket receives nothing until it is bound. */
 static int bind_socket(const struct af_packet *packet, int fd, uint16_t protocol)
 {
     struct sockaddr_ll address = {.sll_family = AF_PACKET,
@@ -217,6 +206,20 @@ static void empty_ring(struct af_packet *packet, uint16_t queue)
     }
 }
 
+/*
+ * Linux may or may not have LLC, which spanning tree uses. A socket that takes such frames and
+ * keeps none makes sure that they are never unclaimed.
+ */
+static void claim_llc(const struct af_packet *packet)
+{
+    struct sock_filter discard = BPF_STMT(BPF_RET | BPF_K, 0);
+    struct sock_fprog program = {.len = 1, .filter = &discard};
+    int fd = packet->interface.fd;
+
+    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0)
+        bind_socket(packet, fd, ETH_P_802_2);
+}
+
 static int af_packet_start(struct device *device, struct rte_mempool *pool, struct error *error)
 {
     struct af_packet *packet = (struct af_packet *)device;
@@ -236,6 +239,8 @@ static int af_packet_start(struct device *device, struct rte_mempool *pool, stru
                              strerror(errno));
     for (uint16_t queue = 0; spread && queue < device->rx_queues; queue++)
         empty_ring(packet, queue);
+    claim_llc(packet);
+    interface_start_counting(&packet->interface);
     return 0;
 }
 
@@ -251,12 +256,13 @@ static bool af_packet_poll_link(struct device *device)
                           "fail; on the sender, run 'ethtool -K INTERFACE " VETH_OFFLOAD_FIX "'",
                           device->identity);
     }
-    return interface_has_carrier(&packet->interface);
+    return interface_poll_link(&packet->interface, device);
 }
 
 static void af_packet_stats(struct device *device, struct device_stats *stats)
 {
     struct af_packet *packet = (struct af_packet *)device;
+    uint64_t unclaimed = 0;
 
     for (struct af_packet_ring *ring = packet->rings; ring < packet->rings + device->rx_queues;
          ring++) {
@@ -266,8 +272,10 @@ static void af_packet_stats(struct device *device, struct device_stats *stats)
         if (getsockopt(ring->fd, SOL_PACKET, PACKET_STATISTICS, &since_last_read, &size) == 0)
             packet->missed += since_last_read.tp_drops;
         stats->rx_errors += atomic_load(&ring->too_long);
+        unclaimed += atomic_load(&ring->unclaimed);
     }
     stats->rx_missed += packet->missed;
+    interface_add_losses(&packet->interface, unclaimed, stats);
 }
 
 static void af_packet_close(struct device *device)
@@ -305,6 +313,8 @@ static int af_packet_open(struct device *device, struct devargs *devargs, struct
 
     device->ops = (struct device_ops){.receive = af_packet_receive,
                                       .transmit = af_packet_transmit,
+                                      .transmit_by_priority = af_packet_transmit_by_priority,
+                                      .set_speed = af_packet_set_speed,
                                       .start = af_packet_start,
                                       .poll_link = af_packet_poll_link,
                                       .stats = af_packet_stats,
@@ -316,8 +326,6 @@ static int af_packet_open(struct device *device, struct devargs *devargs, struct
     int status = interface_open(&packet->interface, devargs->name, error);
     if (status < 0 || (status = interface_claim(&packet->interface, device, error)) < 0)
         return status;
-    if (bind_socket(packet, packet->interface.fd, 0) < 0)
-        return error_set(error, errno, "cannot send on %s: %s", devargs->name, strerror(errno));
     packet->warned_of_offload = interface_check_peer(&packet->interface, device);
     return 0;
 }

@@ -10,6 +10,9 @@
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 
+#include "lib/util.h"
+
+#define BPS_PER_MBPS UINT64_C(1000000)
 #define FEATURE_BLOCKS 8 /* of 32; the kernel has 2 */
 
 /*
@@ -42,6 +45,13 @@ bool ethtool_carrier(int fd, const char *name)
     struct ethtool_value carrier = {.cmd = ETHTOOL_GLINK};
 
     return ethtool_ioctl(fd, name, &carrier) < 0 || carrier.data;
+}
+
+bool ethtool_link_pause(int fd, const char *name)
+{
+    struct ethtool_pauseparam pause = {.cmd = ETHTOOL_GPAUSEPARAM};
+
+    return ethtool_ioctl(fd, name, &pause) == 0 && (pause.rx_pause || pause.tx_pause);
 }
 
 uint32_t ethtool_rx_queues(int fd, const char *name)
@@ -92,6 +102,48 @@ static int find_name(int fd, const char *name, enum ethtool_stringset set, const
         index--;
     free(names);
     return index;
+}
+
+/* Three masks of link modes follow the settings: ours supported, ours advertised, the peer's. */
+union link_settings {
+    struct ethtool_link_settings head;
+    uint32_t words[sizeof(struct ethtool_link_settings) / sizeof(uint32_t) + 3 * (size_t)INT8_MAX];
+};
+
+/* The first call only learns the length of a mask, which the kernel gives negated. */
+static bool read_link_settings(int fd, const char *name, union link_settings *settings)
+{
+    *settings = (union link_settings){.head.cmd = ETHTOOL_GLINKSETTINGS};
+    if (ethtool_ioctl(fd, name, settings) < 0 || settings->head.link_mode_masks_nwords >= 0)
+        return false;
+    settings->head.link_mode_masks_nwords = (int8_t)-settings->head.link_mode_masks_nwords;
+    return ethtool_ioctl(fd, name, settings) == 0;
+}
+
+uint64_t ethtool_speed_bps(int fd, const char *name)
+{
+    union link_settings settings;
+
+    if (!read_link_settings(fd, name, &settings) || settings.head.speed == (uint32_t)SPEED_UNKNOWN)
+        return 0;
+    return settings.head.speed * BPS_PER_MBPS;
+}
+
+/* A link mode's name starts with its speed, as in "25000baseCR/Full", unless it has none. */
+uint64_t ethtool_highest_speed_bps(int fd, const char *name)
+{
+    union link_settings settings;
+    struct ethtool_gstrings *modes =
+        read_link_settings(fd, name, &settings) ? read_names(fd, name, ETH_SS_LINK_MODES) : NULL;
+    const uint32_t *supported = settings.words + sizeof(settings.head) / sizeof(uint32_t);
+    uint64_t mbps = 0;
+
+    for (size_t mode = 0; modes && mode < modes->len; mode++)
+        if ((int)(mode / 32) < settings.head.link_mode_masks_nwords &&
+            supported[mode / 32] >> mode % 32 & 1)
+            mbps = max_u64(mbps, strtoull(name_at(modes, mode), NULL, 10));
+    free(modes);
+    return mbps * BPS_PER_MBPS;
 }
 
 /* These two are struct ethtool_gfeatures and struct ethtool_sfeatures, with room for blocks. */

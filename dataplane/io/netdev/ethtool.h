@@ -18,6 +18,15 @@ struct ethtool_driver ethtool_driver(int fd, const char *name);
 /* True also if the driver cannot say. */
 bool ethtool_carrier(int fd, const char *name);
 
+/* The link's speed, or 0 if it is down or its driver cannot say. */
+uint64_t ethtool_speed_bps(int fd, const char *name);
+
+/* The highest speed at which the link may come up, or 0 if its driver does not say. */
+uint64_t ethtool_highest_speed_bps(int fd, const char *name);
+
+/* Whether the NIC is set to send or obey 802.3x pauses. */
+bool ethtool_link_pause(int fd, const char *name);
+
 /* The receive queues in use: at least 1. */
 uint32_t ethtool_rx_queues(int fd, const char *name);
 

@@ -10,14 +10,17 @@
 #include <linux/if_packet.h>
 
 #include "dataplane/io/eal/eal.h"
-#include "dataplane/io/eal/hardware.h"
 #include "dataplane/io/eal/sysfile.h"
 #include "dataplane/io/netdev/ethtool.h"
+#include "dataplane/io/netdev/kernel_driver.h"
 #include "dataplane/io/netdev/veth.h"
 
 #define OUR_FLAGS (IFF_UP | IFF_NOARP)
 #define PATH_BYTES 96
 #define CARRIER_POLL_TICKS (50 * TICKS_PER_MS)
+#define LOSS_POLL_TICKS (50 * TICKS_PER_MS)
+#define TAP_DEFAULT_BPS UINT64_C(10000000000)
+#define OLD_TAP_DEFAULT_BPS UINT64_C(10000000)
 
 enum {
     SYSCTL_IPV6,
@@ -200,19 +203,50 @@ static int make_promiscuous(const struct linux_interface *interface, struct erro
     return 0;
 }
 
-int interface_claim(struct linux_interface *interface, const struct device *device,
-                    struct error *error)
+/* A veth has no wire, and neither has a tap, unless someone has set the speed that it stands for.
+ */
+static bool is_nominal(const struct linux_link *link, uint64_t bps)
+{
+    return link->kind == LINK_VETH ||
+           (link->kind == LINK_TAP && (bps == TAP_DEFAULT_BPS || bps == OLD_TAP_DEFAULT_BPS));
+}
+
+/* Leaves the info as it is, and returns false, if the driver cannot say now. */
+static bool read_speed(const struct linux_interface *interface, struct device_info *info)
+{
+    uint64_t bps = ethtool_speed_bps(interface->fd, interface->link.name);
+
+    if (!bps)
+        return false;
+    info->nominal_bps = is_nominal(&interface->link, bps) ? bps : 0;
+    info->link_bps = info->nominal_bps ? 0 : bps;
+    return true;
+}
+
+/* A NIC with no link may report its last speed, or none. Frame memory must do for its highest. */
+static void read_first_speed(const struct linux_interface *interface, struct device_info *info)
+{
+    const char *name = interface->link.name;
+
+    if (!read_speed(interface, info) || !ethtool_carrier(interface->fd, name))
+        info->link_bps = max_u64(info->link_bps, ethtool_highest_speed_bps(interface->fd, name));
+}
+
+int interface_claim(struct linux_interface *interface, struct device *device, struct error *error)
 {
     const struct linux_link *link = &interface->link;
     unsigned flags = interface->shared ? IFF_UP : IFF_UP | IFF_NOARP;
-    int status = raise_mtu(interface, device->mtu, error);
 
-    if (status < 0 || (status = make_promiscuous(interface, error)) < 0)
+    read_first_speed(interface, &device->info); /* before a new MTU restarts the link */
+
+    int status = sender_open(&interface->sender, device, link, error);
+    if (status < 0 || (status = raise_mtu(interface, device->mtu, error)) < 0 ||
+        (status = make_promiscuous(interface, error)) < 0)
         return status;
     if (!interface->shared)
         silence_kernel(interface, device);
     keep_frames_whole(interface, device);
-    hardware_warn_kernel_driver(device, interface->fd);
+    kernel_driver_check(device, interface->fd);
     if ((link->flags & OUR_FLAGS) == flags)
         return 0;
     status = set_flags(interface, flags);
@@ -280,6 +314,7 @@ void interface_release(struct linux_interface *interface)
         return;
     if (is_present(interface))
         restore(interface);
+    sender_close(&interface->sender);
     close(interface->fd);
 }
 
@@ -287,15 +322,59 @@ void interface_release(struct linux_interface *interface)
  * IFF_RUNNING is cheap to read, but can trail the carrier by a second. Asking the driver is exact,
  * and makes recent kernels catch up, but takes their global network lock.
  */
-bool interface_has_carrier(struct linux_interface *interface)
+bool interface_poll_link(struct linux_interface *interface, struct device *device)
 {
     struct ifreq request = {0};
     tick_t now = eal_now();
+    bool asks_driver = now >= interface->next_carrier_poll;
 
-    if (now >= interface->next_carrier_poll) {
+    if (asks_driver) {
         interface->next_carrier_poll = now + CARRIER_POLL_TICKS;
         interface->carrier = ethtool_carrier(interface->fd, interface->link.name);
     }
-    return interface->carrier && control(interface, SIOCGIFFLAGS, &request) == 0 &&
-           (request.ifr_flags & IFF_RUNNING) && is_present(interface);
+
+    bool up = interface->carrier && control(interface, SIOCGIFFLAGS, &request) == 0 &&
+              (request.ifr_flags & IFF_RUNNING) && is_present(interface);
+    if (!up)
+        interface->has_speed = false;
+    else if (!interface->has_speed && (asks_driver || !interface->was_up))
+        interface->has_speed = read_speed(interface, &device->info);
+    return interface->was_up = up;
+}
+
+/*
+ * Drivers differ in where they count a full ring: many use rx_missed_errors, and others rx_dropped.
+ * Any other kind of interface tells its sender of a drop, and that frame may be sent again.
+ */
+static void read_losses(struct linux_interface *interface, uint64_t unclaimed)
+{
+    enum link_kind kind = interface->link.kind;
+    struct linux_link link;
+
+    if ((kind != LINK_HARDWARE && kind != LINK_TAP) ||
+        link_get(interface->link.index, LINK_OWN_NAMESPACE, &link) < 0)
+        return;
+    interface->nic_losses = (struct device_stats){
+        .rx_missed = link.stats.rx_missed_errors + sub_floor(link.stats.rx_dropped, unclaimed),
+        .rx_errors = link.stats.rx_errors,
+        .tx_errors = kind == LINK_TAP ? 0 : link.stats.tx_errors + link.stats.tx_dropped,
+    };
+}
+
+void interface_start_counting(struct linux_interface *interface)
+{
+    read_losses(interface, 0);
+    interface->nic_losses_at_start = interface->nic_losses;
+}
+
+void interface_add_losses(struct linux_interface *interface, uint64_t unclaimed,
+                          struct device_stats *stats)
+{
+    tick_t now = eal_now();
+
+    if (now >= interface->next_loss_poll) {
+        interface->next_loss_poll = now + LOSS_POLL_TICKS;
+        read_losses(interface, unclaimed);
+    }
+    device_stats_add_since(stats, &interface->nic_losses, &interface->nic_losses_at_start);
 }

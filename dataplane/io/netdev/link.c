@@ -2,12 +2,13 @@
 
 #include <errno.h>
 #include <net/if_arp.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
 #include <linux/net_namespace.h>
 #include <linux/rtnetlink.h>
+
+#include "lib/util.h"
 
 #define MESSAGE_BYTES 16384
 
@@ -43,8 +44,13 @@ int link_request(int bus, const struct nlmsghdr *request, mnl_cb_t read_reply, v
 
 static int read_kind(const struct nlattr *attribute, void *result)
 {
-    if (mnl_attr_get_type(attribute) == IFLA_INFO_KIND)
-        ((struct linux_link *)result)->veth = strcmp(mnl_attr_get_str(attribute), "veth") == 0;
+    if (mnl_attr_get_type(attribute) != IFLA_INFO_KIND)
+        return MNL_CB_OK;
+
+    const char *kind = mnl_attr_get_str(attribute);
+    ((struct linux_link *)result)->kind = strcmp(kind, "veth") == 0  ? LINK_VETH
+                                          : strcmp(kind, "tun") == 0 ? LINK_TAP
+                                                                     : LINK_OTHER;
     return MNL_CB_OK;
 }
 
@@ -73,8 +79,8 @@ static int read_link_attribute(const struct nlattr *attribute, void *result)
         link->peer_namespace = (int)mnl_attr_get_u32(attribute);
         break;
     case IFLA_STATS64:
-        memcpy(&link->tx_dropped, payload + offsetof(struct rtnl_link_stats64, tx_dropped),
-               sizeof(link->tx_dropped));
+        memcpy(&link->stats, payload,
+               min_u64(mnl_attr_get_payload_len(attribute), sizeof(link->stats)));
         break;
     case IFLA_LINKINFO:
         return mnl_attr_parse_nested(attribute, read_kind, link);

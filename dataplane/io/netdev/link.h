@@ -6,9 +6,17 @@
 #include <stdint.h>
 
 #include <libmnl/libmnl.h>
+#include <linux/if_link.h>
 
 /* In place of a namespace's id: the caller's own namespace. */
 #define LINK_OWN_NAMESPACE (-1)
+
+enum link_kind {
+    LINK_HARDWARE, /* a NIC, perhaps an emulated one */
+    LINK_VETH,
+    LINK_TAP,
+    LINK_OTHER, /* such as a VLAN or a bond */
+};
 
 struct linux_link {
     char name[IF_NAMESIZE];
@@ -18,10 +26,10 @@ struct linux_link {
     uint32_t max_mtu; /* 0 if unknown */
     bool ethernet;
     bool enslaved; /* to a bridge or a bond */
-    bool veth;
+    enum link_kind kind;
     unsigned peer_index;
     int peer_namespace;
-    uint64_t tx_dropped;
+    struct rtnl_link_stats64 stats;
 };
 
 /* Sends a request on a netlink bus, and hands its one reply, of up to 16 KiB, to `read_reply`. */

@@ -61,7 +61,8 @@ bool veth_find_peer(const struct linux_link *ours, struct veth_peer *peer)
     pthread_t thread;
 
     *peer = (struct veth_peer){.namespace_fd = -1};
-    if (!ours->veth || link_get(ours->peer_index, ours->peer_namespace, &peer->link) < 0)
+    if (ours->kind != LINK_VETH ||
+        link_get(ours->peer_index, ours->peer_namespace, &peer->link) < 0)
         return false;
     if (!here)
         find_namespace(peer, ours->peer_namespace);

@@ -1,7 +1,7 @@
 /*
- * A port on a Linux interface through AF_XDP: a socket on each of the interface's queues, dealt in
- * turn to the port's receive queues. DPDK's af_xdp driver is not used: it serves only the queues
- * that are configured, and its program outlives a crash.
+ * A port that reads a Linux interface through AF_XDP: a socket on each of the interface's queues,
+ * dealt in turn to the port's receive queues. DPDK's af_xdp driver is not used: it serves only the
+ * queues that are configured, and its program outlives a crash.
  */
 #include <errno.h>
 #include <stdlib.h>
@@ -31,8 +31,6 @@ static uint16_t xdp_receive(struct device *device, uint16_t queue, struct rte_mb
     struct xdp *xdp = (struct xdp *)device;
     uint16_t received = 0;
 
-    if (queue == 0)
-        xdp_socket_flush(&xdp->sockets[0]);
     for (uint32_t i = queue; i < xdp->socket_count && received < count; i += device->rx_queues) {
         uint32_t at =
             ring_cursor_next(&xdp->cursors[queue], queue, device->rx_queues, xdp->socket_count);
@@ -42,9 +40,20 @@ static uint16_t xdp_receive(struct device *device, uint16_t queue, struct rte_mb
     return received;
 }
 
+static uint16_t xdp_transmit_by_priority(struct device *device, unsigned priority,
+                                         struct rte_mbuf **frames, uint16_t count)
+{
+    return sender_transmit(&((struct xdp *)device)->interface.sender, priority, frames, count);
+}
+
 static uint16_t xdp_transmit(struct device *device, struct rte_mbuf **frames, uint16_t count)
 {
-    return xdp_socket_tx_burst(&((struct xdp *)device)->sockets[0], frames, count);
+    return xdp_transmit_by_priority(device, 0, frames, count);
+}
+
+static void xdp_set_speed(struct device *device, uint64_t speed_bps)
+{
+    sender_set_speed(&((struct xdp *)device)->interface.sender, speed_bps);
 }
 
 static void sync_first_addresses(struct xdp *xdp)
@@ -77,6 +86,7 @@ static int xdp_start(struct device *device, struct rte_mempool *pool, struct err
     if (xdp->interface.shared)
         sync_first_addresses(xdp);
     status = xdp_program_attach(&xdp->program, &xdp->interface.link, error);
+    interface_start_counting(&xdp->interface);
     if (status == 0 && !xdp->program.native)
         device_notify(device, "%s refuses native XDP (%s), so the slower generic mode is used",
                       device->identity,
@@ -94,8 +104,7 @@ static bool xdp_poll_link(struct device *device)
         xdp->next_address_poll = now + ADDRESS_POLL_TICKS;
         xdp_program_sync_addresses(&xdp->program, device->identity);
     }
-    xdp_socket_flush(&xdp->sockets[0]); /* the worker may have stopped reading */
-    return interface_has_carrier(&xdp->interface);
+    return interface_poll_link(&xdp->interface, device);
 }
 
 static void xdp_stats(struct device *device, struct device_stats *stats)
@@ -105,6 +114,7 @@ static void xdp_stats(struct device *device, struct device_stats *stats)
     for (uint32_t i = 0; i < xdp->socket_count; i++)
         xdp_socket_stats(&xdp->sockets[i], stats);
     stats->rx_missed += xdp_program_no_socket_drops(&xdp->program);
+    interface_add_losses(&xdp->interface, 0, stats);
 }
 
 static void xdp_close(struct device *device)
@@ -148,6 +158,8 @@ static int xdp_open(struct device *device, struct devargs *devargs, struct error
 
     device->ops = (struct device_ops){.receive = xdp_receive,
                                       .transmit = xdp_transmit,
+                                      .transmit_by_priority = xdp_transmit_by_priority,
+                                      .set_speed = xdp_set_speed,
                                       .start = xdp_start,
                                       .poll_link = xdp_poll_link,
                                       .stats = xdp_stats,

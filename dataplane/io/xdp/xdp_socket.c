@@ -1,18 +1,15 @@
 #include "dataplane/io/xdp/xdp_socket.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#include <rte_ether.h>
 
 #include "dataplane/io/eal/eal.h"
 
 /* More buffers than slots, so that the kernel counts a full ring apart from a bad frame. */
 #define SPARE_CHUNKS 64
-#define TX_RING_FRAMES 256
+#define COMPLETION_RING_FRAMES 64 /* the kernel wants one, though nothing is sent */
 
 /* The kernel frees a closed socket's queue some time later, as after a restart. */
 #define BUSY_TIMEOUT_TICKS (3 * TICKS_PER_S)
@@ -51,72 +48,6 @@ uint16_t xdp_socket_rx_burst(struct xdp_socket *socket, struct rte_mbuf **frames
     return received;
 }
 
-static uint32_t taken_by_kernel(const struct xdp_socket *socket)
-{
-    return __atomic_load_n(socket->tx.consumer, __ATOMIC_ACQUIRE);
-}
-
-static bool has_unsent(const struct xdp_socket *socket)
-{
-    return taken_by_kernel(socket) != __atomic_load_n(socket->tx.producer, __ATOMIC_ACQUIRE);
-}
-
-/* Each call sends a batch, and stops early at a frame that the interface drops. */
-void xdp_socket_flush(struct xdp_socket *socket)
-{
-    for (unsigned calls = 0; calls < TX_RING_FRAMES && has_unsent(socket); calls++) {
-        uint32_t before = taken_by_kernel(socket);
-
-        if (sendto(socket->fd, NULL, 0, MSG_DONTWAIT, NULL, 0) < 0 && errno == EBUSY)
-            atomic_fetch_add_explicit(&socket->unsent, 1, memory_order_relaxed);
-        else if (taken_by_kernel(socket) == before)
-            break;
-    }
-}
-
-static void reclaim(struct xdp_socket *socket)
-{
-    uint32_t from = 0;
-    uint32_t count = xsk_ring_cons__peek(&socket->done, TX_RING_FRAMES, &from);
-
-    for (uint32_t i = 0; i < count; i++)
-        socket->idle[socket->idle_count++] = *xsk_ring_cons__comp_addr(&socket->done, from + i);
-    xsk_ring_cons__release(&socket->done, count);
-}
-
-uint16_t xdp_socket_tx_burst(struct xdp_socket *socket, struct rte_mbuf **frames, uint16_t count)
-{
-    uint16_t taken = 0;
-    uint32_t queued = 0, to;
-
-    /* Frames wait in the switch's queue, where they are counted and can be paused, not here. */
-    xdp_socket_flush(socket);
-    if (has_unsent(socket))
-        return 0;
-    reclaim(socket);
-    for (; taken < count && socket->idle_count; taken++) {
-        const struct rte_mbuf *frame = frames[taken];
-
-        if (UNLIKELY(frame->nb_segs != 1 || frame->data_len > socket->longest_bytes ||
-                     frame->data_len < RTE_ETHER_HDR_LEN)) {
-            atomic_fetch_add_explicit(&socket->unsent, 1, memory_order_relaxed);
-            continue;
-        }
-        if (!xsk_ring_prod__reserve(&socket->tx, 1, &to))
-            break;
-
-        struct xdp_desc *slot = xsk_ring_prod__tx_desc(&socket->tx, to);
-        *slot = (struct xdp_desc){socket->idle[--socket->idle_count], frame->data_len, 0};
-        memcpy(xsk_umem__get_data(socket->memory.start, slot->addr),
-               rte_pktmbuf_mtod(frame, const void *), slot->len);
-        queued++;
-    }
-    xsk_ring_prod__submit(&socket->tx, queued);
-    xdp_socket_flush(socket);
-    rte_pktmbuf_free_bulk(frames, taken);
-    return taken;
-}
-
 void xdp_socket_stats(const struct xdp_socket *socket, struct device_stats *stats)
 {
     struct xdp_statistics kernel = {0};
@@ -125,18 +56,16 @@ void xdp_socket_stats(const struct xdp_socket *socket, struct device_stats *stat
     getsockopt(socket->fd, SOL_XDP, XDP_STATISTICS, &kernel, &size);
     stats->rx_missed += kernel.rx_ring_full;
     stats->rx_errors += kernel.rx_dropped + atomic_load(&socket->too_long);
-    stats->tx_errors += kernel.tx_invalid_descs + atomic_load(&socket->unsent);
 }
 
 static int bind_queue(struct xdp_socket *socket, const struct device *device, uint32_t queue)
 {
     /* Twice the chunks, since the kernel is late in saying which it has taken. */
     const struct xsk_umem_config shape = {.fill_size = 4 * device->info.ring_frames,
-                                          .comp_size = TX_RING_FRAMES,
+                                          .comp_size = COMPLETION_RING_FRAMES,
                                           .frame_size = XDP_CHUNK_BYTES};
     /* In copy mode every driver behaves alike, and all loss shows in the socket's counters. */
     const struct xsk_socket_config config = {.rx_size = device->info.ring_frames,
-                                             .tx_size = TX_RING_FRAMES,
                                              .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
                                              .bind_flags = XDP_COPY};
     int status = xsk_umem__create(&socket->umem, socket->memory.start, socket->memory.bytes,
@@ -145,7 +74,7 @@ static int bind_queue(struct xdp_socket *socket, const struct device *device, ui
     if (status < 0)
         return status;
     status = xsk_socket__create(&socket->socket, device->identity, queue, socket->umem, &socket->rx,
-                                queue == 0 ? &socket->tx : NULL, &config);
+                                NULL, &config);
     if (status < 0) {
         xsk_umem__delete(socket->umem);
         socket->umem = NULL;
@@ -153,7 +82,7 @@ static int bind_queue(struct xdp_socket *socket, const struct device *device, ui
     return status;
 }
 
-static void hand_out_chunks(struct xdp_socket *socket, uint32_t rx_chunks, uint32_t tx_chunks)
+static void hand_out_chunks(struct xdp_socket *socket, uint32_t rx_chunks)
 {
     uint32_t to = 0;
 
@@ -161,8 +90,6 @@ static void hand_out_chunks(struct xdp_socket *socket, uint32_t rx_chunks, uint3
     for (uint64_t chunk = 0; chunk < rx_chunks; chunk++)
         *xsk_ring_prod__fill_addr(&socket->fill, to++) = chunk * XDP_CHUNK_BYTES;
     xsk_ring_prod__submit(&socket->fill, rx_chunks);
-    for (uint64_t chunk = rx_chunks; chunk < rx_chunks + tx_chunks; chunk++)
-        socket->idle[socket->idle_count++] = chunk * XDP_CHUNK_BYTES;
 }
 
 int xdp_socket_open(struct xdp_socket *socket, const struct device *device, uint32_t queue,
@@ -170,17 +97,13 @@ int xdp_socket_open(struct xdp_socket *socket, const struct device *device, uint
 {
     uint32_t ring_frames = device->info.ring_frames;
     uint32_t rx_chunks = ring_frames + RTE_MIN(ring_frames, (uint32_t)SPARE_CHUNKS);
-    uint32_t tx_chunks = queue == 0 ? TX_RING_FRAMES : 0;
     tick_t limit = eal_now() + BUSY_TIMEOUT_TICKS;
     struct memory_region memory;
 
     socket->pool = pool;
     socket->longest_bytes = device->mtu + FRAME_OVERHEAD_BYTES;
-    socket->idle = calloc(TX_RING_FRAMES, sizeof(*socket->idle));
-    if (!socket->idle)
-        return error_no_memory(error);
 
-    int status = memory_map(&memory, (size_t)(rx_chunks + tx_chunks) * XDP_CHUNK_BYTES, error);
+    int status = memory_map(&memory, (size_t)rx_chunks * XDP_CHUNK_BYTES, error);
     if (status < 0)
         return status;
     socket->memory = memory;
@@ -193,7 +116,7 @@ int xdp_socket_open(struct xdp_socket *socket, const struct device *device, uint
                          : status == -EBUSY ? "; another program has one there"
                                             : "");
     socket->fd = xsk_socket__fd(socket->socket);
-    hand_out_chunks(socket, rx_chunks, tx_chunks);
+    hand_out_chunks(socket, rx_chunks);
     return 0;
 }
 
@@ -203,5 +126,4 @@ void xdp_socket_close(struct xdp_socket *socket)
     xsk_umem__delete(socket->umem);
     if (socket->memory.start)
         memory_unmap(&socket->memory);
-    free(socket->idle);
 }

@@ -1,7 +1,6 @@
 /*
- * An AF_XDP socket on one queue of an interface, with its own memory. Frames are copied between
- * that and mbufs, so a deep egress queue never starves the kernel of buffers.
- * One thread may receive while another transmits.
+ * An AF_XDP socket that receives from one queue of an interface, with its own memory. Frames are
+ * copied from that to mbufs, so a deep egress queue never starves the kernel of buffers.
  */
 #pragma once
 
@@ -26,23 +25,13 @@ struct xdp_socket {
     _Alignas(CACHE_LINE) struct xsk_ring_cons rx;
     struct xsk_ring_prod fill;
     _Atomic uint64_t too_long;
-
-    _Alignas(CACHE_LINE) struct xsk_ring_prod tx;
     struct xsk_ring_cons done;
-    uint32_t idle_count;
-    uint64_t *idle; /* chunks that are free to send from */
-    _Atomic uint64_t unsent;
 };
 
-/* Only the socket of queue 0 transmits. Close it even after a failure. */
+/* Close it even after a failure. */
 int xdp_socket_open(struct xdp_socket *socket, const struct device *device, uint32_t queue,
                     struct rte_mempool *pool, struct error *error);
 void xdp_socket_close(struct xdp_socket *socket);
 
 uint16_t xdp_socket_rx_burst(struct xdp_socket *socket, struct rte_mbuf **frames, uint16_t count);
-uint16_t xdp_socket_tx_burst(struct xdp_socket *socket, struct rte_mbuf **frames, uint16_t count);
-
-/* Sends what a busy interface left in the ring. Any thread may call. */
-void xdp_socket_flush(struct xdp_socket *socket);
-
 void xdp_socket_stats(const struct xdp_socket *socket, struct device_stats *stats);

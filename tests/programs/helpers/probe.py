@@ -120,14 +120,18 @@ class Namespace:
     def run(self, command):
         return subprocess.check_output([*self.prefix, *command.split()], text=True)
 
-    def socket(self, *arguments):
-        def make():
+    def call(self, function, *arguments):
+        """Calls a function on a thread that is in the namespace."""
+        def inside():
             with open(f"/run/netns/{self.name}") as file:
                 assert ctypes.CDLL(None).setns(file.fileno(), CLONE_NEWNET) == 0
-            return socket.socket(*arguments)
+            return function(*arguments)
 
         with ThreadPoolExecutor(1) as thread:
-            made = thread.submit(make).result()
+            return thread.submit(inside).result()
+
+    def socket(self, *arguments):
+        made = self.call(socket.socket, *arguments)
         made.settimeout(PATIENCE_S)
         return made
 

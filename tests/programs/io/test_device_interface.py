@@ -144,7 +144,7 @@ def test_slow_interface_leaves_frames_with_the_caller(switch, host):
 def test_link_follows_the_carrier_under_traffic(switch, host):
     with Probe("@port0", prefix=switch.prefix) as probe:
         probe.send(ENDLESS, 100)
-        flap_and_delete(probe, switch, host, lambda: probe.until_more("sent"))
+        flap_and_delete(probe, switch, host, lambda: probe.ask("check"))
         probe.until_more("tx_errors")
 
 

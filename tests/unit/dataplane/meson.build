@@ -7,6 +7,7 @@ unit_tests += {
   'dataplane/fabrics': [witness],
   'dataplane/faults': [rig],
   'dataplane/guarantees': [rig],
+  'dataplane/links': [rig, declare_dependency(sources: refusal_source)],
   'dataplane/neigh_queue': [rig],
   'dataplane/odd_frames': [rig],
   'dataplane/order': [fabric_rig],
