@@ -245,15 +245,16 @@ int interface_claim(struct linux_interface *interface, struct device *device, st
         return status;
     if (!interface->shared)
         silence_kernel(interface, device);
+    if ((link->flags & OUR_FLAGS) != flags) {
+        status = set_flags(interface, flags);
+        if (status < 0)
+            return error_set(error, -status, "cannot bring %s up and set its ARP flag: %s",
+                             link->name, strerror(-status));
+        interface->flags = (struct saved_setting){true, link->flags};
+    }
+    /* Only now: vmxnet3 receives no frame over 3 KB if it comes up with LRO off. */
     keep_frames_whole(interface, device);
     kernel_driver_check(device, interface->fd);
-    if ((link->flags & OUR_FLAGS) == flags)
-        return 0;
-    status = set_flags(interface, flags);
-    if (status < 0)
-        return error_set(error, -status, "cannot bring %s up and set its ARP flag: %s", link->name,
-                         strerror(-status));
-    interface->flags = (struct saved_setting){true, link->flags};
     return 0;
 }
 
@@ -343,8 +344,9 @@ bool interface_poll_link(struct linux_interface *interface, struct device *devic
 }
 
 /*
- * Drivers differ in where they count a full ring: many use rx_missed_errors, and others rx_dropped.
- * Any other kind of interface tells its sender of a drop, and that frame may be sent again.
+ * Drivers differ in where they count a full ring: many use rx_missed_errors, and others rx_dropped,
+ * where some count their errors again. Any other kind of interface tells its sender of a drop, and
+ * that frame may be sent again.
  */
 static void read_losses(struct linux_interface *interface, uint64_t unclaimed)
 {
@@ -355,7 +357,8 @@ static void read_losses(struct linux_interface *interface, uint64_t unclaimed)
         link_get(interface->link.index, LINK_OWN_NAMESPACE, &link) < 0)
         return;
     interface->nic_losses = (struct device_stats){
-        .rx_missed = link.stats.rx_missed_errors + sub_floor(link.stats.rx_dropped, unclaimed),
+        .rx_missed = link.stats.rx_missed_errors +
+                     sub_floor(link.stats.rx_dropped, unclaimed + link.stats.rx_errors),
         .rx_errors = link.stats.rx_errors,
         .tx_errors = kind == LINK_TAP ? 0 : link.stats.tx_errors + link.stats.tx_dropped,
     };
