@@ -70,6 +70,7 @@ dataplane = declare_dependency(
     'qp/qp_table.c',
     'qp/qp_track.c',
     'switch.c',
+    'round.c',
     'tables.c',
     'worker.c',
     stats_sources,

@@ -3,13 +3,8 @@
 #include <rte_errno.h>
 #include <rte_mbuf_dyn.h>
 
+#include "dataplane/round.h"
 #include "dataplane/state.h"
-
-/*
- * While full bursts keep coming, a worker reads on until a queue holds a burst, or up to this.
- * Small frames for many queues then share each queue's fixed cost of sending.
- */
-#define BYTES_BETWEEN_POLLS 16384
 
 #define SHORT_NAP (30 * TICKS_PER_US)
 #define LONG_NAP (250 * TICKS_PER_US)
@@ -69,51 +64,17 @@ int pollers_register_meta(struct error *error)
     return 0;
 }
 
-struct poller_input {
-    struct device *device;
-    unsigned port;
-    uint16_t queue;
-    bool is_busy; /* its last burst was full */
-};
-
-static bool must_send(const struct worker *worker)
+static unsigned receive(void *context, unsigned port, unsigned queue, struct rte_mbuf **frames)
 {
-    return worker->wants_poll || worker->bytes_since_poll >= BYTES_BETWEEN_POLLS;
+    const struct pollers *pollers = context;
+
+    return device_rx_burst(pollers->devices[port], (uint16_t)queue, frames, BURST);
 }
 
-static bool read_input(struct worker *worker, struct poller_input *input, tick_t now)
+static tick_t read_clock(void *context)
 {
-    struct rte_mbuf *frames[BURST];
-    unsigned received = 0;
-
-    /* Vector drivers read nothing unless they may read several, so wait for room for all. */
-    if (worker_room(worker, input->port) >= BURST)
-        received = device_rx_burst(input->device, input->queue, frames, BURST);
-    if (received)
-        worker_receive(worker, input->port, frames, received, now);
-    return input->is_busy = received == BURST;
-}
-
-/* Sends what the last round read. Then reads every input, and the busy ones again if it may. */
-static void run_round(struct worker *worker, struct poller_input *inputs, unsigned count,
-                      tick_t now)
-{
-    struct poller_input *const end = inputs + count;
-    bool any_busy = false;
-
-    worker_poll(worker, now);
-    for (struct poller_input *input = inputs; input < end; input++) {
-        if (must_send(worker)) {
-            now = eal_now();
-            worker_poll(worker, now);
-        }
-        any_busy |= read_input(worker, input, now);
-    }
-    while (any_busy) {
-        any_busy = false;
-        for (struct poller_input *input = inputs; input < end && !must_send(worker); input++)
-            any_busy |= input->is_busy && read_input(worker, input, now);
-    }
+    (void)context;
+    return eal_now();
 }
 
 static void count_gap(struct poller *poller, const struct tables *tables, tick_t gap, bool busy)
@@ -134,31 +95,19 @@ static void count_gap(struct poller *poller, const struct tables *tables, tick_t
 static void run(void *argument)
 {
     struct poller *poller = argument;
-    const struct pollers *all = poller->all;
+    struct pollers *all = poller->all;
     struct worker *worker = sw_worker(all->sw, poller->index);
-    struct poller_input inputs[MAX_PORTS];
-    unsigned count = 0;
+    struct round round;
     tick_t now = eal_now(), worked_at = now;
 
-    worker_poll(worker, now);
-    for (unsigned port = 0; port < worker->port_count; port++) {
-        int queue = sw_rx_queue(worker->tables->config, poller->index, port);
-
-        if (queue >= 0)
-            inputs[count++] =
-                (struct poller_input){all->devices[port], port, (uint16_t)queue, false};
-    }
-
+    round_init(&round, worker, &(struct round_io){all, receive, read_clock}, now);
     while (!READ_ONCE(all->stopping)) {
-        uint64_t before = worker->progress;
         tick_t started = now;
+        bool busy = round_run(&round, now);
 
-        run_round(worker, inputs, count, now);
-
-        bool busy = worker->progress != before;
         if (busy)
             worked_at = now;
-        else if (worker->tables->config->idle == IDLE_SLEEP)
+        else if (worker->tables->config->idle == IDLE_SLEEP && now >= worker->awake_until)
             eal_sleep(now - worked_at < SHORT_NAPS_FOR ? SHORT_NAP : LONG_NAP);
         now = max_u64(now, eal_now()); /* an unpinned thread may move to a CPU that lags */
         count_gap(poller, worker->tables, now - started, busy);

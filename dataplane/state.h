@@ -41,6 +41,8 @@ struct priority_group {
 /* One receive queue of a port. Written by the worker that reads it. */
 struct rxq {
     _Alignas(CACHE_LINE) uint8_t pausing; /* priorities for which it wants XOFF */
+    tick_t headroom_at;                   /* when a frame last went to headroom */
+    tick_t headroom_before;               /* and the time before that */
     struct ingress_counters counters;
     struct priority_group groups[GROUPS];
 };
@@ -70,11 +72,17 @@ struct port {
     _Alignas(CACHE_LINE) uint8_t backlog; /* priorities whose queue is not empty */
     uint8_t paused;                       /* XOFF from the peer; a bit may outlive its timer */
     uint8_t pausing;                      /* priorities for which we last sent XOFF */
-    uint8_t lapsed;                       /* of `pausing`, those whose pause ran out unrenewed */
+    uint8_t lapsed;                       /* priorities whose XOFF may not have held the peer */
     uint8_t turn;                         /* the priority that DWRR is serving */
     bool sending;                         /* since it last sent, only the shaper has delayed it */
+    bool is_behind;                       /* the peer's XOFF may be unread: see round.h */
+    bool ring_is_full;                    /* the peer's: it took less than it was last offered */
+    bool renewed_early;                   /* in this pause */
     tick_t free_at;                       /* the end of the last frame, at the port's speed */
+    tick_t wire_free_at;                  /* and at the wire's, if `tx_backlog` bounds it */
     tick_t refresh_at;
+    tick_t pfc_sent_at;
+    tick_t short_refresh; /* if the peer has shown that it resumes early: the time between XOFFs */
     uint64_t offered_bytes; /* to its queues, as on the wire; never cleared */
     struct queue queues[PRIORITIES];
     struct egress_counters counters;
@@ -129,6 +137,7 @@ struct worker {
     uint64_t progress;
     uint64_t bytes_since_poll; /* received, as on the wire */
     bool wants_poll;           /* a full burst or a PFC frame is ready to be sent */
+    tick_t awake_until;        /* a port that cannot make up lost time has frames due until then */
     struct random random;
     struct rxq **rxqs;        /* by port; null where it does not read */
     struct handoff *handoffs; /* to each worker; null if it is alone */

@@ -151,13 +151,16 @@ static NOINLINE void adopt_tables(struct worker *worker, const struct tables *ta
         clear_counters(worker);
     for (unsigned port = 0; port < worker->port_count; port++) {
         const struct port_status *status = &tables->ports[port];
+        bool came_up = old && status->up && status->up_generation != old->ports[port].up_generation;
 
+        if (came_up && worker->rxqs[port])
+            buffer_link_up(worker, port);
         if (worker->sw->owners[port] != worker->index)
             continue;
         if (old && old->ports[port].up &&
             (!status->up || status->up_generation != old->ports[port].up_generation))
             pfc_link_down(worker, port);
-        if (old && status->up && status->up_generation != old->ports[port].up_generation)
+        if (came_up)
             pfc_link_up(worker, port);
         worker_wake(worker, port);
     }
@@ -284,7 +287,7 @@ tick_t worker_poll(struct worker *worker, tick_t now)
     if (worker->handoffs) {
         take_handoffs(worker);
         FOR_EACH_PORT (port, &worker->multi_rxq_ports, worker->port_count)
-            if (pfc_wanted(worker, port) != worker->sw->ports[port].pausing)
+            if (pfc_is_outdated(worker, port))
                 worker_wake(worker, port);
     }
 

@@ -155,6 +155,19 @@ static void set_pausing(struct worker *worker, unsigned port, uint8_t priorities
     worker->progress++;
 }
 
+/* pfc.c may renew XOFF because of this. */
+static void record_headroom_use(struct worker *worker, const struct pg_account *account)
+{
+    struct rxq *rxq = account->rxq;
+
+    if (account->port_profile->wire_known || rxq->headroom_at == worker->now)
+        return;
+    WRITE_ONCE(rxq->headroom_before, rxq->headroom_at);
+    WRITE_ONCE(rxq->headroom_at, worker->now);
+    if (worker->sw->owners[account->port] == worker->index)
+        worker_wake(worker, account->port);
+}
+
 static bool admit_one(struct worker *worker, const struct pg_account *account,
                       struct rte_mbuf *frame)
 {
@@ -167,6 +180,7 @@ static bool admit_one(struct worker *worker, const struct pg_account *account,
     if (account->lossless) {
         if (!(rxq->pausing >> account->index & 1))
             set_pausing(worker, account->port, (uint8_t)(rxq->pausing | 1U << account->index));
+        record_headroom_use(worker, account);
         if (charge_headroom(worker, account, charge))
             return true;
         reason = DROP_HEADROOM;
@@ -368,17 +382,35 @@ void buffer_sync(struct worker *worker)
     worker->others_headroom_cells = others.headroom_cells;
 }
 
-/* Moves the headroom in use to the shared pool, when a priority has been made lossy. */
-static void give_up_headroom(struct worker *worker, const struct pg_account *account)
+/* Moves a group's use of headroom, beyond `kept`, to the shared pool. That may overdraw the pool.
+ */
+static void move_headroom_to_pool(struct worker *worker, unsigned port, unsigned index,
+                                  const uint32_t kept[RESOURCES])
 {
-    for (int r = 0; r < RESOURCES; r++) {
-        struct occupancy *held = &account->group->held[r];
+    struct priority_group *group = &worker->rxqs[port]->groups[index];
 
-        STAT_ADD(held->shared, held->headroom);
-        STAT_ADD(worker->use.shared[r], held->headroom);
-        WRITE_ONCE(held->headroom, 0);
+    for (int r = 0; r < RESOURCES; r++) {
+        struct occupancy *held = &group->held[r];
+        uint32_t moved = (uint32_t)sub_floor(held->headroom, kept[r]);
+
+        STAT_ADD(held->shared, moved);
+        STAT_ADD(worker->use.shared[r], moved);
+        WRITE_ONCE(held->headroom, held->headroom - moved);
     }
-    count_chip_headroom(worker, account->port, account->group);
+    count_chip_headroom(worker, port, group);
+}
+
+void buffer_link_up(struct worker *worker, unsigned port)
+{
+    const uint32_t *software = worker->tables->profile->ports[port].software_headroom;
+
+    FOR_EACH_BIT (priority, worker->rxqs[port]->pausing) {
+        uint32_t frames = worker->rxqs[port]->groups[priority].held[DESCRIPTORS].headroom;
+
+        /* Cells are a model, but descriptors are real memory. */
+        if (sub_floor(frames, software[DESCRIPTORS]) <= buffer_free(worker, DESCRIPTORS))
+            move_headroom_to_pool(worker, port, (unsigned)priority, software);
+    }
 }
 
 /* SONiC's rule: headroom is free again, and use is at most max(xon, limit - xon_offset). */
@@ -411,7 +443,7 @@ void buffer_resume(struct worker *worker)
 
             struct pg_account account = open_account(worker, port, (unsigned)priority);
             if (!account.lossless)
-                give_up_headroom(worker, &account);
+                move_headroom_to_pool(worker, port, (unsigned)priority, (uint32_t[RESOURCES]){0});
             if (!account.lossless || has_drained(worker, &account))
                 pausing &= (uint8_t)~(1U << priority);
         }

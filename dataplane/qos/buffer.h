@@ -32,6 +32,10 @@ static inline void buffer_release_frame(struct worker *worker, struct rte_mbuf *
 /* Reads the other workers' use of the pool, and collects the charges that they have released. */
 void buffer_sync(struct worker *worker);
 
+/* A pause ends with its link, so a full group needs its headroom once more when the link returns.
+ */
+void buffer_link_up(struct worker *worker, unsigned port);
+
 /* Asks for XON for the priority groups that have drained enough. */
 void buffer_resume(struct worker *worker);
 

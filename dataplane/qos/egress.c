@@ -116,20 +116,29 @@ static void put_back(struct tx_batch *batch)
     batch->rest = frame;
 }
 
+/* The bytes that start within `time` at a pace, beyond the first frame. */
+static ALWAYS_INLINE uint64_t bytes_within(tick_t time, pace_t pace)
+{
+    return !pace ? UINT64_MAX : time ? (time << PACE_SHIFT) / pace : 0;
+}
+
 /* Sends a burst from the queue whose turn it is. Returns its bit if the device refused any. */
 static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
 {
     const struct port_profile *profile = &worker->tables->profile->ports[index];
     struct port *port = &worker->sw->ports[index];
-    tick_t late = worker->now - port->free_at;
-    uint64_t allowed = !profile->pace ? UINT64_MAX
-                       : late         ? (late << PACE_SHIFT) / profile->pace
-                                      : 0;
+    uint64_t allowed = bytes_within(worker->now - port->free_at, profile->pace);
     bool contested = !(ready & profile->strict) && ready & (ready - 1);
     unsigned priority =
         31U - (unsigned)__builtin_clz(ready & profile->strict ? ready & profile->strict : ready);
     struct tx_batch batch;
 
+    if (profile->tx_backlog) {
+        port->wire_free_at = max_u64(port->wire_free_at, worker->now);
+        allowed =
+            min_u64(allowed, bytes_within(worker->now + profile->tx_backlog - port->wire_free_at,
+                                          profile->wire_pace));
+    }
     if (contested) {
         priority = next_turn(port, &worker->tables->config->ports[index], ready);
         allowed = min_u64(allowed, (uint64_t)port->queues[priority].deficit_bytes - 1);
@@ -152,10 +161,38 @@ static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
     if (contested)
         port->queues[priority].deficit_bytes -= (int32_t)batch.wire_bytes;
     port->free_at += pace_ticks(profile->pace, batch.wire_bytes);
+    if (profile->tx_backlog)
+        port->wire_free_at += pace_ticks(profile->wire_pace, batch.wire_bytes);
+    port->ring_is_full = sent != offered && profile->ring_holds_peer;
     STAT_ADD(port->counters.queues[priority].frames, sent);
     STAT_ADD(port->counters.queues[priority].bytes, batch.bytes);
     worker->progress += sent;
     return (uint8_t)((sent != offered) << priority);
+}
+
+/*
+ * Returns when the shaper and the wire allow the next frame. Time lost to a late poll is made up,
+ * but not time spent idle or paused. A full wire can make nothing up: those bytes would only wait
+ * in the device, where neither PFC nor ECN sees them.
+ */
+static ALWAYS_INLINE tick_t shape(struct worker *worker, unsigned index)
+{
+    const struct port_profile *profile = &worker->tables->profile->ports[index];
+    struct port *port = &worker->sw->ports[index];
+    tick_t credit = port->sending ? worker->tables->config->stall : 0;
+
+    if (profile->tx_backlog && profile->at_wire_speed)
+        credit = min_u64(credit, profile->tx_backlog);
+    port->free_at = max_u64(port->free_at, sub_floor(worker->now, credit));
+    port->sending = true;
+    if (!profile->tx_backlog)
+        return port->free_at;
+
+    tick_t wire_ready_at = sub_floor(port->wire_free_at, profile->tx_backlog);
+    tick_t ready_at = max_u64(port->free_at, wire_ready_at);
+    if (profile->at_wire_speed || wire_ready_at > port->free_at)
+        worker->awake_until = max_u64(worker->awake_until, ready_at);
+    return ready_at;
 }
 
 tick_t egress_serve(struct worker *worker, unsigned port)
@@ -167,28 +204,34 @@ tick_t egress_serve(struct worker *worker, unsigned port)
     uint8_t held = config->blocked ? UINT8_MAX : discards;
     tick_t due = pfc_send_due(worker, port);
     tick_t now = worker->now;
+    bool keeps_credit = false; /* a gap in polling is made up, though it is held first */
 
     if (UNLIKELY(state->backlog & discards) && !queue_discard(worker, port))
         due = now;
     if (state->paused)
         held |= pfc_held(worker, port, &due);
+    if (UNLIKELY(state->is_behind) && config->pfc_obey == PFC_OBEY_SOFTWARE) {
+        uint8_t unknown = tables->profile->ports[port].lossless & ~held;
+
+        keeps_credit = state->sending && state->backlog & unknown;
+        held |= unknown;
+    }
 
     for (unsigned bursts = 0; state->backlog & ~held; bursts++) {
-        /* Time lost to a late poll is made up. Time spent idle or paused is not. */
-        tick_t credit = state->sending ? tables->config->stall : 0;
+        tick_t ready_at = shape(worker, port);
 
-        state->free_at = max_u64(state->free_at, sub_floor(now, credit));
-        state->sending = true;
-        if (state->free_at > now || bursts == BURSTS_PER_POLL)
-            return min_u64(due, max_u64(state->free_at, now));
+        if (ready_at > now || bursts == BURSTS_PER_POLL)
+            return min_u64(due, max_u64(ready_at, now));
 
         uint8_t refused = send_burst(worker, port, state->backlog & (uint8_t)~held);
         if (UNLIKELY(refused)) {
             /* A NIC that obeys pauses has a queue for each priority, and the others may be free. */
             held |= config->pfc_obey == PFC_OBEY_NIC ? refused : UINT8_MAX;
             due = min_u64(due, now + DEVICE_RETRY);
+            if (state->ring_is_full)
+                pfc_doubt_pause(state, state->pausing);
         }
     }
-    state->sending = false;
+    state->sending = keeps_credit;
     return due;
 }

@@ -7,6 +7,7 @@
 /* Refreshing this often leaves three quarters of a pause as slack for a stalled worker. */
 #define REFRESH_QUANTA (PFC_MAX_QUANTA / 4)
 #define DEAD_LINK_RETRY TICKS_PER_MS
+#define SHORTEST_PAUSE (84 * TICKS_PER_US) /* PFC_MAX_QUANTA at 400G */
 
 /* Starts a pause of `duration`, which replaces any that is running. */
 static void set_timer(struct pause_timer *timer, tick_t now, tick_t duration)
@@ -58,10 +59,57 @@ static bool send_frame(struct worker *worker, unsigned port, const struct pfc_me
     /*
      * A PFC frame bypasses the shaper. If the shaper runs at wire speed, it delays the next frame.
      */
-    if (profile->pace == profile->wire_pace)
+    if (profile->at_wire_speed)
         state->free_at = (state->sending ? state->free_at : max_u64(state->free_at, worker->now)) +
                          pace_ticks(profile->pace, wire_bytes(PFC_FRAME_BYTES));
     return true;
+}
+
+/* The port's rxq whose headroom has been used last. */
+static const struct rxq *latest_rxq(const struct worker *worker, unsigned port)
+{
+    const struct sw *sw = worker->sw;
+    const struct rxq *latest = worker->rxqs[port];
+
+    for (unsigned queue = 1; queue < worker->tables->config->ports[port].rx_queues; queue++) {
+        const struct rxq *rxq = sw->workers[(worker->index + queue) % sw->worker_count].rxqs[port];
+
+        if (READ_ONCE(rxq->headroom_at) > READ_ONCE(latest->headroom_at))
+            latest = rxq;
+    }
+    return latest;
+}
+
+/* On a link that is faster than we assume, a pause ends early and frames keep coming. */
+static bool may_have_resumed(const struct worker *worker, unsigned port)
+{
+    const struct port *state = &worker->sw->ports[port];
+
+    return state->pausing && !worker->tables->profile->ports[port].wire_known &&
+           READ_ONCE(latest_rxq(worker, port)->headroom_at) >= state->pfc_sent_at + SHORTEST_PAUSE;
+}
+
+/*
+ * Renewing only as frames come would still let some in after each pause. So if the peer has been
+ * silent and has then resumed, and not for the first time, its silence is taken as the pause's
+ * length.
+ */
+static void learn_pause_length(struct worker *worker, unsigned port)
+{
+    const struct rxq *rxq = latest_rxq(worker, port);
+    struct port *state = &worker->sw->ports[port];
+    tick_t length = READ_ONCE(rxq->headroom_at) - state->pfc_sent_at;
+
+    if (state->renewed_early && READ_ONCE(rxq->headroom_before) < state->pfc_sent_at + length / 2)
+        state->short_refresh =
+            min_u64(state->short_refresh ? state->short_refresh : TICK_NEVER, length / 4);
+    state->renewed_early = true;
+}
+
+bool pfc_is_outdated(const struct worker *worker, unsigned port)
+{
+    return pfc_wanted(worker, port) != worker->sw->ports[port].pausing ||
+           may_have_resumed(worker, port);
 }
 
 tick_t pfc_send_due(struct worker *worker, unsigned port)
@@ -72,7 +120,9 @@ tick_t pfc_send_due(struct worker *worker, unsigned port)
 
     if (LIKELY(!wanted && !state->pausing))
         return TICK_NEVER;
-    if (wanted == state->pausing && now < state->refresh_at)
+    if (may_have_resumed(worker, port))
+        learn_pause_length(worker, port);
+    else if (wanted == state->pausing && now < state->refresh_at)
         return state->refresh_at;
 
     struct pfc_message message = {.enabled = wanted | state->pausing};
@@ -81,10 +131,12 @@ tick_t pfc_send_due(struct worker *worker, unsigned port)
 
     /* Under backpressure no PFC frame is sent: worker_room stops the port being read instead. */
     bool sends_frames = worker->tables->config->ports[port].pfc_send != PFC_SEND_BACKPRESSURE;
-    if (sends_frames && !send_frame(worker, port, &message))
+    if (sends_frames && !send_frame(worker, port, &message)) {
+        pfc_doubt_pause(state, wanted);
         return now + (worker->tables->ports[port].up ? DEVICE_RETRY : DEAD_LINK_RETRY);
+    }
 
-    uint8_t lapsed = state->lapsed & wanted;
+    uint8_t lapsed = state->ring_is_full ? wanted : state->lapsed & wanted;
     FOR_EACH_BIT (priority, wanted & state->pausing) {
         if (state->imposed[priority].until < now && sends_frames) {
             lapsed |= (uint8_t)(1U << priority);
@@ -93,11 +145,19 @@ tick_t pfc_send_due(struct worker *worker, unsigned port)
     }
     WRITE_ONCE(state->lapsed, lapsed);
 
-    pace_t pace = worker->tables->profile->ports[port].wire_pace;
+    const struct port_profile *profile = &worker->tables->profile->ports[port];
     FOR_EACH_BIT (priority, message.enabled)
-        set_timer(&state->imposed[priority], now, pfc_duration(pace, message.quanta[priority]));
+        set_timer(&state->imposed[priority], now,
+                  pfc_duration(profile->wire_pace, message.quanta[priority]));
     WRITE_ONCE(state->pausing, wanted);
-    state->refresh_at = now + pfc_duration(pace, REFRESH_QUANTA);
+    if (!wanted) {
+        state->renewed_early = false;
+        state->short_refresh = 0;
+    }
+    state->pfc_sent_at = now;
+    state->refresh_at =
+        now + (state->short_refresh ? state->short_refresh
+                                    : pfc_duration(profile->renew_pace, REFRESH_QUANTA));
     worker->progress++;
     return wanted ? state->refresh_at : TICK_NEVER;
 }
@@ -108,9 +168,9 @@ bool pfc_stops_reading(const struct worker *worker, unsigned port)
         return true;
 
     /*
-     * After a lapse the peer was free to send, and no headroom covers repeated stalls. So its
-     * frames are left in the receive ring rather than dropped, which delays its other priorities
-     * too.
+     * If our XOFF lapsed or did not get through, the peer was free to send, and no headroom covers
+     * that. So its frames are left in the receive ring rather than dropped, which delays its other
+     * priorities too.
      */
     FOR_EACH_BIT (priority, worker->rxqs[port]->pausing & READ_ONCE(worker->sw->ports[port].lapsed))
         if (!buffer_has_headroom_for_burst(worker, port, (unsigned)priority))

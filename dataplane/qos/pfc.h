@@ -12,6 +12,15 @@
 /* Returns the priorities for which any of the port's rxqs wants XOFF, or that are forced to it. */
 uint8_t pfc_wanted(const struct worker *worker, unsigned port);
 
+/* Whether the peer needs a PFC frame before the next refresh. */
+bool pfc_is_outdated(const struct worker *worker, unsigned port);
+
+/* Records that the peer may not have had our XOFF for these priorities. */
+static inline void pfc_doubt_pause(struct port *port, uint8_t priorities)
+{
+    WRITE_ONCE(port->lapsed, port->lapsed | priorities);
+}
+
 /* Sends XOFF, XON or a refresh if one is due, past queues and shaper. Returns the next due time. */
 tick_t pfc_send_due(struct worker *worker, unsigned port);
 

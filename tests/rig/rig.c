@@ -6,6 +6,7 @@
 #include "dataplane/inspect/faults.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/policy.h"
+#include "dataplane/round.h"
 #include "tests/rig/wires.h"
 
 #define TEXT_BYTES 8192
@@ -24,6 +25,17 @@ static bool step_worker(unsigned index)
     struct worker *worker = sw_worker(rig.sw, index);
     uint64_t before = worker_progress(worker);
 
+    if (rig.rounds) {
+        bool is_stalled = rig.now < rig.stalled_until;
+
+        if (rig.now > rig.stalled_until)
+            round_skip_idle(&rig.rounds[index], rig.now);
+
+        bool busy = !is_stalled && round_run(&rig.rounds[index], rig.now);
+
+        rig.due[index] = is_stalled ? rig.stalled_until : rig.rounds[index].due;
+        return busy;
+    }
     for (unsigned port = 0; port < rig.sw->port_count; port++) {
         int queue = sw_rx_queue(sw_config(rig.sw), index, port);
         struct rte_mbuf *frames[BURST];
@@ -178,8 +190,27 @@ static void write_base(char *text, unsigned ports, bool bridged)
     fclose(out);
 }
 
-static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool has_slow_path,
-                                    const char *format, va_list arguments)
+static unsigned read_ring(void *context, unsigned port, unsigned queue, struct rte_mbuf **frames)
+{
+    return wires_read(port, queue, frames, BURST);
+}
+
+static tick_t read_clock(void *context)
+{
+    return rig.now;
+}
+
+static void start_rounds(void)
+{
+    rig.rounds = calloc(rig.sw->worker_count, sizeof(*rig.rounds));
+    for (unsigned index = 0; index < rig.sw->worker_count; index++)
+        round_init(&rig.rounds[index], sw_worker(rig.sw, index),
+                   &(struct round_io){NULL, read_ring, read_clock}, rig.now);
+}
+
+static PRINTF_LIKE(5, 0) void start(unsigned ports, bool bridged, bool has_slow_path,
+                                    const struct port_device_info *devices, const char *format,
+                                    va_list arguments)
 {
     const struct notifier notifier = {count_warning, NULL};
     char base[TEXT_BYTES], settings[TEXT_BYTES];
@@ -192,16 +223,32 @@ static PRINTF_LIKE(4, 0) void start(unsigned ports, bool bridged, bool has_slow_
     write_base(base, ports, bridged);
     vsnprintf(settings, sizeof(settings), format, arguments);
     if (config_build(sources, ARRAY_SIZE(sources), policy_catalog(), &config, &error) ||
-        sw_create(config,
-                  &(struct sw_options){.io = wires_io(), .seed = 1, .has_slow_path = has_slow_path},
-                  &rig.sw, &error) ||
+        sw_create(
+            config,
+            &(struct sw_options){
+                .io = wires_io(), .facts = devices, .seed = 1, .has_slow_path = has_slow_path},
+            &rig.sw, &error) ||
         pfc_watchdog_init(&rig.watchdog, rig.sw, NULL, &error))
         fail_msg("%s", error.text);
     rig.bridged = bridged;
     for (unsigned port = 0; port < RIG_PORTS; port++)
         rig.peers[port].accepts = ENDLESS;
     buffer_profile_warn(rig_plan(), config, &notifier);
+    if (devices)
+        start_rounds();
     rig_run(0);
+}
+
+void rig_polled(struct port_device_info device, unsigned ports, const char *settings, ...)
+{
+    struct port_device_info devices[RIG_PORTS];
+    va_list arguments;
+
+    for (unsigned port = 0; port < RIG_PORTS; port++)
+        devices[port] = device;
+    va_start(arguments, settings);
+    start(ports, false, false, devices, settings, arguments);
+    va_end(arguments);
 }
 
 void rig_routed(unsigned ports, const char *settings, ...)
@@ -209,7 +256,7 @@ void rig_routed(unsigned ports, const char *settings, ...)
     va_list arguments;
 
     va_start(arguments, settings);
-    start(ports, false, false, settings, arguments);
+    start(ports, false, false, NULL, settings, arguments);
     va_end(arguments);
 }
 
@@ -218,7 +265,7 @@ void rig_bridged(unsigned ports, const char *settings, ...)
     va_list arguments;
 
     va_start(arguments, settings);
-    start(ports, true, false, settings, arguments);
+    start(ports, true, false, NULL, settings, arguments);
     va_end(arguments);
 }
 
@@ -227,7 +274,7 @@ void rig_with_slow_path(unsigned ports, const char *settings, ...)
     va_list arguments;
 
     va_start(arguments, settings);
-    start(ports, false, true, settings, arguments);
+    start(ports, false, true, NULL, settings, arguments);
     va_end(arguments);
     rig_learn(0);
 }
@@ -264,6 +311,7 @@ void rig_drain(void)
 
 void rig_stop(void)
 {
+    free(rig.rounds);
     pfc_watchdog_release(&rig.watchdog);
     sw_destroy(rig.sw);
     wires_release();

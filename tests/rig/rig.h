@@ -52,9 +52,10 @@ struct test_frame;
 struct peer {
     /* For the test to set. */
     bool ignores_pfc;
-    tick_t reaction;  /* from a PFC frame's end to when it starts no more frames */
-    uint8_t refuses;  /* priorities of which its device takes nothing */
-    uint64_t accepts; /* frames that its device will still take */
+    uint64_t pause_bps; /* if not 0, it counts quanta at this speed */
+    tick_t reaction;    /* from a PFC frame's end to when it starts no more frames */
+    uint8_t refuses;    /* priorities of which its device takes nothing */
+    uint64_t accepts;   /* frames that its device will still take */
     struct {
         unsigned enabled, quanta;
         tick_t period, next_at, until;
@@ -90,6 +91,8 @@ struct rig {
     uint64_t memory; /* frames that may exist at once, if not 0 */
     uint64_t live;   /* frames that the switch holds */
     uint64_t most_live;
+    struct round *rounds; /* by worker, after rig_polled */
+    tick_t stalled_until; /* those do not run before this */
     bool bridged;
     bool allows_faults; /* frames may leave changed, or out of order */
     /* If set, it is shown each data frame that leaves, with the PSN that the frame was made with.
@@ -107,6 +110,10 @@ void rig_bridged(unsigned ports, const char *settings, ...) PRINTF_LIKE(2, 3);
 
 /* Routed, with a tap on each port. The test plays control: it reads punts, and calls rig_learn. */
 void rig_with_slow_path(unsigned ports, const char *settings, ...) PRINTF_LIKE(2, 3);
+
+/* Routed, on devices like this one, with workers that run the daemon's rounds. */
+void rig_polled(struct port_device_info device, unsigned ports, const char *settings, ...)
+    PRINTF_LIKE(3, 4);
 
 /* The kernel's neighbours are now those hosts N whose bit is set, in both families. */
 void rig_learn(unsigned hosts);

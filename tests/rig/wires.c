@@ -217,7 +217,9 @@ static tick_t obey_pauses(unsigned port)
             return at;
         FOR_EACH_BIT (priority, pfc->enabled)
             peer->paused_until[priority] =
-                at + wire_time(port, (uint64_t)pfc->quanta[priority] * 64);
+                at + (peer->pause_bps
+                          ? (uint64_t)pfc->quanta[priority] * 512 * TICKS_PER_S / peer->pause_bps
+                          : wire_time(port, (uint64_t)pfc->quanta[priority] * 64));
     }
     return TICK_NEVER;
 }
@@ -241,6 +243,18 @@ static tick_t flow_ready_at(const struct flow *flow)
     return max_u64(flow->next_at, peer->ignores_pfc ? 0 : peer->paused_until[priority]);
 }
 
+static bool is_held_by_ring(unsigned port)
+{
+    const struct port_profile *profile = &rig_plan()->ports[port];
+    uint32_t count = 0;
+
+    for (const struct test_frame *frame = rig.peers[port].first_in_flight;
+         profile->ring_holds_peer && frame; frame = frame->next)
+        if (++count == profile->ring_frames)
+            return true;
+    return false;
+}
+
 /* Sends a PFC frame if one is due, else a frame of the next flow that may. */
 static tick_t send_next(unsigned port)
 {
@@ -250,6 +264,8 @@ static tick_t send_next(unsigned port)
 
     if (peer->sends_at > rig.now)
         return peer->sends_at;
+    if (is_held_by_ring(port))
+        return TICK_NEVER;
     if (next <= rig.now) {
         launch(port,
                wires_frame(bytes, build_pfc(bytes, port, peer->storm.enabled, peer->storm.quanta),

@@ -17,6 +17,14 @@ static void wake(void *context, enum control_timer timer, tick_t at)
     timer_set(controller->network, &controller->timers[timer].timer, at);
 }
 
+static uint64_t device_drops(void *context, unsigned port)
+{
+    const struct switch_controller *controller = context;
+    const struct network *network = controller->network;
+
+    return network->losses[network->stations[controller->node].rx_ends[port].wire].ring_full;
+}
+
 static void on_timer(void *context)
 {
     struct controller_timer *fired = context;
@@ -37,6 +45,7 @@ int switch_controller_start(struct switch_controller *controller, struct network
         .log = {log_message, controller},
         .context = controller,
         .wake = wake,
+        .device_drops = device_drops,
     };
 
     *controller =

@@ -38,7 +38,8 @@ static bool has_lost_frames(const struct network *network)
     const struct fabric *fabric = network->fabric;
 
     for (uint32_t end = 0; end < 2 * fabric->link_count; end++)
-        if (network->losses[end].down || network->losses[end].errors)
+        if (network->losses[end].down || network->losses[end].errors ||
+            network->losses[end].ring_full || network->losses[end].host_buffer)
             return true;
     for (uint32_t i = 0; i < fabric->switch_count; i++)
         if (frame_stats_read(network->stations[fabric->switches[i]].sw).dropped)
@@ -70,7 +71,7 @@ static tick_t longest_switch_stall(const struct sw *sw)
     if (config->watchdog.action == STORM_DROP || config->watchdog.action == STORM_FORWARD)
         longest +=
             config->watchdog.detection + config->watchdog.restoration + 2 * config->watchdog.poll;
-    return longest;
+    return longest + config->stall;
 }
 
 /* The longest stall of a host: two frames at its minimum rate, and its retransmission timeout. */
@@ -233,6 +234,7 @@ static bool print_cause(const struct network *network, uint32_t end, FILE *out)
     const char *name = fabric->nodes[own->node].name.text;
     struct fabric_name peer = fabric_port_name(fabric, end);
     uint64_t errors = network->losses[end].errors;
+    uint64_t overflows = network->losses[end].ring_full + network->losses[end].host_buffer;
 
     if (network->cuts[end / 2])
         return end % 2 == 0 &&
@@ -240,6 +242,9 @@ static bool print_cause(const struct network *network, uint32_t end, FILE *out)
     if (errors)
         return fprintf(out, "errors cost %" PRIu64 " frames from %s to %s\n", errors, name,
                        peer.text);
+    if (overflows)
+        return fprintf(out, "%s had no room for %" PRIu64 " frames from %s\n", peer.text, overflows,
+                       name);
     if (!sw)
         return false;
 

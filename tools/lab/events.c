@@ -153,7 +153,6 @@ static void fire_storm(void *context)
     tick_t until = event->settings.until ? event->settings.until : TICK_NEVER;
     tick_t now = network_now(network), next = until;
     struct pfc_message message = {.enabled = (uint8_t)(1U << event->settings.priority)};
-    struct error error;
 
     message.quanta[event->settings.priority] = now < until ? PFC_MAX_QUANTA : 0;
     for (const uint32_t *host = fabric->hosts; host < fabric->hosts + fabric->host_count; host++) {
@@ -161,12 +160,7 @@ static void fire_storm(void *context)
             continue;
 
         uint32_t end = fabric->nodes[*host].ends[0];
-        struct mac_address mac = fabric_mac(end);
-        struct lab_frame *frame = frame_make_whole(&network->pool, PFC_FRAME_BYTES);
-        if (network_check(network, frame ? 0 : error_no_memory(&error), &error) || !frame)
-            return;
-        pfc_encode(frame->data, &mac, TYPE_MAC_CONTROL, &message);
-        network_send(network, end, frame);
+        network_send_pfc(network, end, &message);
         next = min_u64(next, now + pfc_duration(network->wires[end].pace, PFC_MAX_QUANTA / 2));
     }
     if (now < until)

@@ -1,40 +1,50 @@
 #include "tools/lab/hosts.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
+#include "dataplane/stats/switch_info.h"
 #include "lib/host/frame.h"
 #include "lib/random.h"
+#include "tools/lab/engine/host_buffer.h"
+
+/* Where the sections of one kind go: `settings` of the first host, and then every `stride` bytes.
+ */
+struct per_host {
+    enum lab_section kind;
+    const struct setting *table;
+    void *settings;
+    size_t stride;
+};
 
 static int read_section(const struct ini *ini, const struct fabric *fabric,
-                        const struct section_scope *scope, struct host_spec *specs,
+                        const struct section_scope *scope, const struct per_host *target,
                         struct error *error)
 {
-    const struct ini_section *section = scope->section;
-
-    for (uint32_t i = 0; i < fabric->host_count; i++) {
-        if (!selects_node(fabric, &scope->nodes, fabric->hosts[i]))
-            continue;
-        if (section->kind == LAB_NIC
-                ? settings_read(nic_setting_table, ini, section, &specs[i].nic, error)
-                : settings_read(dcqcn_setting_table, ini, section, &specs[i].dcqcn, error))
+    for (uint32_t i = 0; i < fabric->host_count; i++)
+        if (selects_node(fabric, &scope->nodes, fabric->hosts[i]) &&
+            settings_read(target->table, ini, scope->section,
+                          (char *)target->settings + i * target->stride, error))
             return -EINVAL;
-    }
     return 0;
 }
 
+/* A section for fewer hosts overrides one for more. */
 static int read_sections(const struct ini *ini, const struct fabric *fabric,
-                         enum selector_level level, struct host_spec *specs, struct error *error)
+                         const struct per_host *target, struct error *error)
 {
-    for (size_t i = 0; i < ini->section_count; i++) {
-        const struct ini_section *section = ini->sections[i];
-        struct section_scope scope;
+    for (enum selector_level level = 0; level <= SELECT_NODE; level++) {
+        for (size_t i = 0; i < ini->section_count; i++) {
+            const struct ini_section *section = ini->sections[i];
+            struct section_scope scope;
 
-        if (section->kind != LAB_NIC && section->kind != LAB_DCQCN)
-            continue;
-        if (scope_of(fabric, section, &scope, error))
-            return ini_locate(ini, section->place, error);
-        if (scope.nodes.level == level && read_section(ini, fabric, &scope, specs, error))
-            return -EINVAL;
+            if (section->kind != (int)target->kind)
+                continue;
+            if (scope_of(fabric, section, &scope, error))
+                return ini_locate(ini, section->place, error);
+            if (scope.nodes.level == level && read_section(ini, fabric, &scope, target, error))
+                return -EINVAL;
+        }
     }
     return 0;
 }
@@ -58,10 +68,40 @@ int host_specs_read(const struct ini *ini, const struct fabric *fabric, uint64_t
         spec.first_qp_number = (uint32_t)random_below(&random, BTH_24_BITS);
         specs[i] = spec;
     }
-    for (enum selector_level level = 0; level <= SELECT_NODE; level++)
-        if (read_sections(ini, fabric, level, specs, error))
-            return -EINVAL;
-    return 0;
+
+    const struct per_host nic = {LAB_NIC, nic_setting_table, &specs->nic, sizeof(*specs)};
+    const struct per_host dcqcn = {LAB_DCQCN, dcqcn_setting_table, &specs->dcqcn, sizeof(*specs)};
+    int result = read_sections(ini, fabric, &nic, error);
+    return result ? result : read_sections(ini, fabric, &dcqcn, error);
+}
+
+int host_buffers_add(const struct ini *ini, struct network *network, struct error *error)
+{
+    const struct fabric *fabric = network->fabric;
+    struct host_buffer_settings *all = calloc(fabric->host_count, sizeof(*all));
+
+    if (!all)
+        return error_no_memory(error);
+
+    int result = settings_reset(host_buffer_setting_table, all, error);
+    for (uint32_t i = 1; i < fabric->host_count; i++)
+        all[i] = all[0];
+    if (!result)
+        result = read_sections(
+            ini, fabric,
+            &(struct per_host){LAB_HOST_BUFFER, host_buffer_setting_table, all, sizeof(*all)},
+            error);
+    for (uint32_t i = 0; i < fabric->host_count && !result; i++) {
+        struct station *station = &network->stations[fabric->hosts[i]];
+        const struct fabric_end *leaf = fabric_end(fabric, station->ends[0] ^ 1);
+        const struct buffer_profile *profile = sw_tables(network->stations[leaf->node].sw)->profile;
+
+        if (all[i].xoff_bytes != SETTING_NONE)
+            result =
+                host_buffer_create(station, &all[i], profile->ports[leaf->port].lossless, error);
+    }
+    free(all);
+    return result;
 }
 
 /* `body_bytes` are what follows the BTH, up to the padding. */

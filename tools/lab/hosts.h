@@ -11,6 +11,10 @@
 int host_specs_read(const struct ini *ini, const struct fabric *fabric, uint64_t seed,
                     struct host_spec *specs, struct error *error);
 
+/* Gives the network's hosts what [host_buffer] asks for, once it has its hosts and switches. */
+struct network;
+int host_buffers_add(const struct ini *ini, struct network *network, struct error *error);
+
 /* What a transfer puts on a link when nothing is lost, with headers, preambles and gaps. */
 uint64_t transfer_data_bytes(const struct host_spec *spec, uint64_t payload_bytes);
 uint64_t transfer_ack_bytes(const struct host_spec *spec, uint64_t payload_bytes);

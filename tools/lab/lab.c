@@ -25,6 +25,7 @@ enum random_stream {
 struct lab {
     struct ini ini;
     struct run_settings settings;
+    struct io_settings io;
     struct notifier notifier;
     struct fabric fabric;
     struct host_spec *specs; /* by host */
@@ -73,10 +74,8 @@ static int add_switch(struct lab *lab, const struct switch_rules *rules, uint32_
 
     if (!result)
         result = network_add_switch(&lab->network, node, config, error);
-    if (result) {
-        config_free(config);
+    if (result)
         return result;
-    }
 
     struct sw *sw = lab->network.stations[node].sw;
     buffer_profile_warn(sw_tables(sw)->profile, config,
@@ -91,6 +90,8 @@ static int add_switches(struct lab *lab, struct error *error)
     uint32_t packet_bytes = 0;
     int result = switch_rules_init(&rules, &lab->ini, &lab->fabric, false, error);
 
+    if (lab->io.polled)
+        rules.stall = lab->io.gap + lab->io.poll_interval;
     for (uint32_t i = 0; i < lab->fabric.host_count; i++)
         packet_bytes = max_u64(packet_bytes, host_max_frame_bytes(&lab->specs[i]) - ETH_BYTES);
     lab->controllers = calloc(lab->fabric.switch_count, sizeof(*lab->controllers));
@@ -172,6 +173,8 @@ static int load(struct lab *lab, const struct lab_request *request, struct error
         result = settings_load(run_setting_table, &lab->ini, ini_section(&lab->ini, "run"),
                                &lab->settings, error);
     if (!result)
+        result = scenario_read_io(&lab->ini, &lab->io, error);
+    if (!result)
         result = fabric_load(&lab->fabric, &lab->ini, request->topology_path, error);
     if (result)
         return result;
@@ -199,12 +202,15 @@ static int assemble(struct lab *lab, struct error *error)
     struct network *network = &lab->network;
     int result = network_init(network, &lab->fabric, seed_of(lab, STREAM_NETWORK), error);
 
+    network->io = lab->io;
     if (!result)
         result = routes_init(&lab->routes, &lab->fabric, full_frame_wire_bytes(lab->specs), error);
     if (!result)
         result = add_switches(lab, error);
     if (!result)
         result = add_hosts(lab, error);
+    if (!result)
+        result = host_buffers_add(&lab->ini, network, error);
     if (!result)
         result = scenario_events_init(&lab->events, &lab->ini, network, &lab->routes, error);
     if (!result)

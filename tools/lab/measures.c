@@ -129,9 +129,11 @@ static void count_link(struct measures *measures, uint32_t end, struct results *
     link->use = 8 * (double)reading.bytes * TICKS_PER_S / ticks / (double)reading.speed_bps;
     link->mean_queue_bytes = reading.queue_area / ticks;
     link->paused = reading.paused;
-    link->drops += losses->down + losses->errors;
+    link->drops += losses->down + losses->errors + losses->ring_full + losses->host_buffer;
+    measures->drops[DROP_DEVICE_RX_FULL].count += losses->ring_full;
     measures->drops[DROP_REASONS].count += losses->down;
     measures->drops[DROP_REASONS + 1].count += losses->errors;
+    measures->drops[DROP_REASONS + 2].count += losses->host_buffer;
     if (station->host)
         count_host(station->host, link, results);
     else
@@ -150,6 +152,7 @@ static void name_counts(struct measures *measures)
         measures->drops[reason].name = drop_labels[reason].name;
     measures->drops[DROP_REASONS].name = "cable_cut";
     measures->drops[DROP_REASONS + 1].name = "cable_error";
+    measures->drops[DROP_REASONS + 2].name = "host_buffer";
     for (uint32_t i = 0; i < network->fabric->switch_count; i++)
         worker_stats_add_all(network->stations[network->fabric->switches[i]].sw, &sum);
 

@@ -7,7 +7,7 @@
 #include "dataplane/counters.h"
 #include "tools/lab/flows.h"
 
-#define LINK_LOSS_KINDS 2
+#define LINK_LOSS_KINDS 3
 
 /* Owns all that `results` points to, except its flows and its texts. */
 struct measures {

@@ -7,12 +7,15 @@
 #include "dataplane/policy.h"
 #include "lib/host/host.h"
 #include "lib/text.h"
+#include "tools/lab/engine/host_buffer.h"
 #include "tools/lab/fabric/build.h"
 #include "tools/lab/traffic/traffic.h"
 
 #define RUN(field) offsetof(struct run_settings, field)
 #define EVENT(field) offsetof(struct event_settings, field)
 #define FORECASTER(field) offsetof(struct forecaster_settings, field)
+#define IO(field) offsetof(struct io_settings, field)
+#define HOST_BUFFER(field) offsetof(struct host_buffer_settings, field)
 #define LATEST "1000000s"
 
 /* clang-format off */
@@ -57,6 +60,32 @@ const struct setting forecaster_setting_table[] = {
     {0},
 };
 
+static const struct setting io_setting_table[] = {
+    {"polled", SETTING_BOOL, IO(polled), "no",
+     .help = "Switches poll rings as the daemon does. The other keys need this"},
+    {"rx_ring", SETTING_COUNT, IO(rx_ring), "1024", "32", "32768",
+     .help = "Frames in each receive ring; one that finds it full is lost"},
+    {"tx_ring", SETTING_COUNT, IO(tx_ring), "64", "1", "32768",
+     .help = "Frames in each transmit ring"},
+    {"poll_interval", SETTING_TIME, IO(poll_interval), "1us", "10ns", "1ms",
+     .help = "The longest time between two rounds of polling, apart from gaps"},
+    {"gap", SETTING_TIME, IO(gap), "0", "0", "100ms",
+     .help = "The longest gap, in which a switch's workers do not run"},
+    {"gap_interval", SETTING_TIME, IO(gap_interval), "1ms", "1us", "3600s",
+     .help = "The mean time from the end of one gap to the next"},
+    {0},
+};
+
+const struct setting host_buffer_setting_table[] = {
+    {"xoff", SETTING_BYTES, HOST_BUFFER(xoff_bytes), "none", "1", "1GiB", .flags = SETTING_TAKES_NONE,
+     .help = "The host sends XOFF once this much waits in its receive buffer; with `none` it has no such buffer"},
+    {"headroom", SETTING_BYTES, HOST_BUFFER(headroom_bytes), "auto", "0", "1GiB", .flags = SETTING_TAKES_AUTO,
+     .help = "What it can take after that; `auto` is a ConnectX's allowance for a cable of 7 m"},
+    {"drain", SETTING_SPEED, HOST_BUFFER(drain_bps), "auto", "1M", "1600G", .flags = SETTING_TAKES_AUTO,
+     .help = "The speed at which the buffer drains, as over PCIe; `auto` is the link's"},
+    {0},
+};
+
 /* In the order of enum lab_section. */
 static const struct lab_schema {
     const char *word;
@@ -68,6 +97,8 @@ static const struct lab_schema {
     {"link", "link A B", link_setting_table},
     {"event", "event NAME", event_setting_table},
     {"forecaster", "forecaster", forecaster_setting_table},
+    {"io", "io", io_setting_table},
+    {"host_buffer", "host_buffer", host_buffer_setting_table},
     {"nic", "nic", nic_setting_table},
     {"dcqcn", "dcqcn", dcqcn_setting_table},
 };
@@ -99,7 +130,8 @@ static void suggest_section(const char *name, const char *word, struct error *er
     error_set(error, EINVAL, "unknown section [%.80s]", name);
     if (!nearest_suggest(&nearest, error))
         APPEND(error, "; there are [run], [fabric], [link A B], [event NAME], [traffic NAME], "
-                      "[job NAME], [forecaster], [nic], [dcqcn] and the sections of roceswd");
+                      "[job NAME], [forecaster], [io], [host_buffer], [nic], [dcqcn] and the "
+                      "sections of roceswd");
 }
 
 /* `name` has no nodes in front. Rewrites it in its one spelling, and returns its kind. */
@@ -138,7 +170,8 @@ static int name_section(const void *context, struct ini_name *name, struct error
     APPEND(&bare, "%s", name->text + nodes_length);
 
     int kind = name_bare_section(&bare, error);
-    if (nodes_length && kind >= LAB_RUN && kind != LAB_NIC && kind != LAB_DCQCN)
+    if (nodes_length && kind >= LAB_RUN && kind != LAB_HOST_BUFFER && kind != LAB_NIC &&
+        kind != LAB_DCQCN)
         return error_set(error, EINVAL, "[%s] is not a section of single nodes", bare.text);
     name->text[strncasecmp(name->text, "all ", nodes_length) ? nodes_length : 0] = '\0';
     APPEND(name, "%s", bare.text);
@@ -177,6 +210,20 @@ int scenario_add(struct ini *ini, const struct ini_source *source, struct error 
     static const struct ini_rules rules = {name_section, name_key, NULL};
 
     return ini_add(ini, source, &rules, error);
+}
+
+int scenario_read_io(const struct ini *ini, struct io_settings *io, struct error *error)
+{
+    const struct ini_section *section = ini_section(ini, "io");
+
+    if (settings_load(io_setting_table, ini, section, io, error))
+        return -EINVAL;
+
+    /* An explicit `polled = no` turns off a scenario's other keys, as a sweep needs. */
+    const struct ini_entry *first = section ? ini_next(section, NULL) : NULL;
+    return first && !ini_find(section, "polled")
+               ? ini_refuse(ini, first, error, "needs polled = yes")
+               : 0;
 }
 
 static int check_nodes(const struct fabric *fabric, const struct section_scope *scope,
@@ -251,7 +298,7 @@ char *scenario_text(const struct ini *ini)
 
 void scenario_print_reference(FILE *out)
 {
-    for (int kind = LAB_RUN; kind <= LAB_FORECASTER; kind++) {
+    for (int kind = LAB_RUN; kind <= LAB_HOST_BUFFER; kind++) {
         const struct lab_schema *schema = &lab_schemas[kind - LAB_RUN];
 
         fprintf(out, "%s### `[%s]`\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n",

@@ -18,6 +18,8 @@ enum lab_section {
     LAB_LINK,
     LAB_EVENT,
     LAB_FORECASTER,
+    LAB_IO,
+    LAB_HOST_BUFFER,
     LAB_NIC,
     LAB_DCQCN,
     LAB_TRAFFIC, /* and jobs */
@@ -48,11 +50,15 @@ struct forecaster_settings {
 };
 
 extern const struct setting forecaster_setting_table[];
+extern const struct setting host_buffer_setting_table[];
 extern const struct setting run_setting_table[];
 extern const struct setting event_setting_table[];
 
 /* Lays a source over what is there, refusing unknown sections and keys. */
 int scenario_add(struct ini *ini, const struct ini_source *source, struct error *error);
+
+struct io_settings;
+int scenario_read_io(const struct ini *ini, struct io_settings *io, struct error *error);
 
 /* The nodes and ports that a section for switches or hosts applies to. */
 struct section_scope {

@@ -82,13 +82,15 @@ void switch_rules_release(struct switch_rules *rules)
     free(rules->rules);
 }
 
-static void add_derived(struct config_patch *patch, const struct fabric *fabric,
+static void add_derived(struct config_patch *patch, const struct switch_rules *rules,
                         const struct fabric_node *node, uint32_t packet_bytes)
 {
+    const struct fabric *fabric = rules->fabric;
+
     config_patch_layer(patch, "the fabric");
     config_patch_section(patch, "switch");
     config_patch_set(patch, "name", VALUE_NAME(node->name.text));
-    config_patch_set(patch, "stall", VALUE_TIME(0));
+    config_patch_set(patch, "stall", VALUE_TIME(rules->stall));
     config_patch_section(patch, "forecast");
     config_patch_set(patch, "key_file", VALUE_TEXT("/dev/null")); /* the lab signs no datagram */
     for (const uint32_t *end = node->ends; end < node->ends + node->port_count; end++) {
@@ -217,7 +219,7 @@ int switch_config_build(const struct switch_rules *rules, uint32_t node,
     struct config_patch patch = {0};
 
     *config = NULL;
-    add_derived(&patch, rules->fabric, &rules->fabric->nodes[node], packet_bytes);
+    add_derived(&patch, rules, &rules->fabric->nodes[node], packet_bytes);
     add_scenario(&patch, rules, node);
     routes_add_to_patch(routes, node, &patch);
 

@@ -14,6 +14,7 @@ struct switch_rules {
     struct section_scope *scopes;
     struct rule *rules; /* one for each key, the weakest first */
     size_t rule_count;
+    tick_t stall; /* of every switch; 0 unless the caller sets it */
 };
 
 /*

@@ -16,6 +16,7 @@ unit_tests += {
   'dataplane/pipeline': [rig],
   'dataplane/punt': [rig],
   'dataplane/qp_table': [rig],
+  'dataplane/rings': [rig],
   'dataplane/route': [rig],
   'dataplane/threads': [threaded_rig],
 }

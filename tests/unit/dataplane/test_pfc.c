@@ -204,9 +204,11 @@ static void a_pause_that_lapses_in_a_stall_loses_nothing(void **state)
 
 static void a_pause_that_ends_with_its_link_loses_nothing(void **state)
 {
-    rig_routed(2, "[port p0]\ndelay = 50us\n[port p1]\nblocked = yes");
+    rig_routed(2,
+               "[buffer]\ndescriptors = 1000\n[port p0]\ndelay = 50us\n[port p1]\nblocked = yes");
     struct flow *flow = load(0, 1, LOSSLESS_DSCP, 0);
 
+    /* Until the pool's descriptors, and then the headroom, have been used up. */
     for (unsigned flaps = 0; flaps < 200; flaps++) {
         rig_run(2 * MS);
         rig_link(0, false);

@@ -29,6 +29,26 @@ struct lab_frame {
 /* In `ol_flags`: a host left out the payload and the ICRC. */
 #define FRAME_ABRIDGED 1
 
+/* Frames in order, outside any switch. A zeroed list is empty. */
+struct frame_list {
+    struct lab_frame *first, *last;
+    uint32_t count;
+};
+
+static inline void frame_list_add(struct frame_list *list, struct lab_frame *frame)
+{
+    *(list->count++ ? &list->last->next : &list->first) = frame;
+    list->last = frame;
+}
+
+static inline struct lab_frame *frame_list_take(struct frame_list *list)
+{
+    struct lab_frame *frame = list->first;
+
+    list->first = --list->count ? frame->next : NULL;
+    return frame;
+}
+
 /* A zeroed pool is empty. */
 struct frame_pool {
     struct lab_frame *free;

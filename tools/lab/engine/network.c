@@ -1,6 +1,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "tools/lab/engine/host_buffer.h"
+#include "tools/lab/engine/polled.h"
 #include "tools/lab/engine/prefetch.h"
 #include "tools/lab/engine/wire.h"
 
@@ -16,11 +18,30 @@ void network_send(struct network *network, uint32_t end, struct lab_frame *frame
     wire_send(network, &network->wires[end], frame, network->now);
 }
 
+void network_send_pfc(struct network *network, uint32_t end, const struct pfc_message *message)
+{
+    struct lab_frame *frame = frame_make_whole(&network->pool, PFC_FRAME_BYTES);
+    struct mac_address mac = fabric_mac(end);
+
+    if (!frame) {
+        run_out_of_memory(network);
+        return;
+    }
+    pfc_encode(frame->data, &mac, TYPE_MAC_CONTROL, message);
+    network_send(network, end, frame);
+}
+
 static ALWAYS_INLINE void step_host(struct network *network, struct station *station)
 {
     tick_t now = network_now(network);
-    tick_t next = host_deadline(station->host);
+    tick_t buffer_due = TICK_NEVER, wire_free_at = 0;
 
+    if (UNLIKELY(station->buffer)) {
+        buffer_due = host_buffer_serve(station);
+        wire_free_at = network->wires[station->ends[0]].free_at; /* its PFC frames take time too */
+    }
+
+    tick_t next = max_u64(host_deadline(station->host), wire_free_at);
     if (next <= now) {
         struct lab_frame *frame = frame_take(&network->pool);
 
@@ -37,7 +58,7 @@ static ALWAYS_INLINE void step_host(struct network *network, struct station *sta
             frame_free(&network->pool, frame);
         next = max_u64(host_deadline(station->host), now);
     }
-    timer_wheel_move(&network->wheel, &station->wake, next);
+    timer_wheel_move(&network->wheel, &station->wake, min_u64(next, buffer_due));
 }
 
 static void deliver(struct network *network, struct lab_frame *frame)
@@ -47,8 +68,10 @@ static void deliver(struct network *network, struct lab_frame *frame)
 
     if (wire_loses(network, station->rx_ends, frame, network->now))
         return;
-    host_receive(station->host, frame_data(mbuf), mbuf->data_len, mbuf->pkt_len, network->now);
-    frame_free(&network->pool, frame);
+    if (LIKELY(!station->buffer) || !host_buffer_take(station, frame)) {
+        host_receive(station->host, frame_data(mbuf), mbuf->data_len, mbuf->pkt_len, network->now);
+        frame_free(&network->pool, frame);
+    }
     step_host(network, station);
 }
 
@@ -206,7 +229,9 @@ int network_init(struct network *network, const struct fabric *fabric, uint64_t 
 void network_release(struct network *network)
 {
     for (uint32_t node = 0; network->stations && node < network->fabric->node_count; node++) {
+        polled_release(&network->stations[node]);
         sw_destroy(network->stations[node].sw);
+        free(network->stations[node].buffer);
         host_free(network->stations[node].host);
     }
     for (uint32_t link = 0; network->wires && link < network->fabric->link_count; link++)

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "dataplane/switch.h"
+#include "lib/net/pfc.h"
 #include "lib/random.h"
 #include "tools/lab/engine/frames.h"
 #include "tools/lab/engine/link_capture.h"
@@ -43,6 +44,16 @@ struct wire {
 struct wire_losses {
     uint64_t down;
     uint64_t errors;
+    uint64_t ring_full;   /* at a polled switch */
+    uint64_t host_buffer; /* at a host */
+};
+
+/* Each field is explained in scenario.c. */
+struct io_settings {
+    bool polled;
+    uint64_t rx_ring, tx_ring;
+    tick_t poll_interval;
+    tick_t gap, gap_interval;
 };
 
 /* A node at work: it has a host or a switch. */
@@ -53,7 +64,9 @@ struct station {
     struct rx_end *rx_ends;
     struct host *host;
     struct sw *sw;
-    uint8_t priorities; /* of its latest frames, as a guess at the next */
+    struct host_buffer *buffer;   /* a host's, or null */
+    struct polled_switch *polled; /* a switch's, or null */
+    uint8_t priorities;           /* of its latest frames, as a guess at the next */
 };
 
 /* Anything else that happens at a time. */
@@ -71,6 +84,7 @@ struct network {
     struct rx_end *rx_ends;
     tick_t *switches_due; /* by switch: its next arrival or wake */
     tick_t lookahead;
+    struct io_settings io; /* set before the switches are added */
     /*
      * For tests; 0 in the lab. A switch reads each port up to this long after a frame has come, at
      * random, and gets all that has come by then as one burst, as the daemon does.
@@ -95,7 +109,7 @@ int network_init(struct network *network, const struct fabric *fabric, uint64_t 
                  struct error *error);
 void network_release(struct network *network);
 
-/* Every node needs one of these before the run. On success the switch owns `config`. */
+/* Every node needs one of these before the run. The first takes `config`, even if it fails. */
 int network_add_switch(struct network *network, uint32_t node, struct config *config,
                        struct error *error);
 int network_add_host(struct network *network, uint32_t node, const struct host_spec *spec,
@@ -121,6 +135,9 @@ void network_set_link(struct network *network, uint32_t link, bool up);
 
 /* Puts a frame from network->pool on a wire. */
 void network_send(struct network *network, uint32_t end, struct lab_frame *frame);
+
+/* Sends a PFC frame from a host. */
+void network_send_pfc(struct network *network, uint32_t end, const struct pfc_message *message);
 
 static inline tick_t network_now(const struct network *network)
 {

@@ -1,6 +1,8 @@
 /* Drives the switches: their frames in the order of arrival, and their own deadlines between. */
 #include "dataplane/state.h"
+#include "tools/lab/engine/polled.h"
 #include "tools/lab/engine/prefetch.h"
+#include "tools/lab/engine/rss.h"
 #include "tools/lab/engine/wire.h"
 
 #define PORT_BITS 8
@@ -19,6 +21,8 @@ static unsigned io_transmit(void *context, unsigned worker, unsigned port, struc
 
     (void)worker;
     wire->peak_queue_bytes = (uint32_t)max_u64(wire->peak_queue_bytes, queued);
+    if (UNLIKELY(station->polled))
+        return polled_transmit(station, port, frames, count);
     for (unsigned i = 0; i < count; i++)
         wire_send(station->network, wire, (struct lab_frame *)frames[i],
                   station->network->switch_now);
@@ -67,21 +71,11 @@ static tick_t interleave_workers(struct network *network, struct sw *sw)
     return next;
 }
 
-/* As a NIC's receive-side scaling would: by the addresses and the UDP source port. */
 static struct worker *reader_of(struct sw *sw, unsigned port, const struct rte_mbuf *frame)
 {
     const struct port_config *config = &sw_config(sw)->ports[port];
-    const uint8_t *data = frame_data(frame);
-    struct headers headers;
-    uint64_t hash = 0;
 
-    if (parse_headers(data, frame->data_len, frame->pkt_len, &headers) == PARSE_OK &&
-        headers.ip_version && headers.has_ports) {
-        unsigned first = headers.l3 + (headers.ip_version == 4 ? IPV4_SOURCE : IPV6_SOURCE);
-
-        hash = mix_bytes(0, data + first, headers.l4 + UDP_DESTINATION - first);
-    }
-    return sw_worker(sw, (config->worker + hash % config->rx_queues) % sw->worker_count);
+    return sw_worker(sw, (config->worker + rss_queue(config, frame)) % sw->worker_count);
 }
 
 /*
@@ -249,9 +243,14 @@ void switches_advance(struct network *network, tick_t limit)
     const struct fabric *fabric = network->fabric;
     tick_t *due = network->switches_due;
 
-    for (uint32_t i = 0; i < fabric->switch_count; i++)
-        if (due[i] < limit)
-            due[i] = advance(network, &network->stations[fabric->switches[i]], due[i], limit);
+    for (uint32_t i = 0; i < fabric->switch_count; i++) {
+        if (due[i] >= limit)
+            continue;
+
+        struct station *station = &network->stations[fabric->switches[i]];
+        due[i] = station->polled ? polled_advance(station, limit)
+                                 : advance(network, station, due[i], limit);
+    }
     network->settled_at = limit;
 }
 
@@ -259,13 +258,22 @@ int network_add_switch(struct network *network, uint32_t node, struct config *co
                        struct error *error)
 {
     struct station *station = &network->stations[node];
+    struct port_device_info rings[MAX_PORTS];
     const struct sw_options options = {
         .io = {station, io_transmit, io_allocate, io_copy, io_free},
+        .facts = network->io.polled ? rings : NULL,
         .seed = random_u64(&network->random),
     };
-    int result = sw_create(config, &options, &station->sw, error);
 
-    if (!result)
-        network_wake(network, node);
-    return result;
+    for (unsigned port = 0; options.facts && port < config->port_count; port++)
+        rings[port] = (struct port_device_info){
+            .ring_frames = (uint32_t)max_u64(network->io.rx_ring, network->io.tx_ring)};
+
+    int result = sw_create(config, &options, &station->sw, error);
+    if (result) {
+        config_free(config);
+        return result;
+    }
+    network_wake(network, node);
+    return network->io.polled ? polled_init(station, error) : 0;
 }
