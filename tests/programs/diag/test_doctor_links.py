@@ -1,14 +1,16 @@
 """`rocesw doctor loop` and `doctor host`, and the two commands that they are made of."""
 
 import contextlib
+import itertools
 import threading
 
 import pytest
 
-from doctor import doctor, run_doctor, statuses
+from doctor import doctor, run_doctor, says, statuses
 from generator import Generator
 from icrc import icrc_ok
 from live import Failure, Switch
+from mock_switch import MockSwitch
 from nics import frame, pause, preload, switch_on_nics
 from probe import Namespace, eventually
 
@@ -54,6 +56,8 @@ def test_a_loop_that_works_passes_and_is_left_at_rest(tmp_path, like, settings):
     (MLX5 + ",roce=1,kernel_pfc=1", BY_NIC, {"roce a": "0 of 128 frames of UDP 4791"}),
     ("other", "", {"xoff a": "pfc_send = backpressure", "obey b": "skipped", "obey a": "= nic"}),
     (MLX5, BY_NIC, {"obey a": "dcb pfc set"}),
+    pytest.param("mlx5,delay_drop=1,kernel_pfc=1", f"{HELD}\n{BY_NIC}", {"xoff a": "dropless_rq"},
+                 marks=SLOW),
     ("ice", "pfc_send = off\npfc_obey = off", {"xoff a": "off", "obey a": "pfc_obey = software"}),
     pytest.param("i40e", HELD, {"obey b": "a pause of the whole link"}, marks=SLOW),
 ])
@@ -62,6 +66,15 @@ def test_a_loop_blames_the_port_that_is_at_fault(tmp_path, like, settings, fault
         findings = doctor(switch.socket, "loop", "a", "b")
     found = {key: text for key, text in findings.items() if not text.startswith("ok")}
     assert found.keys() == faults.keys() and all(faults[key] in found[key] for key in found), found
+
+
+@SLOW
+def test_a_loop_of_a_connectx_that_drops_after_100_ms(tmp_path):
+    with looped_nics(tmp_path, [MLX5 + ",kernel_pfc=1,times_out=1", MLX5 + ",kernel_pfc=1"],
+                     [f"{HELD}\n{BY_NIC}", BY_NIC]) as switch:
+        # A busy machine can stretch the pause beyond that.
+        eventually(lambda: statuses(doctor(switch.socket, "loop", "a", "b")),
+                   all_ok("a", "b").__eq__)
 
 
 @SLOW
@@ -159,6 +172,53 @@ def test_a_sending_host(tmp_path, like, settings, host, expected):
         with sending(sender, receiver, **host):
             # A busy machine can starve the host for a whole pause, which looks like obedience.
             eventually(lambda: doctor(switch.socket, "host", "p0"), as_expected)
+
+
+def host_that_sends_on(folder, port=(), pfc_send="frames", xoffs=1, lapses=0, lost=0, gap_ms=1):
+    """`doctor host` on a stand-in switch, whose counters grow by so much from sample to sample.
+    Returns the finding on XOFF, and the times of the pauses."""
+    def priority_3(**steps):
+        return ([{}] * 3 + [{"lossless": True, **{key: n * steps[key] for key in steps}}]
+                for n in itertools.count())
+
+    row = {"name": "p", "link": "up", "nic": True, "driver": "net_ice", "ring_overflows": True,
+           "wire_speed_bps": 10**10, "wire_speed_known": True, **dict(port)}
+    with MockSwitch(folder) as switch:
+        switch.replies = {
+            "show ports": {"ports": [row]},
+            "show workers": {"workers": [{"longest_gap_ns": gap_ms * 10**6}]},
+            "show config": {"config": {"port p": {"pfc_send": pfc_send}}},
+            "show queues p": {"queues": next(priority_3())},
+            "show pfc p": ({"pfc": rows} for rows in priority_3(tx_xoff=xoffs, tx_lapses=lapses)),
+            "show buffer p": ({"buffer": {"groups": rows}}
+                              for rows in priority_3(rx_packets=1000, roce_samples=1)),
+            "show drops p": ({"drops": [{"reason": "device_rx_full", "packets": n * lost}]}
+                             for n in itertools.count()),
+        }
+        found = doctor(switch.path, "host", "p")["xoff p"]
+    return found, [words[3] for words in switch.requests if words[0] == "pause" and words[3] != "0"]
+
+
+@pytest.mark.offline
+@pytest.mark.parametrize("given, parts", [
+    ({}, ["failed: the host sent", "trust DSCP; if not"]),
+    (dict(port={"wire_speed_known": False}), ["failed: the host sent", "check that wire_speed"]),
+    (dict(lapses=1), ["warning", "our own pause lapsed"]),
+    (dict(xoffs=0), ["failed: the switch could not send its pause"]),
+    (dict(port={"link_speed_bps": 10**11}), ["failed: our pauses are timed for 10G", "100G"]),
+    (dict(port={"drops_pfc": True}), ["failed: its Linux driver drops our pauses"]),
+])
+def test_a_host_is_blamed_only_if_our_pause_was_in_force(tmp_path, given, parts):
+    found, _ = host_that_sends_on(tmp_path, **given)
+    assert says(found, *parts), found
+
+
+@pytest.mark.offline
+@pytest.mark.parametrize("gap_ms, cause", [(1, "the host ignores"), (60, "for only 100ms")])
+def test_a_connectx_is_left_unread_for_less_than_it_holds_a_host(tmp_path, gap_ms, cause):
+    port = {"driver": "mlx5_pci", "ring_hold_ns": 100 * 10**6}
+    found, pauses = host_that_sends_on(tmp_path, port, "backpressure", lost=1, gap_ms=gap_ms)
+    assert says(found, "failed", cause) and pauses == ["50ms"], found
 
 
 @SLOW

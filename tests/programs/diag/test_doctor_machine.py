@@ -21,6 +21,9 @@ GOOD = {
     f"{CPU}/cpu2/topology/thread_siblings_list": "2,10",
     f"{CPU}/cpu2/cpufreq/scaling_governor": "performance",
 }
+BACKPRESSURE, SOFTWARE = {"pfc_send": "backpressure"}, {"pfc_obey": "software"}
+HOLDING = {"driver": "mlx5_pci", "ring_hold_ns": 100 * 10**6}
+G = 10**9
 
 
 def machine(folder, changes=()):
@@ -34,15 +37,16 @@ def machine(folder, changes=()):
 
 
 def examine(folder, changes=(), port=(), cpus=(2, 3), gaps_us=(9, 9), queues=1,
-            pfc_send="frames", **replies):
+            settings=(), **replies):
     """The findings for a switch with one 100G NIC."""
     replies = {
         "ports": [{"name": "p", "nic": True, "driver": "net_ice", "worker": 0, "mtu": 4200,
                    "wire_speed_bps": 10**11, "ring_packets": 1024, "ring_overflows": True,
-                   **dict(port)}],
+                   "link": "up", **dict(port)}],
         "workers": [{"cpu": cpu, "longest_gap_ns": gap * 1000} for cpu, gap in zip(cpus, gaps_us)],
         "config": {"switch": {"stall": "2ms", "cores": "2, 3", "idle": "spin"},
-                   "port p": {"rx_queues": str(queues), "pfc_send": pfc_send}},
+                   "port p": {"rx_queues": str(queues), "pfc_send": "frames", "delay": "1us",
+                              "pfc_obey": "nic", **dict(settings)}},
         **replies,
     }
     with MockSwitch(folder) as switch:
@@ -56,13 +60,13 @@ def troubles(findings):
 
 def test_a_good_machine_has_no_fault(tmp_path):
     findings = examine(tmp_path)
-    assert troubles(findings) == {} and len(findings) == 8
+    assert troubles(findings) == {} and len(findings) == 9
     assert "1048 of 3072 MiB are free" in findings["hugepages machine"]
 
 
 @pytest.mark.parametrize("given, key, parts", [
-    (dict(changes={PAGES: None}), "hugepages machine", ["dpdk-hugepages.py --setup"]),
-    (dict(changes={"kernel/iommu": None}), "iommu machine", ["iommu=pt"]),
+    (dict(changes={PAGES: None}), "hugepages machine", ["--setup 2G", "1G more for each"]),
+    (dict(changes={"kernel/iommu": None}), "iommu machine", ["iommu=pt", "uio_pci_generic"]),
     (dict(changes={"module/vfio/parameters/enable_unsafe_noiommu_mode": "Y"}), "iommu machine",
      ["unsafe mode"]),
     (dict(changes={f"{CPU}/isolated": "2,10"}), "cores worker 1", ["3 is not", "isolcpus=2,3 "]),
@@ -90,10 +94,87 @@ def test_one_fault_gives_one_finding_with_its_fix(tmp_path, given, key, parts):
 @pytest.mark.parametrize("given", [
     dict(changes={PAGES: None, "kernel/iommu": None}, port={"nic": False}),
     dict(changes={"kernel/iommu": None}, port={"driver": "mlx5_pci"}),
-    dict(gaps_us=(9000, 9), port={"ring_overflows": False}, pfc_send="backpressure"),
+    dict(gaps_us=(9000, 9), port={"ring_overflows": False}, settings=BACKPRESSURE),
+    dict(gaps_us=(9000, 9), port=HOLDING, settings=BACKPRESSURE),
 ])
 def test_what_the_ports_do_not_need_is_no_fault(tmp_path, given):
     assert troubles(examine(tmp_path, **given)) == {}
+
+
+def test_a_link_that_is_down_is_a_warning_and_none_up_a_failure(tmp_path):
+    def found(*links):
+        (folder := tmp_path / "-".join(links)).mkdir()
+        rows = [{"name": f"p{n}", "link": link, "nic": not n} for n, link in enumerate(links)]
+        return troubles(examine(folder, ports=rows))
+
+    assert found("up", "disabled") == {}
+    assert statuses(found("up", "down")) == {"link p1": "warning"}
+    dead = found("down", "down", "disabled")
+    assert statuses(dead) == {"links switch": "failed", "link p0": "warning", "link p1": "warning"}
+    assert "force_up" in dead["link p0"] and "force_up" not in dead["link p1"]
+
+
+def speed_findings(folder, group=(), **given):
+    groups = [{"port": "p", "priority": 3, "lossless": True, **dict(group)}, {"port": "p"}]
+    return examine(folder, buffer={"groups": groups}, **given).get("speed p", "")
+
+
+# A frame of MTU 4200 takes 4242 bytes on the wire, and a pause has 3,145,664 bytes of slack. A
+# ConnectX takes 24,068 bytes after its XOFF up to 40G, and 43,036 at 100G.
+@pytest.mark.parametrize("given, parts", [
+    (dict(gaps_us=(200, 9)), ["ok: it is lossless up to 125G: its pauses must outlast", "200us"]),
+    (dict(gaps_us=(300, 9)), ["warning: its link runs at 100G", "only up to 83.8G: its pauses"]),
+    (dict(gaps_us=(200, 9), port={"ring_packets": 256}),
+     ["warning", "up to 43.4G: its ring of 256 frames", "raise ring"]),
+    (dict(gaps_us=(9, 200), port={"ring_packets": 256}), ["ok", "up to 965G"]),
+    (dict(gaps_us=(9, 200), port={"ring_packets": 256}, queues=2), ["warning", "up to 43.4G"]),
+    (dict(gaps_us=(200, 9), port={"mtu": 1500}), ["warning", "up to 63.1G: its ring"]),
+    # The shaper does not slow the peer, and a wire_speed that is too low does not either.
+    (dict(gaps_us=(300, 9), port={"speed_bps": G}), ["warning", "up to 83.8G"]),
+    (dict(gaps_us=(300, 9), port={"wire_speed_bps": G, "link_speed_bps": 100 * G}),
+     ["warning: its link runs at 100G"]),
+    (dict(gaps_us=(9000, 9), port={"ring_overflows": False}), ["ok: neither"]),
+    (dict(gaps_us=(9000, 9), port=HOLDING, settings=BACKPRESSURE), ["ok: neither"]),
+    (dict(gaps_us=(101000, 9), port=HOLDING, settings=BACKPRESSURE), ["warning", "up to 34.7G"]),
+    (dict(settings=BACKPRESSURE), ["warning", "at no speed: under backpressure"]),
+    (dict(settings={"pfc_send": "off"}), ["warning", "at no speed: it has pfc_send = off"]),
+    (dict(settings={"pfc_obey": "off"}), ["warning", "at no speed: it has pfc_obey = off"]),
+    (dict(port={"drops_pfc": True}), ["warning", "at no speed: its Linux driver"]),
+    (dict(port={"headroom_speed_bps": 25 * G}), ["warning", "up to 25G: its headroom"]),
+    (dict(settings=SOFTWARE),
+     ["warning: it sends at 100G", "a ConnectX takes 43036", "speed = 39.4G, or set pfc_obey"]),
+    (dict(settings=SOFTWARE, port={"speed_bps": 39400 * 10**6}), ["ok", "up to 39.4G"]),
+    (dict(settings=SOFTWARE, port={"wire_speed_bps": 10 * G}), ["ok", "up to 17.8G", "24068"]),
+    (dict(settings={**SOFTWARE, "delay": "4.5us"}), ["warning", "up to 19.7G"]),
+    (dict(settings={**SOFTWARE, "peer_headroom": "1MB"}), ["ok", "its peer takes 1000000"]),
+    (dict(settings={**SOFTWARE, "peer_headroom": "8KB"}), ["warning", "at no speed: after an"]),
+    (dict(settings=SOFTWARE, port={"nic": False, "link_speed_bps": 100 * G}),
+     ["warning", "up to 2.7G", "through DPDK"]),
+    (dict(settings=SOFTWARE, port={"nic": False}), ["ok: neither"]),
+    (dict(settings=SOFTWARE, gaps_us=(300, 9)), ["up to 83.8G: its pauses", "up to 39.4G: after"]),
+    (dict(group={"headroom_bytes": 1, "needed_headroom_bytes": 2}), ["skipped"]),
+])
+def test_the_highest_lossless_speed_and_what_limits_it(tmp_path, given, parts):
+    found = speed_findings(tmp_path, **given)
+    assert says(found, *parts), found
+
+
+@pytest.mark.parametrize("given", [{"group": {"lossless": False}}, {"port": {"link": "disabled"}}])
+def test_a_port_that_is_lossy_or_disabled_has_no_lossless_speed(tmp_path, given):
+    assert speed_findings(tmp_path, **given) == ""
+
+
+@pytest.mark.parametrize("file, status", [
+    ("intel/ice/ddp/ice.pkg", "ok"), ("updates/intel/ice/ddp/ice-0123456789abcdef.pkg", "ok"),
+    ("intel/ice/ddp/ice-1.3.30.0.pkg", "warning")])
+def test_an_e810_needs_its_firmware(tmp_path, file, status):
+    cards = {"3b": ("0x8086", "0x1592"), "3c": ("0x8086", "0x1572"), "3d": ("0x15b3", "0x1592")}
+    root = machine(tmp_path, {f"../lib/firmware/{file}": "", **{
+        f"bus/pci/devices/0000:{bus}:00.0/{name}": text
+        for bus, ids in cards.items() for name, text in zip(("vendor", "device"), ids)}})
+    found = statuses(doctor(tmp_path / "none", root=root))
+    assert {key: found[key] for key in found if "firmware" in key} == {
+        "firmware 0000:3b:00.0": status}
 
 
 def test_the_machine_is_checked_with_no_switch(tmp_path):
@@ -122,6 +203,7 @@ def test_the_fixes_for_a_real_switch_mend_it(tmp_path):
             findings = doctor(switch.socket, prefix=box.prefix)
             assert says(findings["veth a"], "warning: its peer has MTU 1500", "failed: its peer")
             assert says(findings["stalls worker 0"], "warning", "allows for 1us")
+            assert "lossless" in findings["speed a"]
             assert "idle = spin" in findings["cores machine"]
             assert "no veth1 in this" in doctor(switch.socket, prefix=host.prefix)["veth a"]
             for line in findings["veth a"].splitlines():

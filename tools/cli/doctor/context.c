@@ -30,9 +30,21 @@ void finding(const struct finding_topic *topic, enum finding_level level, const 
         doctor->status = error_no_memory(doctor->error);
 }
 
-void finding_fix(const struct finding_topic *topic, const char *format, ...)
+static json_t *last_finding(const struct finding_topic *topic)
 {
     const json_t *findings = topic->doctor->findings;
+
+    return json_array_get(findings, json_array_size(findings) - 1);
+}
+
+void finding_count(const struct finding_topic *topic, const char *key, uint64_t count)
+{
+    if (!topic->doctor->status)
+        json_object_set_new(last_finding(topic), key, json_integer((json_int_t)count));
+}
+
+void finding_fix(const struct finding_topic *topic, const char *format, ...)
+{
     char text[TEXT_BYTES];
     va_list arguments;
 
@@ -41,8 +53,7 @@ void finding_fix(const struct finding_topic *topic, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-    json_object_set_new(json_array_get(findings, json_array_size(findings) - 1), "fix",
-                        ipc_text(text));
+    json_object_set_new(last_finding(topic), "fix", ipc_text(text));
 }
 
 static json_t *call(struct doctor_context *doctor, const char *const *words, size_t count)
@@ -91,6 +102,36 @@ bool doctor_port_has(const struct doctor_context *doctor, const char *port, cons
                      const char *value)
 {
     return !strcmp(doctor_setting(doctor, "port", port, key), value);
+}
+
+/* A port's receive queues are read by its worker and the workers numbered after it. */
+tick_t port_longest_gap(const struct doctor_context *doctor, const json_t *port)
+{
+    size_t workers = json_array_size(doctor->workers);
+    uint64_t queues = 1, longest_ns = 0;
+    struct error unused;
+
+    count_parse(doctor_setting(doctor, "port", json_get_text(port, "name"), "rx_queues"), &queues,
+                &unused);
+    for (uint64_t queue = 0; queue < min_u64(queues, workers); queue++) {
+        const json_t *worker =
+            json_array_get(doctor->workers, (json_get_count(port, "worker") + queue) % workers);
+
+        longest_ns = max_u64(longest_ns, json_get_count(worker, "longest_gap_ns"));
+    }
+    return longest_ns * TICKS_PER_NS;
+}
+
+tick_t port_ring_hold(const json_t *port)
+{
+    return json_get_count(port, "ring_hold_ns") * TICKS_PER_NS;
+}
+
+struct unit_text rough_time(tick_t ticks)
+{
+    tick_t unit = ticks > 10 * TICKS_PER_MS ? TICKS_PER_MS : TICKS_PER_US;
+
+    return time_text(div_round_up(ticks, unit) * unit);
 }
 
 void doctor_sleep(tick_t ticks)

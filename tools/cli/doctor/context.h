@@ -6,9 +6,12 @@
 #pragma once
 
 #include "lib/tick.h"
+#include "lib/units.h"
 #include "tools/cli/options.h"
 #include "tools/cli/signals.h"
 #include "tools/common/json.h"
+
+#define FIX_DROPPED_PFC "give the NIC to DPDK, or set pfc_send = tunnel if the peer is rocesw"
 
 enum finding_level {
     FINDING_OK,
@@ -26,6 +29,7 @@ struct doctor_context {
     int status;
     struct error *error;
     json_t *ports, *workers, *config; /* as shown at the start; null with no switch */
+    json_t *buffer;                   /* likewise, but not for the link tests */
 };
 
 /* What a finding is about: a check's name, and a port, a worker or "machine". */
@@ -41,6 +45,9 @@ void finding(const struct finding_topic *topic, enum finding_level level, const 
 /* Adds the suggested fix to the last finding. */
 void finding_fix(const struct finding_topic *topic, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Adds a figure to the last finding, for --json. */
+void finding_count(const struct finding_topic *topic, const char *key, uint64_t count);
+
 /* The value of `show NOUN [PORT]`, which the caller frees. `port` may be null. */
 json_t *doctor_show(struct doctor_context *doctor, const char *noun, const char *port);
 
@@ -53,14 +60,27 @@ const char *doctor_setting(const struct doctor_context *doctor, const char *sect
 bool doctor_port_has(const struct doctor_context *doctor, const char *port, const char *key,
                      const char *value);
 
+/* The longest polling gap of the workers that read a port, which is a row of `ports`. */
+tick_t port_longest_gap(const struct doctor_context *doctor, const json_t *port);
+
+/* How long a ring that overflows first holds the peer when full. Mostly 0. */
+tick_t port_ring_hold(const json_t *port);
+
+/* Rounded up, so that it can be given as a setting. */
+struct unit_text rough_time(tick_t ticks);
+
 void doctor_sleep(tick_t ticks);
 
 /* The checks, which work with no switch too. */
 void check_hugepages(struct doctor_context *doctor);
 void check_iommu(struct doctor_context *doctor);
+void check_firmware(struct doctor_context *doctor);
 void check_cores(struct doctor_context *doctor);
 void check_veths(struct doctor_context *doctor);
 void check_stalls(struct doctor_context *doctor);
+
+/* The checks that need a switch. */
+void check_lossless_speeds(struct doctor_context *doctor);
 void check_losses(struct doctor_context *doctor);
 
 /* The link tests. Each port is a row of `ports`. */

@@ -16,6 +16,36 @@ static void fetch_switch_state(struct doctor_context *doctor)
     doctor->config = doctor_show(doctor, "config", NULL);
 }
 
+#define CHECK_CABLE "check the cable and its far end"
+
+/* A link that is down may be meant to be, but a switch with none up forwards nothing. */
+static void check_links(struct doctor_context *doctor)
+{
+    struct finding_topic topic = {doctor, "links", "switch"};
+    const json_t *port;
+    unsigned up = 0;
+    size_t index;
+
+    json_array_foreach (doctor->ports, index, port)
+        up += !strcmp(json_get_text(port, "link"), "up");
+    if (up) {
+        finding(&topic, FINDING_OK, "%u of %zu are up", up, json_array_size(doctor->ports));
+    } else {
+        finding(&topic, FINDING_FAILED, "none is up, so nothing is forwarded");
+        finding_fix(&topic, "connect and enable the ports that 'rocesw show ports' lists");
+    }
+    json_array_foreach (doctor->ports, index, port) {
+        if (strcmp(json_get_text(port, "link"), "down") != 0)
+            continue;
+        topic = (struct finding_topic){doctor, "link", json_get_text(port, "name")};
+        finding(&topic, FINDING_WARNING, "it is down");
+        finding_fix(&topic, CHECK_CABLE "%s",
+                    json_get_bool(port, "nic")
+                        ? "; if the driver is wrong about the link, set force_up = yes"
+                        : "");
+    }
+}
+
 static void check_all(struct doctor_context *doctor)
 {
     const struct finding_topic topic = {doctor, "switch", "machine"};
@@ -32,11 +62,16 @@ static void check_all(struct doctor_context *doctor)
     }
     check_hugepages(doctor);
     check_iommu(doctor);
+    check_firmware(doctor);
     check_cores(doctor);
     check_veths(doctor);
     check_stalls(doctor);
-    if (doctor->ports)
-        check_losses(doctor);
+    if (!doctor->ports)
+        return;
+    doctor->buffer = doctor_show(doctor, "buffer", NULL);
+    check_links(doctor);
+    check_lossless_speeds(doctor);
+    check_losses(doctor);
 }
 
 static const json_t *find_port(struct doctor_context *doctor, const char *name)
@@ -60,7 +95,7 @@ static bool can_test(struct doctor_context *doctor, const json_t *port)
 
     if (strcmp(json_get_text(port, "link"), "up") != 0) {
         finding(&topic, FINDING_FAILED, "it is %s", json_get_text(port, "link"));
-        finding_fix(&topic, "check the cable and its far end, and that the port is enabled");
+        finding_fix(&topic, CHECK_CABLE ", and that the port is enabled");
     } else if (json_get_bool(port, "blocked")) {
         finding(&topic, FINDING_FAILED, "it is blocked");
         finding_fix(&topic, "run 'rocesw unblock %s'", topic.subject);
@@ -139,6 +174,7 @@ static int doctor_run(const struct invocation *invocation, const struct command_
     json_decref(doctor.ports);
     json_decref(doctor.workers);
     json_decref(doctor.config);
+    json_decref(doctor.buffer);
     return result;
 }
 

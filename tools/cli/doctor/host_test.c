@@ -1,16 +1,17 @@
 /* Tests a port against a host that is sending RoCE through the switch. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "tools/cli/doctor/port_sample.h"
 
 #define WATCH_TIME (300 * TICKS_PER_MS)
 #define GRACE_TIME (50 * TICKS_PER_MS) /* for frames that were in flight when the pause began */
 #define PAUSED_TIME (100 * TICKS_PER_MS)
-#define PAUSE_TIME "2s"  /* bounds the pause if the doctor is killed */
+#define PAUSE_TIME "2s" /* bounds the pause if the doctor is killed */
+#define UNREAD_TIME (250 * TICKS_PER_MS)
+#define MLX5_UNREAD_TIME (MLX5_LONGEST_HOLD / 2)
 #define FEWEST_FRAMES 30 /* in WATCH_TIME; with fewer, silence proves nothing */
-#define LEAK_DIVISOR 4   /* a pause lapses while our worker is stalled, so some frames may pass */
-#define ATTEMPTS 2
+#define LEAK_DIVISOR 4   /* frames that a host's queues or ours held may still come */
+#define ATTEMPTS 3
 
 #define START_TRAFFIC "keep the host sending, as with 'ib_write_bw --tclass 106 -D 30'"
 
@@ -49,8 +50,7 @@ static bool test_arrival(struct host_test *port)
         finding(&topic, FINDING_FAILED,
                 "no RoCE data was among the %" PRIu64 " frames that arrived",
                 sub_floor(after.received, before.received));
-        if (json_get_bool(port->row, "nic") &&
-            !strncmp(json_get_text(port->row, "driver"), "mlx5", 4))
+        if (port_is_mlx5(port->row))
             fix_roce_not_delivered(&topic, port->row);
         else
             finding_fix(&topic, START_TRAFFIC "; if it is, turn this NIC's own RoCE off");
@@ -76,14 +76,14 @@ struct pause_samples {
     struct port_sample start, early, late, after;
 };
 
-static struct pause_samples pause_host(const struct host_test *port, tick_t time)
+static struct pause_samples pause_host(const struct host_test *port)
 {
     struct pause_samples samples = {.start = sample_port(port->doctor, port->name)};
 
     doctor_command(port->doctor, "pause %s %u " PAUSE_TIME, port->name, port->priority);
     doctor_sleep(GRACE_TIME);
     samples.early = sample_port(port->doctor, port->name);
-    doctor_sleep(time);
+    doctor_sleep(PAUSED_TIME);
     samples.late = sample_port(port->doctor, port->name);
     doctor_command(port->doctor, "pause %s %u 0", port->name, port->priority);
     doctor_sleep(WATCH_TIME);
@@ -112,50 +112,137 @@ static void judge_silence(const struct host_test *port, const struct pause_sampl
     }
 }
 
-static void test_frames(const struct host_test *port)
+static void blame_host(const struct host_test *port, uint64_t leaked)
 {
     const struct finding_topic topic = {port->doctor, "xoff", port->name};
-    uint64_t leaked = 0;
+    const char *other_mode =
+        doctor_port_has(port->doctor, port->name, "pfc_send", "tunnel") ? "frames" : "backpressure";
 
-    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
-        struct pause_samples samples = pause_host(port, PAUSED_TIME);
-        double usual = port->frames_per_tick * (double)(samples.late.at - samples.early.at);
-
-        leaked = offered_between(port, &samples.early, &samples.late);
-        if ((double)leaked <= usual / LEAK_DIVISOR) {
-            judge_silence(port, &samples);
-            return;
-        }
-    }
     finding(&topic, FINDING_FAILED,
             "the host sent %" PRIu64 " frames through a pause of priority %u", leaked,
             port->priority);
     finding_fix(&topic,
                 "if the host counts the pauses ('ethtool -S'), turn its PFC on for priority %u and "
-                "make it trust DSCP; if not, they are lost on the way: set pfc_send = %s",
+                "make it trust DSCP%s; if not, they are lost on the way: set pfc_send = %s",
                 port->priority,
-                doctor_port_has(port->doctor, port->name, "pfc_send", "tunnel") ? "frames"
-                                                                                : "backpressure");
+                json_get_bool(port->row, "wire_speed_known")
+                    ? ""
+                    : ", and check that wire_speed is its link's speed",
+                other_mode);
+}
+
+/* Reports what kept our own pause from being in force, if anything but a lapse did. */
+static bool report_own_fault(const struct host_test *port, const struct pause_samples *samples)
+{
+    const struct finding_topic topic = {port->doctor, "xoff", port->name};
+    uint64_t link_bps = json_get_count(port->row, "link_speed_bps");
+    uint64_t wire_bps = json_get_count(port->row, "wire_speed_bps");
+
+    if (samples->early.priorities[port->priority].xoffs_sent ==
+        samples->start.priorities[port->priority].xoffs_sent) {
+        finding(&topic, FINDING_FAILED, "the switch could not send its pause");
+        finding_fix(&topic, "the device takes no frame; check its link, and 802.3x pauses from the "
+                            "host");
+    } else if (link_bps > wire_bps) {
+        finding(&topic, FINDING_FAILED, "our pauses are timed for %s, and end early at %s",
+                speed_text(wire_bps).text, speed_text(link_bps).text);
+        finding_fix(&topic, "run 'rocesw set port %s wire_speed=auto'", port->name);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* The host is blamed only if it sent through two pauses that were in force all the time. */
+static void test_frames(const struct host_test *port)
+{
+    const struct finding_topic topic = {port->doctor, "xoff", port->name};
+    unsigned ignored = 0;
+    uint64_t lapses = 0;
+
+    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
+        struct pause_samples samples = pause_host(port);
+        double usual = port->frames_per_tick * (double)(samples.late.at - samples.early.at);
+        uint64_t leaked = offered_between(port, &samples.early, &samples.late);
+        uint64_t lapsed = sub_floor(samples.after.priorities[port->priority].lapses,
+                                    samples.start.priorities[port->priority].lapses);
+
+        if ((double)leaked <= usual / LEAK_DIVISOR) {
+            judge_silence(port, &samples);
+            return;
+        }
+        if (report_own_fault(port, &samples))
+            return;
+        lapses += lapsed;
+        if (!lapsed && ++ignored == 2) {
+            blame_host(port, leaked);
+            return;
+        }
+    }
+    finding(&topic, FINDING_WARNING,
+            "the host sent on, but our own pause lapsed %" PRIu64 " times, so it was free to",
+            lapses);
+    finding_fix(&topic, "mend the stalls that 'rocesw doctor' reports, and run this again");
+}
+
+/* The switch ends this pause itself, so a doctor that is slow cannot make it longer. */
+static struct pause_samples stop_reading(const struct host_test *port, tick_t time)
+{
+    struct pause_samples samples = {.start = sample_port(port->doctor, port->name)};
+
+    doctor_command(port->doctor, "pause %s %u %s", port->name, port->priority,
+                   time_text(time).text);
+    doctor_sleep(time * 3 / 4);
+    samples.late = sample_port(port->doctor, port->name);
+    doctor_sleep(WATCH_TIME);
+    samples.after = sample_port(port->doctor, port->name);
+    return samples;
+}
+
+/* Whether a stall may have kept the port unread for longer than its NIC holds the peer. */
+static bool may_have_outlasted_hold(const struct host_test *port, tick_t time)
+{
+    struct doctor_context *doctor = port->doctor;
+
+    json_decref(doctor->workers);
+    doctor->workers = doctor_show(doctor, "workers", NULL);
+    return port_ring_hold(port->row) &&
+           time + port_longest_gap(doctor, port->row) > port_ring_hold(port->row);
+}
+
+static void judge_overflow(const struct host_test *port, uint64_t lost, bool nic_paused,
+                           tick_t time)
+{
+    const struct finding_topic topic = {port->doctor, "xoff", port->name};
+
+    finding(&topic, FINDING_FAILED, "%" PRIu64 " frames were lost while the port was not read",
+            lost);
+    if (!nic_paused)
+        finding_fix(&topic, "a full ring makes this device send no pause; set pfc_send = frames, "
+                            "or turn on the NIC's own PFC");
+    else if (may_have_outlasted_hold(port, time))
+        finding_fix(&topic,
+                    "the NIC holds the host for only %s, which a stall may have passed; mend the "
+                    "stalls that 'rocesw doctor' reports, clear, and run this again",
+                    time_text(port_ring_hold(port->row)).text);
+    else
+        finding_fix(&topic, "the host ignores the NIC's pauses; turn on its PFC, or for link-level "
+                            "pause run 'ethtool -A INTERFACE rx on' there");
 }
 
 /* Under backpressure the port is not read, so the test is whether its receive ring overflows. */
 static void test_backpressure(const struct host_test *port)
 {
     const struct finding_topic topic = {port->doctor, "xoff", port->name};
-    struct pause_samples samples = pause_host(port, 2 * PAUSED_TIME);
+    tick_t time = port_is_mlx5(port->row) ? MLX5_UNREAD_TIME : UNREAD_TIME;
+    struct pause_samples samples = stop_reading(port, time);
     const struct port_sample *start = &samples.start, *after = &samples.after;
     bool nic_paused =
         after->link_pauses_sent > start->link_pauses_sent ||
         after->priorities[port->priority].xoffs_sent > start->priorities[port->priority].xoffs_sent;
 
     if (after->missed > start->missed) {
-        finding(&topic, FINDING_FAILED, "%" PRIu64 " frames were lost while the port was not read",
-                after->missed - start->missed);
-        finding_fix(&topic, nic_paused
-                                ? "the host ignores the NIC's pauses; turn on its PFC, or for "
-                                  "link-level pause run 'ethtool -A INTERFACE rx on' there"
-                                : "a full ring makes this device send no pause; set "
-                                  "pfc_send = frames, or turn on the NIC's own PFC");
+        judge_overflow(port, after->missed - start->missed, nic_paused, time);
     } else if (nic_paused ||
                !(json_get_bool(port->row, "nic") || json_get_bool(port->row, "ring_overflows"))) {
         judge_silence(port, &samples);
@@ -211,13 +298,11 @@ void test_host(struct doctor_context *doctor, const json_t *port)
     const struct finding_topic xoff = {doctor, "xoff", subject.name};
     bool sends = test_arrival(&subject);
 
-    if (doctor_port_has(doctor, subject.name, "pfc_send", "off")) {
-        finding(&xoff, FINDING_FAILED, "it has pfc_send = off");
-        finding_fix(&xoff, "set pfc_send = frames or backpressure");
-    } else if (sends && doctor_port_has(doctor, subject.name, "pfc_send", "backpressure")) {
-        test_backpressure(&subject);
-    } else if (sends) {
-        test_frames(&subject);
+    if (can_pause(&xoff, port) && sends) {
+        if (doctor_port_has(doctor, subject.name, "pfc_send", "backpressure"))
+            test_backpressure(&subject);
+        else
+            test_frames(&subject);
     }
     check_obeying(&subject);
 }

@@ -12,6 +12,7 @@
 
 #define POLL_INTERVAL (200 * TICKS_PER_US)
 #define STOPPED_AFTER (100 * TICKS_PER_MS) /* under the watchdog's default */
+#define MLX5_STOPPED_AFTER (MLX5_LONGEST_HOLD / 4)
 #define LOST_AFTER TICKS_PER_S
 #define PAUSE_RENEWAL TICKS_PER_S
 #define PAUSE_TIME "3s" /* bounds the pause if the doctor is killed */
@@ -22,6 +23,7 @@ struct loop_test {
     const char *sender, *receiver;
     unsigned priority;
     bool pausing;
+    tick_t stopped_after; /* under a pause, a sender that is silent for so long has stopped */
     tick_t renew_at;
 };
 
@@ -37,7 +39,7 @@ static void set_pause(struct loop_test *loop, bool on)
 /* Waits for the sender's queue to have sent `goal` frames. False if it has stopped instead. */
 static bool await_departure(struct loop_test *loop, uint64_t goal)
 {
-    tick_t timeout = loop->pausing ? STOPPED_AFTER : LOST_AFTER, moved_at = clock_now();
+    tick_t timeout = loop->pausing ? loop->stopped_after : LOST_AFTER, moved_at = clock_now();
     bool confirming = false;
 
     for (uint64_t last = 0; !loop->doctor->status; doctor_sleep(POLL_INTERVAL)) {
@@ -177,9 +179,13 @@ static void test_pause(struct loop_test *loop)
     uint64_t most = OBEYING_FRAMES;
     bool stopped;
 
-    if (doctor_port_has(doctor, loop->receiver, "pfc_send", "backpressure"))
+    loop->stopped_after = STOPPED_AFTER;
+    if (doctor_port_has(doctor, loop->receiver, "pfc_send", "backpressure")) {
         most = NIC_BUFFER_FRAMES + json_get_count(loop->sending, "ring_packets") +
                json_get_count(loop->receiving, "ring_packets");
+        if (port_is_mlx5(loop->receiving))
+            loop->stopped_after = MLX5_STOPPED_AFTER;
+    }
     set_pause(loop, true);
     uint64_t count = send_frames(loop, OTHER_UDP_PORT, most, &stopped);
     set_pause(loop, false);
@@ -224,10 +230,7 @@ void test_loop(struct doctor_context *doctor, const json_t *sender, const json_t
     if (!lossless) {
         finding(&xoff, FINDING_FAILED, "no priority is lossless both here and on %s", loop.sender);
         finding_fix(&xoff, "set lossless = yes in [priority 3], for both ports");
-    } else if (doctor_port_has(doctor, loop.receiver, "pfc_send", "off")) {
-        finding(&xoff, FINDING_FAILED, "it has pfc_send = off");
-        finding_fix(&xoff, "set pfc_send = frames or backpressure");
-    } else {
+    } else if (can_pause(&xoff, receiver)) {
         test_pause(&loop);
     }
 }

@@ -1,10 +1,11 @@
-/* What the switch needs of the machine: hugepages, an IOMMU, cores of its own, and plain veths. */
+/* What the switch needs of the machine: hugepages, an IOMMU, firmware, cores and plain veths. */
 #include <glob.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dataplane/io/eal/sysfile.h"
 #include "dataplane/io/netdev/veth.h"
@@ -13,7 +14,12 @@
 #include "tools/cli/doctor/context.h"
 
 #define CPUS "/sys/devices/system/cpu"
+#define PCI "/sys/bus/pci/devices"
+#define DDP "intel/ice/ddp"
 #define ISOLATE "add 'isolcpus=%s nohz_full=%s rcu_nocbs=%s' to the kernel's command line"
+#define MORE_HUGEPAGES                                                                             \
+    "with 1G more for each further 100G port or receive queue; roceswd says if it needs more"
+#define INTEL 0x8086
 
 struct sysfs_line {
     char text[4096];
@@ -92,12 +98,13 @@ void check_hugepages(struct doctor_context *doctor)
         finding(&topic, FINDING_OK, "none are reserved, and the switch's ports need none");
     } else if (!all) {
         finding(&topic, FINDING_WARNING, "none are reserved; a NIC needs them, other ports do not");
-        finding_fix(&topic, "run 'dpdk-hugepages.py --setup 4G'");
+        finding_fix(&topic, "run 'dpdk-hugepages.py --setup 2G', " MORE_HUGEPAGES);
     } else if (!free && !doctor->ports) {
         finding(&topic, FINDING_WARNING, "all %" PRIu64 " MiB are in use, so a NIC gets none", all);
         finding_fix(&topic,
-                    "stop what uses them, or run 'dpdk-hugepages.py --reserve %" PRIu64 "M'",
-                    all + 4096);
+                    "stop what uses them, or run 'dpdk-hugepages.py --reserve %" PRIu64
+                    "G', " MORE_HUGEPAGES,
+                    div_round_up(all, 1024) + 2);
     } else {
         finding(&topic, FINDING_OK, "%" PRIu64 " of %" PRIu64 " MiB are free", free, all);
     }
@@ -121,9 +128,67 @@ void check_iommu(struct doctor_context *doctor)
                 bypassed ? "and VFIO's unsafe mode lets a NIC write to any memory"
                          : "so VFIO cannot give a NIC to DPDK; mlx5 and other ports need none");
         finding_fix(&topic, "enable VT-d or AMD-Vi in the firmware, and add 'intel_iommu=on "
-                            "iommu=pt' to the kernel's command line (on AMD, 'iommu=pt' alone)");
+                            "iommu=pt' to the kernel's command line (on AMD, 'iommu=pt' alone); "
+                            "or bind the NIC to uio_pci_generic, which needs no IOMMU");
     }
     globfree(&found);
+}
+
+/* Whether DPDK's ice driver takes the device in this folder of /sys/bus/pci/devices. */
+static bool is_ice(const struct doctor_context *doctor, const char *address)
+{
+    static const struct {
+        unsigned long first, last;
+    } ids[] = {{0x0dbd, 0x0dbd}, {0x0dcd, 0x0dcd}, {0x1248, 0x124f}, {0x1261, 0x1267},
+               {0x12d1, 0x12de}, {0x151d, 0x151d}, {0x1591, 0x1593}, {0x1599, 0x159b},
+               {0x1888, 0x1888}, {0x188a, 0x189a}, {0x579c, 0x579f}};
+    unsigned long vendor = strtoul(read_line(doctor, PCI "/%s/vendor", address).text, NULL, 16);
+    unsigned long id = strtoul(read_line(doctor, PCI "/%s/device", address).text, NULL, 16);
+
+    for (size_t i = 0; vendor == INTEL && i < ARRAY_SIZE(ids); i++)
+        if (id >= ids[i].first && id <= ids[i].last)
+            return true;
+    return false;
+}
+
+static bool has_ddp_package(const struct doctor_context *doctor)
+{
+    /* The driver reads ice.pkg, or a file that is named after the card's serial number. */
+    static const char *const patterns[] = {
+        "/lib/firmware/" DDP "/ice.pkg", "/lib/firmware/" DDP "/ice-????????????????.pkg",
+        "/lib/firmware/updates/" DDP "/ice.pkg",
+        "/lib/firmware/updates/" DDP "/ice-????????????????.pkg"};
+    bool any = false;
+
+    for (size_t i = 0; i < ARRAY_SIZE(patterns); i++) {
+        glob_t found = find_files(doctor, patterns[i]);
+
+        any |= found.gl_pathc && !access(found.gl_pathv[0], R_OK);
+        globfree(&found);
+    }
+    return any;
+}
+
+void check_firmware(struct doctor_context *doctor)
+{
+    /* A switch that runs has loaded what its NICs need. */
+    glob_t devices = doctor->ports ? (glob_t){0} : find_files(doctor, PCI "/*");
+
+    for (size_t i = 0; i < devices.gl_pathc; i++) {
+        const struct finding_topic topic = {doctor, "firmware", basename(devices.gl_pathv[i])};
+
+        if (!is_ice(doctor, topic.subject))
+            continue;
+        if (has_ddp_package(doctor)) {
+            finding(&topic, FINDING_OK, "ice's DDP package is installed");
+            continue;
+        }
+        finding(&topic, FINDING_WARNING,
+                "DPDK's ice driver cannot open it without /lib/firmware/" DDP "/ice.pkg");
+        finding_fix(&topic, "from Debian's non-free-firmware, install firmware-misc-nonfree "
+                            "(Debian 12) or firmware-intel-misc (Debian 13)");
+    }
+    globfree(&devices);
 }
 
 /* Reads a list such as "2-5,8". Other text, such as "(null)", is empty. */

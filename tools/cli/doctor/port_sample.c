@@ -59,6 +59,7 @@ struct port_sample sample_port(struct doctor_context *doctor, const char *port)
         each->offered = json_get_count(group, "rx_packets");
         each->roce_samples = json_get_count(group, "roce_samples");
         each->xoffs_sent = json_get_count(pauses, "tx_xoff");
+        each->lapses = json_get_count(pauses, "tx_lapses");
         each->xoffs_received = json_get_count(pauses, "rx_xoff");
         each->obeyed_ns = json_get_count(pauses, "rx_paused_ns");
     }
@@ -67,6 +68,11 @@ struct port_sample sample_port(struct doctor_context *doctor, const char *port)
     json_decref(pfc);
     json_decref(buffer);
     return sample;
+}
+
+bool port_is_mlx5(const json_t *port)
+{
+    return json_get_bool(port, "nic") && !strncmp(json_get_text(port, "driver"), "mlx5", 4);
 }
 
 void fix_roce_not_delivered(const struct finding_topic *topic, const json_t *port)
@@ -83,6 +89,29 @@ void fix_roce_not_delivered(const struct finding_topic *topic, const json_t *por
     else
         finding_fix(topic, "turn the NIC's own RoCE off (on most, devlink's enable_roce), and "
                            "remove any filter on UDP 4791");
+}
+
+bool can_pause(const struct finding_topic *topic, const json_t *port)
+{
+    if (doctor_port_has(topic->doctor, topic->subject, "pfc_send", "off")) {
+        finding(topic, FINDING_FAILED, "it has pfc_send = off");
+        finding_fix(topic, "set pfc_send = frames or backpressure");
+    } else if (doctor_port_has(topic->doctor, topic->subject, "pfc_send", "frames") &&
+               json_get_bool(port, "drops_pfc")) {
+        finding(topic, FINDING_FAILED, "its Linux driver drops our pauses");
+        finding_fix(topic, FIX_DROPPED_PFC);
+    } else if (doctor_port_has(topic->doctor, topic->subject, "pfc_send", "backpressure") &&
+               port_is_mlx5(port) && !port_ring_hold(port)) {
+        finding(topic, FINDING_FAILED,
+                "after one long pause, this NIC drops whenever its ring is full");
+        finding_fix(topic, "run 'ethtool --set-priv-flags INTERFACE dropless_rq on', which needs "
+                           "NVIDIA's driver (MLNX_OFED or DOCA), and restart the switch; with "
+                           "Debian's driver no mode is known to be lossless, and the best is "
+                           "pfc_send = frames");
+    } else {
+        return true;
+    }
+    return false;
 }
 
 void fix_pause_ignored(const struct finding_topic *topic, unsigned priority)

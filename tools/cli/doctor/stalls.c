@@ -13,14 +13,6 @@
 #define LONGEST_STALL (100 * TICKS_PER_MS)
 #define LARGEST_RING 16384
 
-/* Rounded up, so that it can be given as a setting. */
-static struct unit_text rough_time(tick_t ticks)
-{
-    tick_t unit = ticks > 10 * TICKS_PER_MS ? TICKS_PER_MS : TICKS_PER_US;
-
-    return time_text(div_round_up(ticks, unit) * unit);
-}
-
 static void judge_gap(const struct finding_topic *topic, const char *who, tick_t gap,
                       tick_t allowed)
 {
@@ -47,24 +39,6 @@ static tick_t longest_gap_of_a_spin(void)
     return longest;
 }
 
-/* A port's receive queues are read by its worker and the workers numbered after it. */
-static tick_t longest_gap_of_readers(const struct doctor_context *doctor, const json_t *port)
-{
-    size_t workers = json_array_size(doctor->workers);
-    uint64_t queues = 1, longest_ns = 0;
-    struct error unused;
-
-    count_parse(doctor_setting(doctor, "port", json_get_text(port, "name"), "rx_queues"), &queues,
-                &unused);
-    for (uint64_t queue = 0; queue < min_u64(queues, workers); queue++) {
-        const json_t *worker =
-            json_array_get(doctor->workers, (json_get_count(port, "worker") + queue) % workers);
-
-        longest_ns = max_u64(longest_ns, json_get_count(worker, "longest_gap_ns"));
-    }
-    return longest_ns * TICKS_PER_NS;
-}
-
 static void check_ring(struct doctor_context *doctor, const json_t *port)
 {
     const struct finding_topic topic = {doctor, "ring", json_get_text(port, "name")};
@@ -72,16 +46,16 @@ static void check_ring(struct doctor_context *doctor, const json_t *port)
     tick_t frame_time =
         pace_ticks(pace_of(json_get_count(port, "wire_speed_bps")),
                    wire_bytes(mtu_frame_bytes((uint32_t)json_get_count(port, "mtu"))));
-    tick_t gap = longest_gap_of_readers(doctor, port);
+    tick_t gap = port_longest_gap(doctor, port), hold = port_ring_hold(port);
 
     if (!json_get_bool(port, "ring_overflows")) {
         finding(&topic, FINDING_OK, "a full ring holds the peer through any stall");
         return;
     }
-    finding(&topic, gap > ring * frame_time ? FINDING_WARNING : FINDING_OK,
+    finding(&topic, gap > hold + ring * frame_time ? FINDING_WARNING : FINDING_OK,
             "it lasts %s with the longest frames, and went unread for up to %s",
-            rough_time(ring * frame_time).text, rough_time(gap).text);
-    while (enough <= LARGEST_RING && enough * frame_time < gap)
+            rough_time(hold + ring * frame_time).text, rough_time(gap).text);
+    while (enough <= LARGEST_RING && hold + enough * frame_time < gap)
         enough *= 2;
     if (enough > LARGEST_RING)
         finding_fix(&topic, "isolate the worker's CPU or slow the link; no ring lasts so long");
@@ -133,10 +107,10 @@ void check_stalls(struct doctor_context *doctor)
 
 static void check_headroom(struct doctor_context *doctor)
 {
-    json_t *buffer = doctor_show(doctor, "buffer", NULL), *group;
+    const json_t *group;
     size_t index;
 
-    json_array_foreach (json_object_get(buffer, "groups"), index, group) {
+    json_array_foreach (json_object_get(doctor->buffer, "groups"), index, group) {
         const struct finding_topic topic = {doctor, "headroom", json_get_text(group, "port")};
         uint64_t needed = json_get_count(group, "needed_headroom_bytes");
 
@@ -148,7 +122,6 @@ static void check_headroom(struct doctor_context *doctor)
         finding_fix(&topic, "run 'rocesw set port %s priority %" PRIu64 " headroom=auto'",
                     topic.subject, json_get_count(group, "priority"));
     }
-    json_decref(buffer);
 }
 
 static void check_drops(struct doctor_context *doctor)
