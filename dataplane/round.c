@@ -24,18 +24,35 @@ static void set_lag(struct round *round, struct round_input *input, enum rx_lag 
     }
 }
 
-/*
- * A peer that obeys our XOFF has at most our receive ring and its transmit ring to deliver. It may
- * fill them again during a `stall`, which is 0 for any shorter gap.
- */
-static void fall_behind(struct round *round, struct round_input *input, tick_t stall)
+static tick_t pause_length(const struct round *round, const struct round_input *input)
 {
-    if (input->queue || (input->lag != RX_CURRENT && !stall))
+    return pfc_duration(round->worker->tables->profile->ports[input->port].wire_pace,
+                        PFC_MAX_QUANTA);
+}
+
+/* A peer that obeys our XOFF has at most our receive ring and its transmit ring to deliver. */
+static void fall_behind(struct round *round, struct round_input *input)
+{
+    if (input->queue)
         return;
     input->frames_left = 2 * round->worker->tables->profile->ports[input->port].ring_frames;
-    if (input->buffered_since != TICK_NEVER)
-        input->buffered_since += stall;
     set_lag(round, input, RX_BEHIND);
+}
+
+/* In a gap that lets our pause lapse, the peer fills those rings again. */
+static NOINLINE void allow_for_gap(struct round *round, tick_t gap)
+{
+    const struct config *config = round->worker->tables->config;
+
+    for (struct round_input *input = round->inputs; input < round->inputs + round->count; input++) {
+        bool may_lapse = config->ports[input->port].pfc_send != PFC_SEND_BACKPRESSURE &&
+                         gap > max_u64(config->stall, pause_length(round, input) / 2);
+
+        if (input->buffered_since != TICK_NEVER && gap > config->stall)
+            input->buffered_since += gap;
+        if (input->lag == RX_CURRENT || may_lapse)
+            fall_behind(round, input);
+    }
 }
 
 /* The limit follows the time that rounds take, so that a slow worker's are not all gaps. */
@@ -44,9 +61,7 @@ static ALWAYS_INLINE void send_due(struct round *round, tick_t now)
     tick_t elapsed = sub_floor(now, round->polled_at);
 
     if (UNLIKELY(elapsed > round->gap_limit)) {
-        for (unsigned i = 0; i < round->count; i++)
-            fall_behind(round, &round->inputs[i],
-                        elapsed > round->worker->tables->config->stall ? elapsed : 0);
+        allow_for_gap(round, elapsed);
         round->gap_limit *= 2;
     } else {
         round->gap_limit = 2 * elapsed + MIN_GAP;
@@ -60,7 +75,8 @@ static NOINLINE void leave_unread(struct round *round, struct round_input *input
     const struct worker *worker = round->worker;
     uint32_t buffered = 0;
 
-    fall_behind(round, input, 0);
+    if (input->lag == RX_CURRENT)
+        fall_behind(round, input);
     if (input->lag != RX_BEHIND)
         return;
     for (unsigned priority = 0; priority < PRIORITIES; priority++) {
@@ -74,9 +90,7 @@ static NOINLINE void leave_unread(struct round *round, struct round_input *input
         input->buffered_since = now;
     }
 
-    tick_t give_up_at =
-        input->buffered_since +
-        pfc_duration(worker->tables->profile->ports[input->port].wire_pace, PFC_MAX_QUANTA);
+    tick_t give_up_at = input->buffered_since + pause_length(round, input);
     if (now >= give_up_at)
         set_lag(round, input, RX_OVERLOADED);
     else

@@ -8,7 +8,7 @@
  *               a gap in polling, or reading stops          two rings' worth is read, or
  *                                                           nothing moves for a whole pause
  *     CURRENT -------------------------------------> BEHIND ---------------------------> OVERLOADED
- *        ^                                             |  ^          a stall                |  |
+ *        ^                                             |  ^          a lapse                |  |
  *        |              the ring is emptied            |  +---------------------------------+  |
  *        +---------------------------------------------+---------------------------------------+
  *

@@ -56,7 +56,7 @@ struct queue {
     uint32_t frames;
     uint32_t departures; /* wraps */
     int32_t deficit_bytes;
-    bool is_one_run; /* its frames are all of one priority group, and none needs padding */
+    bool is_one_run; /* its frames are all of one priority group */
     tick_t changed_at;
     double byte_ticks; /* `bytes` integrated up to changed_at, since the last clear */
 };

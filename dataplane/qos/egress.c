@@ -49,7 +49,7 @@ static ALWAYS_INLINE void gather(struct tx_batch *batch, const struct queue *que
     struct rte_mbuf **next = batch->frames,
                     **const end = batch->frames + min_u64(queue->frames, BURST);
     struct pg_release *release = batch->releases;
-    uint64_t wire = 0, padding = 0;
+    uint64_t wire = 0;
 
     do {
         struct rte_mbuf **first = next;
@@ -59,10 +59,6 @@ static ALWAYS_INLINE void gather(struct tx_batch *batch, const struct queue *que
             *next++ = frame;
             cells += meta_of(frame)->cells;
             wire += frame->pkt_len + ETH_OVERHEAD_BYTES;
-            if (UNLIKELY(frame->pkt_len < ETH_MIN_FRAME_BYTES)) {
-                padding += ETH_MIN_FRAME_BYTES - frame->pkt_len;
-                wire += ETH_MIN_FRAME_BYTES - frame->pkt_len;
-            }
             frame = meta_of(frame)->next;
         } while (next < end && wire <= allowed && pg_id_of(meta_of(frame)) == pg_id);
         *release++ = (struct pg_release){pg_id, charge_of(cells, (uint32_t)(next - first))};
@@ -71,7 +67,7 @@ static ALWAYS_INLINE void gather(struct tx_batch *batch, const struct queue *que
     batch->release_count = (unsigned)(release - batch->releases);
     batch->rest = frame;
     batch->count = (unsigned)(next - batch->frames);
-    batch->bytes = (uint32_t)(wire - padding) - batch->count * ETH_OVERHEAD_BYTES;
+    batch->bytes = (uint32_t)wire - batch->count * ETH_OVERHEAD_BYTES;
     batch->wire_bytes = (uint32_t)wire;
 }
 

@@ -36,11 +36,10 @@ static ALWAYS_INLINE void append(struct worker *worker, const struct frame_run *
     struct queue *queue = &port->queues[priority];
 
     if (queue->head) {
-        queue->is_one_run &=
-            !run->needs_padding && pg_id_of(meta_of(queue->tail)) == pg_id_of(meta);
+        queue->is_one_run &= pg_id_of(meta_of(queue->tail)) == pg_id_of(meta);
         meta_of(queue->tail)->next = run->head;
     } else {
-        queue->is_one_run = !run->needs_padding;
+        queue->is_one_run = true;
         queue->head = run->head;
         count_gap(worker, index, priority);
         port->backlog |= (uint8_t)(1U << priority);

@@ -17,7 +17,6 @@ struct frame_run {
     uint32_t frames;
     uint32_t cells;
     uint32_t bytes;
-    bool needs_padding; /* a frame is under Ethernet's minimum */
 };
 
 /* The runs of one queue are in the order of their frames. */
@@ -80,7 +79,6 @@ static ALWAYS_INLINE void make_run(struct frame_run *run, struct rte_mbuf *const
     uint64_t left = members, cells = 0, bytes = 0;
 
     run->head = frame;
-    run->needs_padding = false;
     do {
         struct rte_mbuf *next = frames[(unsigned)__builtin_ctzll(left)];
         struct frame_meta *meta = meta_of(next);
@@ -93,8 +91,7 @@ static ALWAYS_INLINE void make_run(struct frame_run *run, struct rte_mbuf *const
         } else if (UNLIKELY(pg_id_of(meta) != pg_id)) {
             break;
         }
-        if (RARELY(length < ETH_MIN_FRAME_BYTES))
-            run->needs_padding = true;
+        DEBUG_ASSERT(length >= ETH_MIN_FRAME_BYTES);
         *link = frame = next;
         link = &meta->next;
         cells += own_cells;

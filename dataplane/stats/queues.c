@@ -32,6 +32,7 @@ struct queue_stats queue_stats_read(const struct sw *sw, unsigned port, unsigned
         .byte_ticks = queue_stats_area(sw, port, priority, now),
         .pausing = port_pausing(sw, port) >> priority & 1,
         .imposed = read_pause(&state->imposed[priority], now),
+        .lapsed = READ_ONCE(state->lapsed) >> priority & 1,
         .obeyed = read_pause(&state->obeyed[priority], now),
         .last_xoff = READ_ONCE(state->last_xoff[priority]),
     };

@@ -23,6 +23,7 @@ struct queue_stats {
 
     bool pausing;               /* the peer was last told to pause */
     struct pause_stats imposed; /* on the peer */
+    bool lapsed;                /* that pause may not have held the peer */
     struct pause_stats obeyed;
     tick_t last_xoff; /* when an XOFF was last received */
 };
