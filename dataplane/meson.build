@@ -46,6 +46,7 @@ dataplane = declare_dependency(
     'paths/reservation.c',
     'paths/reservation_grant.c',
     'paths/select.c',
+    'paths/untracked.c',
     'pipeline/classify.c',
     'pipeline/dispatch.c',
     'pipeline/parse.c',

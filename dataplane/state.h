@@ -5,8 +5,7 @@
  * Each struct names the thread that writes it. Other threads may only read, with READ_ONCE. The
  * exceptions are:
  *
- * - paths/reservation.c writes `hop_id` and `yield_to` of another worker's reservation, to preempt
- *   it.
+ * - paths/reservation.c moves another worker's reservation to another uplink, by compare-and-swap.
  * - A QP's `marks` is counted by the owner of its egress port, and reset by the QP's own worker.
  * - Every worker learns into the FDB, and control ages it, by compare-and-swap (l2/fdb.h).
  * - Workers share one atomic word in each fault, tracer and recorder (inspect/), and a trace record
@@ -165,9 +164,7 @@ struct worker {
 
     uint32_t sweep_entry;
     tick_t sweep_at;
-    tick_t overflowed_at;  /* when a frame last found the table full */
-    tick_t overflow_until; /* until then, untracked QPs may have frames in flight */
-    uint32_t overflow_generation;
+    tick_t overflow_until; /* `ageing` after a frame last found the QP table full; or 0 */
 
     struct worker_counters counters;
     int64_t carried; /* its count of the frames in the switch at the last clear */

@@ -286,6 +286,8 @@ tick_t worker_poll(struct worker *worker, tick_t now)
     begin_call(worker, now);
     if (worker->handoffs) {
         take_handoffs(worker);
+        if (UNLIKELY(worker->paths->reservations.used))
+            reservations_take_swaps(worker);
         FOR_EACH_PORT (port, &worker->multi_rxq_ports, worker->port_count)
             if (pfc_is_outdated(worker, port))
                 worker_wake(worker, port);

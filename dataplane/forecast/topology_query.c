@@ -43,7 +43,7 @@ static tick_t send_query(struct worker *worker, const struct topology_query *que
         return 0;
 
     const struct hop *hop = query->hop_id ? route_live_member(tables, route, query->hop_id)
-                                          : route_hashed_hop(tables, route, draw, ANY_GENERATION);
+                                          : route_hashed_hop(tables, route, draw, AVOID_DRAINED);
     if (!hop || hop->vlan)
         return 0;
     if (query->introduces && route->member_count > 1 && tables_policy(tables, POLICY_PATH)->probes)

@@ -13,25 +13,24 @@ static uint64_t weighted_score(uint64_t hash, uint32_t weight)
 }
 
 const struct hop *route_hashed_hop(const struct tables *tables, const struct route *route,
-                                   uint64_t flow_hash, uint32_t joined_by)
+                                   uint64_t flow_hash, enum drain_rule rule)
 {
     const struct hop *best = NULL;
-    uint64_t best_since = 0, best_score = 0;
+    uint64_t best_score = 0;
+    bool best_avoided = false;
 
     for (const struct member *each = route->members; each < route->members + route->member_count;
          each++) {
         const struct hop *hop = each->hop;
-        uint32_t up_since = hop->vlan ? 0 : tables->ports[hop->port].up_generation;
-        uint64_t since = max_u64(joined_by, max_u64(member_since(tables->fib, each), up_since));
+        bool avoided = rule == AVOID_DRAINED && hop_is_drained(tables, hop);
         uint64_t score = mix64(flow_hash + hop->id * GOLDEN_RATIO_64);
 
-        since += joined_by == ANY_GENERATION && hop_is_drained(tables, hop);
         if (UNLIKELY(route->weighted))
             score = weighted_score(score, each->weight);
         if (hop_is_up(tables, hop) &&
-            (!best || since < best_since || (since == best_since && score > best_score))) {
+            (!best || avoided < best_avoided || (avoided == best_avoided && score > best_score))) {
             best = hop;
-            best_since = since;
+            best_avoided = avoided;
             best_score = score;
         }
     }

@@ -3,7 +3,10 @@
 
 #include "dataplane/tables.h"
 
-#define ANY_GENERATION UINT32_MAX
+enum drain_rule {
+    AVOID_DRAINED, /* a drained member is used only if no other is up */
+    IGNORE_DRAINS,
+};
 
 /*
  * RoCE is hashed on its destination QP and not on its UDP source port, which some NICs change on
@@ -12,12 +15,11 @@
 uint64_t flow_hash_of(uint64_t seed, const uint8_t *data, const struct headers *headers);
 
 /*
- * ECMP by rendezvous hashing, so that removing a member moves only that member's flows. Members
- * that joined after generation `joined_by` are used only if no older one is up. With
- * ANY_GENERATION, drained members are passed over in the same way. Null if no member is up.
+ * ECMP by rendezvous hashing, so that removing a member moves only that member's flows. Null if
+ * no member is up.
  */
 const struct hop *route_hashed_hop(const struct tables *tables, const struct route *route,
-                                   uint64_t flow_hash, uint32_t joined_by);
+                                   uint64_t flow_hash, enum drain_rule rule);
 
 /* The member with this id if it is up, or null. */
 const struct hop *route_live_member(const struct tables *tables, const struct route *route,

@@ -1,6 +1,7 @@
 /* The routing stage. It sees only the frames whose QP had no next hop cached. */
 #include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/qp_path.h"
+#include "dataplane/paths/untracked.h"
 #include "dataplane/pipeline/stages.h"
 
 /* For a frame whose route, if it has one, has no next hop that is both resolved and up. */
@@ -46,16 +47,16 @@ static void use_only_hop(struct rx_burst *burst, struct rx_frame *frame, const s
     qp->hop = burst->source == RX_FROM_PORT ? hop : NULL;
 }
 
-/* For a frame with no QP: it is not RoCE, or the QP table is full. */
+/* For a frame that is not RoCE. */
 static void use_hashed_hop(struct rx_burst *burst, struct rx_frame *frame,
                            const struct route *route)
 {
     const struct worker *worker = burst->worker;
     const struct headers headers = frame_headers(frame->mbuf);
 
-    frame->hop = route_hashed_hop(burst->tables, route,
-                                  flow_hash_of(worker->sw->hash_seed, frame->data, &headers),
-                                  headers.roce ? worker->overflow_generation : ANY_GENERATION);
+    frame->hop =
+        route_hashed_hop(burst->tables, route,
+                         flow_hash_of(worker->sw->hash_seed, frame->data, &headers), AVOID_DRAINED);
 }
 
 /* `route` is null if an earlier frame of the burst has asked for this QP. */
@@ -95,7 +96,9 @@ static void look_up(struct rx_burst *burst, struct rx_frame *frame)
 
     const struct route *route = fib_lookup(tables->fib, destination.version, destination.bytes);
     const struct hop *hop = route ? route_only_hop(tables, route, &destination) : NULL;
-    if (hop)
+    if (!qp && route && route_has_live_member(tables, route) && frame_headers(frame->mbuf).roce)
+        frame->hop = untracked_route(burst->worker, route, frame->mbuf);
+    else if (hop)
         use_only_hop(burst, frame, route, hop);
     else if (!route || !route_has_live_member(tables, route))
         handle_no_next_hop(burst, frame, route);

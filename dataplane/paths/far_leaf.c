@@ -50,8 +50,8 @@ static void set_host_leaf(struct far_host *host, uint16_t leaf, uint64_t leaf_id
     host->tries = 0;
 }
 
-static struct far_host *host_entry(struct far_leaves *leaves, const struct ip_address *address,
-                                   bool create)
+struct far_host *far_leaves_host(struct far_leaves *leaves, const struct ip_address *address,
+                                 bool create)
 {
     uint64_t key = host_hash(address);
     struct far_host *ways = leaves->hosts[key % HOST_SETS], *oldest = ways;
@@ -67,7 +67,7 @@ static struct far_host *host_entry(struct far_leaves *leaves, const struct ip_ad
     set_host_leaf(oldest, 0, 0);
     WRITE_ONCE(oldest->key, key);
     oldest->hello_at = oldest->used_at = 0;
-    oldest->dscp = oldest->priority = 0;
+    oldest->dscp = oldest->priority = oldest->untracked = 0;
     oldest->in_transit = false;
     return oldest;
 }
@@ -107,7 +107,7 @@ static void send_hello(struct worker *worker, const struct route *route, struct 
 {
     struct far_leaves *leaves = &worker->paths->leaves;
     uint64_t draw = random_u64(&worker->random);
-    const struct hop *hop = route_hashed_hop(worker->tables, route, draw, ANY_GENERATION);
+    const struct hop *hop = route_hashed_hop(worker->tables, route, draw, AVOID_DRAINED);
     tick_t cost = probe_gap(worker->tables, route, flow_hdr.source.version) / route->member_count;
 
     if (!hop || leaves->tokens_at > worker->now + HELLO_BURST * cost)
@@ -134,9 +134,8 @@ struct far_leaf *far_leaves_find(struct worker *worker, const struct route *rout
                                  const struct flow_hdr *flow_hdr, bool in_transit, bool *no_leaf)
 {
     struct far_leaves *leaves = &worker->paths->leaves;
-    struct far_host *host = host_entry(leaves, &flow_hdr->destination, true);
+    struct far_host *host = far_leaves_host(leaves, &flow_hdr->destination, true);
 
-    leaves->has_searched = true;
     host->used_at = worker->now;
     *no_leaf = false;
     if (host->leaf_id && leaves->leaves[host->leaf].id == host->leaf_id)
@@ -192,17 +191,6 @@ tick_t leaf_delay(const struct far_leaf *leaf, const struct far_path *path, tick
     return max_u64(READ_ONCE(path->delay), from ? sub_floor(until, from + round_trip) : 0);
 }
 
-bool far_leaves_flushed(const struct far_leaves *leaves, tick_t since)
-{
-    for (const struct far_leaf *leaf = leaves->leaves; leaf < leaves->leaves + leaves->count;
-         leaf++)
-        for (uint32_t i = 0; leaf->id && i < leaf->path_count; i++)
-            if (leaf->paths[i].measured && !leaf->paths[i].dead &&
-                leaf->paths[i].flushed_at <= since)
-                return false;
-    return true;
-}
-
 /* Returns the entry of leaf `id`, or else a free entry, or else the least recently used. */
 static struct far_leaf *entry_for(struct far_leaves *leaves, uint64_t id)
 {
@@ -224,7 +212,7 @@ static void rx_hello_echo(struct worker *worker, const struct oam_msg *echo,
                           const struct flow_hdr *back)
 {
     struct far_leaves *leaves = &worker->paths->leaves;
-    struct far_host *host = host_entry(leaves, &back->source, false);
+    struct far_host *host = far_leaves_host(leaves, &back->source, false);
 
     if (!host)
         return;
@@ -234,7 +222,7 @@ static void rx_hello_echo(struct worker *worker, const struct oam_msg *echo,
 
     const struct far_host found = *host;
     struct ip_address subnet = subnet_of(&back->source);
-    struct far_host *subnet_entry = host_entry(leaves, &subnet, true);
+    struct far_host *subnet_entry = far_leaves_host(leaves, &subnet, true);
     set_host_leaf(subnet_entry, found.leaf, found.leaf_id);
     subnet_entry->used_at = worker->now;
     if (leaf->id == echo->leaf)
@@ -245,6 +233,11 @@ static void rx_hello_echo(struct worker *worker, const struct oam_msg *echo,
     leaf->heard_at = worker->now;
     leaf->probe_sources = 1;
     leaf->probe_at = leaf->interval = 0;
+    leaf->to_flush = 0;
+    leaf->flush_from = 0;
+    memset(leaf->flushed_at, 0, sizeof(leaf->flushed_at));
+    if (found.untracked)
+        leaf_ask_flush(leaf, found.untracked, worker->now);
     WRITE_ONCE(leaf->id, echo->leaf);
     far_leaves_use(worker, leaf,
                    &(struct flow_hdr){.source = back->destination,
@@ -343,10 +336,14 @@ void far_leaves_rx_echo(struct worker *worker, const struct oam_msg *echo,
     struct far_path *path = &leaf->paths[echo->subject % MAX_NEXT_HOPS];
     if (leaf->id != echo->leaf || path >= leaf->paths + leaf->path_count)
         return; /* if the probed host has moved, the leaf's paths time out and its entry is freed */
+
+    tick_t old_delay = path->delay;
     if (echo->kind == OAM_PROBE)
         rx_probe_echo(leaf, path, echo, now);
     else
         WRITE_ONCE(leaf->round_trip, min_u64(leaf->round_trip, now - echo->sent_at));
+    if (path->delay < old_delay && worker->paths->fences.used) /* a marker may now be overdue */
+        worker->fences_at = 0;
     WRITE_ONCE(path->pausing, echo->pausing);
     if (echo->pausing)
         path->pausing_at = now;

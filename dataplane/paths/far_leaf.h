@@ -8,6 +8,7 @@
 #pragma once
 
 #include "dataplane/paths/oam.h"
+#include "dataplane/portset.h"
 
 #define MAX_LEAVES 256
 #define PROBE_WINDOW 32 /* a probe counts as lost if unechoed after this many later probes */
@@ -58,6 +59,9 @@ struct far_leaf {
     tick_t least_delay;     /* one way, including the clock offset */
     uint32_t probe_sources; /* OAM requests that it gets from all sources, per probe of ours */
     bool in_transit;        /* we are a transit switch for that QP, so echoes must retrace */
+    uint8_t to_flush;       /* priorities in which untracked frames may still be in flight */
+    tick_t flush_from;      /* from then on, probes go in the first of those; 0 if never asked */
+    tick_t flushed_at[PRIORITIES]; /* frames sent before this have left every path */
     uint32_t path_count;
     struct far_path paths[MAX_NEXT_HOPS];
 };
@@ -73,13 +77,18 @@ struct far_host {
     uint8_t dscp;
     uint8_t priority;
     bool in_transit;
+    /* For untracked.c. */
+    uint8_t untracked; /* priorities whose untracked frames to it may be in flight */
+    tick_t untracked_at;
+    struct portset untracked_hops; /* by their place in `hop_ids` */
 };
 
 struct far_leaves {
     uint32_t count; /* entries ever used */
     uint32_t next_leaf;
-    bool has_searched; /* far_leaves_find has been called */
-    tick_t tokens_at;  /* token bucket that limits hellos and probes */
+    tick_t tokens_at;                /* token bucket that limits hellos and probes */
+    uint8_t flush_dscps[PRIORITIES]; /* of the last untracked frame */
+    uint32_t hop_ids[MAX_PORTS];
     struct far_host hosts[HOST_SETS][HOST_WAYS];
     struct far_leaf leaves[MAX_LEAVES];
 };
@@ -91,6 +100,10 @@ struct far_leaves {
  */
 struct far_leaf *far_leaves_find(struct worker *worker, const struct route *route,
                                  const struct flow_hdr *flow_hdr, bool in_transit, bool *no_leaf);
+
+/* A host's entry. With `create` it may displace another; without, it may be null. */
+struct far_host *far_leaves_host(struct far_leaves *leaves, const struct ip_address *address,
+                                 bool create);
 
 /* A host's leaf if it is known, or null. Control may call this too. */
 const struct far_leaf *far_leaves_lookup(const struct far_leaves *leaves,
@@ -113,8 +126,12 @@ const struct far_path *leaf_path(const struct far_leaf *leaf, uint32_t hop_id);
 /* Returns the path's queueing delay, or the time by which a probe is overdue if that is longer. */
 tick_t leaf_delay(const struct far_leaf *leaf, const struct far_path *path, tick_t now);
 
-/* Whether probes show that frames sent up to `since` have left every live path to every leaf. */
-bool far_leaves_flushed(const struct far_leaves *leaves, tick_t since);
+/* Has probes from `from` on show that earlier frames of these priorities have left every path. */
+static inline void leaf_ask_flush(struct far_leaf *leaf, uint8_t priorities, tick_t from)
+{
+    leaf->to_flush |= priorities;
+    leaf->flush_from = max_u64(leaf->flush_from, from);
+}
 
 /* How long a path may be silent before it is dead. */
 tick_t leaf_dead_interval(const struct config *config, const struct far_leaf *leaf);

@@ -8,6 +8,8 @@
 #include "dataplane/qos/buffer.h"
 
 #define MARKERS_PER_MOVE 3
+#define DRAIN_TIMES_PER_HOLD 4       /* so that failing moves cannot keep a backlog held */
+#define MOST_FAR_QUEUE_BYTES 2000000 /* for which one marker is awaited */
 
 static struct fence *fence_of(struct worker *worker, const struct qp *qp)
 {
@@ -15,7 +17,7 @@ static struct fence *fence_of(struct worker *worker, const struct qp *qp)
     return qp->path.fence ? &worker->paths->fences.each[qp->path.fence - 1] : NULL;
 }
 
-/* Gives the QP a fence if it has none, and closes it. False if no fence is free. */
+/* Gives the QP a fence if it has none, and closes it. False as for fence_start. */
 static bool close_fence(struct worker *worker, struct qp *qp, uint32_t to_hop_id,
                         enum path_reason reason)
 {
@@ -29,11 +31,14 @@ static bool close_fence(struct worker *worker, struct qp *qp, uint32_t to_hop_id
         fences->used |= UINT64_C(1) << slot;
         fences->each[slot].head = NULL;
         WRITE_ONCE(qp->path.fence, (uint8_t)(slot + 1));
+    } else if (worker->now < fence_of(worker, qp)->retry_at) {
+        return false;
     }
 
     /* The marker goes at the next poll, behind any of the QP's frames that are in this burst. */
     struct fence *fence = fence_of(worker, qp);
     *fence = (struct fence){qp, fence->head, fence->tail, .to_hop_id = to_hop_id, .reason = reason};
+    fence->closed_at = worker->now;
     fence->flushed = fence->qp_is_new = !qp->hop_id;
     qp->hop = NULL;
     worker->fences_at = 0;
@@ -64,7 +69,6 @@ void fence_resolve(struct worker *worker, struct qp *qp, const struct hop *to)
     if (fence && !fence->open && fence->awaits_grant) {
         fence->awaits_grant = false;
         fence->to_hop_id = to ? to->id : qp->hop_id;
-        fence->due = fence->markers ? fence->due : 0;
         worker->fences_at = 0;
     } else if (to && to->id != qp->hop_id && (!fence || fence->open)) {
         close_fence(worker, qp, to->id, PATH_BOOKED);
@@ -104,6 +108,7 @@ static void give_up(struct worker *worker, struct fence *fence)
 {
     STAT_ADD(worker->counters.moves_given_up, 1);
     fence->qp->path.failures += fence->qp->path.failures < UINT8_MAX;
+    fence->retry_at = worker->now + DRAIN_TIMES_PER_HOLD * (worker->now - fence->closed_at);
     open_fence(worker, fence);
 }
 
@@ -148,20 +153,51 @@ static void finish_move(struct worker *worker, struct fence *fence, const struct
 }
 
 /*
- * Returns twice the marker's expected round trip, queueing included. A paused marker can take
- * longer, so for moves that are not for congestion the timeout doubles with each failed move, twice
- * at most.
+ * A marker is awaited for twice the time that it is expected to take. A paused one can take longer,
+ * so for moves that are not for congestion that doubles with each failed move, twice at most.
  */
-static tick_t marker_timeout(const struct worker *worker, const struct fence *fence,
-                             const struct qp_route *current)
+static tick_t with_margin(const struct fence *fence, tick_t expected)
 {
-    const struct far_path *path = leaf_path(current->leaf, current->hop->id);
-    tick_t expected = current->leaf->round_trip +
-                      uplink_delay(worker, current->hop->port, current->flow_hdr.priority) +
-                      (path ? path->delay : 0) + worker->tables->config->stall;
-
     return 2 * expected << (fence->reason == PATH_CONGESTED ? 0
                                                             : min_u64(fence->qp->path.failures, 2));
+}
+
+/*
+ * Returns the time allowed for queues beyond our own. A probe that was paused reports the pause as
+ * delay, however long ago that ended. So this follows the latest probe, and has a ceiling.
+ */
+static tick_t far_queue_allowance(const struct worker *worker, const struct fence *fence,
+                                  const struct qp_route *current)
+{
+    const struct far_path *path = leaf_path(current->leaf, current->hop->id);
+
+    if (!path || !path->measured)
+        return 0;
+
+    uint64_t bps =
+        min_u64(port_bps(&worker->tables->profile->ports[current->hop->port]), path->last_link_bps);
+    return min_u64(with_margin(fence, path->delay), pace_ticks(pace_of(bps), MOST_FAR_QUEUE_BYTES));
+}
+
+/* Sends the first marker, or another if the last is overdue. Gives up after the last of all. */
+static void send_markers(struct worker *worker, struct fence *fence, const struct qp_route *current)
+{
+    tick_t allowance = far_queue_allowance(worker, fence, current);
+
+    if (!fence->markers || fence->echo_due + allowance <= worker->now) {
+        if (!current->leaf || fence->markers == MARKERS_PER_MOVE) {
+            give_up(worker, fence);
+            return;
+        }
+        marker_send(worker, fence->qp, current);
+        fence->markers++;
+        fence->echo_due =
+            worker->now +
+            with_margin(fence,
+                        current->leaf->round_trip + worker->tables->config->stall +
+                            uplink_delay(worker, current->hop->port, current->flow_hdr.priority));
+    }
+    fence->due = fence->echo_due + allowance;
 }
 
 void fence_await_echo(struct worker *worker, struct fence *fence)
@@ -176,12 +212,8 @@ void fence_await_echo(struct worker *worker, struct fence *fence)
         finish_move(worker, fence, &current);
     } else if (fence->flushed || (fence->awaits_grant && !current.leaf)) {
         fence->due = TICK_NEVER;
-    } else if (fence->due <= worker->now && (!current.leaf || fence->markers == MARKERS_PER_MOVE)) {
-        give_up(worker, fence);
-    } else if (fence->due <= worker->now) {
-        marker_send(worker, fence->qp, &current);
-        fence->due = worker->now + marker_timeout(worker, fence, &current);
-        fence->markers++;
+    } else {
+        send_markers(worker, fence, &current);
     }
 }
 

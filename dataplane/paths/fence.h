@@ -54,6 +54,9 @@ struct fence {
     bool qp_is_new;    /* the QP has sent nothing yet, so it starts flushed */
     bool open;         /* the held frames are being released */
     tick_t due;
+    tick_t echo_due; /* of the last marker, were there no queue beyond our own */
+    tick_t closed_at;
+    tick_t retry_at;             /* after a move was given up: it is not closed again before this */
     const struct hop *drain_hop; /* the released frames' next hop, or null; valid in `generation` */
     const struct far_leaf *leaf;
     uint32_t generation;
@@ -67,7 +70,10 @@ struct fences {
     struct fence each[MAX_FENCES];
 };
 
-/* Starts a fenced move of the QP to `to`. False if all of the worker's fences are in use. */
+/*
+ * Starts a fenced move of the QP to `to`. False if all of the worker's fences are in use, or
+ * if the QP is still draining from a move that was given up.
+ */
 bool fence_start(struct worker *worker, struct qp *qp, const struct hop *to,
                  enum path_reason reason);
 

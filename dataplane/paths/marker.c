@@ -58,23 +58,33 @@ static bool may_repeat(const struct worker *worker, struct far_leaf *leaf)
     return true;
 }
 
+/*
+ * Whether a QP that is forgotten might take another path at its next frame. A route with one next
+ * hop may gain others. A transit switch always has several fabric ports, so they tell nothing
+ * there.
+ */
+static bool may_have_choice(const struct worker *worker, const struct qp *qp)
+{
+    unsigned fabric_ports = 0;
+
+    if (worker->paths->has_had_choice || qp->path.in_transit)
+        return worker->paths->has_had_choice;
+    for (unsigned port = 0; port < worker->port_count && fabric_ports < 2; port++)
+        fabric_ports += interface_is_fabric(worker->tables, port);
+    return fabric_ports > 1;
+}
+
 bool qp_may_expire(struct worker *worker, struct qp *qp)
 {
     if (qp->path.fence || qp->path.reservation)
         return false;
-
-    /* A switch that has never searched for a far leaf does not start to, only to age a QP. */
-    bool uses_markers =
-        worker->paths->leaves.has_searched ||
-        (qp->path.reason != PATH_NO_CHOICE && tables_policy(worker->tables, POLICY_PATH)->probes);
-    if (qp->path.flushed || !qp->path.flow_saved || !uses_markers)
+    if (qp->path.flushed || !qp->path.flow_saved)
         return true;
 
     /*
      * A transit switch keeps a QP for 2 x ageing, so that it expires after the source leaf's entry,
      * whose markers refresh it. The time restarts while we pause those markers. They can also be
-     * delayed or lost, so a transit switch that had a choice of paths then sends a marker of its
-     * own.
+     * delayed or lost, so a transit switch with a choice of paths then sends a marker of its own.
      */
     if (qp->path.in_transit) {
         if (worker->rxqs[qp->path.ingress]->pausing >> qp_key_priority(qp->key) & 1)
@@ -82,14 +92,17 @@ bool qp_may_expire(struct worker *worker, struct qp *qp)
         if (worker->now - max_u64(qp->last_seen, qp->path.moved_at) <
             2 * worker->tables->config->qps.ageing)
             return false;
-        if (qp->path.reason == PATH_NO_CHOICE)
-            return true;
     }
+    if (!may_have_choice(worker, qp))
+        return true;
 
     struct qp_route current = qp_route_of(worker, qp);
     if (!current.hop || current.hop->vlan || current.dead || current.no_leaf)
         return true;
-    if (current.leaf && !uplink_is_paused(worker, current.hop->port, current.flow_hdr.priority) &&
+    if (!current.leaf)
+        return false;
+    current.leaf->used_at = worker->now;
+    if (!uplink_is_paused(worker, current.hop->port, current.flow_hdr.priority) &&
         (!qp->path.marker || may_repeat(worker, current.leaf))) {
         if (!qp->path.marker)
             marker_renumber(worker, qp);

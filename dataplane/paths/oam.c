@@ -171,14 +171,18 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
     store_be32(at + AT_PORT_MBPS, oam->port_mbps);
 }
 
-/* Writes the EtherType and IP header into a zeroed frame. Returns where UDP starts. */
+/*
+ * Writes the EtherType and IP header into a zeroed frame. Returns where UDP starts. The frame is
+ * ECN-capable, as RoCE data is, since a router's WRED would otherwise drop it where it marks data.
+ */
 static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigned udp_bytes)
 {
     uint8_t *ip = data + ETH_BYTES;
+    uint32_t traffic_class = (uint32_t)flow_hdr->dscp << DSCP_SHIFT | ECN_ECT0;
 
     if (flow_hdr->source.version == 6) {
         store_be16(data + ETH_TYPE, TYPE_IPV6);
-        store_be32(ip, 6U << 28 | (uint32_t)flow_hdr->dscp << 22 | flow_hdr->flow_label);
+        store_be32(ip, 6U << 28 | traffic_class << 20 | flow_hdr->flow_label);
         store_be16(ip + IPV6_LENGTH, (uint16_t)udp_bytes);
         ip[IPV6_NEXT_HEADER] = PROTOCOL_UDP;
         ip[IPV6_HOP_LIMIT] = OAM_TTL;
@@ -188,7 +192,7 @@ static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigne
     }
     store_be16(data + ETH_TYPE, TYPE_IPV4);
     ip[0] = 0x45;
-    ip[IPV4_TOS] = (uint8_t)(flow_hdr->dscp << DSCP_SHIFT);
+    ip[IPV4_TOS] = (uint8_t)traffic_class;
     store_be16(ip + IPV4_LENGTH, (uint16_t)(IPV4_BYTES + udp_bytes));
     store_be16(ip + IPV4_FRAGMENT, DONT_FRAGMENT);
     ip[IPV4_TTL] = OAM_TTL;

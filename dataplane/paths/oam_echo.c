@@ -41,7 +41,7 @@ void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam,
         if (route->members[i].hop->port == port && !route->members[i].hop->vlan)
             hop = route->members[i].hop;
     if (!hop)
-        hop = route_hashed_hop(worker->tables, route, draw, ANY_GENERATION);
+        hop = route_hashed_hop(worker->tables, route, draw, AVOID_DRAINED);
     if (!hop)
         return;
 

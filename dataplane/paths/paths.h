@@ -1,6 +1,6 @@
 /*
  * A worker's state for path selection, and the helpers that the files of paths/ share. Only that
- * worker writes it, except as reservation.h says.
+ * worker writes it.
  */
 #pragma once
 
@@ -23,6 +23,7 @@ struct load_meter {
 };
 
 struct paths {
+    bool has_had_choice; /* some QP's route has had several next hops */
     struct fences fences;
     struct load_meter meters[MAX_PORTS];
     struct reservations reservations;
@@ -44,6 +45,15 @@ enum path_state {
 enum path_state path_state_of(const struct tables *tables, const struct far_leaf *leaf,
                               const struct hop *hop);
 enum path_state best_path_state(const struct tables *tables, const struct placement *placement);
+
+/* OAM frames can leave only by routed ports, not by VLAN interfaces. */
+static inline bool can_send_oam(const struct route *route)
+{
+    for (unsigned i = 0; i < route->member_count; i++)
+        if (route->members[i].hop->vlan)
+            return false;
+    return true;
+}
 
 /* The time that an egress queue takes to drain, if it is not paused. */
 static inline tick_t uplink_delay(const struct worker *worker, unsigned port, unsigned priority)

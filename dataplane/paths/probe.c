@@ -70,10 +70,26 @@ static void count_probe(struct far_path *path, tick_t now, tick_t departs_at)
         WRITE_ONCE(path->overdue_from, departs_at);
 }
 
+static bool is_flushing(const struct far_leaf *leaf, tick_t now)
+{
+    return leaf->to_flush && now >= leaf->flush_from;
+}
+
+static struct flow_hdr probe_hdr(const struct worker *worker, const struct far_leaf *leaf)
+{
+    struct flow_hdr flow_hdr = leaf->flow_hdr;
+
+    if (is_flushing(leaf, worker->now)) {
+        flow_hdr.priority = (uint8_t)__builtin_ctz(leaf->to_flush);
+        flow_hdr.dscp = worker->paths->leaves.flush_dscps[flow_hdr.priority];
+    }
+    return flow_hdr;
+}
+
 static void probe_path(struct worker *worker, struct far_leaf *leaf, struct far_path *path,
                        const struct hop *hop)
 {
-    struct flow_hdr flow_hdr = leaf->flow_hdr;
+    struct flow_hdr flow_hdr = probe_hdr(worker, leaf);
     uint32_t waited = path->unanswered;
     bool may_probe = waited < PROBES_IN_FLIGHT || (!path->silent && !(waited & (waited - 1))) ||
                      (!path->silent && waited % 256 == 0);
@@ -144,6 +160,22 @@ static void probe_leaf(struct worker *worker, struct far_leaf *leaf, const struc
         WRITE_ONCE(leaf->id, 0);
 }
 
+/* Goes on to the next priority, once probes in this one have come through every path. */
+static void advance_flush(const struct worker *worker, struct far_leaf *leaf,
+                          const struct route *route)
+{
+    for (const struct member *each = route->members; each < route->members + route->member_count;
+         each++) {
+        const struct far_path *path = leaf_path(leaf, each->hop->id);
+
+        if (hop_is_up(worker->tables, each->hop) && (!path || path->flushed_at <= leaf->flush_from))
+            return;
+    }
+    leaf->flushed_at[__builtin_ctz(leaf->to_flush)] = leaf->flush_from;
+    leaf->to_flush &= leaf->to_flush - 1;
+    leaf->flush_from = worker->now;
+}
+
 /*
  * Sets the leaf's next probe time. The interval allows for last links that are slower than ours,
  * and for other leaves' probes on them, and grows while the leaf is idle.
@@ -159,8 +191,11 @@ static void schedule_next_round(const struct worker *worker, struct far_leaf *le
         may_be_dead |= path->unanswered > 1 && !path->dead;
     }
     far_gap = far_gap * 1000 / PROBE_SHARE_PER_THOUSAND * leaf->probe_sources;
-    /* A path that may have died is pinged at the full rate, even if its QPs have stalled on it. */
-    if (may_be_dead)
+    /*
+     * A path that may have died is pinged at the full rate, even if its QPs have stalled on it. A
+     * flush takes many probes, so it has that rate too.
+     */
+    if (may_be_dead || is_flushing(leaf, worker->now))
         idle = min_u64(idle, leaf_dead_interval(worker->tables->config, leaf) / PINGS_UNTIL_DEAD);
     leaf->interval = max_u64(gap, far_gap);
     leaf->probe_at = worker->now + max_u64(leaf->interval, min_u64(idle, LONGEST_INTERVAL));
@@ -179,6 +214,8 @@ static void run_probe_round(struct worker *worker, struct far_leaf *leaf)
     tick_t gap =
         probe_gap(worker->tables, route, host->version) * (leaf->in_transit ? TRANSIT_DIVISOR : 1);
     probe_leaf(worker, leaf, route);
+    if (is_flushing(leaf, worker->now))
+        advance_flush(worker, leaf, route);
     WRITE_ONCE(leaf->probed_at, worker->now);
     worker->paths->leaves.tokens_at = worker->now + gap;
     schedule_next_round(worker, leaf, gap);
@@ -187,6 +224,7 @@ static void run_probe_round(struct worker *worker, struct far_leaf *leaf)
 void far_leaves_probe(struct worker *worker)
 {
     struct far_leaves *leaves = &worker->paths->leaves;
+    const struct config *config = worker->tables->config;
     bool wanted = tables_policy(worker->tables, POLICY_PATH)->probes;
     tick_t soonest = TICK_NEVER;
     uint32_t first = leaves->next_leaf;
@@ -194,10 +232,14 @@ void far_leaves_probe(struct worker *worker)
     for (uint32_t n = 0; n < leaves->count; n++) {
         struct far_leaf *leaf = &leaves->leaves[(first + n) % leaves->count];
 
-        /* Under a policy that does not probe, a leaf is kept only while a move needs it. */
-        if (!wanted &&
+        /*
+         * Under a policy that does not probe, a leaf is kept only for moves and ageing; or for
+         * good, once it has had untracked frames, since its hosts read their flush from it.
+         */
+        if (!wanted && !leaf->flush_from &&
             worker->now - leaf->used_at >
-                DEAD_INTERVALS_UNTIL_GONE * leaf_dead_interval(worker->tables->config, leaf))
+                max_u64(config->qps.ageing,
+                        DEAD_INTERVALS_UNTIL_GONE * leaf_dead_interval(config, leaf)))
             WRITE_ONCE(leaf->id, 0);
         if (leaf->id && leaf->probe_at <= worker->now && leaves->tokens_at <= worker->now) {
             run_probe_round(worker, leaf);

@@ -6,18 +6,27 @@ struct flow_hdr qp_save_flow(const struct worker *worker, struct rte_mbuf *frame
                              const struct headers *headers)
 {
     struct flow_hdr flow_hdr = flow_hdr_of(frame_data(frame), headers);
-    struct qp_path *path = &frame_qp(frame)->path;
+    struct qp *qp = frame_qp(frame);
+    struct qp_path *path = &qp->path;
+    bool is_cnp = frame_data(frame)[headers->l4 + UDP_BYTES + BTH_OPCODE] == OPCODE_CNP;
 
     flow_hdr.priority = meta_of(frame)->priority;
     if (!path->flow_saved) {
         path->moved_at = path->reviewed_at = worker->now;
-        path->review_interval = frame_qp(frame)->review_in;
+        path->review_interval = qp->review_in;
         path->frames_left = 0;
     }
+    path->only_cnps = is_cnp && (path->only_cnps || !path->flow_saved);
     path->flow_saved = true;
-    path->dscp = flow_hdr.dscp;
-    path->source_port = flow_hdr.source_port;
-    path->flow_label = flow_hdr.flow_label;
+    if (is_cnp && !path->only_cnps) {
+        flow_hdr = qp_flow_hdr(qp);
+    } else {
+        path->dscp = flow_hdr.dscp;
+        path->source_port = flow_hdr.source_port;
+        path->flow_label = flow_hdr.flow_label;
+    }
+    if (path->only_cnps && qp->generation == worker->qp_generation)
+        qp->generation = ~worker->qp_generation;
     WRITE_ONCE(path->ingress, (uint8_t)meta_of(frame)->ingress);
     path->in_transit = frame_is_from_fabric(worker->tables, frame);
     return flow_hdr;

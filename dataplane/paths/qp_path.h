@@ -4,7 +4,10 @@
 #include "dataplane/paths/oam.h"
 #include "dataplane/state.h"
 
-/* Saves in a frame's QP the header fields that a marker must copy, and returns them. */
+/*
+ * Saves in a frame's QP the header fields that a marker must copy, and returns them. A CNP's differ
+ * from the data's, so they are kept only until the QP has another frame, which is then reviewed.
+ */
 struct flow_hdr qp_save_flow(const struct worker *worker, struct rte_mbuf *frame,
                              const struct headers *headers);
 struct flow_hdr qp_flow_hdr(const struct qp *qp);

@@ -12,6 +12,11 @@ static unsigned slot_of(const struct worker *worker, const struct reservation *r
     return (unsigned)(reservation - worker->paths->reservations.each);
 }
 
+static uint64_t with_hop(uint64_t uplink, uint32_t hop_id)
+{
+    return uplink >> 32 << 32 | hop_id;
+}
+
 /* Returns the uplink's bandwidth that no worker has reserved, ignoring `without`. */
 static uint64_t unreserved_bps(const struct worker *worker, const struct hop *hop,
                                const struct reservation *without)
@@ -24,7 +29,7 @@ static uint64_t unreserved_bps(const struct worker *worker, const struct hop *ho
         FOR_EACH_BIT (slot, READ_ONCE(reservations->used)) {
             const struct reservation *each = &reservations->each[slot];
 
-            if (each != without && READ_ONCE(each->hop_id) == hop->id &&
+            if (each != without && (uint32_t)READ_ONCE(each->uplink) == hop->id &&
                 READ_ONCE(each->until) > worker->now)
                 bps = sub_floor(bps, READ_ONCE(each->bps));
         }
@@ -46,21 +51,40 @@ static void start_round(struct worker *worker, struct reservation *reservation, 
 {
     assert(hop_id);
     reservation->state = RESERVATION_DUE;
-    WRITE_ONCE(reservation->hop_id, hop_id);
+    reservation->hop_id = hop_id;
+    WRITE_ONCE(reservation->uplink, with_hop(READ_ONCE(reservation->uplink), hop_id));
     reservation->preempts = preempts;
     worker->fences_at = 0;
 }
 
-/* If try_another has taken this reservation's uplink, requests the one given in exchange. */
-static void yield_if_preempted(struct worker *worker, struct reservation *reservation)
+/* For each reservation whose uplink another has taken, requests the one given in exchange. */
+static void yield_uplinks(struct worker *worker)
 {
-    uint32_t hop_id = READ_ONCE(reservation->yield_to);
+    struct reservations *reservations = &worker->paths->reservations;
 
-    if (!hop_id)
-        return;
-    WRITE_ONCE(reservation->yield_to, 0);
-    reservation->holds_frames = true;
-    start_round(worker, reservation, hop_id, true);
+    FOR_EACH_BIT (slot, reservations->used) {
+        struct reservation *each = &reservations->each[slot];
+        uint32_t hop_id = (uint32_t)READ_ONCE(each->uplink);
+
+        if (hop_id != each->hop_id) {
+            each->holds_frames = true;
+            start_round(worker, each, hop_id, true);
+            worker->progress++;
+        }
+    }
+}
+
+void reservations_take_swaps(struct worker *worker)
+{
+    const struct sw *sw = worker->sw;
+    uint32_t swaps = 0;
+
+    for (const struct worker *other = sw->workers; other < sw->workers + sw->worker_count; other++)
+        if (other != worker)
+            swaps += __atomic_load_n(&other->paths->reservations.swaps, __ATOMIC_ACQUIRE);
+    if (swaps != worker->paths->reservations.swaps_seen)
+        yield_uplinks(worker);
+    worker->paths->reservations.swaps_seen = swaps;
 }
 
 /*
@@ -111,12 +135,11 @@ const struct hop *reservation_make(struct worker *worker, const struct placement
     if (qp->path.reservation) {
         struct reservation *reservation = &reservations->each[qp->path.reservation - 1];
 
-        yield_if_preempted(worker, reservation);
         if (reservation->state == RESERVATION_GRANTED &&
             reservation->until < worker->now + time / 2) {
             WRITE_ONCE(reservation->until, worker->now + time);
             WRITE_ONCE(reservation->wait_budget, time / WAIT_DIVISOR);
-            start_round(worker, reservation, READ_ONCE(reservation->hop_id), false);
+            start_round(worker, reservation, reservation->hop_id, false);
         }
         return placement->current;
     }
@@ -139,7 +162,8 @@ const struct hop *reservation_make(struct worker *worker, const struct placement
     /* Set field by field, since another worker may still be reading the slot's last reservation. */
     struct reservation *reservation = &reservations->each[slot];
     reservation->qp = qp;
-    WRITE_ONCE(reservation->yield_to, 0);
+    reservation->found_none = false;
+    WRITE_ONCE(reservation->uplink, (uint64_t)++reservations->made << 32);
     WRITE_ONCE(reservation->bps, placement->ingress_bps);
     WRITE_ONCE(reservation->until, worker->now + time);
     WRITE_ONCE(reservation->wait_budget, time / WAIT_DIVISOR);
@@ -160,6 +184,7 @@ void reservation_rx_echo(struct worker *worker, const struct oam_msg *echo)
         return;
 
     struct reservation *reservation = &reservations->each[slot];
+    reservations_take_swaps(worker);
     if (reservation->state == RESERVATION_DUE || reservation->number != echo->number)
         return;
     if (reservation->awaited & bit && !echo->congested && !echo->drained)
@@ -167,7 +192,7 @@ void reservation_rx_echo(struct worker *worker, const struct oam_msg *echo)
     if (!(reservation->awaited & bit) && echo->congested &&
         echo->duration) { /* the far leaf has preempted our grant */
         reservation->holds_frames = true;
-        start_round(worker, reservation, READ_ONCE(reservation->hop_id), false);
+        start_round(worker, reservation, reservation->hop_id, false);
     }
     reservation->awaited &= ~bit;
     worker->fences_at = 0;
@@ -190,7 +215,7 @@ static void send_requests(struct worker *worker, struct reservation *reservation
     for (unsigned i = 0; i < route->member_count; i++) {
         const struct hop *hop = route->members[i].hop;
         const struct far_path *far = leaf_path(leaf, hop->id);
-        bool wanted = hop->id == READ_ONCE(reservation->hop_id);
+        bool wanted = hop->id == reservation->hop_id;
         struct oam_msg request = {.kind = OAM_RESERVATION,
                                   .retrace = true,
                                   .preempts = wanted && reservation->preempts,
@@ -209,24 +234,46 @@ static void send_requests(struct worker *worker, struct reservation *reservation
     }
 }
 
-/* Returns a reservation on `hop` that could swap uplinks with this one, or null. */
-static struct reservation *find_swap(struct worker *worker, const struct reservation *reservation,
-                                     const struct hop *hop, const struct hop *own)
+/* Another reservation, and its `uplink` when it was chosen. */
+struct partner {
+    struct reservation *reservation; /* null for none */
+    uint64_t uplink;
+};
+
+/* Returns a reservation on `hop` that could swap uplinks with this one. */
+static struct partner find_swap(struct worker *worker, const struct reservation *reservation,
+                                const struct hop *hop, const struct hop *own)
 {
     for (unsigned i = 0; i < worker->sw->worker_count; i++) {
         struct reservations *reservations = &worker->sw->workers[i].paths->reservations;
 
         FOR_EACH_BIT (slot, READ_ONCE(reservations->used)) {
             struct reservation *each = &reservations->each[slot];
+            uint64_t uplink = READ_ONCE(each->uplink);
 
-            if (READ_ONCE(each->hop_id) == hop->id &&
+            if ((uint32_t)uplink == hop->id &&
                 unreserved_bps(worker, hop, each) >= reservation->bps &&
                 unreserved_bps(worker, own, reservation) >= READ_ONCE(each->bps) &&
                 READ_ONCE(each->wait_budget))
-                return each;
+                return (struct partner){each, uplink};
         }
     }
-    return NULL;
+    return (struct partner){0};
+}
+
+/* Gives the partner another uplink. False if it has moved, or its slot has been used again. */
+static bool displace(struct worker *worker, struct partner partner, uint32_t hop_id)
+{
+    struct reservations *own = &worker->paths->reservations;
+
+    if (!__atomic_compare_exchange_n(&partner.reservation->uplink, &partner.uplink,
+                                     with_hop(partner.uplink, hop_id), false, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED))
+        return false;
+    __atomic_store_n(&own->swaps, own->swaps + 1, __ATOMIC_RELEASE);
+    worker->progress++;
+    yield_uplinks(worker);
+    return true;
 }
 
 /*
@@ -241,27 +288,43 @@ static bool try_another(struct worker *worker, struct reservation *reservation,
 
     for (unsigned n = 0; n < 2 * count; n++, i = i + 1 < count ? i + 1 : 0) {
         const struct hop *hop = route->members[i].hop;
-        struct reservation *partner = NULL;
+        struct partner partner = {0};
 
         if (!(reservation->last_link_free >> i & 1) ||
             (n < count ? unreserved_bps(worker, hop, reservation) < reservation->bps
-                       : !(partner = find_swap(worker, reservation, hop, own))))
+                       : !(partner = find_swap(worker, reservation, hop, own)).reservation))
             continue;
         /* Swaps can cycle for ever, so at random keep our uplink and preempt the last link. */
-        if (partner && !random_below(&worker->random, CYCLE_BREAK_ODDS)) {
+        if (partner.reservation && !random_below(&worker->random, CYCLE_BREAK_ODDS)) {
             reservation->holds_frames = true;
             start_round(worker, reservation, own->id, true);
             return true;
         }
-        if (partner) {
-            WRITE_ONCE(partner->hop_id, own->id);
-            WRITE_ONCE(partner->yield_to, own->id);
-        }
+        if (partner.reservation && !displace(worker, partner, own->id))
+            continue;
         reservation->holds_frames = true;
         start_round(worker, reservation, hop->id, false);
         return true;
     }
     return false;
+}
+
+/*
+ * While reservations swap, a far leaf may hold both the old grant and the new for a moment, and so
+ * seem full. A round that finds no path to try is therefore repeated once.
+ */
+static bool try_again(struct worker *worker, struct reservation *reservation,
+                      const struct route *route, const struct hop *own)
+{
+    bool is_repeat = reservation->found_none;
+
+    reservation->found_none = !try_another(worker, reservation, route, own);
+    if (!reservation->found_none)
+        return true;
+    if (is_repeat || reservation->awaited)
+        return false;
+    start_round(worker, reservation, own->id, false);
+    return true;
 }
 
 /* Acts on a round's echoes. False if the reservation was refused and cannot try again. */
@@ -274,9 +337,9 @@ static bool finish_round(struct worker *worker, struct reservation *reservation,
     WRITE_ONCE(reservation->wait_budget, sub_floor(reservation->wait_budget, spent));
     STAT_ADD(reservation->until, reservation->holds_frames ? spent : 0);
     if (!(reservation->last_link_free >> (own - route->members) & 1))
-        return reservation->wait_budget && try_another(worker, reservation, route, own->hop);
+        return reservation->wait_budget && try_again(worker, reservation, route, own->hop);
     reservation->state = RESERVATION_GRANTED;
-    reservation->holds_frames = false;
+    reservation->holds_frames = reservation->found_none = false;
     reservation->qp->path.was_granted = true;
     fence_resolve(worker, reservation->qp, own->hop);
     return true;
@@ -295,13 +358,12 @@ static bool serve(struct worker *worker, struct reservation *reservation)
     assert(reservation->qp->path.reservation == slot_of(worker, reservation) + 1);
     if (reservation->until <= worker->now)
         return false;
-    yield_if_preempted(worker, reservation);
     if (reservation->state == RESERVATION_GRANTED)
         return true;
 
     struct ip_address host = qp_flow_hdr(reservation->qp).destination;
     const struct route *route = fib_lookup(worker->tables->fib, host.version, host.bytes);
-    const struct member *own = route ? route_member(route, READ_ONCE(reservation->hop_id)) : NULL;
+    const struct member *own = route ? route_member(route, reservation->hop_id) : NULL;
     if (!own)
         return false;
     if (reservation->state == RESERVATION_REQUESTED &&
@@ -329,10 +391,9 @@ tick_t reservations_serve(struct worker *worker)
     FOR_EACH_BIT (slot, reservations->used) {
         const struct reservation *reservation = &reservations->each[slot];
 
-        due = min_u64(due, READ_ONCE(reservation->yield_to)            ? worker->now
-                           : reservation->state == RESERVATION_GRANTED ? reservation->until
-                           : reservation->state == RESERVATION_DUE     ? worker->now
-                                                                   : round_ends_at(reservation));
+        due = min_u64(due, reservation->state == RESERVATION_GRANTED ? reservation->until
+                           : reservation->state == RESERVATION_DUE   ? worker->now
+                                                                     : round_ends_at(reservation));
     }
     return due;
 }

@@ -8,8 +8,9 @@
  * A reservation is advisory. It ends with its message, and its QP moves by a fence as any other
  * does.
  *
- * A reservation belongs to the worker that receives its QP. Other workers read it with READ_ONCE,
- * and write its `hop_id` and `yield_to` to preempt it. A port's grants belong to the port's owner.
+ * A reservation belongs to the worker that receives its QP. Other workers read it with READ_ONCE.
+ * They may change its `uplink` by compare-and-swap, and its worker then yields. A port's grants
+ * belong to the port's owner.
  */
 #pragma once
 
@@ -28,12 +29,14 @@ enum reservation_state {
 /* One QP's reservation, at its source leaf. */
 struct reservation {
     struct qp *qp;
-    uint32_t hop_id;
-    uint32_t yield_to; /* the next hop to request after being preempted, or 0 */
+    /* The next hop that it counts against, below a serial that differs for each use of the slot. */
+    uint64_t uplink;
+    uint32_t hop_id;   /* the next hop that it has requested, which differs until it has yielded */
     uint32_t number;   /* of the current round of requests */
     uint8_t state;     /* enum reservation_state */
     bool preempts;     /* the request may displace another at the far leaf */
     bool holds_frames; /* the QP's frames wait in a fence for the grant */
+    bool found_none;   /* its last round found no path to try */
     uint64_t bps;
     uint64_t awaited; /* a bit for each route member whose echo is awaited */
     /* A bit for each route member whose last link was granted, or reported free. */
@@ -54,6 +57,9 @@ struct reservation_grant {
 struct reservations {
     uint64_t used; /* a bit for each reservation in use */
     uint32_t last_number;
+    uint32_t made;
+    uint32_t swaps;      /* made by this worker */
+    uint32_t swaps_seen; /* the sum of the other workers' `swaps`, when last read */
     struct reservation each[MAX_RESERVATIONS];
     tick_t granted_until; /* when the last grant on this worker's ports expires */
     struct reservation_grant grants[MAX_PORTS][GRANTS_PER_PORT];
@@ -70,6 +76,9 @@ const struct hop *reservation_make(struct worker *worker, const struct placement
                                    const struct hop *hop, bool may_hold);
 void reservation_end(struct worker *worker, struct qp *qp);
 void reservation_rx_echo(struct worker *worker, const struct oam_msg *echo);
+
+/* Yields the uplinks that other workers have taken since the last call. */
+void reservations_take_swaps(struct worker *worker);
 
 /* Sends requests, and acts on their echoes. Returns when it is next due. */
 tick_t reservations_serve(struct worker *worker);

@@ -5,6 +5,7 @@
 #include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
+#include "dataplane/paths/untracked.h"
 #include "dataplane/pipeline/stages.h"
 #include "lib/config/pins.h"
 
@@ -69,15 +70,6 @@ static const struct hop *pinned_hop(const struct tables *tables, const struct ro
     return NULL;
 }
 
-/* OAM frames can leave only by routed ports, not by VLAN interfaces. */
-static bool can_send_oam(const struct route *route)
-{
-    for (unsigned i = 0; i < route->member_count; i++)
-        if (route->members[i].hop->vlan)
-            return false;
-    return true;
-}
-
 /*
  * Sets placement->leaf. Under a policy that does not probe, it searches only when order depends on
  * the far leaf. False while a search is under way that may yet succeed.
@@ -89,11 +81,9 @@ static bool find_leaf(struct worker *worker, struct placement *placement,
     const struct hop *current = placement->current;
     bool must_move = current && (hop_is_drained(tables, current) ||
                                  (placement->pinned && placement->pinned != current));
-    bool may_be_untracked = worker->overflow_until && worker->paths->leaves.has_searched;
     bool no_leaf = true;
 
-    if ((must_move || may_be_untracked || tables_policy(tables, POLICY_PATH)->probes) &&
-        can_send_oam(placement->route))
+    if ((must_move || tables_policy(tables, POLICY_PATH)->probes) && can_send_oam(placement->route))
         placement->leaf =
             far_leaves_find(worker, placement->route, flow_hdr, placement->in_transit, &no_leaf);
     if (placement->leaf && (must_move || has_data))
@@ -101,28 +91,6 @@ static bool find_leaf(struct worker *worker, struct placement *placement,
                        !current || (placement->starts_message && !placement->qp->path.on_plan));
     placement->round_trip = placement->leaf ? placement->leaf->round_trip : 0;
     return placement->leaf || no_leaf;
-}
-
-/*
- * A QP that looks new may have found the table full earlier, and still have frames on its hashed
- * path. Returns that path until `ageing` has passed and later probes have come through it; then
- * null.
- */
-static const struct hop *untracked_hop(const struct worker *worker,
-                                       const struct placement *placement, bool search_done)
-{
-    if (!worker->overflow_until)
-        return NULL;
-
-    const struct hop *hop = route_hashed_hop(worker->tables, placement->route, placement->flow_hash,
-                                             worker->overflow_generation);
-    const struct far_path *far = leaf_path(placement->leaf, hop->id);
-    bool flushed = placement->leaf
-                       ? far && far->flushed_at > worker->overflowed_at
-                       : search_done && (hop->vlan ||
-                                         !uplink_is_paused(worker, hop->port, placement->priority));
-
-    return worker->now >= worker->overflow_until && flushed ? NULL : hop;
 }
 
 static void fill_placement(const struct rx_burst *burst, const struct rx_frame *frame,
@@ -154,7 +122,8 @@ static void fill_placement(const struct rx_burst *burst, const struct rx_frame *
     measure_progress(placement, frame->mbuf, &headers, worker->now);
     bool search_done = find_leaf(worker, placement, &flow_hdr,
                                  opcode_carries_data(data[headers.l4 + UDP_BYTES + BTH_OPCODE]));
-    if (!qp->hop_id && (placement->current = untracked_hop(worker, placement, search_done)))
+    if (!qp->hop_id && worker->overflow_until &&
+        (placement->current = untracked_earlier_hop(worker, route, frame->mbuf)))
         qp_take_path(qp, placement->current, PATH_HASHED);
     if (placement->current &&
         path_state_of(tables, placement->leaf, placement->current) == PATH_STATE_DEAD)
@@ -168,9 +137,8 @@ static void fill_placement(const struct rx_burst *burst, const struct rx_frame *
         (placement->leaf || !search_done) && !placement->in_transit && !placement->pinned;
     placement->may_move =
         placement->leaf && placement->current && burst->source != RX_FROM_NEIGH_QUEUE;
-    placement->hop = placement->current
-                         ? placement->current
-                         : route_hashed_hop(tables, route, flow_hash, ANY_GENERATION);
+    placement->hop = placement->current ? placement->current
+                                        : route_hashed_hop(tables, route, flow_hash, AVOID_DRAINED);
 }
 
 /* Returns the policy's choice, unless a pin, a drain or a failed path overrides it. */
@@ -269,6 +237,7 @@ void select_burst(struct rx_burst *burst)
     FOR_EACH_BIT (i, burst->needs_path)
         if (burst->frames[i].route)
             fill_placement(burst, &burst->frames[i], &placements[count++]);
+    burst->worker->paths->has_had_choice = true;
 
     /* Forecasts attach here: the policy is not asked about QPs that follow the path plan. */
     policy->place(&call, placements,
@@ -280,6 +249,11 @@ void select_burst(struct rx_burst *burst)
         struct rx_frame *frame = &burst->frames[i];
         struct qp *qp = frame->qp;
 
+        if (!frame->route && qp->path.only_cnps) {
+            const struct headers headers = frame_headers(frame->mbuf);
+
+            qp_save_flow(burst->worker, frame->mbuf, &headers);
+        }
         if (!qp->hop) {
             rx_leave(burst, frame, VERDICT_WAIT_FENCE);
             continue;

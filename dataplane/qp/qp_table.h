@@ -107,6 +107,7 @@ struct qp_path {
     uint8_t reason;       /* enum path_reason */
     uint8_t failures;     /* moves given up in a row */
     bool flow_saved;      /* qp_save_flow has set the header fields above */
+    bool only_cnps;       /* they are a CNP's, since it has had no other frame */
     bool was_granted;     /* its last reservation was granted */
     bool in_transit;      /* it arrives on a fabric port */
     bool flushed;         /* an ageing marker has been echoed */
@@ -120,8 +121,8 @@ struct qp {
     uint64_t bytes;
     tick_t last_seen;
     const struct hop *hop; /* null unless routed; valid only in `generation` */
-    uint32_t generation;
-    uint32_t review_in; /* frames until its path is reviewed */
+    uint32_t generation;   /* or its complement, while that holds only for CNPs */
+    uint32_t review_in;    /* frames until its path is reviewed */
     union {
         uint32_t
             /* Once `expiring`: its queue's `departures` when its last frame has left. */

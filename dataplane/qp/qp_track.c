@@ -2,7 +2,6 @@
  */
 #include "dataplane/qp/qp_track.h"
 
-#include "dataplane/paths/paths.h"
 #include "dataplane/pipeline/stages.h"
 #include "dataplane/qp/qp_ageing.h"
 
@@ -18,11 +17,6 @@ static struct qp *add_qp(struct worker *worker, struct qp_key key, const uint8_t
         worker->sweep_at = min_u64(worker->sweep_at, worker->now + ageing / SWEEPS_PER_AGEING);
         return qp;
     }
-    if (worker->now >= worker->overflow_until &&
-        (!worker->overflow_until ||
-         far_leaves_flushed(&worker->paths->leaves, worker->overflowed_at)))
-        worker->overflow_generation = worker->generation;
-    worker->overflowed_at = worker->now;
     worker->overflow_until = worker->now + ageing;
     STAT_ADD(worker->counters.untracked_frames, 1);
     return NULL;
@@ -122,7 +116,8 @@ void qp_track_burst(struct rx_burst *burst)
                 continue;
             }
         }
-        if (UNLIKELY(qp->generation != generation))
+        if (UNLIKELY(qp->generation != generation) &&
+            (qp->generation != ~generation || frame->opcode != OPCODE_CNP))
             renew(worker, qp, mbuf);
         frame_set_qp(mbuf, qp);
         WRITE_ONCE(qp->last_seen, now);

@@ -67,6 +67,8 @@ static bool meddle(uint32_t end, struct rte_mbuf *frame)
         return true;
     fabric.oam_bytes[end] += wire_bytes(frame->pkt_len);
     fabric.signals[oam.kind]++;
+    if (fabric.on_signal)
+        fabric.on_signal(frame, &oam, &flow_hdr);
     if (oam.echo && meta_of(frame)->group == OAM_GROUP) {
         uint8_t *at = frame_data(frame) + frame->pkt_len - RECEIVED_FROM_END;
 
@@ -276,6 +278,37 @@ unsigned fabric_port(const struct sw *sw, const char *name)
     while (strcmp(sw_config(sw)->ports[port].name, name) != 0)
         assert_in_range(++port, 0, sw->port_count - 1);
     return port;
+}
+
+uint32_t fabric_port_end(const struct sw *sw, unsigned port)
+{
+    return ((const struct station *)sw->options.io.context)->ends[port];
+}
+
+unsigned fabric_priority(const struct sw *sw, const struct rte_mbuf *frame)
+{
+    return sw_config(sw)->dscp_priority[frame_headers(frame).traffic_class >> DSCP_SHIFT];
+}
+
+uint32_t fabric_host_at(const struct ip_address *address)
+{
+    const struct fabric *shape = fabric.network->fabric;
+
+    for (uint32_t n = 0;; n++) {
+        assert_in_range(n, 0, shape->host_count - 1);
+
+        const struct ip_prefix own = fabric_address(shape, shape->nodes[shape->hosts[n]].ends[0]);
+        if (!ip_compare(&own.address, address))
+            return shape->hosts[n];
+    }
+}
+
+uint32_t fabric_destination(const struct rte_mbuf *frame)
+{
+    const struct headers headers = frame_headers(frame);
+    const struct flow_hdr flow_hdr = flow_hdr_of(frame_data(frame), &headers);
+
+    return fabric_host_at(&flow_hdr.destination);
 }
 
 struct worker_counters fabric_counters(void)

@@ -39,6 +39,10 @@ struct test_fabric {
     struct late_signal late[LATE_SIGNALS];
     struct timer overtime;
 
+    /* If set, is shown each signal that a switch sends, and may change it. */
+    void (*on_signal)(struct rte_mbuf *frame, const struct oam_msg *oam,
+                      const struct flow_hdr *flow_hdr);
+
     /* If set, is shown each frame before a switch is handed it. */
     void (*on_receive)(const struct worker *reader, unsigned port, struct rte_mbuf *frame);
 };
@@ -78,6 +82,13 @@ struct sw *fabric_switch(const char *name);
 struct sw *fabric_nth_switch(uint32_t n);
 struct sw *fabric_any_switch(void);
 unsigned fabric_port(const struct sw *sw, const char *name);
+uint32_t fabric_port_end(const struct sw *sw, unsigned port);
+unsigned fabric_priority(const struct sw *sw, const struct rte_mbuf *frame);
+
+/* The node of the host that has an address, and of the one to which an IP frame goes. */
+uint32_t fabric_host_at(const struct ip_address *address);
+uint32_t fabric_destination(const struct rte_mbuf *frame);
+
 struct worker_counters fabric_counters(void);
 uint64_t fabric_drops(void);
 

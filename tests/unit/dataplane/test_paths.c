@@ -1,5 +1,7 @@
 /* What proactive paths do in a fabric: probing, placing, moving, and the operator's word. */
+#include "dataplane/qos/ecn.h"
 #include "dataplane/stats/stats.h"
+#include "lib/text.h"
 #include "tests/rig/fabric.h"
 
 /* Hosts 0-3 are on leaf0, 4-7 on leaf1, and so on. */
@@ -268,6 +270,178 @@ static void last_markers_are_repeated_no_faster_than_probes(void **state)
     end_whole();
 }
 
+/* The drain would send the next frames by the other spine, were the QP forgotten meanwhile. */
+static void ecmp_too_forgets_a_qp_only_once_its_path_is_empty(void **state)
+{
+    fabric_open("%s%s%s[paths]\npolicy = ecmp\n[qps]\nageing = 100ms\n[watchdog]\naction = off\n"
+                "[nic]\nack_timeout = 10s\n[priority 3]\nalpha = 1/16\necn = no\n"
+                "[event]\nstorm = host4\nuntil = 500ms\n",
+                LEAVES(2, 2), FLOW(0, 4, "900KB", "0"), FLOW(1, 2, "1KB", "2s"));
+    fabric_run(90 * MS);
+    assert_int_equal(fabric_counters().oam_sent, 0);
+    fabric_run(400 * MS);
+    assert_true(only_qp("leaf0").last_seen < 1 * MS);
+    fabric_run(400 * MS);
+    assert_int_equal(fabric_switch("leaf0")->workers->qps.live, 0);
+
+    uint64_t sent = fabric_counters().oam_sent;
+    end_whole();
+    assert_int_equal(fabric_counters().oam_sent, sent);
+}
+
+static const struct far_path *probed_path(const char *leaf)
+{
+    struct qp_view qp = only_qp(leaf);
+
+    return leaf_path(
+        far_leaves_lookup(&fabric_switch(leaf)->workers->paths->leaves, &qp.destination),
+        qp.hop_id);
+}
+
+/* Returns how long a move holds its QP, if signals of these kinds are lost just after a storm. */
+static tick_t hold_after_a_storm(const char *speed, unsigned kinds)
+{
+    fabric_open("%sspeed = %s\n%s" NO_BOOKING "[watchdog]\naction = off\n[nic]\nack_timeout = 10s\n"
+                "[priority 3]\nalpha = 1/256\necn = no\n[event]\nstorm = host4\nuntil = 300ms\n",
+                LEAVES(2, 2), speed, FLOW(0, 4, "10MB", "0"));
+    fabric_run(300 * MS);
+    while (probed_path("leaf0")->delay < 200 * MS)
+        fabric_run(US / 10);
+    fabric.kinds = kinds;
+    fabric.loss = 1;
+    fabric_set("leaf0 port %s drain=yes", port_of("leaf0", only_qp("leaf0")));
+    while (!only_qp("leaf0").moving)
+        fabric_run(US / 10);
+
+    tick_t from = lab_now(fabric.lab);
+    while (!fabric_counters().moves_given_up)
+        fabric_run(10 * US);
+
+    tick_t held = lab_now(fabric.lab) - from;
+    fabric.loss = 0;
+    end_whole();
+    return held;
+}
+
+static void a_lost_marker_is_not_awaited_for_as_long_as_an_earlier_storm(void **state)
+{
+    /* Three markers, each awaited for the time of 2 MB and a little. */
+    assert_in_range(hold_after_a_storm("100G", 1 << OAM_MARKER | 1 << OAM_PROBE), 480 * US,
+                    700 * US);
+    /* Here that would be 48 ms, but later probes show that the path is free. */
+    assert_in_range(hold_after_a_storm("1G", 1 << OAM_MARKER), 0, 10 * MS);
+}
+
+/* The policy asks for another move at once, and each one fails. */
+static void moves_that_keep_failing_leave_a_qp_most_of_its_speed(void **state)
+{
+    fabric_open("%sdelay = 20us\n%s[paths]\npolicy = restless\n", LEAVES(2, 2),
+                FLOW(0, 4, "20MB", "0"));
+    fabric.kinds = 1 << OAM_MARKER;
+    fabric.loss = 1;
+    end_whole();
+    assert_true(fabric_counters().moves_given_up && worst_slowdown() < 3);
+}
+
+static uint64_t data_by(const char *spine)
+{
+    return sent_by("leaf0", spine) / 100000; /* rounds the probes away */
+}
+
+/* Host 4's own route has one next hop, and the route that covers it has both. */
+static void untracked_qps_keep_their_path_until_their_priority_has_been_flushed(void **state)
+{
+    fabric_open(
+        "%sspeed = 10G\n%spriority = 4\n%sqps = 16\nrepeats = 2\ninterval = 5ms\n%sqps = 16\n"
+        "[paths]\npolicy = ecmp\n[qps]\ncapacity = 1\nageing = 1ms\n[nic]\nack_timeout = 1s\n"
+        "[priority 3]\nalpha = 1/10\necn = no\n[event]\nstorm = host4\nuntil = 10ms\n",
+        LEAVES(2, 2), FLOW(1, 5, "45MB", "0"), FLOW(0, 4, "900KB", "100us"),
+        FLOW(2, 4, "800KB", "30ms"));
+
+    struct sw *leaf = fabric_switch("leaf0");
+    struct setting_text words = {""};
+    APPEND(&words, "routes 10.0.1.2/32=%s", ip_text(&sw_config(leaf)->routes[0].next_hops[0]).text);
+    fabric_set_one(leaf, words.text);
+    fabric_run(130 * US);
+    fabric_set_one(leaf, "routes 10.0.1.2/32=");
+    fabric_run(9 * MS);
+    assert_true(data_by("spine0") >= 10); /* so the second round has begun, after a silence */
+    assert_int_equal(data_by("spine1"), 0);
+    fabric_run(25 * MS);
+    assert_true(data_by("spine1"));
+}
+
+static unsigned signals_ecn;
+
+static void replace_ecn(struct rte_mbuf *frame, const struct oam_msg *oam,
+                        const struct flow_hdr *flow_hdr)
+{
+    uint8_t *ip = frame_data(frame) + ETH_BYTES;
+    unsigned shift = ecn_shift(flow_hdr->source.version);
+
+    if (meta_of(frame)->group != OAM_GROUP)
+        return;
+    assert_int_equal(ip[1] >> shift & ECN_MASK, ECN_ECT0);
+    ip[1] ^= (uint8_t)((ECN_ECT0 ^ signals_ecn) << shift);
+    if (flow_hdr->source.version == 4) {
+        store_be16(ip + IPV4_CHECKSUM, 0);
+        store_be16(ip + IPV4_CHECKSUM,
+                   __builtin_bswap16((uint16_t)~ipv4_header_sum(ip, IPV4_BYTES)));
+    }
+}
+
+/* Version 1 of the protocol has also been sent as Not-ECT. */
+static void signals_are_ecn_capable_and_work_alike_marked_or_not_ect(void **state)
+{
+    static const unsigned codes[] = {ECN_ECT0, ECN_CE, 0};
+
+    for (unsigned ipv6 = 0; ipv6 < 2; ipv6++) {
+        tick_t ends[ARRAY_SIZE(codes)];
+
+        for (size_t i = 0; i < ARRAY_SIZE(codes); i++) {
+            fabric_open(LEAVES(2, 2) "ipv6 = %s\n" FLOW(0, 4, "5MB", "0"), ipv6 ? "yes" : "no");
+            signals_ecn = codes[i];
+            fabric.on_signal = replace_ecn;
+            fabric_run(100 * US);
+            fabric_set("leaf0 port %s drain=yes", port_of("leaf0", only_qp("leaf0")));
+            end_whole();
+            assert_true(fabric.signals[OAM_PROBE] && fabric.signals[OAM_RESERVATION]);
+            assert_int_equal(only_qp("leaf0").moves, 1);
+            assert_int_equal(fabric_counters().notifications, 0);
+            ends[i] = fabric.results.end;
+            assert_int_equal(ends[i], ends[0]);
+        }
+    }
+}
+
+static void refuse_cnp_port(struct rte_mbuf *frame, const struct oam_msg *oam,
+                            const struct flow_hdr *flow_hdr)
+{
+    if (oam->kind == OAM_MARKER && !oam->echo)
+        assert_int_not_equal(flow_hdr->source_port, 0);
+}
+
+/* A CNP's source port is 0. Here CNPs share a QP with ACKs: they come among them, or before them.
+ */
+static void a_cnp_does_not_give_a_marker_its_source_port(void **state)
+{
+    static const char *const cases[] = {
+        "[paths]\npolicy = restless\n[nic]\nack_interval = 4\n",
+        "[paths]\npolicy = ecmp\n[nic]\nack_interval = 200\n",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        fabric_open("%s%s%s%s[qps]\nageing = 1ms\n[dcqcn]\nenabled = no\n"
+                    "[priority 3]\necn_min = 20KB\necn_max = 30KB\n%scnp_dscp = 26\n",
+                    LEAVES(2, 2), FLOW(0, 4, "2MB", "0"), FLOW(1, 4, "2MB", "0"),
+                    FLOW(2, 3, "1KB", "20ms"), cases[i]);
+        fabric.on_signal = refuse_cnp_port;
+        end_whole();
+        assert_true(fabric_counters().notifications > 100);
+        assert_true(fabric.signals[OAM_MARKER] >= 16); /* four QPs, two links, and the echoes */
+    }
+}
+
 static void with_no_answer_qps_are_placed_on_local_load_and_stay(void **state)
 {
     fabric_open(LEAVES(
@@ -339,7 +513,12 @@ static void a_drained_link_empties_in_both_directions_without_loss(void **state)
 /* Every link is full, and every frame is acknowledged. */
 static void long_messages_that_can_each_have_a_path_get_one(void **state)
 {
-    for (unsigned seed = 1; seed <= 4; seed++) {
+    static const unsigned seeds[] = {1, 2, 4,
+                                     21}; /* the last two meet a far leaf that seems full */
+
+    for (size_t i = 0; i < ARRAY_SIZE(seeds); i++) {
+        unsigned seed = seeds[i];
+
         fabric_open(
             LEAVES(4, 4) "[run]\nseed = %u\n[switch]\ncores = %s\n[nic]\nack_interval = 1\n"
                          "[traffic]\npattern = permutation\nacross_leaves = yes\nbytes = 20MB\n",
@@ -398,6 +577,12 @@ int main(void)
         FABRIC_TEST(a_pause_never_makes_a_path_dead_nor_lets_its_qp_be_forgotten),
         FABRIC_TEST(a_spine_with_a_choice_also_asks_before_it_forgets),
         FABRIC_TEST(last_markers_are_repeated_no_faster_than_probes),
+        FABRIC_TEST(ecmp_too_forgets_a_qp_only_once_its_path_is_empty),
+        FABRIC_TEST(a_lost_marker_is_not_awaited_for_as_long_as_an_earlier_storm),
+        FABRIC_TEST(moves_that_keep_failing_leave_a_qp_most_of_its_speed),
+        FABRIC_TEST(untracked_qps_keep_their_path_until_their_priority_has_been_flushed),
+        FABRIC_TEST(signals_are_ecn_capable_and_work_alike_marked_or_not_ect),
+        FABRIC_TEST(a_cnp_does_not_give_a_marker_its_source_port),
         FABRIC_TEST(with_no_answer_qps_are_placed_on_local_load_and_stay),
         FABRIC_TEST(signals_count_only_on_fabric_ports),
         FABRIC_TEST(a_pin_moves_its_qp_under_any_policy),
