@@ -20,7 +20,12 @@ fabric_rig = declare_dependency(
   link_with: static_library('fabric_rig', 'rig/fabric.c', dependencies: [base, cmocka, dpdk]))
 
 # The same, with every frame followed from the moment that a switch is handed it.
-witness = declare_dependency(dependencies: fabric_rig, sources: 'rig/witness.c')
+witness = declare_dependency(
+  dependencies: fabric_rig,
+  link_args: '-Wl,--wrap=trace_fault,--wrap=qp_take_path,--wrap=qp_table_remove,' +
+             '--wrap=far_leaves_find,--wrap=network_set_link',
+  sources: files('rig/outages.c', 'rig/overtaking.c', 'rig/passport.c', 'rig/stuck_queues.c',
+                 'rig/witness.c'))
 
 # Two switches whose workers are threads.
 threaded_rig = declare_dependency(dependencies: [control, rig_parts, threads],

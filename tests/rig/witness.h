@@ -1,7 +1,7 @@
 /*
  * Follows each frame through the switches of the test's fabric, and fails the test at the first
  * that breaks a guarantee. It takes no host's word, and checks the switches' counters against its
- * own. Every exception must have its cause at that switch, at that time.
+ * own. Every exception must have a cause that befell that very frame, its QP or its queue.
  */
 #pragma once
 
@@ -12,15 +12,17 @@
 struct witness_counts {
     uint64_t delivered;
     uint64_t drops[DROP_REASONS];
-    uint64_t overtaken_by_force, overtaken_by_fault, overtaken_by_age;
+    uint64_t overtaken_by_fault, overtaken_by_force;
+    uint64_t overtaken_with_no_entry; /* its port failed while the switch had no entry for its QP */
+    uint64_t overtaken_with_no_answer; /* its QP aged out, since markers could not be answered */
     uint64_t corrupted;
+    uint64_t forced_moves, deadlocks;
+    uint64_t pauses_both_ways; /* PFC frames sent to a switch that was pausing that priority */
 };
 
 struct witness {
-    /* For the test to set: from when until when routes may lack a link that has failed. */
-    tick_t failures_from, failures_until;
-    /* And whether a switch may have no far leaf to ask before it forgets a silent QP. */
-    bool ages_blindly;
+    /* For the test to set, once it has blocked a port, or begun to lose hellos and pings. */
+    bool has_silenced;
     struct witness_counts counts;
 };
 

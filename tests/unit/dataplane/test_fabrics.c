@@ -7,13 +7,16 @@
 
 #include "dataplane/stats/stats.h"
 #include "lib/text.h"
+#include "tests/rig/outages.h"
 #include "tests/rig/seeds.h"
+#include "tests/rig/stuck_queues.h"
 #include "tests/rig/witness.h"
 
 #define USUAL_SEEDS 120
 #define STEPS 40
 #define LONGEST_POLL_GAP (50 * US)
 #define MOST_EVENTS 10000000 /* a usual run has 30,000 */
+#define MOST_SOURCES 5
 #define LONG_STORM_US 120000 /* more than the watchdog's least detection time */
 
 struct script {
@@ -29,8 +32,11 @@ static struct run {
     unsigned span_us; /* in which traffic starts and things happen */
     unsigned leaves, spines, hosts;
     bool has_cores;
-    tick_t reconvergence, failures_from, last_event;
-    bool injects, may_corrupt;
+    unsigned priorities[MOST_SOURCES + 1]; /* of the lossless traffic t1, t2 and so on */
+    unsigned shaping;                      /* the slowest port's wire speed over its speed */
+    unsigned congested;                    /* the priority that is congested both ways, or 0 */
+    tick_t reconvergence, last_event;
+    bool injects;
     bool may_silence; /* a path, by blocking a port or by losing hellos and pings */
     const char *policies;
 } run;
@@ -38,7 +44,7 @@ static struct run {
 /* What all runs together have met. */
 static struct {
     struct worker_counters workers;
-    uint64_t pauses, marks, retransmitted, deadlocks, exhausted_pools;
+    uint64_t pauses, marks, retransmitted, exhausted_pools;
 } met;
 
 static unsigned roll(unsigned bound)
@@ -130,9 +136,27 @@ static void draw_switches(void)
              "wred = {no|yes}\nwred_min = 5KB\nwred_max = 30KB\necn = {no|yes}\n",
              run.policies);
     for (unsigned priority = 3; priority <= 4; priority++)
-        SCENARIO("[priority %u]\nalpha = {1/256|1/256|1/64|1/8|8}\nreserved = {2KiB|10KB}\n"
+        SCENARIO("[priority %u]\nalpha = %s\nreserved = {2KiB|10KB}\n"
                  "ecn = {yes|yes|no}\necn_min = {2KB|20KB}\necn_max = {25KB|200KB}\n",
-                 priority);
+                 priority, priority == run.congested ? "1/256" : "{1/256|1/256|1/64|1/8|8}");
+}
+
+static void draw_source(const char *kind, unsigned number, unsigned priority)
+{
+    run.priorities[number] = priority;
+    SCENARIO("[%s t%u]\npriority = %u\n", kind, number, priority);
+}
+
+/* Incasts to the first host and the last, so that links between them are paused in both ways. */
+static void draw_congestion_both_ways(unsigned bytes)
+{
+    unsigned start = roll(run.span_us / 4);
+
+    for (unsigned side = 0; side < 2; side++) {
+        draw_source("traffic", MOST_SOURCES - side, run.congested);
+        SCENARIO("start = %uus\npattern = incast\nreceiver = %u\nbytes = %u\n", start,
+                 side * (run.hosts - 1), bytes);
+    }
 }
 
 /* Each host sends about `frames` frames for each kind of traffic. */
@@ -140,10 +164,12 @@ static void draw_traffic(unsigned mtu, unsigned frames)
 {
     unsigned bytes = frames * mtu;
 
-    for (unsigned n = 2 + roll(2); n; n--) {
+    if (run.congested)
+        draw_congestion_both_ways(bytes / 2);
+    for (unsigned n = (run.congested ? 1 : 2) + roll(2); n; n--) {
         unsigned kind = roll(4);
 
-        SCENARIO("[%s t%u]\npriority = {3|3|4}\n", kind ? "traffic" : "job", n);
+        draw_source(kind ? "traffic" : "job", n, 3 + one_in(3));
         SCENARIO("start = %uus\n", one_in(2) ? 0 : roll(run.span_us / 2));
         if (kind == 0)
             SCENARIO("share_hosts = yes\niterations = 2\nphases = {all_to_all|all_reduce} %u, "
@@ -164,29 +190,25 @@ static void draw_traffic(unsigned mtu, unsigned frames)
                  16 * mtu, run.span_us / 3);
 }
 
-static void draw_span(unsigned least_us, tick_t *at)
+static void draw_span(unsigned least_us)
 {
     unsigned from = roll(run.span_us);
     unsigned until = from + least_us + 1 + roll(one_in(3) ? 10 : run.span_us);
 
     SCENARIO("\nat = %uus\nuntil = %uus\n", from, until);
-    *at = min_u64(*at, from * US);
     run.last_event = max_u64(run.last_event, until * US + run.reconvergence);
 }
 
 static void draw_events(bool long_storm)
 {
-    tick_t unused = 0;
-
-    run.failures_from = TICK_NEVER;
     for (unsigned n = one_in(2) ? 0 : 1 + roll(3); n; n--) {
         SCENARIO("[event f%u]\nfail = ", n);
         draw_link();
-        draw_span(0, &run.failures_from);
+        draw_span(0);
     }
     for (unsigned n = long_storm + roll(3); n; n--) {
         SCENARIO("[event s%u]\npriority = {3|3|4}\nstorm = host%u", n, roll(run.hosts));
-        draw_span(long_storm && n == 1 ? LONG_STORM_US : 0, &unused);
+        draw_span(long_storm && n == 1 ? LONG_STORM_US : 0);
     }
 }
 
@@ -209,6 +231,7 @@ static void draw_signals(void)
     if (one_in(2))
         return;
     fabric.kinds = run.may_silence ? UINT32_MAX : ~(1U << OAM_HELLO | 1U << OAM_PING);
+    witness.has_silenced = run.may_silence;
     fabric.loss = one_in(4) ? 0.9 : 0.2;
     fabric.loss *= random_unit(&run.dice);
     fabric.lateness = 0.05 * random_unit(&run.dice);
@@ -228,47 +251,6 @@ static void draw_bursts(unsigned gigabits, unsigned mtu)
     APPEND(&run.steps, "ports are read up to %.3fus late\n", (double)gap / US);
 }
 
-static bool has_failures(void)
-{
-    return run.failures_from != TICK_NEVER;
-}
-
-static void open_run(void)
-{
-    static const unsigned speeds[] = {1, 10, 10, 25, 100, 400}, mtus[] = {256, 1024, 1024, 4096};
-
-    run = (struct run){.dice = {mix64(current_seed)}};
-
-    unsigned gigabits = speeds[roll(ARRAY_SIZE(speeds))], mtu = mtus[roll(ARRAY_SIZE(mtus))];
-    bool long_storm = gigabits <= 10 && one_in(8);
-    run.span_us = 20 + 6 * mtu / gigabits;
-    run.injects = one_in(2);
-    run.may_corrupt = one_in(4);
-    run.may_silence = one_in(4);
-    run.policies = one_in(2) ? "{ecmp|ecmp|proactive}" : "{proactive|proactive|restless}";
-    SCENARIO("[run]\nseed = %u\n", (unsigned)current_seed);
-    if (long_storm) /* a marker that is lost just after it is awaited for twice as long */
-        SCENARIO("patience = 5s\n");
-    draw_fabric(gigabits);
-    draw_switches();
-    SCENARIO("[nic]\npath_mtu = %u\nack_timeout = %uus\nretries = 60\nack_interval = {2|8}\n"
-             "ack_dscp = {auto|auto|48}\nnotify = {cnp|ack}\n[dcqcn]\nenabled = {yes|no}\n"
-             "min_rate = %uM\n",
-             mtu, long_storm ? 30000 : 2 * run.span_us + 200, gigabits * 20);
-    draw_traffic(mtu, 800 / run.hosts);
-    draw_events(long_storm);
-    fabric_open("%s", run.scenario.text);
-    if (!run.has_cores && one_in(3))
-        shrink_buffers(mtu);
-    fabric.random.state = random_u64(&run.dice);
-    draw_bursts(gigabits, mtu);
-    draw_signals();
-    witness_open();
-    witness.failures_from = run.failures_from;
-    witness.failures_until = run.last_event;
-    witness.ages_blindly = strstr(run.policies, "ecmp") || run.may_silence || has_failures();
-}
-
 static void note_step(const struct sw *sw, const char *words)
 {
     APPEND(&run.steps, "at %.3fus: %s %s\n", (double)lab_now(fabric.lab) / US, sw_config(sw)->name,
@@ -279,6 +261,65 @@ static void set(struct sw *sw, const char *words)
 {
     note_step(sw, words);
     fabric_set_one(sw, words);
+}
+
+static unsigned wire_megabits(const struct sw *sw, unsigned port)
+{
+    return (unsigned)(sw->tables->profile->ports[port].wire_bps / MEGABIT);
+}
+
+/* About a third of the ports send slower than their wire, on which pauses still count. */
+static void draw_shaping(void)
+{
+    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++) {
+        struct sw *sw = fabric_nth_switch(n);
+
+        for (unsigned port = 0; port < sw->port_count; port++) {
+            struct script words = {""};
+
+            if (!one_in(3))
+                continue;
+            APPEND(&words, "port %s speed=%uM", sw_config(sw)->ports[port].name,
+                   wire_megabits(sw, port) / (one_in(2) ? 2 : run.shaping));
+            set(sw, words.text);
+        }
+    }
+}
+
+static void open_run(void)
+{
+    static const unsigned speeds[] = {1, 10, 10, 25, 100, 400}, mtus[] = {256, 1024, 1024, 4096};
+    static const unsigned shapings[] = {2, 5, 20};
+    const bool is_harsh = current_seed % 2 == 0;
+
+    run = (struct run){.dice = {mix64(current_seed)}};
+
+    unsigned gigabits = speeds[roll(ARRAY_SIZE(speeds))], mtu = mtus[roll(ARRAY_SIZE(mtus))];
+    bool long_storm = gigabits <= 10 && one_in(8);
+    run.span_us = 20 + 6 * mtu / gigabits;
+    run.injects = one_in(2);
+    run.shaping = is_harsh ? shapings[roll(ARRAY_SIZE(shapings))] : 1;
+    run.congested = is_harsh ? 3 + roll(2) : 0;
+    run.may_silence = one_in(4);
+    run.policies = one_in(2) ? "{ecmp|ecmp|proactive}" : "{proactive|proactive|restless}";
+    SCENARIO("[run]\nseed = %u\n", (unsigned)current_seed);
+    draw_fabric(gigabits);
+    draw_switches();
+    SCENARIO("[nic]\npath_mtu = %u\nack_timeout = %uus\nretries = 60\nack_interval = {2|8}\n"
+             "ack_dscp = {auto|auto|48}\nnotify = {cnp|ack}\n[dcqcn]\nenabled = {yes|no}\n"
+             "min_rate = %uM\n",
+             mtu, long_storm ? 30000 : (2 * run.span_us + 200) * run.shaping, gigabits * 20);
+    draw_traffic(mtu, 800 / run.hosts);
+    draw_events(long_storm);
+    fabric_open("%s", run.scenario.text);
+    if (!run.has_cores && one_in(3))
+        shrink_buffers(mtu);
+    fabric.random.state = random_u64(&run.dice);
+    draw_bursts(gigabits, mtu);
+    if (is_harsh)
+        draw_shaping();
+    witness_open();
+    draw_signals();
 }
 
 static void change_a_switch(struct sw *sw)
@@ -305,7 +346,7 @@ static void change_a_switch(struct sw *sw)
 static void change_a_port(struct sw *sw, unsigned port)
 {
     const char *name = sw_config(sw)->ports[port].name;
-    unsigned megabits = (unsigned)(sw->tables->profile->ports[port].wire_bps / MEGABIT);
+    unsigned megabits = wire_megabits(sw, port);
     struct script words = {""};
     struct qp_view qps[8];
     unsigned count = fabric_qps(sw, qps, ARRAY_SIZE(qps));
@@ -319,6 +360,7 @@ static void change_a_port(struct sw *sw, unsigned port)
     else
         draw(&words, "port %s {speed=%uM|speed=%uM|speed=|drain=yes|drain=no}", name, megabits / 2,
              megabits / 10);
+    witness.has_silenced |= strstr(words.text, "blocked") != NULL;
     set(sw, words.text);
 }
 
@@ -328,8 +370,6 @@ static void inject(struct sw *sw, unsigned port)
     struct fault_spec spec = fault_spec_of(roll(FAULT_ACTIONS));
     struct script words = {""};
 
-    if (spec.action == FAULT_CORRUPT && !run.may_corrupt)
-        return;
     if (spec.action == FAULT_STORM || one_in(2)) {
         spec.ports = (struct portset){0};
         portset_add(&spec.ports, port);
@@ -379,15 +419,20 @@ static void take_step(void)
         mend(sw);
 }
 
-static bool has_lossless_flows_left(void)
+/* A lossless flow may be left unfinished only by a deadlock that holds that flow. */
+static void judge_flows(const struct results *results)
 {
-    const struct results *results = &fabric.results;
+    for (const struct flow_result *flow = results->flows;
+         flow < results->flows + results->flow_count; flow++) {
+        const char *name = results->groups[flow->group];
 
-    for (size_t i = 0; i < results->flow_count; i++)
-        if (results->flows[i].duration == TICK_NEVER &&
-            !strstr(results->groups[results->flows[i].group], "lossy"))
-            return true;
-    return false;
+        if (flow->duration == TICK_NEVER && !strstr(name, "lossy") &&
+            !flow_is_deadlocked(flow, run.priorities[name[strlen(name) - 1] - '0']))
+            fail_msg("a flow of %s from node %u to node %u never ends: %s", name, flow->source,
+                     flow->destination, results->diagnosis ? results->diagnosis : "nor stops");
+    }
+    if (results->outcome == OUTCOME_DEADLOCK && !stuck_in_deadlock())
+        fail_msg("no failure explains this: %s", results->diagnosis);
 }
 
 /*
@@ -400,16 +445,11 @@ static void finish_traffic(void)
 
     assert_int_equal(lab_advance(fabric.lab, TICK_NEVER, MOST_EVENTS, &error), 0);
     assert_int_equal(lab_finish(fabric.lab, &fabric.results, &error), 0);
-
-    bool deadlocked = fabric.results.outcome == OUTCOME_DEADLOCK && has_failures();
-    if (!deadlocked && has_lossless_flows_left() && !run.may_corrupt)
-        fail_msg("%s", fabric.results.diagnosis ? fabric.results.diagnosis : "flows never end");
-    met.deadlocks += deadlocked;
-    if (deadlocked || !lab_is_over(fabric.lab)) {
-        witness.failures_until = TICK_NEVER;
-        for (uint32_t link = 0; link < fabric.network->fabric->link_count; link++)
-            network_set_link(fabric.network, link, false);
-    }
+    if (fabric.results.outcome == OUTCOME_DEADLOCK)
+        fabric_run_on(2 * STUCK_LOOK_INTERVAL + US);
+    judge_flows(&fabric.results);
+    if (stuck_in_deadlock() || !lab_is_over(fabric.lab))
+        outages_cut_all();
 }
 
 static void assert_empty(const struct sw *sw)
@@ -458,8 +498,6 @@ static void play(void)
     drain();
 
     struct worker_counters counted = fabric_counters();
-    if (!has_failures() && !run.may_silence)
-        assert_int_equal(counted.forced_moves, 0);
     counters_add(&met.workers, &counted, sizeof(counted));
     met.pauses += fabric.results.totals.pauses;
     met.marks += fabric.results.totals.marks;
@@ -473,6 +511,7 @@ static void assert_all_was_met(uint64_t seeds)
     const struct named_count counts[] = {
         {"frames delivered", witness.counts.delivered},
         {"pauses", met.pauses},
+        {"pauses of a switch that was pausing too", witness.counts.pauses_both_ways},
         {"marks", met.marks},
         {"pools nearly full", met.exhausted_pools},
         {"frames passed between workers", met.workers.handed_over},
@@ -492,9 +531,11 @@ static void assert_all_was_met(uint64_t seeds)
         {"lossy drops", drops[DROP_INGRESS_LIMIT] + drops[DROP_QUEUE_LIMIT] + drops[DROP_WRED]},
     };
 
-    print_message("%" PRIu64 " runs; %" PRIu64 " deadlocked round a failed link, and %" PRIu64
-                  " frames were overtaken after outlasting `ageing`\n",
-                  seeds, met.deadlocks, witness.counts.overtaken_by_age);
+    print_message("%" PRIu64 " runs, with %" PRIu64 " deadlocks round a failed link\n", seeds,
+                  witness.counts.deadlocks);
+    print_message("%12" PRIu64 " frames overtaken on a failed path, with no entry for their QP\n"
+                  "%12" PRIu64 " frames overtaken after their QP aged out, with no leaf to ask\n",
+                  witness.counts.overtaken_with_no_entry, witness.counts.overtaken_with_no_answer);
     for (const struct named_count *each = counts; each < counts + ARRAY_SIZE(counts); each++) {
         print_message("%12" PRIu64 " %s\n", each->count, each->name);
         assert_true(each->count || seeds < USUAL_SEEDS);
