@@ -81,7 +81,7 @@
 #define OPCODE_UC 0x20
 #define OPCODE_UD 0x60
 #define OPCODE_XRC 0xa0
-#define OPCODE_DC 0xc0 /* NVIDIA's, with RC's operations */
+#define OPCODE_DC 0x40 /* NVIDIA's, in RD's range and with RC's operations */
 #define OPCODE_RC_ACK 0x11
 #define OPCODE_RC_SEND_LAST_INVALIDATE 0x16
 #define OPCODE_RC_SEND_ONLY_INVALIDATE 0x17

@@ -59,8 +59,8 @@ static void data_of_every_transport_is_told_and_nothing_else(void **state)
         unsigned opcode;
         bool is_data;
     } cases[] = {{0x17, true},  {0x24, true},  {0x64, true},  {0x65, true},
-                 {0xa4, true},  {0xaa, true},  {0xc4, true},  {0xca, true},
-                 {0x12, false}, {0xb1, false}, {0xd1, false}, {0x81, false}};
+                 {0xa4, true},  {0xaa, true},  {0x44, true},  {0x4a, true},
+                 {0x12, false}, {0xb1, false}, {0x51, false}, {0x81, false}};
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         start("");
