@@ -1,5 +1,7 @@
 """A NIC's rings, and what its link negotiates, through roceswd on the fake NICs."""
 
+import re
+
 import pytest
 
 from nics import LINK, OFED, drops, frame, of_priority, pause, port, relink, switch_on_nics
@@ -26,6 +28,32 @@ def test_the_transmit_ring_is_short_whatever_the_ring(tmp_path):
         eventually(lambda: receiver.numbers() == list(range(100)))
 
 
+@pytest.mark.parametrize("like, setting", [("ice", ""), ("i40e", BACKPRESSURE)])
+def test_unsent_bytes_are_bounded_at_the_speed_that_the_link_comes_up_with(tmp_path, like, setting):
+    with switch_on_nics(tmp_path, f"{like},mbps=0", f"speed = unlimited\n{setting}") as parts:
+        switch, receiver, sender = parts
+        assert (port(switch)["link"], port(switch)["wire_speed_bps"]) == ("down", 10**10)
+        receiver.send(relink(100))
+        eventually(lambda: port(switch)["link"] == "up")
+        bound = port(switch)["tx_backlog_ns"] / 80
+        switch.run("block", "p0")
+        for number in range(100):
+            sender.send(frame(1, number))
+        eventually(lambda: queued(switch) == 100)
+        switch.run("unblock", "p0")
+        eventually(lambda: receiver.numbers() == list(range(100)))
+    unsent = int(re.search(rf"{like} had at most (\d+) bytes unsent", switch.log.read_text())[1])
+    # A worker that is interrupted after it reads the clock can send two polls' frames together.
+    assert bound < 8000 and bound / 2 < unsent <= 2 * (bound + 1024)
+
+
+def test_a_link_gives_its_true_speed_each_time(tmp_path):
+    with switch_on_nics(tmp_path, "ice,mbps=0") as (switch, host, _):
+        for mbps in 1000, 100, 10000:
+            host.send(relink(mbps))
+            eventually(lambda: port(switch)["wire_speed_bps"] == mbps * 10**6)
+
+
 def test_a_link_is_followed_on_a_nic_that_loses_its_interrupts(tmp_path):
     with switch_on_nics(tmp_path, "em") as (switch, host, _):
         for mbps, state in (0, "down"), (1000, "up"):
@@ -35,7 +63,7 @@ def test_a_link_is_followed_on_a_nic_that_loses_its_interrupts(tmp_path):
 
 def test_a_link_of_unknown_speed_is_not_taken_for_the_cards_highest(tmp_path):
     with switch_on_nics(tmp_path, "other,mbps=-1") as (switch, receiver, sender):
-        assert port(switch)["link_speed_bps"] is None
+        assert (port(switch)["link_speed_bps"], port(switch)["tx_backlog_ns"]) == (None, None)
         sender.send(frame(1, 7))
         assert eventually(receiver.numbers) == [7]
 
