@@ -1,6 +1,6 @@
 /*
  * The highest speed at which each port is lossless, from the measured polling gaps, its ring and
- * its peer's headroom. Receiving limits the link's speed, and sending the shaper's.
+ * its peer's headroom.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -16,10 +16,11 @@
 /* A pause is renewed after a quarter of its time. */
 #define PAUSE_SLACK_BYTES ((uint64_t)PFC_MAX_QUANTA * 3 / 4 * PFC_QUANTUM_BYTES)
 
-/* Estimates of the time from an XOFF's arrival until the device has sent what it was given. */
-#define NIC_LATENCY (5 * TICKS_PER_US)
+/* Estimates of the time that a frame takes from the wire to a worker, and another back. */
+#define NIC_LATENCY (4 * TICKS_PER_US)
 #define KERNEL_LATENCY (100 * TICKS_PER_US)
 #define FRAMES_AFTER_XOFF 2
+#define CONNECTX_LEAST_BPS UINT64_C(40000000000) /* a slower link gets the headroom of this one */
 
 struct phrase {
     char text[256];
@@ -107,45 +108,86 @@ static struct speed_limit receive_limit(const struct port_facts *port)
     return limit;
 }
 
-/* What Linux's mlx5 keeps free after its XOFF, with its default cable length of 7 m. */
-static uint64_t connectx_headroom_bytes(const struct port_facts *port)
+static tick_t time_setting(const struct port_facts *port, const char *section, const char *name,
+                           const char *key)
 {
-    const double least_gigabits = 40, bytes_per_gigabit = 301 + 2.16 * 7, mtus = 2.72;
-    double gigabits = (double)port->wire_bps / 1e9;
+    struct error unused;
+    tick_t time = 0;
 
-    return (uint64_t)(bytes_per_gigabit * (gigabits > least_gigabits ? gigabits : least_gigabits) +
-                      mtus * (double)json_get_count(port->row, "mtu"));
+    time_parse(doctor_setting(port->doctor, section, name, key), &time, &unused);
+    return time;
 }
 
+/* Returns whether `peer_headroom` gave it. Else it is what Linux's mlx5 keeps for 7 m of cable. */
+static bool peer_headroom(const struct port_facts *port, uint64_t link_bps, uint64_t *bytes)
+{
+    const double bytes_per_gigabit = 301 + 2.16 * 7, mtus = 2.72;
+    struct error unused;
+
+    *bytes = (uint64_t)(bytes_per_gigabit * (double)max_u64(link_bps, CONNECTX_LEAST_BPS) / 1e9 +
+                        mtus * (double)json_get_count(port->row, "mtu"));
+    return !bytes_parse(doctor_setting(port->doctor, "port", port->name, "peer_headroom"), bytes,
+                        &unused);
+}
+
+/* What still leaves a port once its peer has sent XOFF. */
+struct xoff_response {
+    tick_t time;
+    uint64_t frames;
+};
+
+static struct xoff_response xoff_response_of(const struct port_facts *port)
+{
+    struct xoff_response response = {2 * time_setting(port, "port", port->name, "delay"),
+                                     FRAMES_AFTER_XOFF};
+    tick_t backlog = json_get_count(port->row, "tx_backlog_ns") * TICKS_PER_NS;
+
+    if (has(port, "pfc_obey", "nic"))
+        return response;
+    response.time += backlog + (json_get_bool(port->row, "nic") ? NIC_LATENCY : KERNEL_LATENCY);
+    if (!backlog)
+        response.frames += json_get_count(port->row, "tx_ring_packets");
+    return response;
+}
+
+/* Limits the link's speed; or, on a link that is faster than that, the shaper's. */
 static struct speed_limit send_limit(const struct port_facts *port)
 {
     struct speed_limit limit = {.bps = ANY_SPEED};
-    bool nic = json_get_bool(port->row, "nic");
-    uint64_t headroom = connectx_headroom_bytes(port);
-    struct error unused;
-    tick_t delay = 0;
-    bool given = !bytes_parse(doctor_setting(port->doctor, "port", port->name, "peer_headroom"),
-                              &headroom, &unused);
+    struct xoff_response response = xoff_response_of(port);
+    uint64_t frame_bytes = response.frames * port->frame_bytes, headroom, least_headroom;
+    bool given = peer_headroom(port, port->wire_bps, &headroom);
 
     if (has(port, "pfc_obey", "off"))
         return (struct speed_limit){0, {"it has pfc_obey = off"}, {"set pfc_obey = software"}};
     /* A virtual link ends in software, whose headroom covers a ring. */
-    if (has(port, "pfc_obey", "nic") || !(port->physical || given))
+    if (!port->physical && !given)
         return limit;
-    time_parse(doctor_setting(port->doctor, "port", port->name, "delay"), &delay, &unused);
+    limit.bps = speed_of(sub_floor(headroom, frame_bytes), response.time);
+    APPEND(&limit.cause,
+           "after an XOFF it sends for about %s and %" PRIu64 " frames more, and %s takes %" PRIu64
+           " bytes",
+           rough_time(response.time).text, response.frames, given ? "its peer" : "a ConnectX",
+           headroom);
+    if (limit.bps >= port->wire_bps)
+        return limit;
 
-    tick_t time = (nic ? NIC_LATENCY : KERNEL_LATENCY) + 2 * delay;
-    if (lower(&limit, speed_of(sub_floor(headroom, FRAMES_AFTER_XOFF * port->frame_bytes), time))) {
-        APPEND(&limit.cause,
-               "after an XOFF it sends for about %s and %d frames more, and %s takes %" PRIu64
-               " bytes",
-               rough_time(time).text, FRAMES_AFTER_XOFF, given ? "its peer" : "a ConnectX",
-               headroom);
-        if (limit.bps)
-            APPEND(&limit.fix, "set speed = %s, or ", speed_text(limit.bps).text);
-        APPEND(&limit.fix, "%s; if the peer takes more, set peer_headroom",
-               nic ? "set pfc_obey = nic" : "use a NIC through DPDK");
-    }
+    /* After a gap, the shaper makes up the lost time at the link's speed. */
+    tick_t gap = min_u64(port_longest_gap(port->doctor, port->row),
+                         time_setting(port, "switch", NULL, "stall"));
+    peer_headroom(port, 0, &least_headroom);
+    uint64_t link_bps = speed_of(sub_floor(least_headroom, frame_bytes), response.time);
+
+    limit.bps = speed_of(sub_floor(headroom, frame_bytes), response.time + gap);
+    if (limit.bps)
+        APPEND(&limit.cause, "; it also makes up a stall of %s at the link's speed",
+               rough_time(gap).text);
+    if (link_bps)
+        APPEND(&limit.fix, "run the link at %s or less, or set speed = %s; ",
+               speed_text(link_bps).text, speed_text(limit.bps).text);
+    if (!has(port, "pfc_obey", "nic"))
+        APPEND(&limit.fix, "a NIC through DPDK with pfc_obey = nic stops sooner; ");
+    APPEND(&limit.fix, "if the peer takes more, set peer_headroom");
     return limit;
 }
 
