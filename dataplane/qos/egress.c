@@ -119,7 +119,8 @@ static ALWAYS_INLINE uint64_t bytes_within(tick_t time, pace_t pace)
 }
 
 /* Sends a burst from the queue whose turn it is. Returns its bit if the device refused any. */
-static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
+static ALWAYS_INLINE uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready,
+                                        bool is_bounded)
 {
     const struct port_profile *profile = &worker->tables->profile->ports[index];
     struct port *port = &worker->sw->ports[index];
@@ -129,7 +130,7 @@ static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
         31U - (unsigned)__builtin_clz(ready & profile->strict ? ready & profile->strict : ready);
     struct tx_batch batch;
 
-    if (profile->tx_backlog) {
+    if (is_bounded) {
         port->wire_free_at = max_u64(port->wire_free_at, worker->now);
         allowed =
             min_u64(allowed, bytes_within(worker->now + profile->tx_backlog - port->wire_free_at,
@@ -157,7 +158,7 @@ static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
     if (contested)
         port->queues[priority].deficit_bytes -= (int32_t)batch.wire_bytes;
     port->free_at += pace_ticks(profile->pace, batch.wire_bytes);
-    if (profile->tx_backlog)
+    if (is_bounded)
         port->wire_free_at += pace_ticks(profile->wire_pace, batch.wire_bytes);
     port->ring_is_full = sent != offered && profile->ring_holds_peer;
     STAT_ADD(port->counters.queues[priority].frames, sent);
@@ -171,17 +172,17 @@ static uint8_t send_burst(struct worker *worker, unsigned index, uint8_t ready)
  * but not time spent idle or paused. A full wire can make nothing up: those bytes would only wait
  * in the device, where neither PFC nor ECN sees them.
  */
-static ALWAYS_INLINE tick_t shape(struct worker *worker, unsigned index)
+static ALWAYS_INLINE tick_t shape(struct worker *worker, unsigned index, bool is_bounded)
 {
     const struct port_profile *profile = &worker->tables->profile->ports[index];
     struct port *port = &worker->sw->ports[index];
     tick_t credit = port->sending ? worker->tables->config->stall : 0;
 
-    if (profile->tx_backlog && profile->at_wire_speed)
+    if (is_bounded && profile->at_wire_speed)
         credit = min_u64(credit, profile->tx_backlog);
     port->free_at = max_u64(port->free_at, sub_floor(worker->now, credit));
     port->sending = true;
-    if (!profile->tx_backlog)
+    if (!is_bounded)
         return port->free_at;
 
     tick_t wire_ready_at = sub_floor(port->wire_free_at, profile->tx_backlog);
@@ -191,43 +192,62 @@ static ALWAYS_INLINE tick_t shape(struct worker *worker, unsigned index)
     return ready_at;
 }
 
+/* Sends from the queues that are not `held`. Returns the sooner of `due` and when more may go. */
+static ALWAYS_INLINE tick_t send_bursts(struct worker *worker, unsigned index, uint8_t held,
+                                        tick_t due, bool is_bounded)
+{
+    struct port *port = &worker->sw->ports[index];
+    const tick_t now = worker->now;
+
+    for (unsigned bursts = 0; port->backlog & ~held; bursts++) {
+        tick_t ready_at = shape(worker, index, is_bounded);
+
+        if (ready_at > now || bursts == BURSTS_PER_POLL)
+            return min_u64(due, max_u64(ready_at, now));
+
+        uint8_t refused = send_burst(worker, index, port->backlog & (uint8_t)~held, is_bounded);
+        if (UNLIKELY(refused)) {
+            /* A NIC that obeys pauses has a queue for each priority, and the others may be free. */
+            held |=
+                worker->tables->config->ports[index].pfc_obey == PFC_OBEY_NIC ? refused : UINT8_MAX;
+            due = min_u64(due, now + DEVICE_RETRY);
+            if (port->ring_is_full)
+                pfc_doubt_pause(port, port->pausing);
+        }
+    }
+    port->sending = false;
+    return due;
+}
+
+/* For a port that has a `tx_backlog`, or is behind with its reading. */
+static NOINLINE tick_t send_with_limits(struct worker *worker, unsigned index, uint8_t held,
+                                        tick_t due)
+{
+    const struct port_profile *profile = &worker->tables->profile->ports[index];
+    struct port *port = &worker->sw->ports[index];
+    bool obeys = worker->tables->config->ports[index].pfc_obey == PFC_OBEY_SOFTWARE;
+    uint8_t may_be_paused = port->is_behind && obeys ? profile->lossless & ~held : 0;
+    /* The time lost to a gap in polling is made up after this wait. */
+    bool keeps_credit = port->sending && port->backlog & may_be_paused;
+
+    due = send_bursts(worker, index, held | may_be_paused, due, profile->tx_backlog);
+    port->sending |= keeps_credit;
+    return due;
+}
+
 tick_t egress_serve(struct worker *worker, unsigned port)
 {
     const struct tables *tables = worker->tables;
     struct port *state = &worker->sw->ports[port];
     uint8_t discards = port_discards(&tables->ports[port]);
-    const struct port_config *config = &tables->config->ports[port];
-    uint8_t held = config->blocked ? UINT8_MAX : discards;
+    uint8_t held = tables->config->ports[port].blocked ? UINT8_MAX : discards;
     tick_t due = pfc_send_due(worker, port);
-    tick_t now = worker->now;
-    bool keeps_credit = false; /* a gap in polling is made up, though it is held first */
 
     if (UNLIKELY(state->backlog & discards) && !queue_discard(worker, port))
-        due = now;
+        due = worker->now;
     if (state->paused)
         held |= pfc_held(worker, port, &due);
-    if (UNLIKELY(state->is_behind) && config->pfc_obey == PFC_OBEY_SOFTWARE) {
-        uint8_t unknown = tables->profile->ports[port].lossless & ~held;
-
-        keeps_credit = state->sending && state->backlog & unknown;
-        held |= unknown;
-    }
-
-    for (unsigned bursts = 0; state->backlog & ~held; bursts++) {
-        tick_t ready_at = shape(worker, port);
-
-        if (ready_at > now || bursts == BURSTS_PER_POLL)
-            return min_u64(due, max_u64(ready_at, now));
-
-        uint8_t refused = send_burst(worker, port, state->backlog & (uint8_t)~held);
-        if (UNLIKELY(refused)) {
-            /* A NIC that obeys pauses has a queue for each priority, and the others may be free. */
-            held |= config->pfc_obey == PFC_OBEY_NIC ? refused : UINT8_MAX;
-            due = min_u64(due, now + DEVICE_RETRY);
-            if (state->ring_is_full)
-                pfc_doubt_pause(state, state->pausing);
-        }
-    }
-    state->sending = keeps_credit;
-    return due;
+    if (state->is_behind || tables->profile->ports[port].tx_backlog)
+        return send_with_limits(worker, port, held, due);
+    return send_bursts(worker, port, held, due, false);
 }

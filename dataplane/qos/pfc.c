@@ -112,14 +112,11 @@ bool pfc_is_outdated(const struct worker *worker, unsigned port)
            may_have_resumed(worker, port);
 }
 
-tick_t pfc_send_due(struct worker *worker, unsigned port)
+static NOINLINE tick_t update_peer(struct worker *worker, unsigned port, uint8_t wanted)
 {
     struct port *state = &worker->sw->ports[port];
-    uint8_t wanted = pfc_wanted(worker, port);
     tick_t now = worker->now;
 
-    if (LIKELY(!wanted && !state->pausing))
-        return TICK_NEVER;
     if (may_have_resumed(worker, port))
         learn_pause_length(worker, port);
     else if (wanted == state->pausing && now < state->refresh_at)
@@ -160,6 +157,14 @@ tick_t pfc_send_due(struct worker *worker, unsigned port)
                                     : pfc_duration(profile->renew_pace, REFRESH_QUANTA));
     worker->progress++;
     return wanted ? state->refresh_at : TICK_NEVER;
+}
+
+tick_t pfc_send_due(struct worker *worker, unsigned port)
+{
+    uint8_t wanted = pfc_wanted(worker, port);
+
+    return LIKELY(!wanted && !worker->sw->ports[port].pausing) ? TICK_NEVER
+                                                               : update_peer(worker, port, wanted);
 }
 
 bool pfc_stops_reading(const struct worker *worker, unsigned port)
