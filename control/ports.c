@@ -95,7 +95,7 @@ static struct port_device_info facts_of(const struct device_info *info, uint64_t
 {
     return (struct port_device_info){.link_bps = info->link_bps,
                                      .ring_frames = info->ring_frames,
-                                     .ring_holds_peer = !info->ring_overflows,
+                                     .ring_holds_peer = !info->ring_overflows && !info->nic,
                                      .drops_pfc = info->drops_pfc,
                                      .assumed_bps = assumed_bps,
                                      .nominal_bps = info->nominal_bps};

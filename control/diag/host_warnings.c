@@ -68,7 +68,8 @@ static bool has_enough_headroom(const struct sw *sw, unsigned port, unsigned pri
  * A peer ignores XOFF if its frames keep arriving during a long pause, or overrun a headroom that
  * is large enough. Neither counts unless our pause was in force since the last poll: it had been
  * sent, had not lapsed, and had not ended with the link. A lapse or a new link may also have used
- * up headroom, and so excuses drops until the next XON.
+ * up headroom, and so excuses drops until the next XON. Where the wire speed is only assumed, a
+ * pause may end early at a correct peer, so only a loss is reported.
  */
 static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, unsigned port,
                          unsigned priority, const struct port_stats *stats, tick_t now)
@@ -79,7 +80,7 @@ static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, 
     const struct queue_stats queue = queue_stats_read(sw, port, priority, now);
     const struct host_warning_state before = *state;
     bool runs = queue.pausing && queue.imposed.until >= now;
-    bool broke = pfc->lapses != before.lapses || queue.pausing != runs ||
+    bool broke = pfc->lapses != before.lapses || queue.pausing != runs || queue.lapsed ||
                  (before.up_generation && link->up_generation != before.up_generation);
     bool resumed = pfc->xon_sent != before.xons;
     bool overran = pg->dropped != before.dropped && stats->drops[DROP_HEADROOM] &&
@@ -97,7 +98,8 @@ static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, 
     state->dropped = pg->dropped;
     return can_pause_peer(sw, port) &&
            ((overran && has_enough_headroom(sw, port, priority)) ||
-            (pg->frames != before.frames && state->paused_polls > GRACE_POLLS));
+            (pg->frames != before.frames && state->paused_polls > GRACE_POLLS &&
+             sw_tables(sw)->profile->ports[port].wire_known));
 }
 
 const char *host_warning_text(const struct sw *sw, unsigned port, enum host_warning warning)

@@ -25,7 +25,7 @@ enum resource {
 struct port_device_info {
     uint64_t link_bps;     /* a physical link's speed */
     uint32_t ring_frames;  /* in each of its rings */
-    bool ring_holds_peer;  /* a full receive ring loses no frames */
+    bool ring_holds_peer;  /* a ring in shared memory, which holds the sender when it is full */
     bool drops_pfc;        /* its driver drops the PFC frames that the switch sends */
     uint64_t assumed_bps;  /* stands in for `link_bps` on a link that cannot say */
     uint64_t nominal_bps;  /* what such a link reports all the same; its peer may count by that */

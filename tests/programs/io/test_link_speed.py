@@ -261,3 +261,15 @@ def test_the_kernel_holds_little_and_pfc_passes_it(tmp_path, box, speed, least, 
         switch.run("pause", "b", "3", "5s")
         assert [is_pfc(receiver.recv(9999)) for _ in range(2)] == [False, True]
         assert backlog() <= most and switch.show("drops") == []
+
+
+def test_a_veth_s_xoff_is_renewed_in_time_for_the_speed_that_it_reports(tmp_path, box):
+    """At the assumed 1M, the first renewal would be due after 8 s."""
+    with Namespace() as host:
+        attach(box, host, "veth1")
+        text = "[switch]\nidle = sleep\n[port a]\ninterface = veth1\nspeed = 1M\n"
+        with Switch(tmp_path, text, prefix=box.prefix) as switch, host.raw_socket("eth0") as wire:
+            await_port(switch, link="up")
+            switch.run("pause", "a", "3", "10s")
+            wire.settimeout(4)
+            assert all(is_pfc(wire.recv(9999)) for _ in range(10))

@@ -146,13 +146,38 @@ static void a_peer_is_blamed_only_while_our_pause_is_in_force(void **state)
                 rig_link(0, true);
             }
             rig_run(0);
-            rig_inject(flow, 15);
+            rig_inject(flow, 70);
         }
         assert_true(rig_drops(DROP_HEADROOM) > 0);
         assert_int_equal(host_warnings_active(&host_warnings, 0, 3),
                          excuse == NO_EXCUSE ? 1 << HOST_WARNING_XOFF_IGNORED : 0);
         rig_set("port p1 speed=10G");
     }
+    host_warnings_release(&host_warnings);
+}
+
+static void on_a_link_of_unknown_speed_only_a_loss_is_told_and_with_both_causes(void **state)
+{
+    struct error error;
+
+    start("blocked = yes\n[port p0]\nspeed = 100M\n[priority 3]\nalpha = 1/256\nheadroom = 200KB");
+    assert_int_equal(
+        sw_set_device(rig.sw, 0, &(struct port_device_info){.assumed_bps = 100 * MEGABIT}, &error),
+        0);
+
+    struct flow *flow = rig_simple_flow(0, 1, LOSSLESS_DSCP, 4000, 0);
+    rig_inject(flow, 20);
+    for (unsigned n = 0; n < 6; n++) {
+        rig_run(300 * MS);
+        rig_inject(flow, 1);
+        host_warnings_poll(&host_warnings, rig.now);
+    }
+    assert_int_equal(warning_count, 0);
+    rig_inject(flow, 70);
+    watch();
+    assert_int_equal(host_warnings_active(&host_warnings, 0, 3), 1 << HOST_WARNING_XOFF_IGNORED);
+    assert_non_null(strstr(host_warning_text(rig.sw, 0, HOST_WARNING_XOFF_IGNORED), "wire_speed"));
+    rig_set("port p1 speed=10G");
     host_warnings_release(&host_warnings);
 }
 
@@ -164,6 +189,7 @@ int main(void)
         RIG_TEST(marks_with_no_cnp_are_reported),
         RIG_TEST(a_peer_that_ignores_xoff_is_told_before_or_when_it_loses),
         RIG_TEST(a_peer_is_blamed_only_while_our_pause_is_in_force),
+        RIG_TEST(on_a_link_of_unknown_speed_only_a_loss_is_told_and_with_both_causes),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
