@@ -11,7 +11,7 @@ static void release_first(struct worker *worker, struct neigh_queue *queue, bool
     struct rte_mbuf *frame = neigh_queue_pop(worker->neigh_queues, queue);
 
     if (routable) {
-        frame_set_qp(frame, qp_track_again(worker, frame)); /* its QP may have aged out */
+        qp_track_again(worker, frame); /* its QP may have aged out */
         pipeline_resume(worker, frame, RX_FROM_NEIGH_QUEUE, NULL);
         return;
     }

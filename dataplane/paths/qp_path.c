@@ -25,8 +25,8 @@ struct flow_hdr qp_save_flow(const struct worker *worker, struct rte_mbuf *frame
         path->source_port = flow_hdr.source_port;
         path->flow_label = flow_hdr.flow_label;
     }
-    if (path->only_cnps && qp->generation == worker->qp_generation)
-        qp->generation = ~worker->qp_generation;
+    if (qp->generation == (path->only_cnps ? worker->qp_generation : ~worker->qp_generation))
+        qp->generation = ~qp->generation;
     WRITE_ONCE(path->ingress, (uint8_t)meta_of(frame)->ingress);
     path->in_transit = frame_is_from_fabric(worker->tables, frame);
     return flow_hdr;

@@ -2,6 +2,7 @@
  */
 #include "dataplane/qp/qp_track.h"
 
+#include "dataplane/paths/qp_path.h"
 #include "dataplane/pipeline/stages.h"
 #include "dataplane/qp/qp_ageing.h"
 
@@ -22,12 +23,16 @@ static struct qp *add_qp(struct worker *worker, struct qp_key key, const uint8_t
     return NULL;
 }
 
-/* For an entry that has not been used since `qp_generation` changed. */
+/* For an entry that has not been used since `qp_generation` changed, or has had only CNPs. */
 static NOINLINE void renew(struct worker *worker, struct qp *qp, struct rte_mbuf *frame)
 {
     const struct headers headers = frame_headers(frame);
     const unsigned port = meta_of(frame)->ingress;
 
+    if (qp->generation == ~worker->qp_generation) {
+        qp_save_flow(worker, frame, &headers);
+        return;
+    }
     if (bth_carries_data(frame_data(frame) + headers.l4 + UDP_BYTES)) {
         struct pg_counters *group = &worker->rxqs[port]->counters.groups[qp_key_priority(qp->key)];
 
@@ -116,10 +121,10 @@ void qp_track_burst(struct rx_burst *burst)
                 continue;
             }
         }
+        frame_set_qp(mbuf, qp);
         if (UNLIKELY(qp->generation != generation) &&
             (qp->generation != ~generation || frame->opcode != OPCODE_CNP))
             renew(worker, qp, mbuf);
-        frame_set_qp(mbuf, qp);
         WRITE_ONCE(qp->last_seen, now);
         STAT_ADD(qp->frames, 1);
         STAT_ADD(qp->bytes, mbuf->pkt_len);
@@ -133,21 +138,21 @@ void qp_track_burst(struct rx_burst *burst)
     }
 }
 
-struct qp *qp_track_again(struct worker *worker, struct rte_mbuf *frame)
+void qp_track_again(struct worker *worker, struct rte_mbuf *frame)
 {
     const struct frame_meta *meta = meta_of(frame);
     const struct headers headers = frame_headers(frame);
-    const uint8_t *data = frame_data(frame);
+    struct qp *qp = NULL;
 
-    if (!headers.roce)
-        return NULL;
+    if (headers.roce) {
+        struct qp_key key = qp_key_of(frame_data(frame), &headers, meta->priority, meta->vlan);
 
-    struct qp_key key = qp_key_of(data, &headers, meta->priority, meta->vlan);
-    struct qp *qp = find_or_add(worker, frame, &key);
+        qp = find_or_add(worker, frame, &key);
+    }
+    frame_set_qp(frame, qp);
     if (!qp)
-        return NULL;
+        return;
     if (qp->generation != worker->qp_generation)
         renew(worker, qp, frame);
     WRITE_ONCE(qp->last_seen, worker->now);
-    return qp;
 }

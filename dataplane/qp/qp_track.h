@@ -3,5 +3,5 @@
 
 #include "dataplane/state.h"
 
-/* Finds or makes the QP of a frame that has waited, and was counted when it came. Null if none. */
-struct qp *qp_track_again(struct worker *worker, struct rte_mbuf *frame);
+/* Finds or makes the QP of a frame that has waited, and was counted when it came. */
+void qp_track_again(struct worker *worker, struct rte_mbuf *frame);
