@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@
 #include "control/config/reload.h"
 #include "control/forecast/socket.h"
 #include "control/kernel/taps.h"
+#include "control/loop/background.h"
 #include "control/ports.h"
 #include "control/sd_notify.h"
 #include "control/tune/tuning.h"
@@ -106,6 +108,11 @@ static void wake(void *context, enum control_timer timer, tick_t at)
     event_active(daemon->timer, EV_TIMEOUT, 0);
 }
 
+static void resume(void *daemon)
+{
+    server_resume(((struct daemon *)daemon)->server);
+}
+
 static int on_request(void *daemon, const struct server_request *request,
                       struct server_reply *reply)
 {
@@ -121,7 +128,7 @@ static void on_signal(evutil_socket_t number, short what, void *daemon)
     if (number == SIGHUP)
         reload_request(&((struct daemon *)daemon)->loop);
     else
-        event_base_loopbreak(((struct daemon *)daemon)->events);
+        ((struct daemon *)daemon)->is_stopping = true;
 }
 
 static uint64_t device_drops(void *daemon, unsigned port)
@@ -140,6 +147,8 @@ static int start_control_loop(struct daemon *daemon, struct error *error)
         .log = daemon->log,
         .context = daemon,
         .wake = wake,
+        .resume = resume,
+        .builds_on_threads = true,
         .device_drops = device_drops,
         .clock = eal_now,
         .planner_holdoff_factor = PLANNER_HOLDOFF_FACTOR,
@@ -158,6 +167,7 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
                                  .facts = devices,
                                  .resident = true,
                                  .has_slow_path = true,
+                                 .dispose = background_free,
                                  .seed = rte_rdtsc()};
 
     /* The socket comes first, so that a second switch with this file touches no port. */
@@ -213,6 +223,48 @@ static void stop(struct daemon *daemon)
         server_close(daemon->server);
 }
 
+static tick_t thread_cpu_time(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (tick_t)time.tv_sec * TICKS_PER_S + (tick_t)time.tv_nsec * TICKS_PER_NS;
+}
+
+/* In a turn, the loop serves every timer, client and tap that is ready. */
+static int run_turns(struct daemon *daemon, struct error *error)
+{
+    for (tick_t began = thread_cpu_time(), ended; !daemon->is_stopping; began = ended) {
+        if (event_base_loop(daemon->events, EVLOOP_ONCE) < 0)
+            return error_set(error, EIO, "the event loop failed");
+        ended = thread_cpu_time();
+        daemon->longest_turn = max_u64(daemon->longest_turn, ended - began);
+    }
+    return 0;
+}
+
+static int start_turns_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
+{
+    (void)now;
+    (void)error;
+    *(struct daemon **)state = daemon_of(loop);
+    return 0;
+}
+
+static void clear_turns_job(void *state, tick_t now)
+{
+    (void)now;
+    (*(struct daemon **)state)->longest_turn = 0;
+}
+
+static const struct control_job turns_job = {
+    .order = 910,
+    .state_bytes = sizeof(struct daemon *),
+    .start = start_turns_job,
+    .clear = clear_turns_job,
+};
+CONTROL_JOB_REGISTER(turns_job);
+
 static int serve(struct daemon *daemon, struct config **config, struct error *error)
 {
     static const int caught[] = {SIGTERM, SIGINT, SIGHUP};
@@ -231,8 +283,8 @@ static int serve(struct daemon *daemon, struct config **config, struct error *er
     pthread_sigmask(SIG_UNBLOCK, &hangup, NULL);
 
     int result = armed ? start(daemon, config, error) : error_no_memory(error);
-    if (!result && event_base_dispatch(daemon->events) < 0)
-        result = error_set(error, EIO, "the event loop failed");
+    if (!result)
+        result = run_turns(daemon, error);
     stop(daemon);
 
     for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
@@ -261,6 +313,10 @@ int daemon_run(struct config *config, const char *const *files, size_t file_coun
 {
     struct daemon daemon = {
         .log = *log, .events = make_event_loop(), .files = files, .file_count = file_count};
+
+    /* Small blocks would otherwise pile up as a table is freed, for one later malloc to merge. */
+    mallopt(M_MXFAST, 0);
+
     int result = daemon.events ? serve(&daemon, &config, error)
                                : error_set(error, EIO, "cannot make an event loop");
 

@@ -20,6 +20,8 @@ struct daemon {
     bool eal_started;
     uint64_t frame_memory_bytes;
     tick_t started_at;
+    tick_t longest_turn; /* of the event loop, in the thread's CPU time, since the last clear */
+    bool is_stopping;
 };
 
 /* For the jobs and commands that only roceswd has. */

@@ -1,11 +1,12 @@
 /* roceswd: the switch. */
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 
 #include "control/daemon.h"
 #include "dataplane/policy.h"
 #include "lib/options/options.h"
-#include <errno.h>
+#include "lib/stderr_queue.h"
 
 #define MAX_FILES 64
 
@@ -44,7 +45,10 @@ struct daemon_options {
 
 static void log_line(void *prefix, const char *text)
 {
-    fprintf(stderr, "roceswd: %s%s\n", (const char *)prefix, text);
+    char line[sizeof(struct error) + sizeof("roceswd: warning: \n")];
+    int length = snprintf(line, sizeof(line), "roceswd: %s%s\n", (const char *)prefix, text);
+
+    stderr_queue_write(line, min_u64((size_t)length, sizeof(line) - 1));
 }
 
 static int usage_error(const char *cause)
@@ -84,11 +88,17 @@ static int run(const char *const *files, size_t count, bool check_only)
         return 0;
     }
     signal(SIGPIPE, SIG_IGN); /* a log reader that has gone must not stop the switch */
-    if (daemon_run(config, files, count, &log, &error)) {
+    signal(SIGXFSZ, SIG_IGN); /* nor may a log that has reached the limit on a file's size */
+
+    int result = stderr_queue_start("roceswd", &error);
+    if (result)
+        config_free(config);
+    else
+        result = daemon_run(config, files, count, &log, &error);
+    if (result)
         log_line("", error.text);
-        return EXIT_FAILED;
-    }
-    return 0;
+    stderr_queue_flush();
+    return result ? EXIT_FAILED : 0;
 }
 
 /* Returns 1 after an option that only prints, which ends the program. */

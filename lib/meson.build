@@ -1,12 +1,13 @@
 # Code that needs no DPDK. One library per subject, so that a program links only what it uses.
 base = declare_dependency(
   include_directories: root,
-  dependencies: libm,
+  dependencies: [libm, threads],
   link_with: static_library('base',
     'net/address.c',
     'error.c',
     'net/lldp.c',
     'net/pfc.c',
+    'stderr_queue.c',
     'units.c',
     include_directories: root))
 

@@ -44,7 +44,9 @@ int command_run(struct control_loop *loop, const struct command_call *call, tick
     int result = context.result ? handler->run(&context) : error_no_memory(&reply->error);
 
     assert(result <= 0);
-    if (!result && handler->effect == COMMAND_CHANGES)
+    if (result || !(reply->cursor.more || reply->deferred))
+        reply_cursor_release(&reply->cursor);
+    if (!result && !reply->deferred && handler->effect == COMMAND_CHANGES)
         control_loop_confirm_change(loop, &warnings);
     if (result || reply->deferred)
         json_decref(context.result);

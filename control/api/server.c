@@ -50,6 +50,7 @@ static void drop_client(struct server *server, struct server_client *client)
 {
     TAILQ_REMOVE(&server->clients, client, link);
     server->client_count--;
+    reply_cursor_release(&client->cursor);
     free_event(client->readable);
     free_event(client->writable);
     if (client->input)
@@ -93,6 +94,7 @@ static int handle_request(struct server_client *client, const char *line, size_t
     struct ipc_request request;
     int result = ipc_request_parse(line, length, &request, &reply.error);
 
+    reply.cursor.more = false;
     if (!result) {
         result = server->handler(server->context,
                                  &(struct server_request){request.words, request.count}, &reply);
@@ -108,7 +110,9 @@ static int handle_request(struct server_client *client, const char *line, size_t
             error_set(&reply.error, -result, "cannot send the reply: %s", strerror(-result));
         }
     }
-    client->cursor = !result && reply.cursor.more ? reply.cursor : (struct reply_cursor){0};
+    if (result || !reply.cursor.more)
+        reply_cursor_release(&reply.cursor);
+    client->cursor = reply.cursor;
     if (result)
         result =
             ipc_write_failure(result, &reply.error, reply.warnings, queue_line, client->output);

@@ -17,20 +17,36 @@ struct server_request {
 
 /*
  * A long result is made in parts, so that the event loop turns between them. While the handler
- * leaves `more` set, it gets the same request and `position` again, once the client has read the
- * part.
+ * sets `more`, it gets the same request and cursor again, once the client has read the part.
  */
 struct reply_cursor {
     bool more;
     unsigned char position[32];
+    void *held; /* what the reply is made from, or null; released when the reply or client ends */
+    void (*release)(void *held);
 };
+
+static inline void reply_cursor_hold(struct reply_cursor *cursor, void *held,
+                                     void (*release)(void *held))
+{
+    cursor->held = held;
+    cursor->release = release;
+}
+
+/* Leaves the cursor as for a new request. */
+static inline void reply_cursor_release(struct reply_cursor *cursor)
+{
+    if (cursor->held)
+        cursor->release(cursor->held);
+    *cursor = (struct reply_cursor){0};
+}
 
 struct server_reply {
     json_t *result;   /* on success: an object such as {"ports": [...]}, which the server frees */
     json_t *warnings; /* an array of strings, made by the server */
     struct error error;
     struct reply_cursor cursor; /* zero for a new request */
-    bool deferred; /* nothing is sent: the request and `position` come again after server_resume */
+    bool deferred; /* nothing is sent: the request and cursor come again after server_resume */
 };
 
 /* Returns 0, -EINVAL if the request was wrong (the CLI's status 2), or another negative errno. */

@@ -1,23 +1,45 @@
-/* The one way by which an operator's change reaches a running switch. For the control thread. */
+/*
+ * The one way by which an operator's change reaches a running switch. A change of settings alone is
+ * applied at once. One that needs a new FIB is prepared by the builder, while other commands are
+ * served, and is then applied as a whole. For the control thread.
+ */
 #pragma once
 
 #include <jansson.h>
 
 #include "control/loop/loop.h"
+#include "lib/config/patch.h"
 
 #define MAX_LISTED_CHANGES 10000
 
-/* Starts zeroed. Its owner frees `rows`. */
 struct config_changes {
     json_t *rows; /* up to MAX_LISTED_CHANGES, each with section, key, old and new */
     size_t count;
 };
 
+struct update_outcome {
+    int result; /* on failure nothing has changed */
+    struct error error;
+    struct config_changes changes;
+    json_t *warnings; /* only those that this change introduces */
+};
+
+struct config_update;
+
 /*
- * Applies `next`, which must need no restart, atomically, and takes ownership of it even on
- * failure. `warnings` gets only the warnings that this change introduces. `by` names the command.
- * `changes` may be null.
+ * Each starts an update, and takes ownership of its second argument. Null if memory ran out. The
+ * first is a `set`, and the second a `reload`, which is refused if it needs a restart.
  */
-int apply_config(struct control_loop *loop, struct config *next, const char *by, tick_t now,
-                 struct config_changes *changes, const struct notifier *warnings,
-                 struct error *error);
+struct config_update *config_update_patch(struct control_loop *loop, struct config_patch *patch,
+                                          tick_t now);
+struct config_update *config_update_replace(struct control_loop *loop, struct config *loaded,
+                                            tick_t now);
+
+/*
+ * Null until the update has been refused, or applied and followed by every job. The loop's `resume`
+ * is called when that happens later than the start.
+ */
+const struct update_outcome *config_update_outcome(const struct config_update *update);
+
+/* An update that has not ended goes on. This may be called after the loop has stopped. */
+void config_update_release(void *update);

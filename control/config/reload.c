@@ -15,20 +15,15 @@
 
 #define LOAD_TIMEOUT_S 120
 #define MAX_LOGGED_CHANGES 100
-
-struct reload_outcome {
-    int result;
-    struct error error;
-    struct config_changes changes;
-    json_t *warnings;
-};
+#define CHANGES_PER_PART 1000
 
 struct reload {
-    struct config_loader *loader; /* or null */
+    struct config_loader *loader; /* while the files are being read */
+    struct config_update *update; /* while what they hold is being applied */
     tick_t deadline;
     bool wanted;
     uint64_t begun, ended;
-    struct reload_outcome last;
+    struct update_outcome last;
     size_t file_count;
     char **files;
 };
@@ -64,11 +59,11 @@ static int start_job(struct control_loop *loop, void *state, tick_t now, struct 
     return reload->file_count < daemon->file_count ? error_no_memory(error) : 0;
 }
 
-static void clear_outcome(struct reload_outcome *outcome)
+static void clear_outcome(struct update_outcome *outcome)
 {
     json_decref(outcome->changes.rows);
     json_decref(outcome->warnings);
-    *outcome = (struct reload_outcome){0};
+    *outcome = (struct update_outcome){0};
 }
 
 static void stop_job(void *state)
@@ -77,30 +72,12 @@ static void stop_job(void *state)
 
     if (reload->loader)
         config_loader_abandon(reload->loader);
+    if (reload->update)
+        config_update_release(reload->update);
     clear_outcome(&reload->last);
     for (size_t i = 0; i < reload->file_count; i++)
         free(reload->files[i]);
     free(reload->files);
-}
-
-/* Owns `next`. */
-static int apply_loaded(struct control_loop *loop, struct config *next, tick_t now,
-                        struct reload_outcome *outcome)
-{
-    const struct notifier warnings = warnings_into(outcome->warnings);
-    int result = config_check_restarts(sw_config(loop->sw), next, &warnings, &outcome->error);
-
-    if (result || config_reads_alike(sw_config(loop->sw), next)) {
-        config_free(next);
-        return result;
-    }
-    result = apply_config(loop, next, "reload", now, &outcome->changes, &warnings, &outcome->error);
-    if (outcome->changes.count > MAX_LISTED_CHANGES)
-        notify(&warnings, "%zu settings changed, and only the first %d are listed",
-               outcome->changes.count, MAX_LISTED_CHANGES);
-    if (!result)
-        control_loop_confirm_change(loop, &warnings);
-    return result;
 }
 
 static const char *text_of(const json_t *row, const char *key)
@@ -110,7 +87,7 @@ static const char *text_of(const json_t *row, const char *key)
     return text ? text : "nothing";
 }
 
-static void log_outcome(const struct notifier *log, const struct reload_outcome *outcome)
+static void log_outcome(const struct notifier *log, const struct update_outcome *outcome)
 {
     const struct config_changes *changes = &outcome->changes;
 
@@ -128,17 +105,23 @@ static void log_outcome(const struct notifier *log, const struct reload_outcome 
         notify(log, "reloaded: %zu change%s", changes->count, changes->count == 1 ? "" : "s");
 }
 
-/* Applies `next`; or, if `result` is a failure, records `cause`. */
-static void finish_reload(struct control_loop *loop, struct reload *reload, tick_t now, int result,
-                          struct config *next, const struct error *cause)
+/* Keeps its own references to the outcome's arrays, which may be null. */
+static void finish_reload(struct control_loop *loop, struct reload *reload, tick_t now,
+                          const struct update_outcome *outcome)
 {
-    struct reload_outcome *last = &reload->last;
+    struct update_outcome *last = &reload->last;
 
     clear_outcome(last);
-    last->warnings = json_array();
-    if (result)
-        last->error = *cause;
-    last->result = result ? result : apply_loaded(loop, next, now, last);
+    *last = *outcome;
+    json_incref(last->changes.rows);
+    json_incref(last->warnings);
+
+    const struct notifier warnings = warnings_into(last->warnings);
+    if (last->changes.count > MAX_LISTED_CHANGES)
+        notify(&warnings, "%zu settings changed, and only the first %d are listed",
+               last->changes.count, MAX_LISTED_CHANGES);
+    if (!last->result)
+        control_loop_confirm_change(loop, &warnings);
     log_outcome(&loop->options.log, last);
     event_log_add(event_log_of(loop),
                   (struct event_header){now, EVENT_CONFIG, last->result ? "refused" : "reloaded",
@@ -146,36 +129,50 @@ static void finish_reload(struct control_loop *loop, struct reload *reload, tick
                   last->result ? json_pack("{so}", "cause", ipc_text(last->error.text))
                                : json_pack("{sI}", "changes", (json_int_t)last->changes.count));
     assert(reload->ended + 1 == reload->begun);
-    reload->loader = NULL;
     reload->ended = reload->begun;
-    server_resume(daemon_of(loop)->server);
+    control_loop_resume(loop);
 }
 
-/* Starts a requested load, or applies a load that has finished. */
+/* Hands the loaded configuration to an update. */
+static int finish_load(struct control_loop *loop, struct reload *reload, tick_t now,
+                       struct error *error)
+{
+    struct config *next = NULL;
+    int result = config_loader_finish(reload->loader, &next, error);
+
+    reload->loader = NULL;
+    if (result) /* a file that is missing or too large is a bad file, as it is at the start */
+        return result == -ENOMEM ? result : -EINVAL;
+    reload->update = config_update_replace(loop, next, now);
+    return reload->update ? 0 : error_no_memory(error);
+}
+
+/* Takes a reload one step on: from the request to the load, and from there to the update. */
 static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
     struct reload *reload = state;
-    struct config *next = NULL;
-    struct error error;
-    int result;
+    struct update_outcome failure = {0};
 
-    if (reload->loader && config_loader_is_done(reload->loader)) {
-        result = config_loader_finish(reload->loader, &next, &error);
-        /* A file that is missing or too large is a bad file, as it is at the start. */
-        finish_reload(loop, reload, now, result && result != -ENOMEM ? -EINVAL : result, next,
-                      &error);
+    if (reload->update && config_update_outcome(reload->update)) {
+        finish_reload(loop, reload, now, config_update_outcome(reload->update));
+        config_update_release(reload->update);
+        reload->update = NULL;
+    } else if (reload->loader && config_loader_is_done(reload->loader)) {
+        failure.result = finish_load(loop, reload, now, &failure.error);
     } else if (reload->loader && now >= reload->deadline) {
         config_loader_abandon(reload->loader);
-        result = error_set(&error, ETIMEDOUT, "the files were not read in %d s", LOAD_TIMEOUT_S);
-        finish_reload(loop, reload, now, result, NULL, &error);
-    } else if (!reload->loader && reload->wanted) {
+        reload->loader = NULL;
+        failure.result =
+            error_set(&failure.error, ETIMEDOUT, "the files were not read in %d s", LOAD_TIMEOUT_S);
+    } else if (reload->begun == reload->ended && reload->wanted) {
         reload->wanted = false;
         reload->begun++;
         reload->deadline = now + LOAD_TIMEOUT_S * TICKS_PER_S;
-        result = config_loader_start(reload->files, reload->file_count, &reload->loader, &error);
-        if (result)
-            finish_reload(loop, reload, now, result, NULL, &error);
+        failure.result =
+            config_loader_start(reload->files, reload->file_count, &reload->loader, &failure.error);
     }
+    if (failure.result)
+        finish_reload(loop, reload, now, &failure);
     return TICK_NEVER; /* the links' job makes the timer fire often enough */
 }
 
@@ -195,30 +192,53 @@ void reload_request(const struct control_loop *loop)
     reload->wanted = true;
 }
 
+static void release_rows(void *rows)
+{
+    json_decref(rows);
+}
+
+/* Where a reply to `reload` stands. */
+struct reload_position {
+    uint64_t awaited; /* the number of the reload that answers it */
+    size_t listed;    /* of the changes that the cursor holds */
+};
+
+static int reply_with_changes(const struct command_context *context, size_t *listed)
+{
+    struct reply_cursor *cursor = &context->reply->cursor;
+    size_t count = json_array_size(cursor->held);
+    json_t *part = json_array();
+
+    while (part && *listed < count && json_array_size(part) < CHANGES_PER_PART)
+        json_array_append(part, json_array_get(cursor->held, (*listed)++));
+    cursor->more = *listed < count;
+    return command_reply(context, "changes", part);
+}
+
 /* Requests a reload, and defers the reply until that reload has finished. */
 static int run_reload(const struct command_context *context)
 {
     const struct reload *reload = control_loop_state(context->loop, &reload_job);
-    const struct reload_outcome *last = &reload->last;
+    const struct update_outcome *last = &reload->last;
     struct server_reply *reply = context->reply;
-    uint64_t awaited;
+    struct reload_position at;
+    int result = 0;
 
-    memcpy(&awaited, reply->cursor.position, sizeof(awaited));
-    if (!awaited) {
-        awaited = reload->begun + 1;
-        memcpy(reply->cursor.position, &awaited, sizeof(awaited));
+    memcpy(&at, reply->cursor.position, sizeof(at));
+    if (!at.awaited) {
+        at.awaited = reload->begun + 1;
         reload_request(context->loop);
     }
-    reply->deferred = reload->ended < awaited;
-    reply->cursor.more = false;
-    if (reply->deferred)
-        return 0;
-    json_array_extend(reply->warnings, last->warnings);
-    if (last->result) {
+    reply->deferred = reload->ended < at.awaited;
+    if (!reply->deferred && !reply->cursor.held) {
+        json_array_extend(reply->warnings, last->warnings);
         reply->error = last->error;
-        return last->result;
+        result = last->result;
+        reply_cursor_hold(&reply->cursor, json_incref(last->changes.rows), release_rows);
     }
-    return command_reply(context, "changes",
-                         last->changes.rows ? json_incref(last->changes.rows) : json_array());
+    if (!reply->deferred && !result)
+        result = reply_with_changes(context, &at.listed);
+    memcpy(reply->cursor.position, &at, sizeof(at));
+    return result;
 }
 COMMAND_REGISTER(COMMAND_RELOAD, COMMAND_READS, run_reload); /* its job waits for the workers */

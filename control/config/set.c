@@ -4,28 +4,34 @@
 
 #include "control/api/handler.h"
 #include "control/config/apply.h"
-#include "control/tune/tuning.h"
 #include "lib/config/patch.h"
 #include "lib/config/pins.h"
 #include "lib/config/schema.h"
 #include "lib/text.h"
 
+/* Replies with the outcome of the update that the cursor holds, or defers until there is one. */
+static int reply_when_ended(const struct command_context *context)
+{
+    struct server_reply *reply = context->reply;
+    const struct update_outcome *outcome = config_update_outcome(reply->cursor.held);
+
+    reply->deferred = !outcome;
+    if (!outcome)
+        return 0;
+    json_array_extend(reply->warnings, outcome->warnings);
+    reply->error = outcome->error;
+    return outcome->result;
+}
+
 /* Applies the patch as one `set`, and releases it. */
 static int change(const struct command_context *context, struct config_patch *patch)
 {
-    struct control_loop *loop = context->loop;
-    struct config *next;
-    int result = config_patch_apply(patch, sw_config(loop->sw), &next, context->error);
+    struct config_update *update = config_update_patch(context->loop, patch, context->now);
 
-    if (!result &&
-        tuning_stop_on_conflict(tuning_of(loop), next, context->now, context->warnings)) {
-        config_free(next);
-        result = config_patch_apply(patch, sw_config(loop->sw), &next, context->error);
-    }
-    config_patch_release(patch);
-    return result ? result
-                  : apply_config(loop, next, "set", context->now, NULL, context->warnings,
-                                 context->error);
+    if (!update)
+        return error_no_memory(context->error);
+    reply_cursor_hold(&context->reply->cursor, update, config_update_release);
+    return reply_when_ended(context);
 }
 
 /* `words` are a section and its KEY=VALUE assignments, as the user gave them. */
@@ -40,6 +46,8 @@ static int change_by_words(const struct command_context *context, const char *co
 
 static int set(const struct command_context *context)
 {
+    if (context->reply->cursor.held)
+        return reply_when_ended(context);
     return change_by_words(context, context->call->arguments, context->call->argument_count);
 }
 COMMAND_REGISTER(COMMAND_SET, COMMAND_CHANGES, set);
@@ -49,6 +57,10 @@ static int set_port_flag(const struct command_context *context, const char *key,
     const char *name = context->call->arguments[0];
     struct config_patch patch = {0};
     unsigned port;
+
+    if (context->reply->cursor.held)
+        return reply_when_ended(context);
+
     int result = config_find_port(sw_config(context->loop->sw), name, &port, context->error);
 
     if (result)
@@ -82,6 +94,8 @@ static int pin(const struct command_context *context)
     struct ini_name key = {""};
     struct pin wanted;
 
+    if (context->reply->cursor.held)
+        return reply_when_ended(context);
     APPEND(&key, "%s-%s%s%s", given[0], given[1], count == 3 ? "/" : "",
            count == 3 ? given[2] : "");
     if (pin_parse(key.text, &wanted, context->error))

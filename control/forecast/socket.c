@@ -210,7 +210,7 @@ static int open_sockets(struct forecast_socket *listener, const struct config *c
     const struct listen_list *list = &config->listener.listen;
     int result = load_key(config, &listener->receiver.key, error);
 
-    receiver_start(&listener->receiver, datagram_clock_ns(),
+    receiver_start(&listener->receiver, datagram_clock_ns(), eal_now(),
                    config->listener.clock_skew / TICKS_PER_NS);
     if (!result && list->ports)
         result = add_socket(listener, NULL, true, error);

@@ -32,6 +32,32 @@ struct kernel_entry *kernel_cache_find(const struct kernel_cache *cache,
     return found ? *found : NULL;
 }
 
+/* A search that finds nothing, and notes the entries on either side of its key as it descends. */
+struct gap_search {
+    struct kernel_entry *key;
+    struct kernel_entry **before, **from;
+};
+
+static int note_gap(const void *argument, const void *node)
+{
+    const struct gap_search *search = argument;
+    bool is_after = compare_entries(search->key, node) > 0;
+
+    *(is_after ? search->before : search->from) = (struct kernel_entry *)node;
+    return is_after ? 1 : -1;
+}
+
+struct kernel_entry *kernel_cache_seek(const struct kernel_cache *cache,
+                                       enum kernel_cache_table table,
+                                       const struct kernel_cursor *cursor)
+{
+    struct kernel_entry key = {.prefix = cursor->prefix, .number = cursor->number};
+    struct kernel_entry *before = NULL, *from = NULL;
+
+    tfind(&(struct gap_search){&key, &before, &from}, &cache->trees[table], note_gap);
+    return from;
+}
+
 bool kernel_cache_has_address(const struct kernel_cache *cache, const struct ip_address *address)
 {
     return tfind(address, &cache->trees[KERNEL_ADDRESSES], compare_addresses);
@@ -59,13 +85,17 @@ static void mark_changed(struct kernel_cache *cache, enum kernel_cache_table tab
     cache->neighbors_changed |= !entry->is_static && table == KERNEL_NEIGHBORS;
 }
 
-static void remove_entry(struct kernel_cache *cache, enum kernel_cache_table table,
+void kernel_cache_remove(struct kernel_cache *cache, enum kernel_cache_table table,
                          struct kernel_entry *entry)
 {
     mark_changed(cache, table, entry);
     cache->lost_static |= entry->is_static || table == KERNEL_ADDRESSES;
     cache->static_route_count -= entry->is_static && table == KERNEL_ROUTES;
     cache->counts[table]--;
+    if (entry->previous)
+        entry->previous->next = entry->next;
+    if (entry->next)
+        entry->next->previous = entry->previous;
     tdelete(entry, &cache->trees[table], compare_entries);
     free(entry);
 }
@@ -83,11 +113,21 @@ static struct kernel_entry *insert_entry(struct kernel_cache *cache, enum kernel
     }
 
     struct kernel_entry *copy = malloc(bytes);
-    if (!copy || !tsearch(memcpy(copy, entry, bytes), &cache->trees[table], compare_entries)) {
+    if (copy) {
+        memcpy(copy, entry, bytes);
+        copy->previous = copy->next = NULL;
+        tfind(&(struct gap_search){copy, &copy->previous, &copy->next}, &cache->trees[table],
+              note_gap);
+    }
+    if (!copy || !tsearch(copy, &cache->trees[table], compare_entries)) {
         free(copy);
         cache->needs_resync = true;
         return NULL;
     }
+    if (copy->previous)
+        copy->previous->next = copy;
+    if (copy->next)
+        copy->next->previous = copy;
     mark_changed(cache, table, entry);
     cache->static_route_count += entry->is_static && route;
     cache->counts[table]++;
@@ -123,7 +163,7 @@ static void handle_deletion(struct kernel_cache *cache, enum kernel_cache_table 
 
     cache->needs_resync |= partial || known->has_duplicates;
     if (!partial && !known->has_duplicates && expires_now(table, known, now))
-        remove_entry(cache, table, known);
+        kernel_cache_remove(cache, table, known);
 }
 
 /* Of several routes with one key, the kernel uses the first, and only a dump gives their order. */
@@ -175,7 +215,7 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
     if (known && !same) {
         if (table == KERNEL_ROUTES && is_shadowed(cache, known, message, dumped))
             return;
-        remove_entry(cache, table, known);
+        kernel_cache_remove(cache, table, known);
     }
     if (!same)
         known = insert_entry(cache, table, received);
@@ -196,84 +236,40 @@ void kernel_cache_overrun(struct kernel_cache *cache)
     memset(cache->dump_interrupted, true, sizeof(cache->dump_interrupted));
 }
 
-struct cache_walk {
-    void (*visit)(void *context, struct kernel_entry *entry);
-    void *context;
-};
-
-static void visit_node(const void *node, VISIT when, void *argument)
-{
-    const struct cache_walk *walk = argument;
-
-    if (when == postorder || when == leaf)
-        walk->visit(walk->context, *(struct kernel_entry *const *)node);
-}
-
-void kernel_cache_walk(const struct kernel_cache *cache, enum kernel_cache_table table,
-                       void (*visit)(void *context, struct kernel_entry *entry), void *context)
-{
-    twalk_r(cache->trees[table], visit_node, &(struct cache_walk){visit, context});
-}
-
-struct cache_purge {
-    bool (*should_remove)(void *context, struct kernel_entry *entry);
-    void *context;
-    struct kernel_entry **removed;
-    size_t count;
-};
-
-static void select_for_removal(void *argument, struct kernel_entry *entry)
-{
-    struct cache_purge *purge = argument;
-
-    if (purge->should_remove(purge->context, entry))
-        purge->removed[purge->count++] = entry;
-}
-
-void kernel_cache_purge(struct kernel_cache *cache, enum kernel_cache_table table,
-                        bool (*should_remove)(void *context, struct kernel_entry *entry),
-                        void *context)
-{
-    struct cache_purge purge = {should_remove, context,
-                                calloc(cache->counts[table] + 1, sizeof(void *)), 0};
-
-    if (!purge.removed) {
-        cache->needs_resync = true;
-        return;
-    }
-    kernel_cache_walk(cache, table, select_for_removal, &purge);
-    for (size_t i = 0; i < purge.count; i++)
-        remove_entry(cache, table, purge.removed[i]);
-    free(purge.removed);
-}
-
 void kernel_cache_begin_dump(struct kernel_cache *cache, enum kernel_cache_table table)
 {
     cache->epochs[table]++;
     cache->dump_interrupted[table] = false;
 }
 
-struct cache_sweep {
-    enum kernel_cache_table table;
-    uint32_t oldest_kept;
-    tick_t now;
-};
-
-static bool was_missed(void *argument, struct kernel_entry *entry)
-{
-    const struct cache_sweep *sweep = argument;
-
-    return entry->seen_epoch < sweep->oldest_kept && expires_now(sweep->table, entry, sweep->now);
-}
-
 /*
  * A deletion during a dump can make the dump skip entries. In that case, only the entries that two
  * dumps have missed are removed.
  */
-void kernel_cache_end_dump(struct kernel_cache *cache, enum kernel_cache_table table, tick_t now)
+void kernel_cache_end_dump(struct kernel_cache *cache, enum kernel_cache_table table)
 {
-    struct cache_sweep sweep = {table, cache->epochs[table] - cache->dump_interrupted[table], now};
-
     cache->needs_resync |= cache->dump_interrupted[table];
-    kernel_cache_purge(cache, table, was_missed, &sweep);
+    cache->sweep = (struct kernel_sweep){
+        .is_running = true,
+        .table = table,
+        .oldest_kept = cache->epochs[table] - cache->dump_interrupted[table],
+    };
+}
+
+bool kernel_cache_sweep(struct kernel_cache *cache, tick_t now)
+{
+    struct kernel_sweep *sweep = &cache->sweep;
+    struct kernel_entry *entry =
+        sweep->is_running ? kernel_cache_seek(cache, sweep->table, &sweep->at) : NULL;
+
+    for (unsigned n = 0; entry && n < KERNEL_SLICE_ENTRIES; n++) {
+        struct kernel_entry *next = entry->next;
+
+        if (entry->seen_epoch < sweep->oldest_kept && expires_now(sweep->table, entry, now))
+            kernel_cache_remove(cache, sweep->table, entry);
+        entry = next;
+    }
+    sweep->at = kernel_cursor_at(entry);
+    sweep->is_running = entry;
+    return sweep->is_running;
 }

@@ -40,6 +40,7 @@ struct kernel_entry {
     uint32_t number;         /* a route's metric, a next hop's id, or else the link's index */
     uint32_t seen_epoch;     /* the table's epoch when the kernel last reported it */
     uint32_t dumped;
+    struct kernel_entry *previous, *next; /* in its table, by key */
     bool is_static;
     bool has_duplicates; /* the kernel has other routes with this key, behind this one */
     bool group;
@@ -50,6 +51,20 @@ struct kernel_entry {
     struct mac_address mac;
     uint16_t path_count;
     struct kernel_path paths[];
+};
+
+/* A place in a table, which stays valid as the table changes. Zero is the start. */
+struct kernel_cursor {
+    struct ip_prefix prefix;
+    uint32_t number;
+};
+
+/* The removal of the entries that a dump lacked. */
+struct kernel_sweep {
+    bool is_running;
+    enum kernel_cache_table table;
+    uint32_t oldest_kept; /* epoch */
+    struct kernel_cursor at;
 };
 
 /* A zeroed cache is empty. The caller clears the flags. */
@@ -64,6 +79,7 @@ struct kernel_cache {
     bool lost_static;  /* an entry that we may have installed was removed */
     bool full;         /* a route was ignored, past MAX_ROUTES of the kernel's */
     size_t static_route_count;
+    struct kernel_sweep sweep;
 };
 
 void kernel_cache_release(struct kernel_cache *cache);
@@ -75,9 +91,16 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
 /* Notifications were lost. */
 void kernel_cache_overrun(struct kernel_cache *cache);
 
-/* The end of a complete dump removes the entries that it lacked. Until then they stay in use. */
+/* The most entries that one call looks at, to sweep or to export. About a millisecond of work. */
+#define KERNEL_SLICE_ENTRIES 2000
+
+/*
+ * The end of a complete dump starts a sweep of the entries that it lacked. Until then they stay in
+ * use. Call kernel_cache_sweep until it returns false, before the next dump.
+ */
 void kernel_cache_begin_dump(struct kernel_cache *cache, enum kernel_cache_table table);
-void kernel_cache_end_dump(struct kernel_cache *cache, enum kernel_cache_table table, tick_t now);
+void kernel_cache_end_dump(struct kernel_cache *cache, enum kernel_cache_table table);
+bool kernel_cache_sweep(struct kernel_cache *cache, tick_t now);
 
 /* `prefix` may be null, for zero. A neighbour's has length 0. */
 struct kernel_entry *kernel_cache_find(const struct kernel_cache *cache,
@@ -86,14 +109,20 @@ struct kernel_entry *kernel_cache_find(const struct kernel_cache *cache,
 bool kernel_cache_has_address(const struct kernel_cache *cache, const struct ip_address *address);
 bool kernel_cache_link_is_up(const struct kernel_cache *cache, uint32_t index);
 
-/* Visits a table in the order of its keys. */
-void kernel_cache_walk(const struct kernel_cache *cache, enum kernel_cache_table table,
-                       void (*visit)(void *context, struct kernel_entry *entry), void *context);
+/* The first entry at or after the cursor, or null. */
+struct kernel_entry *kernel_cache_seek(const struct kernel_cache *cache,
+                                       enum kernel_cache_table table,
+                                       const struct kernel_cursor *cursor);
 
-/* Visits a table likewise, and then removes the entries for which `should_remove` was true. */
-void kernel_cache_purge(struct kernel_cache *cache, enum kernel_cache_table table,
-                        bool (*should_remove)(void *context, struct kernel_entry *entry),
-                        void *context);
+/* The place of an entry; or, for null, the start. */
+static inline struct kernel_cursor kernel_cursor_at(const struct kernel_entry *entry)
+{
+    return entry ? (struct kernel_cursor){entry->prefix, entry->number} : (struct kernel_cursor){0};
+}
+
+/* Frees the entry. */
+void kernel_cache_remove(struct kernel_cache *cache, enum kernel_cache_table table,
+                         struct kernel_entry *entry);
 
 /* An entry with room for its paths. */
 union kernel_entry_buffer {
@@ -105,10 +134,18 @@ union kernel_entry_buffer {
 enum kernel_cache_table kernel_entry_parse(const struct nlmsghdr *message,
                                            union kernel_entry_buffer *buffer, bool *deleted);
 
+struct cache_export;
+
 /*
- * The routes and neighbours for the switch's FIB, or null if memory ran out. `indexes` has, for
- * each interface, its tap's link, or 0. `tables` says which are up.
+ * Starts to gather the routes and neighbours for the switch's FIB. Null if memory ran out.
+ * `indexes` has, for each interface, its tap's link, or 0. Until the export ends, the cache may
+ * take no message, so that it gives a state that the kernel has had.
  */
-struct kernel_routes *kernel_cache_export(const struct kernel_cache *cache,
-                                          const uint32_t indexes[INTERFACES],
-                                          const struct tables *tables);
+struct cache_export *kernel_export_begin(const struct kernel_cache *cache,
+                                         const uint32_t indexes[INTERFACES]);
+
+/* Does a slice, and returns whether there is more. `tables` says which interfaces are up. */
+bool kernel_export_continue(struct cache_export *export, const struct tables *tables);
+
+/* Frees the export. Returns what it has gathered, or null if it is unfinished or memory ran out. */
+struct kernel_routes *kernel_export_end(struct cache_export *export);

@@ -20,6 +20,8 @@ struct cache_export {
     size_t path_capacity;
     bool last_is_live; /* the last route, which one of a higher metric may yet replace */
     bool failed;
+    enum kernel_cache_table table; /* that it has come to */
+    struct kernel_cursor at;
 };
 
 /* One of the kernel's routes, in the switch's terms. */
@@ -130,9 +132,8 @@ static uint32_t store_paths(struct cache_export *export, const struct route_cand
 }
 
 /* The lowest metric wins, unless all its links are down and another's are not. */
-static void export_route(void *argument, struct kernel_entry *entry)
+static void export_route(struct cache_export *export, const struct kernel_entry *entry)
 {
-    struct cache_export *export = argument;
     struct kernel_routes *exported = export->exported;
     bool same_prefix =
         exported->route_count && !memcmp(&exported->routes[exported->route_count - 1].prefix,
@@ -152,17 +153,16 @@ static void export_route(void *argument, struct kernel_entry *entry)
     export->last_is_live = live;
 }
 
-static void export_address(void *argument, struct kernel_entry *entry)
+static void export_address(struct cache_export *export, const struct kernel_entry *entry)
 {
-    struct kernel_routes *exported = ((struct cache_export *)argument)->exported;
+    struct kernel_routes *exported = export->exported;
 
     if (!prefix_is_unroutable(&(struct ip_prefix){entry->prefix.address, 128}))
         exported->addresses[exported->address_count++] = entry->prefix.address;
 }
 
-static void export_neighbor(void *argument, struct kernel_entry *entry)
+static void export_neighbor(struct cache_export *export, const struct kernel_entry *entry)
 {
-    struct cache_export *export = argument;
     const struct tap_link *link = find_link(export, entry->number);
 
     if (link && !entry->is_static)
@@ -170,13 +170,14 @@ static void export_neighbor(void *argument, struct kernel_entry *entry)
             (struct kernel_neighbor){entry->prefix.address, link->interface, entry->mac};
 }
 
-static bool export_all(struct cache_export *export, const uint32_t indexes[INTERFACES])
+static bool prepare(struct cache_export *export, const uint32_t indexes[INTERFACES])
 {
     const struct kernel_cache *cache = export->cache;
     struct kernel_routes *exported = export->exported;
 
     exported->addresses = calloc(cache->counts[KERNEL_ADDRESSES] + 1, sizeof(*exported->addresses));
-    exported->routes = calloc(cache->counts[KERNEL_ROUTES] + 1, sizeof(*exported->routes));
+    exported->routes = calloc(cache->counts[KERNEL_ROUTES] - cache->static_route_count + 1,
+                              sizeof(*exported->routes));
     exported->neighbors = calloc(cache->counts[KERNEL_NEIGHBORS] + 1, sizeof(*exported->neighbors));
     exported->paths = calloc(export->path_capacity, sizeof(*exported->paths));
     if (!exported->addresses || !exported->routes || !exported->neighbors || !exported->paths)
@@ -190,23 +191,59 @@ static bool export_all(struct cache_export *export, const uint32_t indexes[INTER
                 (struct tap_link){index, interface, kernel_cache_link_is_up(cache, index)};
     }
     qsort(export->links, export->link_count, sizeof(export->links[0]), compare_links);
-    kernel_cache_walk(cache, KERNEL_ADDRESSES, export_address, export);
-    kernel_cache_walk(cache, KERNEL_ROUTES, export_route, export);
-    kernel_cache_walk(cache, KERNEL_NEIGHBORS, export_neighbor, export);
-    return !export->failed;
+    return true;
 }
 
-struct kernel_routes *kernel_cache_export(const struct kernel_cache *cache,
-                                          const uint32_t indexes[INTERFACES],
-                                          const struct tables *tables)
+struct cache_export *kernel_export_begin(const struct kernel_cache *cache,
+                                         const uint32_t indexes[INTERFACES])
 {
-    struct cache_export export = {.cache = cache,
-                                  .tables = tables,
-                                  .exported = calloc(1, sizeof(struct kernel_routes)),
-                                  .path_capacity = MAX_NEXT_HOPS};
+    struct cache_export *export = calloc(1, sizeof(*export));
 
-    if (export.exported && export_all(&export, indexes))
-        return export.exported;
-    kernel_routes_free(export.exported);
+    if (!export)
+        return NULL;
+    export->cache = cache;
+    export->exported = calloc(1, sizeof(*export->exported));
+    export->path_capacity = MAX_NEXT_HOPS;
+    if (export->exported && prepare(export, indexes))
+        return export;
+    kernel_routes_free(export->exported);
+    free(export);
     return NULL;
+}
+
+bool kernel_export_continue(struct cache_export *export, const struct tables *tables)
+{
+    static void (*const exporters[KERNEL_TABLES])(struct cache_export *,
+                                                  const struct kernel_entry *) = {
+        [KERNEL_ADDRESSES] = export_address,
+        [KERNEL_ROUTES] = export_route,
+        [KERNEL_NEIGHBORS] = export_neighbor,
+    };
+    size_t left = KERNEL_SLICE_ENTRIES;
+
+    export->tables = tables;
+    for (; export->table < KERNEL_TABLES; export->table++) {
+        const struct kernel_entry *entry =
+            exporters[export->table] ? kernel_cache_seek(export->cache, export->table, &export->at)
+                                     : NULL;
+
+        for (; entry && left; entry = entry->next, left--)
+            exporters[export->table](export, entry);
+        export->at = kernel_cursor_at(entry);
+        if (entry)
+            return true;
+    }
+    return false;
+}
+
+struct kernel_routes *kernel_export_end(struct cache_export *export)
+{
+    struct kernel_routes *exported = export->exported;
+
+    if (export->failed || export->table < KERNEL_TABLES) {
+        kernel_routes_free(exported);
+        exported = NULL;
+    }
+    free(export);
+    return exported;
 }

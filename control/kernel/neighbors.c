@@ -1,9 +1,8 @@
 #include "control/kernel/neighbors.h"
 
-#include <search.h>
-
 #include <linux/neighbour.h>
 
+#include "dataplane/io/eal/eal.h"
 #include "dataplane/stats/queues.h"
 #include "dataplane/stats/switch_info.h"
 
@@ -19,36 +18,22 @@ void neighbors_resolve(struct taps *taps, const struct path *path)
         netlink_use_neighbor(taps->netlink, index, &path->gateway);
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    const struct path *x = a, *y = b;
-
-    return x->interface != y->interface ? x->interface - y->interface : ip_compare(&x->gateway, &y->gateway);
-}
-
-static void free_nothing(void *path)
-{
-    (void)path;
-}
-
-void neighbors_resolve_gateways(struct taps *taps)
+bool neighbors_resolve_gateways(struct taps *taps, struct gateway_round *round, tick_t until)
 {
     const struct tables *tables = sw_tables(taps->sw);
-    const struct fib *fib = tables->fib;
-    unsigned count = 0;
-    void *asked = NULL;
 
-    for (const struct path *path = fib->paths;
-         path < fib->paths + fib->path_count && count < GATEWAYS_PER_ROUND; path++) {
-        if (!path->gateway.version || !fib_has_tap(fib, path->interface) ||
-            !interface_is_up(tables, path->interface) ||
-            fib_hop(fib, &path->gateway, path->interface) || tfind(path, &asked, compare_paths))
-            continue;
-        tsearch(path, &asked, compare_paths);
-        neighbors_resolve(taps, path);
-        count++;
+    while (round->next < tables->fib->unresolved_count && round->asked < GATEWAYS_PER_ROUND) {
+        const struct path *path = &tables->fib->unresolved[round->next++];
+
+        if (interface_is_up(tables, path->interface)) {
+            neighbors_resolve(taps, path);
+            round->asked++;
+        }
+        if (eal_now() >= until)
+            return false;
     }
-    tdestroy(asked, free_nothing);
+    *round = (struct gateway_round){0};
+    return true;
 }
 
 /*
@@ -71,11 +56,6 @@ static bool is_stopped(const struct sw *sw, unsigned interface)
     return false;
 }
 
-struct neighbor_refresh {
-    struct taps *taps;
-    tick_t now;
-};
-
 static const struct tap *tap_on_link(const struct taps *taps, uint32_t index)
 {
     const struct config *config = sw_config(taps->sw);
@@ -86,27 +66,37 @@ static const struct tap *tap_on_link(const struct taps *taps, uint32_t index)
     return NULL;
 }
 
-static bool refresh(void *argument, struct kernel_entry *entry)
+/* Returns whether the neighbour has expired. */
+static bool refresh(struct taps *taps, struct kernel_entry *entry, tick_t now)
 {
-    const struct neighbor_refresh *pass = argument;
-    struct taps *taps = pass->taps;
-
     if (!entry->grace_until && entry->state != NUD_STALE)
         return false;
 
     const struct tap *tap = tap_on_link(taps, entry->number);
     if (tap && entry->grace_until && is_stopped(taps->sw, tap->interface))
-        entry->grace_until = pass->now + NEIGHBOR_GRACE;
-    if (entry->grace_until && pass->now >= entry->grace_until)
+        entry->grace_until = now + NEIGHBOR_GRACE;
+    if (entry->grace_until && now >= entry->grace_until)
         return true;
-    if (tap && tap->carrier &&
+    if (tap && tap->settings.carrier &&
         !netlink_use_neighbor(taps->netlink, entry->number, &entry->prefix.address))
         entry->state = NUD_DELAY; /* the kernel sends no notification for this */
     return false;
 }
 
-void neighbors_refresh(struct taps *taps, tick_t now)
+bool neighbors_refresh(struct taps *taps, struct kernel_cursor *cursor, tick_t now, tick_t until)
 {
-    kernel_cache_purge(&taps->netlink->cache, KERNEL_NEIGHBORS, refresh,
-                       &(struct neighbor_refresh){taps, now});
+    struct kernel_cache *cache = &taps->netlink->cache;
+    struct kernel_entry *entry = kernel_cache_seek(cache, KERNEL_NEIGHBORS, cursor);
+
+    while (entry) {
+        struct kernel_entry *next = entry->next;
+
+        if (refresh(taps, entry, now))
+            kernel_cache_remove(cache, KERNEL_NEIGHBORS, entry);
+        entry = next;
+        if (eal_now() >= until)
+            break;
+    }
+    *cursor = kernel_cursor_at(entry);
+    return !entry;
 }

@@ -10,11 +10,21 @@
 /* Has the kernel resolve a path's gateway. */
 void neighbors_resolve(struct taps *taps, const struct path *path);
 
-/* Does the same for every unresolved gateway whose link is up. */
-void neighbors_resolve_gateways(struct taps *taps);
+/*
+ * Each of these goes on with a round, from a position that starts zeroed, until eal_now() reaches
+ * `until`. It returns whether the round has ended, and then leaves the position zeroed.
+ */
+
+struct gateway_round {
+    size_t next; /* of the FIB's unresolved gateways */
+    unsigned asked;
+};
+
+/* Has the kernel resolve the unresolved gateways whose links are up. */
+bool neighbors_resolve_gateways(struct taps *taps, struct gateway_round *round, tick_t until);
 
 /*
  * Confirms stale neighbours, resolves lost ones again, and removes those whose grace period has
  * ended.
  */
-void neighbors_refresh(struct taps *taps, tick_t now);
+bool neighbors_refresh(struct taps *taps, struct kernel_cursor *cursor, tick_t now, tick_t until);

@@ -87,7 +87,7 @@ static void request_dump(struct netlink *netlink)
 static void end_dump(struct netlink *netlink, int status, tick_t now)
 {
     if (!status)
-        kernel_cache_end_dump(&netlink->cache, netlink->dumping, now);
+        kernel_cache_end_dump(&netlink->cache, netlink->dumping);
     else if (status != -EOPNOTSUPP)
         netlink->cache.needs_resync = true;
     netlink->dump_sequence = 0;
@@ -137,7 +137,12 @@ bool netlink_poll(struct netlink *netlink, tick_t now)
 {
     _Alignas(struct nlmsghdr) char buffer[DATAGRAM_BYTES];
 
+    if (netlink->is_paused)
+        return false;
     for (unsigned count = 0; count < MESSAGES_PER_CALL; count++) {
+        if (kernel_cache_sweep(&netlink->cache, now))
+            return true;
+
         ssize_t length = mnl_socket_recvfrom(netlink->events, buffer, sizeof(buffer));
 
         if (length >= 0) {

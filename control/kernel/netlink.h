@@ -18,6 +18,7 @@ struct netlink {
     enum kernel_cache_table dumping; /* KERNEL_TABLES between two rounds of dumps */
     tick_t began_at;
     tick_t holdoff_until;
+    bool is_paused; /* netlink_poll does nothing: the cache or the sockets are in other use */
     uint64_t overruns;
     uint64_t resyncs; /* rounds completed */
     struct kernel_cache cache;
@@ -32,7 +33,8 @@ bool netlink_poll(struct netlink *netlink, tick_t now);
 
 static inline bool netlink_in_sync(const struct netlink *netlink)
 {
-    return netlink->dumping == KERNEL_TABLES && !netlink->cache.needs_resync;
+    return netlink->dumping == KERNEL_TABLES && !netlink->cache.needs_resync &&
+           !netlink->cache.sweep.is_running;
 }
 
 /* Each of the rest waits for the kernel's answer. `index` is a link's. */

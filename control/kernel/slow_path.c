@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "control/daemon.h"
-#include "control/kernel/neighbors.h"
+#include "control/kernel/sync.h"
 #include "control/lldp/job.h"
 #include "dataplane/cpu/punt.h"
 #include "dataplane/io/eal/eal.h"
@@ -17,85 +17,7 @@
 #define LINK_LOCAL_POLL (10 * TICKS_PER_MS) /* without taps, only LLDP frames are of use */
 #define BUSY_FOR (10 * TICKS_PER_MS)
 
-#define REFRESH_INTERVAL (200 * TICKS_PER_MS)
-#define GATEWAY_INTERVAL TICKS_PER_S
-
-/* While notifications keep arriving, changes are batched for at most this long. */
-#define MAX_BATCH_DELAY (200 * TICKS_PER_MS)
-#define HOLDOFF_FACTOR 3 /* between two FIB updates, as a multiple of the last build's time */
-#define SYNC_TIMEOUT (200 * TICKS_PER_MS)
-
 #define LOOPBACK_INDEX 1
-
-static void publish(struct slow_path *slow)
-{
-    struct kernel_cache *cache = &slow->netlink.cache;
-    tick_t began = eal_now();
-    struct kernel_routes *routes =
-        kernel_cache_export(cache, slow->taps.indexes, sw_tables(slow->sw));
-    struct error error;
-
-    if (routes && !sw_set_kernel_routes(slow->sw, routes, &error)) {
-        cache->changed = cache->neighbors_changed = false;
-        slow->changed_at = 0;
-        slow->gateways_at = 0;
-    } else {
-        kernel_routes_free(routes); /* out of memory: the old table serves until the next try */
-    }
-    slow->published_at = eal_now();
-    slow->publish_duration = slow->published_at - began;
-}
-
-/* Neighbour changes are not batched, since frames may be waiting for them. */
-static bool should_publish(struct slow_path *slow, bool more_to_read, tick_t now)
-{
-    const struct kernel_cache *cache = &slow->netlink.cache;
-
-    if (!cache->changed)
-        return false;
-    if (!slow->changed_at)
-        slow->changed_at = now;
-    if (cache->neighbors_changed)
-        return now >= slow->published_at + slow->publish_duration;
-    return now >= slow->published_at + HOLDOFF_FACTOR * slow->publish_duration &&
-           (!more_to_read || now >= slow->changed_at + MAX_BATCH_DELAY);
-}
-
-static bool poll_kernel(struct slow_path *slow, tick_t now)
-{
-    struct kernel_cache *cache = &slow->netlink.cache;
-    bool more = netlink_poll(&slow->netlink, now);
-
-    if (cache->full && !slow->warned_full)
-        notify(slow->log, "warning: the kernel has more than %d routes, and the rest are not used",
-               MAX_ROUTES);
-    slow->warned_full |= cache->full;
-    if (more || !netlink_in_sync(&slow->netlink))
-        return more;
-    if (slow->static_routes.done &&
-        (cache->lost_static || slow->resyncs_seen != slow->netlink.resyncs))
-        static_routes_restart(&slow->static_routes);
-    if (slow->static_routes.done)
-        return false;
-    if (!slow->static_routes.next) {
-        cache->lost_static = false;
-        slow->resyncs_seen = slow->netlink.resyncs;
-    }
-    static_routes_continue(&slow->static_routes, &slow->taps);
-    return true;
-}
-
-/* Brings the kernel and the switch in sync, before the first frames or the next command. */
-static void sync_with_kernel(struct slow_path *slow)
-{
-    tick_t limit = eal_now() + SYNC_TIMEOUT;
-
-    taps_follow_links(&slow->taps);
-    do
-        slow->netlink.holdoff_until = 0;
-    while (poll_kernel(slow, eal_now()) && eal_now() < limit);
-    publish(slow);
-}
 
 static bool wants_taps(const struct config *config)
 {
@@ -123,17 +45,27 @@ static int open_all(struct slow_path *slow, struct error *error)
                                .events = slow->events,
                                .log = slow->log,
                                .netns = &slow->netns,
-                               .netlink = &slow->netlink};
+                               .netlink = &slow->netlink,
+                               .are_stale = true};
     result = netlink_open(&slow->netlink, &slow->netns);
     if (!result)
         result = netlink_set_link(&slow->netlink, LOOPBACK_INDEX, NULL, 0, true);
-    if (result)
+    if (result) {
         error_set(error, -result, "cannot use netlink (%s)", strerror(-result));
-    else
-        result = taps_apply(&slow->taps, error);
-    if (result)
         close_all(slow);
-    slow->running = !result;
+    }
+    slow->running = slow->is_opening = !result;
+    return result;
+}
+
+/* A slow path whose first taps cannot be made is closed. */
+static int end_tap_changes(struct slow_path *slow, struct error *error)
+{
+    int result = taps_end_changes(&slow->taps, error);
+
+    if (result && slow->is_opening)
+        close_all(slow);
+    slow->is_opening = false;
     return result;
 }
 
@@ -154,8 +86,12 @@ static int slow_path_start(struct slow_path *slow, struct error *error)
         return 0;
 
     int result = open_all(slow, error);
+    if (!result) {
+        taps_begin_changes(&slow->taps, false);
+        result = end_tap_changes(slow, error);
+    }
     if (!result)
-        sync_with_kernel(slow);
+        sync_at_start(slow);
     else if (config->slow_path == SLOW_PATH_AUTO)
         disable_slow_path(slow, slow->log, error);
     else
@@ -167,26 +103,58 @@ static void slow_path_stop(struct slow_path *slow)
 {
     if (!slow->running)
         return;
+    taps_end_changes(&slow->taps, &(struct error){0});
+    sync_stop(slow);
     if (!slow->netns.made)
         static_routes_withdraw(&slow->taps);
     close_all(slow);
 }
 
-/* Applies the switch's new configuration, and reports failures to `warnings`. */
-static void slow_path_apply(struct slow_path *slow, const struct notifier *warnings)
+static void begin_tap_changes(struct slow_path *slow)
 {
+    if (!sync_netlink_is_lent(slow))
+        taps_begin_changes(&slow->taps, true);
+    sync_pause_netlink(slow);
+}
+
+/* Whether the taps have yet to follow a change, since the static routes have the use of netlink. */
+static bool taps_lag(const struct slow_path *slow)
+{
+    const struct config *before = slow->loop->replaced, *config = sw_config(slow->sw);
+    bool lag = slow->taps.are_stale;
+
+    for (unsigned port = 0; port < config->port_count; port++)
+        lag |= before->ports[port].enabled != config->ports[port].enabled;
+    return slow->install.config && lag;
+}
+
+static void keep_warning(void *slow, const char *text)
+{
+    error_set(&((struct slow_path *)slow)->sync_warning, 0, "%s", text);
+}
+
+/* Follows the configuration and the links. A failure goes to the change that waits, or the log. */
+static void poll_taps(struct slow_path *slow, tick_t now)
+{
+    const struct notifier reply = {keep_warning, slow};
+    const struct notifier *warnings = slow->is_syncing ? &reply : slow->log;
     struct error error;
 
-    if (slow->running) {
-        if (taps_apply(&slow->taps, &error))
+    if (taps_are_changing(&slow->taps) && background_is_done(&slow->taps.work)) {
+        int result = end_tap_changes(slow, &error);
+
+        if (!slow->running) {
+            disable_slow_path(slow, warnings, &error);
+            slow->is_syncing = false;
+            return;
+        }
+        if (result)
             notify(warnings, "%s", error.text);
-    } else if (!slow->refused && wants_taps(sw_config(slow->sw)) && open_all(slow, &error)) {
-        disable_slow_path(slow, warnings, &error);
+        sync_resolve_deferred(slow);
+        slow->netlink.cache.changed = true;
+        slow->sync_until = now + SYNC_TIMEOUT;
     }
-    if (!slow->running)
-        return;
-    slow->static_routes = (struct static_routes){0};
-    sync_with_kernel(slow);
+    begin_tap_changes(slow);
 }
 
 static void handle_punt(void *argument, const struct msg *msg)
@@ -198,37 +166,23 @@ static void handle_punt(void *argument, const struct msg *msg)
         lldp_receive(slow->lldp, msg->port, msg->bytes, msg->length, eal_now());
     if (!slow->running)
         return;
-    if (msg->kind == PUNT_RESOLVE)
-        neighbors_resolve(&slow->taps, memcpy(&path, msg->bytes, sizeof(path)));
-    else
+    if (msg->kind != PUNT_RESOLVE)
         taps_deliver(&slow->taps, msg);
+    else
+        sync_resolve(slow, memcpy(&path, msg->bytes, sizeof(path)));
 }
 
 static tick_t slow_path_poll(struct slow_path *slow, tick_t now)
 {
-    struct kernel_cache *cache = &slow->netlink.cache;
-
-    if (slow->running && slow->taps.any_broken)
-        slow_path_apply(slow, slow->log);
     if (slow->running)
-        cache->changed |= taps_follow_links(&slow->taps);
+        poll_taps(slow, now);
     if (punt_collect(slow->sw, handle_punt, slow))
         slow->busy_at = now;
     if (!slow->running)
         return now + LINK_LOCAL_POLL;
-
-    bool more = poll_kernel(slow, now);
-    if (now >= slow->refresh_at) {
-        neighbors_refresh(&slow->taps, now);
-        slow->refresh_at = now + REFRESH_INTERVAL;
-    }
-    if (should_publish(slow, more, now))
-        publish(slow);
-    if (now >= slow->gateways_at) {
-        neighbors_resolve_gateways(&slow->taps);
-        slow->gateways_at = now + GATEWAY_INTERVAL;
-    }
-    return more ? now : now + (now < slow->busy_at + BUSY_FOR ? BUSY_POLL : IDLE_POLL);
+    if (sync_poll(slow, now))
+        return now;
+    return now + (now < slow->busy_at + BUSY_FOR ? BUSY_POLL : IDLE_POLL);
 }
 
 /* Zeroes the taps' counters. */
@@ -247,6 +201,7 @@ static int start_job(struct control_loop *loop, void *state, tick_t now, struct 
     struct slow_path *slow = state;
 
     (void)now;
+    slow->loop = loop;
     slow->sw = loop->sw;
     slow->events = daemon_of(loop)->events;
     slow->log = &loop->options.log;
@@ -273,7 +228,37 @@ static void clear_job(void *state, tick_t now)
 
 static void reconfigure_job(void *state, const struct notifier *warnings)
 {
-    slow_path_apply(state, warnings);
+    struct slow_path *slow = state;
+    const struct config *before = slow->loop->replaced, *config = sw_config(slow->sw);
+    struct error error;
+
+    if (!slow->running && !slow->refused && wants_taps(config) && open_all(slow, &error))
+        disable_slow_path(slow, warnings, &error);
+    if (!slow->running)
+        return;
+
+    bool routing_changed = !fib_inputs_equal(before, config);
+    if (routing_changed) {
+        slow->static_routes = (struct static_routes){0};
+        slow->install.is_superseded = true;
+    }
+    slow->taps.are_stale |=
+        routing_changed || slow->taps.any_failed || !port_vlans_equal(before, config);
+    begin_tap_changes(slow);
+    if (routing_changed || taps_are_changing(&slow->taps) || taps_lag(slow)) {
+        slow->is_syncing = true;
+        slow->sync_until = eal_now() + SYNC_TIMEOUT;
+    }
+}
+
+static bool is_reconfigured(void *state, const struct notifier *warnings)
+{
+    struct slow_path *slow = state;
+
+    if (*slow->sync_warning.text)
+        notify(warnings, "%s", slow->sync_warning.text);
+    *slow->sync_warning.text = '\0';
+    return !slow->is_syncing;
 }
 
 static const struct control_job slow_path_job = {
@@ -285,6 +270,7 @@ static const struct control_job slow_path_job = {
     .poll = poll_job,
     .clear = clear_job,
     .reconfigure = reconfigure_job,
+    .is_reconfigured = is_reconfigured,
 };
 CONTROL_JOB_REGISTER(slow_path_job);
 

@@ -2,11 +2,8 @@
 
 #include <linux/rtnetlink.h>
 
-#include "dataplane/stats/switch_info.h"
-
-/* The work budget of one step. A netlink request costs REQUEST_COST, and a cache lookup 1. */
-#define STEP_BUDGET 4000
-#define REQUEST_COST 10
+#include "dataplane/io/eal/eal.h"
+#include "dataplane/switch.h"
 
 /* The lowest metric that both families allow: IPv6 treats 0 as 1024. */
 #define STATIC_METRIC 1
@@ -14,16 +11,17 @@
 struct static_routes_pass {
     struct static_routes *static_routes;
     struct taps *taps;
-    const struct tables *tables;
+    const struct config *config;
+    const struct fib *fib;
     struct kernel_cache *cache;
+    tick_t until;
 };
 
-static void account(const struct static_routes_pass *pass, int result, const char *what,
-                    const char *which)
+static void warn_if_refused(const struct static_routes_pass *pass, int result, const char *what,
+                            const char *which)
 {
     struct static_routes *static_routes = pass->static_routes;
 
-    static_routes->budget = (unsigned)sub_floor(static_routes->budget, REQUEST_COST);
     if (!result || static_routes->has_warned)
         return;
     static_routes->has_warned = true;
@@ -41,25 +39,26 @@ static uint32_t link_of(const struct static_routes_pass *pass, unsigned interfac
 
 static void install_addresses(const struct static_routes_pass *pass, unsigned n)
 {
-    const struct interface_config *l3 = nth_interface(pass->tables->config, n);
-    uint32_t index = link_of(pass, nth_interface_number(pass->tables->config, n));
+    const struct interface_config *l3 = nth_interface(pass->config, n);
+    uint32_t index = link_of(pass, nth_interface_number(pass->config, n));
 
     for (unsigned i = 0; index && i < l3->address_count; i++)
         if (!kernel_cache_find(pass->cache, KERNEL_ADDRESSES, &l3->addresses[i], index))
-            account(pass, netlink_set_address(pass->taps->netlink, index, &l3->addresses[i], true),
-                    "address", prefix_text(&l3->addresses[i]).text);
+            warn_if_refused(
+                pass, netlink_set_address(pass->taps->netlink, index, &l3->addresses[i], true),
+                "address", prefix_text(&l3->addresses[i]).text);
 }
 
 static void install_neighbor(const struct static_routes_pass *pass,
                              const struct neighbor_config *neighbor)
 {
-    uint32_t index = link_of(pass, interface_toward(pass->tables->config, &neighbor->address));
+    uint32_t index = link_of(pass, interface_toward(pass->config, &neighbor->address));
     const struct kernel_entry *known = kernel_cache_find(
         pass->cache, KERNEL_NEIGHBORS, &(struct ip_prefix){neighbor->address, 0}, index);
 
     if (index &&
         !(known && known->is_static && !memcmp(&known->mac, &neighbor->mac, sizeof(known->mac))))
-        account(
+        warn_if_refused(
             pass,
             netlink_set_neighbor(pass->taps->netlink, index, &neighbor->address, &neighbor->mac),
             "neighbour", ip_text(&neighbor->address).text);
@@ -69,7 +68,7 @@ static void install_neighbor(const struct static_routes_pass *pass,
 static bool wanted_route(const struct static_routes_pass *pass, const struct ip_prefix *prefix,
                          struct kernel_entry *entry)
 {
-    const struct route *route = fib_route(pass->tables->fib, prefix);
+    const struct route *route = fib_route(pass->fib, prefix);
 
     if (!route || route->learnt || (route->kind != ROUTE_GATEWAY && route->kind != ROUTE_DISCARD) ||
         prefix_is_unroutable(prefix))
@@ -100,68 +99,89 @@ static void install_route(const struct static_routes_pass *pass, const struct ip
          known->path_count == wanted->path_count &&
          !memcmp(known->paths, wanted->paths, known->path_count * sizeof(known->paths[0]))))
         return;
-    account(pass, netlink_set_route(pass->taps->netlink, wanted, true), "route",
-            prefix_text(prefix).text);
+    warn_if_refused(pass, netlink_set_route(pass->taps->netlink, wanted, true), "route",
+                    prefix_text(prefix).text);
 }
 
-static bool prune_route(void *argument, struct kernel_entry *entry)
+static bool prune_route(const struct static_routes_pass *pass, const struct kernel_entry *entry)
 {
-    const struct static_routes_pass *pass = argument;
     union kernel_entry_buffer buffer;
 
-    if (!entry->is_static || !pass->static_routes->budget ||
-        wanted_route(pass, &entry->prefix, &buffer.entry))
+    if (wanted_route(pass, &entry->prefix, &buffer.entry))
         return false;
     netlink_set_route(pass->taps->netlink, entry, false);
-    account(pass, 0, NULL, NULL);
     return true;
 }
 
-static bool prune_neighbor(void *argument, struct kernel_entry *entry)
+static bool prune_neighbor(const struct static_routes_pass *pass, const struct kernel_entry *entry)
 {
-    const struct static_routes_pass *pass = argument;
     const struct ip_address *address = &entry->prefix.address;
+    unsigned interface = interface_toward(pass->config, address);
+    const struct hop *hop = fib_hop(pass->fib, address, interface);
 
-    if (!entry->is_static || !pass->static_routes->budget)
-        return false;
-
-    unsigned interface = interface_toward(pass->tables->config, address);
-    const struct hop *hop = fib_hop(pass->tables->fib, address, interface);
     if (hop && !hop->learnt && link_of(pass, interface) == entry->number)
         return false;
     netlink_set_neighbor(pass->taps->netlink, entry->number, address, NULL);
-    account(pass, 0, NULL, NULL);
     return true;
 }
 
-void static_routes_continue(struct static_routes *static_routes, struct taps *taps)
+/* Each stage does at least one item, and returns whether it has finished. */
+
+static bool install_all(const struct static_routes_pass *pass)
 {
-    struct static_routes_pass pass = {static_routes, taps, sw_tables(taps->sw),
-                                      &taps->netlink->cache};
-    const struct config *config = pass.tables->config;
+    const struct config *config = pass->config;
     size_t interfaces = config->port_count + config->vlan_count;
     size_t before_routes = interfaces + config->neighbor_count;
 
-    for (static_routes->budget = STEP_BUDGET;
-         static_routes->next < before_routes + config->route_count;) {
-        size_t n = static_routes->next++;
+    while (pass->static_routes->next < before_routes + config->route_count) {
+        size_t n = pass->static_routes->next++;
 
         if (n < interfaces)
-            install_addresses(&pass, (unsigned)n);
+            install_addresses(pass, (unsigned)n);
         else if (n < before_routes)
-            install_neighbor(&pass, &config->neighbors[n - interfaces]);
+            install_neighbor(pass, &config->neighbors[n - interfaces]);
         else
-            install_route(&pass, &config->routes[n - before_routes].prefix);
-        if (static_routes->budget-- <= 1)
-            return;
+            install_route(pass, &config->routes[n - before_routes].prefix);
+        if (eal_now() >= pass->until)
+            return false;
     }
+    return true;
+}
 
-    bool lost_static = pass.cache->lost_static;
-    kernel_cache_purge(pass.cache, KERNEL_NEIGHBORS, prune_neighbor, &pass);
-    if (pass.cache->static_route_count)
-        kernel_cache_purge(pass.cache, KERNEL_ROUTES, prune_route, &pass);
-    pass.cache->lost_static = lost_static;
-    static_routes->done = static_routes->budget;
+static bool prune_all(const struct static_routes_pass *pass, enum kernel_cache_table table)
+{
+    struct kernel_cursor *cursor = &pass->static_routes->pruned_to;
+    struct kernel_entry *entry = kernel_cache_seek(pass->cache, table, cursor);
+    bool lost_static = pass->cache->lost_static;
+
+    while (entry) {
+        struct kernel_entry *next = entry->next;
+
+        if (entry->is_static &&
+            (table == KERNEL_ROUTES ? prune_route : prune_neighbor)(pass, entry))
+            kernel_cache_remove(pass->cache, table, entry);
+        entry = next;
+        if (eal_now() >= pass->until)
+            break;
+    }
+    pass->cache->lost_static = lost_static;
+    *cursor = kernel_cursor_at(entry);
+    return !entry;
+}
+
+void static_routes_continue(struct static_routes *static_routes, struct taps *taps,
+                            const struct config *config, const struct fib *fib, tick_t until)
+{
+    const struct static_routes_pass pass = {static_routes,         taps, config, fib,
+                                            &taps->netlink->cache, until};
+
+    if (static_routes->stage == STATIC_INSTALLING && install_all(&pass))
+        static_routes->stage = STATIC_PRUNING_NEIGHBORS;
+    if (static_routes->stage == STATIC_PRUNING_NEIGHBORS && prune_all(&pass, KERNEL_NEIGHBORS))
+        static_routes->stage = STATIC_PRUNING_ROUTES;
+    if (static_routes->stage == STATIC_PRUNING_ROUTES &&
+        (!pass.cache->static_route_count || prune_all(&pass, KERNEL_ROUTES)))
+        static_routes->stage = STATIC_DONE;
 }
 
 void static_routes_withdraw(struct taps *taps)

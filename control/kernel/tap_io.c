@@ -37,17 +37,19 @@ static bool is_needless(const uint8_t *frame, uint32_t length, const struct head
  * The kernel gets copies of dropped frames so that it sends ICMP errors, and it may forward one
  * instead, late and out of order. A source address that is not local identifies such a frame.
  */
-static bool has_local_source(struct netlink *netlink, const uint8_t *ip, unsigned version)
+static bool has_local_source(struct netlink *netlink, const uint8_t *ip, unsigned version,
+                             bool *is_behind)
 {
     struct ip_address source = ip_from(version, ip + (version == 4 ? IPV4_SOURCE : IPV6_SOURCE));
 
     if (ip_is_link_local(&source) || kernel_cache_has_address(&netlink->cache, &source))
         return true;
-    netlink_poll(netlink, eal_now()); /* the address may be newer than the cache */
+    *is_behind = netlink_poll(netlink, eal_now()); /* the address may be newer than the cache */
     return kernel_cache_has_address(&netlink->cache, &source);
 }
 
-static void send_frame(struct tap *tap, const uint8_t *frame, uint32_t length)
+/* Sets `is_behind` if it has used up a slice on reading the kernel's messages. */
+static void send_frame(struct tap *tap, const uint8_t *frame, uint32_t length, bool *is_behind)
 {
     struct taps *taps = tap->all;
     unsigned vlan = interface_vlan(tap->interface);
@@ -56,7 +58,7 @@ static void send_frame(struct tap *tap, const uint8_t *frame, uint32_t length)
     if (parse_headers(frame, length, length, &headers) != PARSE_OK ||
         (headers.ip_version &&
          (is_needless(frame, length, &headers) ||
-          !has_local_source(taps->netlink, frame + headers.l3, headers.ip_version))))
+          !has_local_source(taps->netlink, frame + headers.l3, headers.ip_version, is_behind))))
         tap->withheld++;
     else if (vlan ? cpu_tx_send_in_vlan(taps->sw, vlan, &taps->slow_path_ports, frame, length)
                   : cpu_tx_send(taps->sw, tap->interface, 0, frame, length))
@@ -70,12 +72,14 @@ void tap_read(evutil_socket_t fd, short what, void *argument)
     struct tap *tap = argument;
     uint8_t frame[MSG_MAX_BYTES];
     ssize_t length = 0;
+    bool is_behind = false;
 
     (void)what;
-    for (unsigned n = 0; n < FRAMES_PER_READ && (length = read(fd, frame, sizeof(frame))) > 0; n++)
-        send_frame(tap, frame, (uint32_t)min_u64((uint64_t)length, sizeof(frame)));
+    for (unsigned n = 0;
+         n < FRAMES_PER_READ && !is_behind && (length = read(fd, frame, sizeof(frame))) > 0; n++)
+        send_frame(tap, frame, (uint32_t)min_u64((uint64_t)length, sizeof(frame)), &is_behind);
     if (length < 0 && errno != EAGAIN && errno != EINTR) {
         event_del(tap->readable);
-        tap->broken = tap->all->any_broken = true;
+        tap->broken = tap->all->are_stale = true;
     }
 }

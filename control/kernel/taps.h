@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include <net/if.h>
-
 #include <event2/event.h>
 
-#include "control/kernel/netlink.h"
+#include "control/kernel/tap_setup.h"
+#include "control/loop/background.h"
 #include "dataplane/cpu/msg_ring.h"
 #include "dataplane/portset.h"
 
@@ -18,11 +17,8 @@ struct tap {
     struct event *readable;
     uint16_t interface;
     char name[IF_NAMESIZE];
-    bool broken; /* the user has deleted it */
-    /* The values last set in the kernel. */
-    bool carrier;
-    uint32_t mtu;
-    struct interface_config l3;
+    bool broken;                  /* the user has deleted it */
+    struct tap_settings settings; /* as last set in the kernel */
     /* Frames. */
     uint64_t to_kernel;
     uint64_t from_kernel;
@@ -38,20 +34,35 @@ struct taps {
     const struct netns *netns;
     struct netlink *netlink;
     struct portset slow_path_ports; /* the ports that the kernel may send on */
-    bool any_broken;
+    bool are_stale;  /* set it when the configuration has changed, or a tap is broken */
+    bool any_failed; /* since they were last stale, so one that is wanted may be missing */
     struct tap *of[INTERFACES];
     uint32_t indexes[INTERFACES]; /* of their links, or 0 */
+    struct tap_change *changes;   /* those under way, or null */
+    size_t change_count;
+    struct background work;
 };
 
 /* Under `slow_path = auto`, ports that are files or null devices get none, nor VLANs of them. */
 bool tap_is_wanted(const struct config *config, unsigned interface);
 
-/* Makes the taps match the switch's configuration. It does all it can, and gives the last error. */
-int taps_apply(struct taps *taps, struct error *error);
-void taps_close(struct taps *taps);
+/*
+ * Begins to make the taps match the switch's configuration and links, and returns false if they do.
+ * Otherwise the netlink sockets are in use until taps_end_changes.
+ */
+bool taps_begin_changes(struct taps *taps, bool on_thread);
 
-/* Gives each tap its interface's carrier. True if any changed. */
-bool taps_follow_links(struct taps *taps);
+static inline bool taps_are_changing(const struct taps *taps)
+{
+    return taps->changes;
+}
+
+/* Waits for `work`, unless it is done. The changes do all they can, and this gives the last error.
+ */
+int taps_end_changes(struct taps *taps, struct error *error);
+
+/* They may not be changing. */
+void taps_close(struct taps *taps);
 
 /* Hands a frame to the kernel, if its interface has a tap. */
 void taps_deliver(struct taps *taps, const struct msg *msg);

@@ -102,11 +102,24 @@ int control_loop_clear_counters(struct control_loop *loop, tick_t now, struct er
     return result;
 }
 
-void control_loop_reconfigure(struct control_loop *loop, const struct notifier *warnings)
+void control_loop_reconfigure(struct control_loop *loop, const struct config *before,
+                              const struct notifier *warnings)
 {
+    loop->replaced = before;
     for (size_t n = 0; n < loop->started; n++)
         if (loop->jobs[n].job->reconfigure)
             loop->jobs[n].job->reconfigure(loop->jobs[n].state, warnings);
+    loop->replaced = NULL;
+}
+
+bool control_loop_is_reconfigured(struct control_loop *loop, const struct notifier *warnings)
+{
+    bool all = true;
+
+    for (size_t n = 0; n < loop->started; n++)
+        if (loop->jobs[n].job->is_reconfigured)
+            all &= loop->jobs[n].job->is_reconfigured(loop->jobs[n].state, warnings);
+    return all;
 }
 
 void control_loop_shutdown(struct control_loop *loop)

@@ -15,7 +15,7 @@ struct control_loop;
 /* The jobs of one timer are polled together, as soon as any of them is due. */
 enum control_timer {
     CONTROL_TIMER_PERIODIC,  /* the default, for work that is due every few milliseconds */
-    CONTROL_TIMER_SLOW_PATH, /* for punted frames, which cannot wait that long */
+    CONTROL_TIMER_SLOW_PATH, /* for punted frames and changes, which cannot wait that long */
     CONTROL_TIMER_PLANNER,   /* idle until a forecast arrives */
     CONTROL_TIMER_TRIAL,     /* for a tuning trial in the lab, whose tuner chooses the times */
     CONTROL_TIMERS,
@@ -43,8 +43,11 @@ struct control_job {
     void (*before_clear)(void *state, tick_t now);
     void (*clear)(void *state, tick_t now);
 
-    /* After an operator has changed the configuration. */
+    /* After an operator has changed the configuration from the loop's `replaced`. */
     void (*reconfigure)(void *state, const struct notifier *warnings);
+
+    /* Whether the work that `reconfigure` began is done. The change's reply waits for that. */
+    bool (*is_reconfigured)(void *state, const struct notifier *warnings);
 
     /* Before roceswd stops, while the workers can still send frames. */
     void (*shutdown)(struct control_loop *loop, void *state);
@@ -64,6 +67,12 @@ struct control_loop_options {
 
     /* Asks the driver to poll a timer at `at`, or at once if that has passed. */
     void (*wake)(void *context, enum control_timer timer, tick_t at);
+
+    /* Asks the driver to run again the commands that have deferred their replies. */
+    void (*resume)(void *context);
+
+    /* Whether long builds of a FIB get a thread. Otherwise each has ended as it is submitted. */
+    bool builds_on_threads;
 
     /* The frames that a port's device has lost on arrival. The lab has no devices. */
     uint64_t (*device_drops)(void *context, unsigned port);
@@ -85,6 +94,7 @@ struct control_loop {
     struct sw *sw;
     struct control_loop_options options;
     uint64_t epoch_ns; /* what the wall clock read at tick 0, since 1970; its driver sets this */
+    const struct config *replaced; /* only while the jobs' `reconfigure` is being called */
     struct running_job *jobs;
     size_t started;
 };
@@ -97,6 +107,25 @@ void control_loop_stop(struct control_loop *loop);
 /* Polls the jobs of one timer, and returns when the first of them is next due. */
 tick_t control_loop_poll(struct control_loop *loop, enum control_timer timer, tick_t now);
 
+static inline void control_loop_wake(const struct control_loop *loop, enum control_timer timer,
+                                     tick_t at)
+{
+    if (loop->options.wake)
+        loop->options.wake(loop->options.context, timer, at);
+}
+
+static inline void control_loop_resume(const struct control_loop *loop)
+{
+    if (loop->options.resume)
+        loop->options.resume(loop->options.context);
+}
+
+/* A job that has much to do works for this long at a time, and asks to be polled again at once. */
+#define CONTROL_SLICE (2 * TICKS_PER_MS)
+
+/* How often a job looks whether its work on another thread is done. */
+#define BACKGROUND_POLL (500 * TICKS_PER_US)
+
 /* The state of a job, which must have started. A feature wraps this in a typed function. */
 void *control_loop_state(const struct control_loop *loop, const struct control_job *job);
 
@@ -104,7 +133,9 @@ void *control_loop_state(const struct control_loop *loop, const struct control_j
 int control_loop_clear_counters(struct control_loop *loop, tick_t now, struct error *error);
 
 /* These call each job's function of that name. */
-void control_loop_reconfigure(struct control_loop *loop, const struct notifier *warnings);
+void control_loop_reconfigure(struct control_loop *loop, const struct config *before,
+                              const struct notifier *warnings);
+bool control_loop_is_reconfigured(struct control_loop *loop, const struct notifier *warnings);
 void control_loop_shutdown(struct control_loop *loop);
 
 /* How long a command waits for the workers. The control thread does nothing else meanwhile. */

@@ -1,5 +1,6 @@
 /* `show forecasts`: for each job, what it forecast beside the traffic that was counted. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "control/forecast/job.h"
 #include "control/show/show.h"
@@ -49,16 +50,13 @@ static void put_qp(const struct show_context *show, json_t *row, const struct an
     put_time(row, "age_ns", sub_floor(show->now, entry->first_at));
 }
 
-static json_t *show_forecasts(const struct show_context *show)
+static void put_planner(const struct show_context *show, json_t *all)
 {
     const struct planner *planner = planner_of(show->loop);
-    json_t *all = json_object(), *jobs = json_array(), *qps = json_array();
-    const struct announced_qp *entry;
+    json_t *jobs = json_array();
 
     for (uint32_t i = 0; i < planner->timeline.job_count; i++)
         put_job(show, add_row(jobs), planner->timeline.jobs[i]);
-    TAILQ_FOREACH (entry, &planner->qps.list, link)
-        put_qp(show, add_row(qps), entry);
     put_count(all, "pending", planner->timeline.open_count);
     put_count(all, "refused", planner->refused);
     put_count(all, "leaves", planner->topology.leaf_count);
@@ -67,7 +65,41 @@ static json_t *show_forecasts(const struct show_context *show)
     put_count(all, "planned_streams", planner->path_plans.agreed.count);
     put_flag(all, "overloaded", planner->path_plans.agreed.overload != 0);
     put(all, "jobs", jobs);
+}
+
+/* Null if memory ran out. */
+static struct announced_qp *copy_qps(const struct announced_qps *qps, size_t *count)
+{
+    struct announced_qp *copy = calloc(qps->count + 1, sizeof(*copy));
+    const struct announced_qp *entry;
+
+    if (copy)
+        TAILQ_FOREACH (entry, &qps->list, link)
+            copy[(*count)++] = *entry;
+    return copy;
+}
+
+/* The cursor holds the announced QPs as they were at the first part. */
+static json_t *show_forecasts(const struct show_context *show)
+{
+    struct announced_qp *announced = show->cursor->held;
+    struct snapshot_position at;
+
+    READ_POSITION(show, &at);
+    if (!announced)
+        announced = copy_qps(&planner_of(show->loop)->qps, &at.count);
+    if (!announced)
+        return NULL;
+    reply_cursor_hold(show->cursor, announced, free);
+
+    json_t *all = json_object(), *qps = json_array();
+    if (!at.next)
+        put_planner(show, all);
+    for (size_t end = min_u64(at.count, at.next + ROWS_PER_PART); at.next < end; at.next++)
+        put_qp(show, add_row(qps), &announced[at.next]);
     put(all, "qps", qps);
+    show->cursor->more = at.next < at.count;
+    WRITE_POSITION(show, &at);
     return all;
 }
 SHOW_REGISTER(COMMAND_SHOW_FORECASTS, show_forecasts);

@@ -37,8 +37,9 @@ static size_t add_leaves(const struct show_context *show, unsigned worker, struc
     return count;
 }
 
-/* Sorted, or null if memory ran out. */
-static struct route_use *list_uses(const struct show_context *show, size_t *count)
+/* Those of the range at least, sorted; or null if memory ran out. */
+static struct route_use *list_uses(const struct show_context *show, struct route_range range,
+                                   size_t *count)
 {
     const struct sw *sw = show->sw;
     size_t qp_count;
@@ -48,7 +49,7 @@ static struct route_use *list_uses(const struct show_context *show, size_t *coun
 
     *count = 0;
     for (size_t i = 0; uses && i < qp_count; i++)
-        if (qps[i].member)
+        if (qps[i].member && qps[i].route >= range.first && qps[i].route < range.end)
             uses[(*count)++] = (struct route_use){
                 qps[i].route, far_leaf_stats_of_host(sw, qps[i].worker, &qps[i].qp.destination),
                 qps[i].member};
@@ -124,14 +125,14 @@ static void add_rows(const struct show_context *show, const struct route_use *fi
 static json_t *show_paths(const struct show_context *show)
 {
     size_t count;
-    struct route_use *uses = list_uses(show, &count);
+    struct route_range range = next_routes(show);
+    struct route_use *uses = list_uses(show, range, &count);
 
     if (!uses)
         return NULL;
 
     json_t *rows = json_array();
     const struct route_use *use = uses, *last = uses + count;
-    struct route_range range = next_routes(show);
     while (use < last && use->route < range.first)
         use++;
     for (const struct route *route = range.first; route < range.end; route++) {

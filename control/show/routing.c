@@ -3,9 +3,6 @@
 #include "control/show/show.h"
 #include "dataplane/stats/workers.h"
 
-/* About a millisecond of work, in routes and their paths. */
-#define ENTRIES_PER_PART 1000
-
 void put_interface(const struct show_context *show, json_t *row, unsigned interface)
 {
     const struct config *config = show->config;
@@ -32,7 +29,7 @@ struct route_range next_routes(const struct show_context *show)
         if (memcmp(&range.first[count / 2].prefix, cursor->position, sizeof(struct ip_prefix)) < 0)
             range.first += count - count / 2;
     range.end = range.first;
-    for (unsigned entries = 0; range.end < last && entries < ENTRIES_PER_PART; range.end++)
+    for (unsigned entries = 0; range.end < last && entries < ROWS_PER_PART; range.end++)
         entries += 1U + range.end->path_count;
     cursor->more = range.end < last;
     if (cursor->more)
@@ -82,26 +79,65 @@ static void add_neighbor(const struct show_context *show, json_t *rows,
     put_origin(row, learnt);
 }
 
-static json_t *show_neighbors(const struct show_context *show)
+/* The next neighbour to list, by its key, since the tables may be replaced between two parts. */
+struct neighbor_position {
+    bool is_learnt; /* the configured ones come first */
+    struct ip_address address;
+    uint16_t interface;
+};
+
+/* Returns whether any are left. */
+static bool add_configured(const struct show_context *show, json_t *rows,
+                           struct neighbor_position *at)
 {
     const struct config *config = show->config;
-    const struct fib *fib = show->tables->fib;
-    json_t *rows = json_array();
+    const struct neighbor_config *given = config->neighbors, *end = given + config->neighbor_count;
 
-    for (const struct neighbor_config *given = config->neighbors;
-         given < config->neighbors + config->neighbor_count; given++) {
+    for (size_t count = config->neighbor_count; count; count /= 2)
+        if (ip_compare(&given[count / 2].address, &at->address) < 0)
+            given += count - count / 2;
+    for (unsigned n = 0; given < end && n < ROWS_PER_PART; given++, n++) {
         uint16_t interface = interface_toward(config, &given->address);
 
         add_neighbor(show, rows, (struct kernel_neighbor){given->address, interface, given->mac},
                      false);
     }
-    for (const struct hop *hop = fib->hops; hop < fib->hops + fib->hop_count; hop++) {
+    *at = given < end ? (struct neighbor_position){.address = given->address}
+                      : (struct neighbor_position){.is_learnt = true};
+    return given < end;
+}
+
+/* Likewise. */
+static bool add_learnt(const struct show_context *show, json_t *rows, struct neighbor_position *at)
+{
+    const struct fib *fib = show->tables->fib;
+    const struct hop first = {.address = at->address, .port = at->interface};
+    const struct hop *hop = fib->hops, *end = hop + fib->hop_count;
+
+    for (size_t count = fib->hop_count; count; count /= 2)
+        if (hop_compare(&hop[count / 2], &first) < 0)
+            hop += count - count / 2;
+    for (; hop < end && json_array_size(rows) < ROWS_PER_PART; hop++) {
         struct kernel_neighbor neighbor = {hop->address, interface_of(hop->port, hop->vlan), {{0}}};
 
         memcpy(&neighbor.mac, hop->macs + ETH_DESTINATION, sizeof(neighbor.mac));
         if (hop->learnt)
             add_neighbor(show, rows, neighbor, true);
     }
+    if (hop < end)
+        *at = (struct neighbor_position){true, hop->address, interface_of(hop->port, hop->vlan)};
+    return hop < end;
+}
+
+static json_t *show_neighbors(const struct show_context *show)
+{
+    struct neighbor_position at;
+    json_t *rows = json_array();
+
+    READ_POSITION(show, &at);
+    show->cursor->more =
+        (!at.is_learnt && add_configured(show, rows, &at)) || add_learnt(show, rows, &at);
+    WRITE_POSITION(show, &at);
     return rows;
 }
 SHOW_REGISTER(COMMAND_SHOW_NEIGHBORS, show_neighbors);
@@ -110,8 +146,8 @@ static void describe_tap(const struct show_context *show, const struct tap *tap,
 {
     put_text(row, "name", tap->name);
     put_interface(show, row, tap->interface);
-    put_flag(row, "carrier", tap->carrier);
-    put_count(row, "mtu", tap->mtu);
+    put_flag(row, "carrier", tap->settings.carrier);
+    put_count(row, "mtu", tap->settings.mtu);
     put_count(row, "to_kernel_packets", tap->to_kernel);
     put_count(row, "from_kernel_packets", tap->from_kernel);
     put_count(row, "withheld_packets", tap->withheld);
@@ -129,11 +165,8 @@ static json_t *show_kernel(const struct show_context *show)
             describe_tap(show, slow->taps.of[interface], add_row(taps));
     put_flag(row, "running", slow->running);
     put_text(row, "netns", slow->running ? show->config->netns : NULL);
-    put_flag(row, "in_step",
-             slow->running && netlink_in_sync(netlink) && !netlink->cache.changed &&
-                 slow->static_routes.done);
-    put_count(row, "routes",
-              netlink->cache.counts[KERNEL_ROUTES] - netlink->cache.static_route_count);
+    put_flag(row, "in_step", slow_path_is_in_step(slow));
+    put_count(row, "routes", slow->kernel_route_count);
     put_count(row, "overruns", netlink->overruns);
     put_count(row, "resyncs", netlink->resyncs);
     put_count(row, "held_packets", worker_stats_total(show->sw).neigh_queued_frames);

@@ -2,6 +2,18 @@
 
 #include "dataplane/stats/switch_info.h"
 
+#define PORTS_PER_PART 4 /* a few milliseconds, if each trunks every VLAN */
+
+void show_take_ports(struct show_context *show, unsigned *listed)
+{
+    unsigned end = show->end_port;
+
+    show->first_port += *listed;
+    show->end_port = (unsigned)min_u64(end, show->first_port + PORTS_PER_PART);
+    show->cursor->more = show->end_port < end;
+    *listed += PORTS_PER_PART;
+}
+
 int show_run(const struct command_context *context, show_function *function)
 {
     const struct command_call *call = context->call;
@@ -25,6 +37,13 @@ int show_run(const struct command_context *context, show_function *function)
         if (result)
             return result;
         show.end_port = show.first_port + 1;
+    }
+    if (command->arguments == ARGUMENTS_OPTIONAL_PORT) {
+        unsigned listed;
+
+        READ_POSITION(&show, &listed);
+        show_take_ports(&show, &listed);
+        WRITE_POSITION(&show, &listed);
     }
     return command_reply(context, command->words[command_word_count(command) - 1], function(&show));
 }

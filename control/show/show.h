@@ -16,7 +16,7 @@ struct show_context {
     const struct sw *sw;
     const struct tables *tables;
     const struct config *config;
-    unsigned first_port; /* those that were asked for */
+    unsigned first_port; /* those that were asked for; in `show`, this part's share of them */
     unsigned end_port;
     tick_t now;
     struct reply_cursor *cursor;
@@ -34,6 +34,24 @@ int show_run(const struct command_context *context, show_function *function);
         return show_run(context, function);                                                        \
     }                                                                                              \
     COMMAND_REGISTER(id, COMMAND_READS, run_##function)
+
+/* Copy a value of any type from and to the cursor, where it starts zeroed. */
+#define READ_POSITION(show, at) memcpy(at, (show)->cursor->position, POSITION_BYTES(at))
+#define WRITE_POSITION(show, at) memcpy((show)->cursor->position, at, POSITION_BYTES(at))
+#define POSITION_BYTES(at)                                                                         \
+    sizeof(char[sizeof(*(at)) <= sizeof(((struct reply_cursor *)0)->position) ? (int)sizeof(*(at)) \
+                                                                              : -1])
+
+/* About a millisecond of work. */
+#define ROWS_PER_PART 1000
+
+/* Where a listing stands in an array that its cursor holds. */
+struct snapshot_position {
+    size_t next, count;
+};
+
+/* Narrows the ports to those of this part, which follow the first `listed`, and adds to that. */
+void show_take_ports(struct show_context *show, unsigned *listed);
 
 /* What several commands share. */
 json_t *show_ports(const struct show_context *show);

@@ -1,7 +1,11 @@
 /* `show` for the switch as a whole. */
+#include "control/loop/background.h"
 #include "control/show/show.h"
 #include "dataplane/stats/switch_info.h"
 #include "dataplane/stats/workers.h"
+#include "lib/config/change.h"
+#include "lib/config/parts.h"
+#include "lib/stderr_queue.h"
 
 static json_t *show_switch(const struct show_context *show)
 {
@@ -24,6 +28,8 @@ static json_t *show_switch(const struct show_context *show)
     put_count(row, "queued_packets", frames.queued);
     put_count(row, "consumed_packets", frames.consumed);
     put_count(row, "dropped_packets", frames.dropped);
+    put_time(row, "longest_control_turn_ns", show->daemon->longest_turn);
+    put_count(row, "lost_log_lines", stderr_queue_lost_lines());
     return row;
 }
 SHOW_REGISTER(COMMAND_SHOW_SWITCH, show_switch);
@@ -67,6 +73,14 @@ static json_t *show_workers(const struct show_context *show)
 }
 SHOW_REGISTER(COMMAND_SHOW_WORKERS, show_workers);
 
+/* The configuration as it was at the reply's first part. */
+static const struct config *held_config(const struct show_context *show)
+{
+    if (!show->cursor->held)
+        reply_cursor_hold(show->cursor, config_hold(show->config), background_free_config);
+    return show->cursor->held;
+}
+
 static void add_value(void *sections, const char *section, const char *key, const char *value,
                       bool is_default)
 {
@@ -79,8 +93,11 @@ static void add_value(void *sections, const char *section, const char *key, cons
 static json_t *show_config(const struct show_context *show)
 {
     json_t *sections = json_object();
+    struct config_cursor at;
 
-    config_visit(show->config, add_value, sections);
+    READ_POSITION(show, &at);
+    show->cursor->more = config_visit_part(held_config(show), &at, add_value, sections);
+    WRITE_POSITION(show, &at);
     return sections;
 }
 SHOW_REGISTER(COMMAND_SHOW_CONFIG, show_config);
@@ -105,8 +122,11 @@ static void add_setting(void *rows, const char *section, const struct setting *s
 static json_t *show_settings(const struct show_context *show)
 {
     json_t *rows = json_array();
+    struct config_cursor at;
 
-    config_visit_live_keys(show->config, add_setting, rows);
+    READ_POSITION(show, &at);
+    show->cursor->more = config_visit_live_keys_part(held_config(show), &at, add_setting, rows);
+    WRITE_POSITION(show, &at);
     return rows;
 }
 SHOW_REGISTER(COMMAND_SHOW_SETTINGS, show_settings);

@@ -10,9 +10,6 @@
 #define QPS_PER_PART 500       /* a millisecond or two of work */
 #define ENTRIES_PER_PART 32768 /* of which most may be free */
 
-_Static_assert(sizeof(struct qp_cursor) <= sizeof(((struct reply_cursor *)0)->position),
-               "it must fit");
-
 static const char *port_name(const struct show_context *show, unsigned port)
 {
     return port < show->config->port_count ? show->config->ports[port].name : NULL;
@@ -26,18 +23,25 @@ static int compare_macs(const void *a, const void *b)
                               : memcmp(&x->mac, &y->mac, sizeof(x->mac));
 }
 
+/* The cursor holds the addresses as they were at the first part. */
 static json_t *show_macs(const struct show_context *show)
 {
-    struct fdb_entry *entries = calloc(FDB_SLOTS, sizeof(*entries));
+    struct fdb_entry *entries = show->cursor->held;
+    struct snapshot_position at;
 
-    if (!entries)
-        return NULL;
-
-    size_t count = sw_read_fdb(show->sw, entries);
-    qsort(entries, count, sizeof(*entries), compare_macs);
+    READ_POSITION(show, &at);
+    if (!entries) {
+        entries = calloc(FDB_SLOTS, sizeof(*entries));
+        if (!entries)
+            return NULL;
+        reply_cursor_hold(show->cursor, entries, free);
+        at.count = sw_read_fdb(show->sw, entries);
+        qsort(entries, at.count, sizeof(*entries), compare_macs);
+    }
 
     json_t *rows = json_array();
-    for (const struct fdb_entry *entry = entries; entry < entries + count; entry++) {
+    for (size_t end = min_u64(at.count, at.next + ROWS_PER_PART); at.next < end; at.next++) {
+        const struct fdb_entry *entry = &entries[at.next];
         json_t *row = add_row(rows);
 
         put_count(row, "vlan", entry->vlan);
@@ -46,7 +50,8 @@ static json_t *show_macs(const struct show_context *show)
         put_time(row, "idle_ns",
                  entry->idle_steps * (show->config->bridge.ageing / FDB_AGEING_STEPS));
     }
-    free(entries);
+    show->cursor->more = at.next < at.count;
+    WRITE_POSITION(show, &at);
     return rows;
 }
 SHOW_REGISTER(COMMAND_SHOW_MACS, show_macs);
@@ -85,7 +90,7 @@ static size_t next_qps(const struct show_context *show, struct qp_snapshot *foun
     struct qp_cursor at;
     size_t count = 0;
 
-    memcpy(&at, show->cursor->position, sizeof(at));
+    READ_POSITION(show, &at);
     for (unsigned step = 0;
          step < ENTRIES_PER_PART && count < QPS_PER_PART && qp_cursor_find(show->sw, &at);
          step++, at.entry++) {
@@ -95,7 +100,7 @@ static size_t next_qps(const struct show_context *show, struct qp_snapshot *foun
         qp_snapshot_find_route(show->tables->fib, &found[count++]);
     }
     show->cursor->more = qp_cursor_find(show->sw, &at);
-    memcpy(show->cursor->position, &at, sizeof(at));
+    WRITE_POSITION(show, &at);
     return count;
 }
 

@@ -1,4 +1,4 @@
-/* One sample for `top`: counters as `show` has them, read at one time, and the fastest QPs. */
+/* One sample for `top`: counters as `show` has them, read in one pass, and the fastest QPs. */
 #include "control/show/qp_rates.h"
 #include "control/show/show.h"
 #include "dataplane/stats/buffer.h"
@@ -8,9 +8,9 @@ bool show_update_rates(const struct show_context *show)
 {
     struct qp_cursor at;
 
-    memcpy(&at, show->cursor->position, sizeof(at));
+    READ_POSITION(show, &at);
     show->cursor->more = !qp_rates_update(qp_rates_of(show->loop), &at, show->now);
-    memcpy(show->cursor->position, &at, sizeof(at));
+    WRITE_POSITION(show, &at);
     return !show->cursor->more;
 }
 
@@ -48,14 +48,9 @@ static void rank_qp(void *context, const struct qp_rate *qp)
         qp_ranking_offer(&fastest->ranking, QP_RANKING_MAX, qp);
 }
 
-static json_t *show_top(const struct show_context *show)
+static void put_switch(const struct show_context *show, json_t *top)
 {
-    if (!show_update_rates(show))
-        return json_object();
-
     const struct buffer_profile *profile = show->tables->profile;
-    struct top_qps fastest = {.show = show};
-    json_t *top = json_object();
 
     put_text(top, "name", show->config->name);
     put_time(top, "uptime_ns", show->now - show->daemon->started_at);
@@ -63,9 +58,31 @@ static json_t *show_top(const struct show_context *show)
     put_count(top, "pool_bytes", (uint64_t)profile->shared[CELLS] * profile->cell_bytes);
     put_count(top, "pool_used_bytes",
               (uint64_t)pool_stats_read(show->sw).shared[CELLS] * profile->cell_bytes);
-    put(top, "ports", show_ports(show));
-    put(top, "priorities", busy_priority_rows(show));
-    put(top, "drops", show_drops(show));
+}
+
+/* The first parts update the rates, and the rest list the ports. */
+static json_t *show_top(const struct show_context *show)
+{
+    struct {
+        struct qp_cursor rates; /* first, where show_update_rates keeps it */
+        unsigned listed_ports;
+    } at;
+    struct show_context part = *show;
+    struct top_qps fastest = {.show = show};
+    json_t *top = json_object();
+
+    READ_POSITION(show, &at);
+    if (!at.listed_ports && !show_update_rates(show))
+        return top;
+    if (!at.listed_ports)
+        put_switch(show, top);
+    show_take_ports(&part, &at.listed_ports);
+    WRITE_POSITION(show, &at);
+    put(top, "ports", show_ports(&part));
+    put(top, "priorities", busy_priority_rows(&part));
+    put(top, "drops", show_drops(&part));
+    if (show->cursor->more)
+        return top;
     qp_rates_visit(qp_rates_of(show->loop), rank_qp, &fastest);
     put_count(top, "active_qps", fastest.ranking.offered);
     put(top, "qps", ranking_rows(show, &fastest.ranking));

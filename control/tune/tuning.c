@@ -127,13 +127,29 @@ static int local_revert(void *context, struct error *error)
     return tuning_revert(context, error);
 }
 
-int tuning_begin(struct tuning *tuning, const struct notifier *warnings, struct error *error)
+static int check_idle(const struct tuning *tuning, struct error *error)
 {
     if (tuning_is_running(tuning, tuning->now))
         return error_set(error, EBUSY, "%s is being tuned already; `tune stop` ends that",
                          sw_config(tuning->source.sw)->name);
+    return 0;
+}
 
-    int result = tuning_revert(tuning, error);
+static int check_lossless(const struct config *config, struct error *error)
+{
+    for (unsigned port = 0; port < config->port_count; port++)
+        for (unsigned priority = 0; priority < PRIORITIES; priority++)
+            if (config->ports[port].priorities[priority].lossless)
+                return 0;
+    return error_set(error, ENOENT, "no priority is lossless, so there is nothing to tune");
+}
+
+int tuning_begin(struct tuning *tuning, const struct notifier *warnings, struct error *error)
+{
+    int result = check_idle(tuning, error);
+
+    if (!result)
+        result = tuning_revert(tuning, error);
     if (!result)
         result = tune_target_begin(&tuning->target, &tuning->source, tuning->now, warnings, error);
     if (result)
@@ -151,16 +167,25 @@ int tuning_start(struct tuning *tuning, const struct command_call *call,
 {
     const struct tuner_ops ops = {tuning, local_sample, local_try, local_keep, local_revert};
     struct tune_options options;
+    struct tuner *tuner = NULL;
     int result = tune_options_parse(call->arguments, call->argument_count, OPTIONS_OF_START,
                                     &options, error);
 
+    /* Beginning forgets the last tuner's history and what `tune restore` needs, so it is last. */
+    if (!result)
+        result = check_idle(tuning, error);
+    if (!result)
+        result = check_lossless(sw_config(tuning->source.sw), error);
+    if (!result)
+        result =
+            tuner_new(&options, &ops, &(struct notifier){on_tuner_message, tuning}, &tuner, error);
     if (!result)
         result = tuning_begin(tuning, warnings, error);
-    if (!result && !tuning->target.sampler.count)
-        result = error_set(error, ENOENT, "no priority is lossless, so there is nothing to tune");
-    return result ? result
-                  : tuner_new(&options, &ops, &(struct notifier){on_tuner_message, tuning},
-                              &tuning->tuner, error);
+    if (result)
+        tuner_free(tuner);
+    else
+        tuning->tuner = tuner;
+    return result;
 }
 
 int tuning_stop(struct tuning *tuning, const char *reason, struct error *error)
@@ -176,9 +201,12 @@ int tuning_restore(struct tuning *tuning, struct error *error)
     if (!tuning->target.original.count)
         return error_set(error, ENOENT, "this switch has not been tuned");
 
-    int result = tuning_stop(tuning, "`tune restore`", error);
+    log_rollback(tuning);
+
+    /* The switch may refuse the old watermarks, and the tuner must then go on. */
+    int result = tune_target_restore(&tuning->target, error);
     if (!result)
-        result = tune_target_restore(&tuning->target, error);
+        result = tuning_stop(tuning, "`tune restore`", error);
     if (!result && tuning->tuner)
         tuner_forget(tuning->tuner);
     tuning_log_state(tuning);
@@ -225,32 +253,17 @@ bool tuning_conflicts_with(const struct tuning *tuning, const struct config *nex
            tune_target_conflicts_with(&tuning->target, next);
 }
 
-static void stop_for_conflict(struct tuning *tuning, tick_t now, const struct notifier *warnings)
+void tuning_abandon(struct tuning *tuning, tick_t now, const struct notifier *warnings)
 {
     static const char reason[] = "a setting that it relies on was changed";
-    struct error ignored; /* the lease then ends at the next poll */
+    struct error ignored; /* there is nothing to roll back, so it cannot fail */
 
+    config_edits_release(&tuning->target.override.undo);
     tuning->now = now;
     if (tuning_is_running(tuning, now))
         notify(warnings, "tuning has stopped: %s", reason);
     tuning_stop(tuning, reason, &ignored);
     tuning_log_state(tuning);
-}
-
-bool tuning_stop_on_conflict(struct tuning *tuning, const struct config *next, tick_t now,
-                             const struct notifier *warnings)
-{
-    bool conflicts = tuning_conflicts_with(tuning, next, now);
-
-    if (conflicts)
-        stop_for_conflict(tuning, now, warnings);
-    return conflicts;
-}
-
-void tuning_abandon(struct tuning *tuning, tick_t now, const struct notifier *warnings)
-{
-    config_edits_release(&tuning->target.override.undo);
-    stop_for_conflict(tuning, now, warnings);
 }
 
 int tuning_last_good(const struct tuning *tuning, struct config **config, struct error *error)

@@ -62,14 +62,6 @@ tick_t tuning_poll(struct tuning *tuning, tick_t now);
 bool tuning_is_running(const struct tuning *tuning, tick_t now);
 
 /*
- * Call it before applying any other change. If `next` conflicts with a running tuner, it stops the
- * tuner, rolls the trial back and returns true. The caller must then build `next` again from the
- * configuration in force.
- */
-bool tuning_stop_on_conflict(struct tuning *tuning, const struct config *next, tick_t now,
-                             const struct notifier *warnings);
-
-/*
  * Whether going from the configuration in force to `next` changes what a tuner sets or relies on.
  */
 bool tuning_conflicts_with(const struct tuning *tuning, const struct config *next, tick_t now);

@@ -118,26 +118,31 @@ uint16_t interface_cache_lookup(struct interface_cache *cache, const struct conf
     return slot->interface;
 }
 
-static bool interfaces_equal(const struct interface_config *a, const struct interface_config *b)
+bool interfaces_equal(const struct interface_config *a, const struct interface_config *b)
 {
     return !memcmp(&a->mac, &b->mac, sizeof(a->mac)) && a->address_count == b->address_count &&
            !memcmp(a->addresses, b->addresses, a->address_count * sizeof(a->addresses[0]));
 }
 
+bool port_vlans_equal(const struct config *a, const struct config *b)
+{
+    for (unsigned port = 0; port < a->port_count; port++) {
+        const struct port_config *x = &a->ports[port], *y = &b->ports[port];
+
+        if (x->mtu != y->mtu || x->vlan != y->vlan || memcmp(x->trunk, y->trunk, sizeof(x->trunk)))
+            return false;
+    }
+    return true;
+}
+
 bool fib_inputs_equal(const struct config *a, const struct config *b)
 {
-    bool same_mtus = true;
-
     if (a->route_count != b->route_count || (a->route_count && a->routes != b->routes) ||
         a->neighbor_count != b->neighbor_count ||
         (a->neighbor_count && a->neighbors != b->neighbors) || a->vlan_count != b->vlan_count)
         return false;
-    for (unsigned port = 0; port < a->port_count; port++) {
-        const struct port_config *x = &a->ports[port], *y = &b->ports[port];
 
-        same_mtus &=
-            x->mtu == y->mtu && x->vlan == y->vlan && !memcmp(x->trunk, y->trunk, sizeof(x->trunk));
-    }
+    bool same_mtus = port_vlans_equal(a, b);
     for (unsigned n = 0; n < a->port_count + a->vlan_count; n++) {
         unsigned interface = nth_interface_number(a, n);
 

@@ -99,6 +99,11 @@ static inline bool carries_vlan(const struct port_config *port, unsigned vlan)
 /* Null unless the interface is routed. */
 const struct interface_config *interface_config(const struct config *config, unsigned interface);
 
+bool interfaces_equal(const struct interface_config *a, const struct interface_config *b);
+
+/* Whether each port of one switch has the same VLANs and MTU in both. */
+bool port_vlans_equal(const struct config *a, const struct config *b);
+
 /* A VLAN interface's MTU is the highest of its ports'. */
 uint32_t interface_mtu(const struct config *config, unsigned interface);
 

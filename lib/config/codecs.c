@@ -148,8 +148,9 @@ static int parse_bits(const char *text, struct list_range allowed, uint64_t *bit
     if (is_none(text))
         return 0;
     while ((result = range_next(&text, allowed, &range, error)) > 0) {
-        for (unsigned long bit = range.first; bit <= range.last; bit++)
-            bits[bit / 64] |= UINT64_C(1) << bit % 64;
+        for (unsigned long bit = range.first; bit <= range.last; bit = (bit | 63) + 1)
+            bits[bit / 64] |=
+                UINT64_MAX << bit % 64 & UINT64_MAX >> sub_floor(bit | 63, range.last);
     }
     return result;
 }
@@ -157,6 +158,8 @@ static int parse_bits(const char *text, struct list_range allowed, uint64_t *bit
 static void format_bits(const uint64_t *bits, unsigned count, struct setting_text *out)
 {
     for (unsigned bit = 0, first = 0; bit <= count; bit++) {
+        if (bit % 64 == 0 && bit < count && bits[bit / 64] == UINT64_MAX)
+            bit += 63;
         if (bit < count && bits[bit / 64] >> bit % 64 & 1)
             continue;
         if (first < bit)

@@ -11,53 +11,141 @@
 #include "lib/config/store.h"
 #include "lib/text.h"
 
-static int resolve(struct store *store, const struct store *base, struct error *error)
+/* A change keeps the order of the sections, and adds any new ones after them. */
+bool store_shares_kind(const struct store *store, enum section_kind kind)
 {
-    static int (*const steps[])(struct store *, struct error *) = {
-        resolve_switch, resolve_policies, resolve_priorities,
-        resolve_ports,  resolve_vlans,    resolve_pins,
-    };
+    const struct ini *ini = &store->ini;
 
-    for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
-        int result = steps[i](store, error);
-
-        if (result)
-            return result;
+    for (size_t i = 0; store->base && i < ini->section_count; i++) {
+        if (ini->sections[i]->kind == (int)kind &&
+            (i >= store->base->ini.section_count ||
+             ini->sections[i] != store->base->ini.sections[i]))
+            return false;
     }
-    return resolve_routing(store, base, error);
+    return store->base;
 }
 
-/* Lays `sources` over `base`, which may be null. */
-static int build(const struct store *base, const struct ini_source *sources, size_t count,
-                 const struct policy_catalog *catalog, struct config **config, struct error *error)
+static bool adds_override_without_port(const struct store *store)
 {
-    struct ini_rules rules = schema_rules(catalog);
-    struct store *store = calloc(1, sizeof(*store));
+    for (size_t i = store->base->ini.section_count; i < store->ini.section_count; i++) {
+        const struct ini_section *section = store->ini.sections[i];
+        struct section_id id;
+        struct error ignored;
 
-    if (!store)
+        if (section->kind == SECTION_PORT_PRIORITY &&
+            !section_parse(section->name, &id, &ignored) &&
+            !ini_section(&store->ini, section_text(SECTION_PORT, id.name.text, 0).text))
+            return true;
+    }
+    return false;
+}
+
+/* Ports that a change has left alone are copied, but for what they inherit from [priority N]. */
+static int resolve_or_copy_ports(struct store *store, struct error *error)
+{
+    const struct store *base = store->base;
+
+    if (!store_shares_kind(store, SECTION_SWITCH) || !store_shares_kind(store, SECTION_PORT) ||
+        adds_override_without_port(store))
+        return resolve_ports(store, error);
+
+    size_t bytes = base->config.port_count * sizeof(*store->ports);
+    store->config.ports = store->ports = malloc(bytes);
+    if (!store->ports)
         return error_no_memory(error);
-    store->catalog = catalog;
-    store->holders = 1;
+    memcpy(store->ports, base->ports, bytes);
+    store->config.port_count = base->config.port_count;
+    if (store_shares_kind(store, SECTION_PRIORITY) &&
+        store_shares_kind(store, SECTION_PORT_PRIORITY))
+        return 0;
+    for (unsigned i = 0; i < store->config.port_count; i++) {
+        if (resolve_port_priorities(store, &store->ports[i], error))
+            return -EINVAL;
+    }
+    return 0;
+}
 
-    int result = base ? ini_copy(&store->ini, &base->ini, error) : 0;
+static int resolve_or_copy_vlans(struct store *store, struct error *error)
+{
+    const struct store *base = store->base;
+
+    if (!store_shares_kind(store, SECTION_SWITCH) || !store_shares_kind(store, SECTION_VLAN))
+        return resolve_vlans(store, error);
+    store->config.vlans = store->vlans = calloc(base->config.vlan_count + 1, sizeof(*store->vlans));
+    if (!store->vlans)
+        return error_no_memory(error);
+    store->config.vlan_count = base->config.vlan_count;
+    memcpy(store->vlans, base->vlans, base->config.vlan_count * sizeof(*store->vlans));
+    return 0;
+}
+
+/* Starts a store with the sections of `base`, which may be null. Call `finish` even on failure. */
+static int begin(const struct store *base, const struct policy_catalog *catalog,
+                 struct store **store, struct error *error)
+{
+    *store = calloc(1, sizeof(**store));
+    if (!*store)
+        return error_no_memory(error);
+    (*store)->catalog = catalog;
+    (*store)->holders = 1;
+    (*store)->base = base;
+
+    int result = base ? ini_copy(&(*store)->ini, &base->ini, error) : 0;
     /* The base was sound, so any fault lies in the change and not in a file. */
-    store->ini.hide_places = base != NULL;
+    (*store)->ini.hide_places = base != NULL;
+    return result;
+}
+
+/* Resolves the store, unless `result` is a failure already. */
+static int finish(struct store *store, int result, struct config **config, struct error *error)
+{
+    static int (*const steps[])(struct store *, struct error *) = {
+        resolve_switch,        resolve_policies, resolve_priorities, resolve_or_copy_ports,
+        resolve_or_copy_vlans, resolve_pins,     resolve_routing,
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(steps) && !result; i++)
+        result = steps[i](store, error);
+    if (result) {
+        config_free((struct config *)store);
+        return result;
+    }
+    store->ini.hide_places = false;
+    store->base = NULL;
+    *config = &store->config;
+    return 0;
+}
+
+/* As the schema's rule, but refuses to enter a table, which would copy it. */
+static int name_settings_section(const void *catalog, struct ini_name *name, struct error *error)
+{
+    int kind = schema_rules(catalog).name_section(catalog, name, error);
+
+    return kind == SECTION_ROUTES || kind == SECTION_NEIGHBORS ? -EWOULDBLOCK : kind;
+}
+
+static int add_sources(struct store *store, const struct ini_source *sources, size_t count,
+                       struct error *error)
+{
+    struct ini_rules rules = schema_rules(store->catalog);
+    int result = 0;
+
+    if (store->settings_only)
+        rules.name_section = name_settings_section;
     for (size_t i = 0; i < count && !result; i++)
         result = ini_add(&store->ini, &sources[i], &rules, error);
-    if (!result)
-        result = resolve(store, base, error);
-    store->ini.hide_places = false;
-    if (result)
-        config_free(&store->config);
-    else
-        *config = &store->config;
     return result;
 }
 
 int config_build(const struct ini_source *sources, size_t count,
                  const struct policy_catalog *catalog, struct config **config, struct error *error)
 {
-    return build(NULL, sources, count, catalog, config, error);
+    struct store *store;
+    int result = begin(NULL, catalog, &store, error);
+
+    if (!result)
+        result = add_sources(store, sources, count, error);
+    return finish(store, result, config, error);
 }
 
 int config_load(const char *const *paths, size_t count, const struct policy_catalog *catalog,
@@ -82,13 +170,25 @@ int config_parse(const char *name, const char *text, const struct policy_catalog
                         error);
 }
 
+enum change_kind {
+    CHANGE_ANY,
+    CHANGE_LIVE,
+    CHANGE_LIVE_SETTINGS,
+};
+
 static int change(const struct config *base, const struct ini_source *sources, size_t count,
-                  bool live, struct config **config, struct error *error)
+                  enum change_kind kind, struct config **config, struct error *error)
 {
     struct config *changed = NULL;
-    int result = build(store_of(base), sources, count, store_of(base)->catalog, &changed, error);
+    struct store *store;
+    int result = begin(store_of(base), store_of(base)->catalog, &store, error);
 
-    if (!result && live)
+    if (!result) {
+        store->settings_only = kind == CHANGE_LIVE_SETTINGS;
+        result = add_sources(store, sources, count, error);
+    }
+    result = finish(store, result, &changed, error);
+    if (!result && kind != CHANGE_ANY)
         result = config_check_live(base, changed, error);
     if (result)
         config_free(changed);
@@ -100,14 +200,41 @@ static int change(const struct config *base, const struct ini_source *sources, s
 int config_change(const struct config *base, const char *const *words, size_t count, bool live,
                   struct config **config, struct error *error)
 {
-    return change(base, &(struct ini_source){.words = words, .word_count = count}, 1, live, config,
-                  error);
+    return change(base, &(struct ini_source){.words = words, .word_count = count}, 1,
+                  live ? CHANGE_LIVE : CHANGE_ANY, config, error);
 }
 
 int config_change_all(const struct config *base, const struct ini_source *changes, size_t count,
                       struct config **config, struct error *error)
 {
-    return change(base, changes, count, true, config, error);
+    return change(base, changes, count, CHANGE_LIVE, config, error);
+}
+
+int config_change_settings(const struct config *base, const struct ini_source *changes,
+                           size_t count, struct config **config, struct error *error)
+{
+    return change(base, changes, count, CHANGE_LIVE_SETTINGS, config, error);
+}
+
+int config_merge(const struct config *base, const struct config *changed,
+                 const struct config *current, struct config **config, struct error *error)
+{
+    const struct ini *original = &store_of(base)->ini, *newer = &store_of(current)->ini;
+    struct store *store;
+    int result = begin(store_of(changed), store_of(changed)->catalog, &store, error);
+
+    if (!result)
+        store->ini.layer_count = max_u64(store->ini.layer_count, newer->layer_count);
+    for (size_t i = 0; i < newer->section_count && !result; i++) {
+        struct ini_section *section = newer->sections[i];
+        const struct ini_section *was = i < original->section_count ? original->sections[i] : NULL;
+
+        if (section != was)
+            result = ini_section(&store->ini, section->name) == was
+                         ? ini_share(&store->ini, section, error)
+                         : -EWOULDBLOCK;
+    }
+    return finish(store, result, config, error);
 }
 
 const char *config_written(const struct config *config, const char *section, const char *key)
@@ -135,6 +262,15 @@ static const struct port_config *port_named(const struct config *config, const c
     return NULL;
 }
 
+/* As port_named, for a port that most likely has this index. */
+static const struct port_config *port_at(const struct config *config, unsigned index,
+                                         const char *name)
+{
+    if (index < config->port_count && strcasecmp(config->ports[index].name, name) == 0)
+        return &config->ports[index];
+    return port_named(config, name);
+}
+
 int config_find_port(const struct config *config, const char *name, unsigned *port,
                      struct error *error)
 {
@@ -160,7 +296,7 @@ static void name_ports(const struct config *running, const struct config *next,
 
     for (unsigned i = 0; i < running->port_count; i++) {
         struct port_config port = running->ports[i];
-        const struct port_config *kept = port_named(next, port.name);
+        const struct port_config *kept = port_at(next, i, port.name);
         struct ini_name section = section_text(SECTION_PORT, port.name, 0);
 
         if (!kept || kept < previous)
@@ -168,13 +304,15 @@ static void name_ports(const struct config *running, const struct config *next,
         if (!kept)
             continue;
         previous = kept;
+        if (kept->name == port.name) /* it points into a section that both share */
+            continue;
         /* `auto` follows `cores` and the order of the ports, which are named themselves. */
         if (!has_own_worker(running, section.text) && !has_own_worker(next, section.text))
             port.worker = kept->worker;
         name_fixed_keys(section.text, section_schemas[SECTION_PORT].settings, &port, kept, causes);
     }
     for (unsigned i = 0; i < next->port_count; i++) {
-        if (!port_named(running, next->ports[i].name))
+        if (!port_at(running, i, next->ports[i].name))
             notify(causes, "adding [port %s]", next->ports[i].name);
     }
 }
@@ -232,7 +370,7 @@ int config_check_restarts(const struct config *running, const struct config *nex
 int config_check_live(const struct config *running, const struct config *next, struct error *error)
 {
     for (unsigned i = 0; i < next->port_count; i++) {
-        if (!port_named(running, next->ports[i].name)) {
+        if (!port_at(running, i, next->ports[i].name)) {
             store_no_such_port(store_of(running), next->ports[i].name, error);
             APPEND(error, " (a new port needs a restart)");
             return -EINVAL;

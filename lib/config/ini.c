@@ -306,10 +306,31 @@ int ini_copy(struct ini *to, const struct ini *from, struct error *error)
         if (!append_file(to, from->files[i]))
             return error_no_memory(error);
     }
-    for (size_t i = 0; i < from->section_count; i++) {
-        if (!append_section(to, from->sections[i]))
-            return error_no_memory(error);
-        atomic_fetch_add(&from->sections[i]->holders, 1);
+    if (!from->section_count)
+        return 0;
+    to->index.slots = calloc(from->index.size, sizeof(*to->index.slots));
+    to->sections = calloc(from->index.size / 2, sizeof(struct ini_section *));
+    if (!to->index.slots || !to->sections)
+        return error_no_memory(error);
+    to->index.size = from->index.size;
+    memcpy(to->index.slots, from->index.slots, from->index.size * sizeof(*to->index.slots));
+    for (; to->section_count < from->section_count; to->section_count++) {
+        to->sections[to->section_count] = from->sections[to->section_count];
+        atomic_fetch_add(&to->sections[to->section_count]->holders, 1);
+    }
+    return 0;
+}
+
+int ini_share(struct ini *ini, struct ini_section *section, struct error *error)
+{
+    uint32_t found = index_find(&ini->index, ini->sections, section_name_at, section->name);
+
+    if (!found && !append_section(ini, section))
+        return error_no_memory(error);
+    atomic_fetch_add(&section->holders, 1);
+    if (found) {
+        section_release(ini->sections[found - 1]);
+        ini->sections[found - 1] = section;
     }
     return 0;
 }

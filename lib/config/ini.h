@@ -103,6 +103,9 @@ int ini_add(struct ini *ini, const struct ini_source *source, const struct ini_r
 
 /* Takes time by the number of sections, not of keys. */
 int ini_copy(struct ini *to, const struct ini *from, struct error *error);
+
+/* Shares another's section, in the place of the section of that name or else after the last. */
+int ini_share(struct ini *ini, struct ini_section *section, struct error *error);
 void ini_free(struct ini *ini);
 
 /* These give null for what is not set, and take null for a section or an entry. */

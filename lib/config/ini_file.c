@@ -182,7 +182,12 @@ static int store_batch(struct ini_reader *reader, struct error *error)
     if (!reader->count)
         return 0;
 
+    errno = 0;
+
     dictionary *parsed = parse_batch(reader);
+    if (!parsed && errno)
+        return error_set(error, errno, "cannot pass the text to iniparser through %s: %s",
+                         reader->scratch_path, strerror(errno));
     if (!parsed || iniparser_getsecnkeys(parsed, BATCH_SECTION) != (int)reader->count ||
         !iniparser_getseckeys(parsed, BATCH_SECTION, keys)) {
         iniparser_freedict(parsed);

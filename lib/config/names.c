@@ -43,17 +43,30 @@ static bool matches(const char *pattern, const char *text, struct ini_name *name
 
 struct ini_name section_text(enum section_kind kind, const char *name, unsigned number)
 {
-    const char *pattern = section_schemas[kind].pattern;
-    struct ini_name out = {""};
-    struct ini_name word;
+    struct ini_name out;
+    char digits[sizeof("4294967295")] = "", *first_digit = digits + sizeof(digits) - 1;
+    size_t length = 0;
 
-    while (word_next(&pattern, &word)) {
-        if (strcmp(word.text, "N") == 0)
-            APPEND(&out, "%u", number);
-        else
-            APPEND(&out, "%s%s", strcmp(word.text, "NAME") == 0 ? name : word.text,
-                   *pattern ? " " : "");
+    /* A change calls this for each priority of each port, and printf would be most of its time. */
+    do
+        *--first_digit = (char)('0' + number % 10);
+    while (number /= 10);
+    for (const char *at = section_schemas[kind].pattern; *at; at++) {
+        const char *text = at;
+        size_t bytes = 1;
+
+        if (*at == 'N') {
+            bool is_name = strncmp(at, "NAME", strlen("NAME")) == 0;
+
+            text = is_name ? name : first_digit;
+            bytes = strlen(text);
+            at += is_name ? strlen("AME") : 0;
+        }
+        bytes = min_u64(bytes, INI_MAX_NAME_BYTES - length);
+        memcpy(out.text + length, text, bytes);
+        length += bytes;
     }
+    out.text[length] = '\0';
     return out;
 }
 

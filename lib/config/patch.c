@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/config/change.h"
 #include "lib/config/schema.h"
 #include "lib/text.h"
 
@@ -58,8 +59,35 @@ static void append(struct config_patch *patch, struct ini_item item)
     items[layer->item_count++] = item;
 }
 
+/* The copy is one allocation. */
+static void add_words(struct config_patch *patch, const char *const *words, size_t count)
+{
+    size_t bytes = (count + 1) * sizeof(*words);
+
+    for (size_t i = 0; i < count; i++)
+        bytes += strlen(words[i]) + 1;
+
+    const char **copy = patch->failed ? NULL : calloc(1, bytes);
+    patch->failed = !copy;
+    if (!copy)
+        return;
+
+    char *at = (char *)(copy + count + 1);
+    for (size_t i = 0; i < count; i++) {
+        copy[i] = at;
+        at = stpcpy(at, words[i]) + 1;
+    }
+    add_layer(patch, &(struct ini_source){.words = copy, .word_count = count});
+    if (patch->failed)
+        free(copy);
+}
+
 void config_patch_source(struct config_patch *patch, const struct ini_source *source)
 {
+    if (!source->items && source->words) {
+        add_words(patch, source->words, source->word_count);
+        return;
+    }
     if (!source->items) {
         add_layer(patch, source);
         return;
@@ -182,6 +210,13 @@ int config_patch_apply(const struct config_patch *patch, const struct config *ba
                          : config_change_all(base, patch->layers, patch->count, config, error);
 }
 
+int config_patch_apply_settings(const struct config_patch *patch, const struct config *base,
+                                struct config **config, struct error *error)
+{
+    return patch->failed ? error_no_memory(error)
+                         : config_change_settings(base, patch->layers, patch->count, config, error);
+}
+
 void config_patch_release(struct config_patch *patch)
 {
     for (size_t layer = 0; layer < patch->count; layer++) {
@@ -190,6 +225,7 @@ void config_patch_release(struct config_patch *patch)
         for (size_t i = 0; i < patch->layers[layer].item_count; i++)
             free((void *)items[i].name);
         free((void *)items);
+        free((void *)patch->layers[layer].words);
     }
     free(patch->layers);
     *patch = (struct config_patch){0};

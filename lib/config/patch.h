@@ -60,7 +60,7 @@ static inline struct setting_value setting_value_in(const struct setting *settin
  */
 void config_patch_layer(struct config_patch *patch, const char *origin);
 
-/* Adds a source as a whole layer. Its items are copied, but not its name, text or words. */
+/* Adds a source as a whole layer. Its items or words are copied, but not its name or text. */
 void config_patch_source(struct config_patch *patch, const struct ini_source *source);
 
 /* Starts a section of the current layer. section_text gives the name of an instance. */
@@ -93,6 +93,10 @@ int config_patch_build(const struct config_patch *patch, const struct policy_cat
 /* As config_change_all: a live change of `base`, of which only the result is checked. */
 int config_patch_apply(const struct config_patch *patch, const struct config *base,
                        struct config **config, struct error *error);
+
+/* As config_change_settings. */
+int config_patch_apply_settings(const struct config_patch *patch, const struct config *base,
+                                struct config **config, struct error *error);
 
 /* Leaves the patch empty. */
 void config_patch_release(struct config_patch *patch);

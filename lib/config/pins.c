@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "lib/config/codecs.h"
@@ -105,6 +106,12 @@ int resolve_pins(struct store *store, struct error *error)
     config->pins = store->pins = calloc(section->entry_count + 1, sizeof(*store->pins));
     if (!store->pins)
         return error_no_memory(error);
+    if (store_shares_kind(store, SECTION_PINS) &&
+        config->port_count == store->base->config.port_count) {
+        config->pin_count = store->base->config.pin_count;
+        memcpy(store->pins, store->base->pins, config->pin_count * sizeof(*store->pins));
+        return 0;
+    }
     for (const struct ini_entry *entry = NULL; (entry = ini_next(section, entry));) {
         struct pin *pin = &store->pins[config->pin_count];
 

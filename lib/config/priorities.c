@@ -1,5 +1,6 @@
 /* Resolves [priority N], the maps from code points to priorities, and each port's overrides. */
 #include <errno.h>
+#include <string.h>
 
 #include "lib/config/schema.h"
 #include "lib/config/store.h"
@@ -100,12 +101,27 @@ static int map_code_points(const struct store *store, struct code_points *points
     return 0;
 }
 
+/* Such a section's one spelling ends with the priority's digit. */
+static uint8_t find_overridden(const struct ini *ini)
+{
+    uint8_t overridden = 0;
+
+    for (size_t i = 0; i < ini->section_count; i++) {
+        const char *name = ini->sections[i]->name;
+
+        if (ini->sections[i]->kind == SECTION_PORT_PRIORITY)
+            overridden |= (uint8_t)(1U << (name[strlen(name) - 1] - '0'));
+    }
+    return overridden;
+}
+
 int resolve_priorities(struct store *store, struct error *error)
 {
     const struct setting *settings = section_schemas[SECTION_PRIORITY].settings;
     struct code_points dscp = {"dscp", DSCP_VALUES, .priority_of = store->config.dscp_priority};
     struct code_points pcp = {"pcp", PRIORITIES, .priority_of = store->config.pcp_priority};
 
+    store->overridden = find_overridden(&store->ini);
     for (unsigned i = 0; i < PRIORITIES; i++) {
         struct origin origin = {.ini = &store->ini, .global = global_section(store, i)};
         struct priority_section *section = &store->priorities[i];
@@ -127,8 +143,10 @@ int resolve_port_priorities(const struct store *store, struct port_config *port,
     const struct setting *settings = section_schemas[SECTION_PORT_PRIORITY].settings;
 
     for (unsigned i = 0; i < PRIORITIES; i++) {
-        struct ini_name name = section_text(SECTION_PORT_PRIORITY, port->name, i);
-        const struct ini_section *overrides = ini_section(&store->ini, name.text);
+        const struct ini_section *overrides =
+            store->overridden >> i & 1
+                ? ini_section(&store->ini, section_text(SECTION_PORT_PRIORITY, port->name, i).text)
+                : NULL;
         struct priority_config *priority = &port->priorities[i];
 
         *priority = store->priorities[i].priority;

@@ -273,8 +273,9 @@ static int read_tables(struct store *store, const struct store *base, struct err
     return result || store->neighbors ? result : read_neighbors(store, neighbors, error);
 }
 
-int resolve_routing(struct store *store, const struct store *base, struct error *error)
+int resolve_routing(struct store *store, struct error *error)
 {
+    const struct store *base = store->base;
     struct config *config = &store->config;
     int result = list_connected(store, error);
 
@@ -289,7 +290,12 @@ int resolve_routing(struct store *store, const struct store *base, struct error 
     config->neighbor_count = store->neighbors->count;
     config->neighbors = (const struct neighbor_config *)store->neighbors->items;
 
-    if (!base || store->routes != base->routes || !same_connected(store, base))
+    bool is_checked = base && same_connected(store, base);
+    if (is_checked && store->routes == base->routes && store->neighbors == base->neighbors)
+        return 0;
+    if (store->settings_only)
+        return -EWOULDBLOCK;
+    if (!is_checked || store->routes != base->routes)
         result = check_routes(store, error);
     return result ? result : check_neighbors(store, error);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "lib/config/config.h"
+#include "lib/config/schema.h"
 
 /* [priority N], before any port's overrides. */
 struct priority_section {
@@ -32,11 +33,14 @@ struct store {
     struct ini ini;       /* owns the strings of `config` */
     const struct policy_catalog *catalog;
     atomic_uint holders;
+    const struct store *base; /* while it is being built: what it is a change of, or null */
+    bool settings_only;       /* while it is being built: see config_change_settings */
 
     const char *policy_names[POLICY_KINDS];
     char *default_socket;
     void **policy_settings; /* of each policy in the catalog, chosen or not */
     struct priority_section priorities[PRIORITIES];
+    uint8_t overridden; /* the priorities that some [port NAME priority N] names */
     struct port_config *ports;
     struct vlan_config *vlans;
     struct connected_subnet *connected; /* sorted by subnet */
@@ -64,8 +68,10 @@ int resolve_priorities(struct store *store, struct error *error);
 int resolve_ports(struct store *store, struct error *error);
 int resolve_vlans(struct store *store, struct error *error);
 int resolve_pins(struct store *store, struct error *error);
-/* `base` is the configuration that this one is a change of, or null. */
-int resolve_routing(struct store *store, const struct store *base, struct error *error);
+int resolve_routing(struct store *store, struct error *error);
+
+/* Whether the store has a base, and shares every section of this kind with it. */
+bool store_shares_kind(const struct store *store, enum section_kind kind);
 
 int resolve_port_priorities(const struct store *store, struct port_config *port,
                             struct error *error);

@@ -4,10 +4,22 @@
 #include <strings.h>
 
 #include "lib/config/codecs.h"
+#include "lib/config/parts.h"
 #include "lib/config/pins.h"
 #include "lib/config/schema.h"
 #include "lib/config/store.h"
 #include "lib/text.h"
+
+/* A part of a listing, in rows. An entry of a table is one, and each next hop one more. */
+#define PART_ROWS 1000
+#define SECTION_ROWS 25
+
+/* The items of a listing are numbered: first the sections, then the entries of the tables. */
+struct walk_part {
+    uint32_t at;   /* the next item that the walk comes to */
+    uint32_t next; /* the first that is not yet listed */
+    size_t rows_left;
+};
 
 /* One section that has settings, whether or not any source wrote it. */
 struct walk_section {
@@ -27,11 +39,38 @@ struct config_walk {
     void (*visit_key)(void *context, const char *section, const struct setting *setting);
     void (*visit_difference)(void *context, const struct config_difference *difference);
     void *context;
+    struct walk_part *part; /* null for all at once */
 };
+
+/* Whether the walk's next item belongs to this part. */
+static bool takes_item(const struct config_walk *walk, size_t rows)
+{
+    struct walk_part *part = walk->part;
+
+    if (!part)
+        return true;
+    if (part->at++ < part->next || !part->rows_left)
+        return false;
+    part->next = part->at;
+    part->rows_left = sub_floor(part->rows_left, rows);
+    return true;
+}
+
+/* Moves past the entries of a table that earlier parts have listed, and returns how many. */
+static size_t skip_listed(const struct config_walk *walk, size_t count)
+{
+    size_t listed = min_u64(sub_floor(walk->part->next, walk->part->at), count);
+
+    walk->part->at += (uint32_t)listed;
+    return listed;
+}
 
 static void enter_section(const struct config_walk *walk, enum section_kind kind, const char *name,
                           unsigned number, const void *values, const void *earlier)
 {
+    if (!takes_item(walk, SECTION_ROWS))
+        return;
+
     struct ini_name section = section_text(kind, name, number);
     bool overrides = kind == SECTION_PORT_PRIORITY;
 
@@ -54,6 +93,8 @@ static void walk_sections(const struct config_walk *walk)
 {
     const struct store *store = walk->store;
     const struct store *earlier = walk->earlier ? walk->earlier : store;
+    /* A comparison tells only of the keys that a port's priority sets itself. */
+    unsigned priorities = walk->earlier ? store->overridden | earlier->overridden : UINT8_MAX;
 
     assert(earlier->config.port_count >= store->config.port_count);
     for (enum section_kind kind = 0; kind < SINGLE_SECTIONS; kind++)
@@ -62,9 +103,10 @@ static void walk_sections(const struct config_walk *walk)
         const struct policy_schema *policy = store->catalog->policies[i];
         struct ini_name section = section_text(SECTION_POLICY, policy->name, 0);
 
-        walk->at_section(walk, &(struct walk_section){section.text, policy->settings,
-                                                      store->policy_settings[i], NULL,
-                                                      earlier->policy_settings[i]});
+        if (takes_item(walk, SECTION_ROWS))
+            walk->at_section(walk, &(struct walk_section){section.text, policy->settings,
+                                                          store->policy_settings[i], NULL,
+                                                          earlier->policy_settings[i]});
     }
     for (unsigned i = 0; i < PRIORITIES; i++)
         enter_section(walk, SECTION_PRIORITY, NULL, i, &store->priorities[i],
@@ -72,11 +114,17 @@ static void walk_sections(const struct config_walk *walk)
     for (unsigned i = 0; i < store->config.port_count; i++) {
         const struct port_config *port = &store->ports[i];
 
-        enter_section(walk, SECTION_PORT, port->name, 0, port, &earlier->ports[i]);
-        for (unsigned priority = 0; priority < PRIORITIES; priority++)
+        /* A port's name points into its section, so equal bytes mean that both share that. */
+        if (!walk->earlier ||
+            memcmp(port, &earlier->ports[i], offsetof(struct port_config, priorities)) != 0)
+            enter_section(walk, SECTION_PORT, port->name, 0, port, &earlier->ports[i]);
+        FOR_EACH_BIT (priority, priorities)
             enter_section(walk, SECTION_PORT_PRIORITY, port->name, priority,
                           &port->priorities[priority], &earlier->ports[i].priorities[priority]);
     }
+    if (walk->earlier && store->config.vlan_count == earlier->config.vlan_count &&
+        memcmp(store->vlans, earlier->vlans, store->config.vlan_count * sizeof(*store->vlans)) == 0)
+        return;
     for (unsigned i = 0; i < store->config.vlan_count; i++)
         enter_section(walk, SECTION_VLAN, NULL, store->vlans[i].id, &store->vlans[i],
                       find_vlan(earlier, store->vlans[i].id));
@@ -138,19 +186,23 @@ static void visit_tables(const struct config_walk *walk)
     const struct config *config = &walk->store->config;
     struct setting_text hops;
 
-    for (size_t i = 0; i < config->route_count; i++) {
+    for (size_t i = skip_listed(walk, config->route_count); i < config->route_count; i++) {
         const struct route_config *route = &config->routes[i];
 
+        if (!takes_item(walk, 1 + route->next_hop_count))
+            return;
         hops.text[0] = '\0';
         for (unsigned hop = 0; hop < route->next_hop_count; hop++)
             APPEND(&hops, "%s%s", hop ? ", " : "", ip_text(&route->next_hops[hop]).text);
         walk->visit_value(walk->context, "routes", prefix_text(&route->prefix).text,
                           route->next_hop_count ? hops.text : "drop", false);
     }
-    for (size_t i = 0; i < config->neighbor_count; i++)
+    for (size_t i = skip_listed(walk, config->neighbor_count);
+         i < config->neighbor_count && takes_item(walk, 1); i++)
         walk->visit_value(walk->context, "neighbors", ip_text(&config->neighbors[i].address).text,
                           mac_text(&config->neighbors[i].mac).text, false);
-    for (size_t i = 0; i < config->pin_count; i++) {
+    for (size_t i = skip_listed(walk, config->pin_count);
+         i < config->pin_count && takes_item(walk, 1); i++) {
         const struct pin *pin = &config->pins[i];
 
         walk->visit_value(walk->context, "pins", pin_key(pin).text,
@@ -160,16 +212,28 @@ static void visit_tables(const struct config_walk *walk)
     }
 }
 
+bool config_visit_part(const struct config *config, struct config_cursor *cursor,
+                       void (*visit)(void *context, const char *section, const char *key,
+                                     const char *value, bool is_default),
+                       void *context)
+{
+    struct walk_part part = {.next = cursor->next, .rows_left = PART_ROWS};
+    struct config_walk walk = {store_of(config), .at_section = visit_values, .visit_value = visit,
+                               .context = context, .part = &part};
+
+    walk_sections(&walk);
+    visit_tables(&walk);
+    cursor->next = part.next;
+    return part.at > part.next;
+}
+
 void config_visit(const struct config *config,
                   void (*visit)(void *context, const char *section, const char *key,
                                 const char *value, bool is_default),
                   void *context)
 {
-    struct config_walk walk = {store_of(config), .at_section = visit_values, .visit_value = visit,
-                               .context = context};
-
-    walk_sections(&walk);
-    visit_tables(&walk);
+    for (struct config_cursor cursor = {0}; config_visit_part(config, &cursor, visit, context);)
+        continue;
 }
 
 static void compare_values(const struct config_walk *walk, const struct walk_section *current)
@@ -178,6 +242,8 @@ static void compare_values(const struct config_walk *walk, const struct walk_sec
     const struct ini_section *earlier = ini_section(&walk->earlier->ini, current->name);
     struct setting_text buffers[2];
 
+    if (current->inherited && !section && !earlier)
+        return;
     for (const struct setting *setting = current->settings; setting && setting->key; setting++) {
         const struct ini_entry *was = ini_find(earlier, setting->key);
         const struct ini_entry *is = ini_find(section, setting->key);
@@ -319,39 +385,68 @@ static const char *value_to_write(const struct store *store, const struct ini_en
     return buffer->text;
 }
 
-static void write_section(const struct store *store, const struct ini_section *section, FILE *out)
+static size_t write_header(const struct ini_section *section, struct config_cursor *cursor,
+                           FILE *out)
 {
-    bool has_header = section->kind == SECTION_PORT; /* which alone makes a port */
+    if (cursor->has_header)
+        return 0;
+    cursor->has_header = true;
+    fprintf(out, "\n[%s]\n", section->name);
+    return strlen(section->name);
+}
+
+/* Goes on from the cursor's entry, and adds to `bytes`. False if the part ends in the section. */
+static bool write_section(const struct store *store, const struct ini_section *section,
+                          struct config_cursor *cursor, size_t *bytes, FILE *out)
+{
     struct setting_text buffer;
 
-    if (has_header)
-        fprintf(out, "\n[%s]\n", section->name);
-    for (const struct ini_entry *entry = NULL; (entry = ini_next(section, entry));) {
-        const char *value = value_to_write(store, entry, &buffer);
-        const char *quote = ini_quote_for(value); /* never null, for a value that was taken */
+    if (section->kind == SECTION_PORT) /* whose header alone makes a port */
+        *bytes += write_header(section, cursor, out);
+    for (; cursor->entry < section->entry_count; cursor->entry++) {
+        const struct ini_entry *entry = &section->entries[cursor->entry];
 
+        if (*bytes >= CONFIG_PART_BYTES)
+            return false;
+
+        const char *value = entry->value ? value_to_write(store, entry, &buffer) : "";
+        const char *quote = ini_quote_for(value); /* never null, for a value that was taken */
         assert(quote);
         if (!*value)
             continue;
-        if (!has_header)
-            fprintf(out, "\n[%s]\n", section->name);
-        has_header = true;
+        *bytes += write_header(section, cursor, out) + strlen(entry->key) + strlen(" = \n") +
+                  strlen(value);
         fprintf(out, "%s = %s%s%s\n", entry->key, quote, value, quote);
     }
+    cursor->entry = 0;
+    cursor->has_header = false;
+    return true;
+}
+
+bool config_write_part(const struct config *config, struct config_cursor *cursor, FILE *out)
+{
+    const struct store *store = store_of(config);
+    size_t bytes = 0;
+
+    if (!cursor->kind && !cursor->next && !cursor->entry)
+        fprintf(out, "; The settings of %s. Keys that are not here have their defaults.\n",
+                config->name);
+    for (; cursor->kind < SECTION_KINDS; cursor->kind++, cursor->next = 0) {
+        for (; cursor->next < store->ini.section_count; cursor->next++) {
+            const struct ini_section *section = store->ini.sections[cursor->next];
+
+            if (section->kind == cursor->kind &&
+                !write_section(store, section, cursor, &bytes, out))
+                return true;
+        }
+    }
+    return false;
 }
 
 void config_write(const struct config *config, FILE *out)
 {
-    const struct store *store = store_of(config);
-
-    fprintf(out, "; The settings of %s. Keys that are not here have their defaults.\n",
-            config->name);
-    for (int kind = 0; kind < SECTION_KINDS; kind++) {
-        for (size_t i = 0; i < store->ini.section_count; i++) {
-            if (store->ini.sections[i]->kind == kind)
-                write_section(store, store->ini.sections[i], out);
-        }
-    }
+    for (struct config_cursor cursor = {0}; config_write_part(config, &cursor, out);)
+        continue;
 }
 
 static void visit_live_keys(const struct config_walk *walk, const struct walk_section *current)
@@ -362,11 +457,25 @@ static void visit_live_keys(const struct config_walk *walk, const struct walk_se
     }
 }
 
+bool config_visit_live_keys_part(const struct config *config, struct config_cursor *cursor,
+                                 void (*visit)(void *context, const char *section,
+                                               const struct setting *setting),
+                                 void *context)
+{
+    struct walk_part part = {.next = cursor->next, .rows_left = PART_ROWS};
+
+    walk_sections(&(struct config_walk){store_of(config), .at_section = visit_live_keys,
+                                        .visit_key = visit, .context = context, .part = &part});
+    cursor->next = part.next;
+    return part.at > part.next;
+}
+
 void config_visit_live_keys(const struct config *config,
                             void (*visit)(void *context, const char *section,
                                           const struct setting *setting),
                             void *context)
 {
-    walk_sections(&(struct config_walk){store_of(config), .at_section = visit_live_keys,
-                                        .visit_key = visit, .context = context});
+    for (struct config_cursor cursor = {0};
+         config_visit_live_keys_part(config, &cursor, visit, context);)
+        continue;
 }

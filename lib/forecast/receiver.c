@@ -2,6 +2,7 @@
 
 #define WINDOW 64
 #define BURST (500 * TICKS_PER_MS) /* the rate limiter's burst, as time at the rate */
+#define MIN_STEP_NS 1000000        /* less may be the time between reading the two clocks */
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 const char *datagram_verdict_name(enum datagram_verdict verdict)
@@ -20,11 +21,41 @@ const char *datagram_verdict_name(enum datagram_verdict verdict)
     return names[verdict];
 }
 
-void receiver_start(struct receiver *receiver, uint64_t clock_ns, uint64_t skew_ns)
+void receiver_start(struct receiver *receiver, uint64_t clock_ns, tick_t now, uint64_t skew_ns)
 {
+    receiver->epoch_ns = clock_ns - now / TICKS_PER_NS;
     receiver->skew_ns = skew_ns;
     for (size_t i = 0; i < ARRAY_SIZE(receiver->buckets); i++)
         receiver->buckets[i].floor_ns = clock_ns + skew_ns;
+}
+
+static void step_back(uint64_t *time_ns, uint64_t step_ns, uint64_t latest_ns)
+{
+    if (*time_ns > latest_ns)
+        *time_ns = min_u64(sub_floor(*time_ns, step_ns), latest_ns);
+}
+
+/*
+ * After the wall clock has been set back, a floor that lies ahead of every clock that may be taken
+ * would refuse all senders. Only those floors move, so that the others still keep replays out.
+ */
+static void follow_wall_clock(struct receiver *receiver, uint64_t clock_ns, tick_t now)
+{
+    uint64_t epoch_ns = clock_ns - now / TICKS_PER_NS, latest_ns = clock_ns + receiver->skew_ns;
+    int64_t step_ns = (int64_t)(receiver->epoch_ns - epoch_ns);
+
+    if (step_ns > 0 && step_ns < MIN_STEP_NS)
+        return;
+    receiver->epoch_ns = epoch_ns;
+    for (size_t i = 0; step_ns > 0 && i < ARRAY_SIZE(receiver->buckets); i++) {
+        struct sender_bucket *bucket = &receiver->buckets[i];
+
+        step_back(&bucket->floor_ns, (uint64_t)step_ns, latest_ns);
+        for (unsigned way = 0; way < RECEIVER_WAYS; way++) {
+            step_back(&bucket->senders[way].floor_ns, (uint64_t)step_ns, latest_ns);
+            step_back(&bucket->senders[way].newest_ns, (uint64_t)step_ns, latest_ns);
+        }
+    }
 }
 
 /* Null for a sender that is unknown, and whose datagram is too old to tell from a replay. */
@@ -109,6 +140,8 @@ static enum datagram_verdict check_datagram(struct receiver *receiver, const uin
 enum datagram_verdict receiver_process(struct receiver *receiver, const uint8_t *bytes,
                                        size_t length, uint64_t clock_ns, tick_t now)
 {
+    follow_wall_clock(receiver, clock_ns, now);
+
     enum datagram_verdict verdict = check_datagram(receiver, bytes, length, clock_ns, now);
 
     receiver->counters.datagrams[verdict]++;

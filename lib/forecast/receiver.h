@@ -40,6 +40,7 @@ struct receiver {
     struct receiver_counters counters;
 
     uint64_t skew_ns;
+    uint64_t epoch_ns; /* what the wall clock read at tick 0, as of the last step that was seen */
     tick_t paid_until;
     struct sender_bucket buckets[1 << RECEIVER_BUCKET_BITS];
 };
@@ -48,7 +49,7 @@ struct receiver {
  * Prepares a zeroed receiver. It accepts clocks up to `skew_ns` ahead of its own. So it refuses
  * clocks up to `clock_ns` + `skew_ns`, since the switch may have accepted those before a restart.
  */
-void receiver_start(struct receiver *receiver, uint64_t clock_ns, uint64_t skew_ns);
+void receiver_start(struct receiver *receiver, uint64_t clock_ns, tick_t now, uint64_t skew_ns);
 
 /* Hands the sink all of the datagram's records, or none. `clock_ns` is datagram_clock_ns. */
 enum datagram_verdict receiver_process(struct receiver *receiver, const uint8_t *bytes,

@@ -76,7 +76,7 @@ static void read_datagrams(struct bytes input)
 {
     receiver = calloc(1, sizeof(*receiver));
     assert_non_null(receiver);
-    receiver_start(receiver, 0, CLOCK_NS / 4);
+    receiver_start(receiver, 0, 0, CLOCK_NS / 4);
     receiver->key = key;
     receiver->sink = (struct forecast_sink){plan, plan_qp, NULL};
     receiver->rate = 100;

@@ -31,7 +31,9 @@ static void kernel_cache_takes(uint8_t how, struct bytes piece)
         kernel_cache_update(&cache, message, how & HOW_DUMPED, TICKS_PER_S);
     }
     if (how & HOW_ENDS)
-        kernel_cache_end_dump(&cache, table, TICKS_PER_S);
+        kernel_cache_end_dump(&cache, table);
+    while (kernel_cache_sweep(&cache, TICKS_PER_S))
+        continue;
 }
 
 void read_netlink(struct bytes input)
@@ -43,7 +45,11 @@ void read_netlink(struct bytes input)
     if (cache.counts[KERNEL_LINKS]) {
         rig_with_slow_path(2, "%s", "");
 
-        struct kernel_routes *learnt = kernel_cache_export(&cache, indexes, rig.sw->tables);
+        struct cache_export *export = kernel_export_begin(&cache, indexes);
+        while (kernel_export_continue(export, rig.sw->tables))
+            continue;
+
+        struct kernel_routes *learnt = kernel_export_end(export);
         assert_non_null(learnt);
         if (sw_set_kernel_routes(rig.sw, learnt, &error))
             fail_msg("%s", error.text);

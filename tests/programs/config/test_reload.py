@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -134,7 +135,9 @@ def stuck_reload(switch):
         fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # which is ignored
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
         client = ask(switch, "reload")
-        eventually(lambda: fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
+        # The lease is broken already by a first open(), which does not wait.
+        eventually(lambda: re.search(rf"-> LEASE +BREAKER +\w+ +{switch.process.pid} ",
+                                     Path("/proc/locks").read_text()))
         yield client
 
 

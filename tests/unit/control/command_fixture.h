@@ -51,6 +51,8 @@ static inline int try(const char *line, json_t **result)
 
     struct server_reply reply = {.warnings = last_warnings};
     int status = command_run(&rig_loop, &call, rig.now, &reply);
+    assert_false(reply.deferred);
+    reply_cursor_release(&reply.cursor);
     error = reply.error;
     *result = reply.result;
     if (!status)

@@ -14,4 +14,5 @@ unit_tests += {
   'control/server_socket': [server, threads],
   'control/tables': [rig],
   'control/tune_target': [rig, tuning],
+  'control/updates': [rig, change_commands, threads],
 }

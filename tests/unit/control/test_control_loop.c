@@ -197,6 +197,15 @@ static uint64_t ecn_min_in(const struct config *config)
     return config->ports[0].priorities[3].ecn.min_bytes;
 }
 
+static int reload_with(struct config *loaded)
+{
+    struct config_update *update = config_update_replace(&rig_loop, loaded, rig.now);
+    int result = config_update_outcome(update)->result;
+
+    config_update_release(update);
+    return result;
+}
+
 static void a_trial_is_not_saved_and_does_not_undo_a_reload(void **state)
 {
     struct config *good, *next;
@@ -210,10 +219,10 @@ static void a_trial_is_not_saved_and_does_not_undo_a_reload(void **state)
 
     const char *too_much = "priority 3 ecn_min=5KB headroom=4GiB", *fine = "priority 3 ecn_min=5KB";
     assert_int_equal(config_change(good, &too_much, 1, true, &next, &error), 0);
-    assert_int_equal(apply_config(&rig_loop, next, "reload", rig.now, NULL, NULL, &error), -EINVAL);
+    assert_int_equal(reload_with(next), -EINVAL);
     assert_true(tuning_is_running(tuning_of(&rig_loop), rig.now));
     assert_int_equal(config_change(good, &fine, 1, true, &next, &error), 0);
-    assert_int_equal(apply_config(&rig_loop, next, "reload", rig.now, NULL, NULL, &error), 0);
+    assert_int_equal(reload_with(next), 0);
     assert_false(tuning_is_running(tuning_of(&rig_loop), rig.now));
     rig_run(100 * MS);
     control_loop_poll(&rig_loop, CONTROL_TIMER_PERIODIC, rig.now);

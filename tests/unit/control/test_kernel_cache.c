@@ -103,6 +103,8 @@ static const struct kernel_entry *find_route(unsigned network)
                              &(struct ip_prefix){{4, {10, 0, (uint8_t)network}}, 24}, 0);
 }
 
+static unsigned export_slices;
+
 static struct kernel_routes *learn(void)
 {
     static const uint32_t indexes[INTERFACES] = {LINK};
@@ -110,9 +112,11 @@ static struct kernel_routes *learn(void)
 
     tables->ports[0].up = true;
 
-    struct kernel_routes *learnt = kernel_cache_export(&cache, indexes, tables);
+    struct cache_export *export = kernel_export_begin(&cache, indexes);
+    for (export_slices = 1; kernel_export_continue(export, tables);)
+        export_slices++;
     free(tables);
-    return learnt;
+    return kernel_export_end(export);
 }
 
 static int release(void **state)
@@ -202,7 +206,47 @@ static void dump_only(unsigned network, bool overrun)
     if (overrun)
         kernel_cache_overrun(&cache);
     assert_non_null(find_route(1));
-    kernel_cache_end_dump(&cache, KERNEL_ROUTES, 0);
+    kernel_cache_end_dump(&cache, KERNEL_ROUTES);
+    assert_false(kernel_cache_sweep(&cache, 0));
+}
+
+/* 10.0.7.0/24 with this metric. */
+static void hear_metric(uint32_t metric, bool dumped)
+{
+    route(RTM_NEWROUTE, 7, 1);
+    mnl_attr_put_u32(message, RTA_PRIORITY, metric);
+    hear(dumped);
+}
+
+static void a_large_table_is_exported_and_swept_in_slices(void **state)
+{
+    const unsigned count = 3 * KERNEL_SLICE_ENTRIES + 1;
+    unsigned slices = 1, metric = 0;
+
+    example(KERNEL_LINKS);
+    hear(false);
+    for (unsigned n = 0; n < count; n++)
+        hear_metric(n * 7919 % count, false);
+    route(RTM_NEWROUTE, 8, 1);
+    hear(false);
+
+    struct kernel_routes *learnt = learn();
+    assert_int_equal(export_slices, 4);
+    assert_int_equal(learnt->route_count, 2);
+    kernel_routes_free(learnt);
+
+    kernel_cache_begin_dump(&cache, KERNEL_ROUTES);
+    for (unsigned n = 0; n < count; n += 3)
+        hear_metric(n, true);
+    kernel_cache_end_dump(&cache, KERNEL_ROUTES);
+    while (kernel_cache_sweep(&cache, 0))
+        slices++;
+    assert_int_equal(slices, 4);
+    for (const struct kernel_entry *entry =
+             kernel_cache_seek(&cache, KERNEL_ROUTES, &(struct kernel_cursor){0});
+         entry; entry = entry->next, metric += 3)
+        assert_int_equal(entry->number, metric);
+    assert_int_equal(metric, count + 2);
 }
 
 static void a_route_serves_until_a_sound_dump_has_missed_it(void **state)
@@ -258,6 +302,7 @@ int main(void)
         TEST(paths_past_the_limit_are_left_out),
         TEST(a_weight_past_the_limit_counts_as_the_limit),
         TEST(a_route_serves_until_a_sound_dump_has_missed_it),
+        TEST(a_large_table_is_exported_and_swept_in_slices),
         TEST(the_loss_of_one_path_keeps_the_route_and_asks_for_a_dump),
         TEST(a_neighbour_that_fails_serves_for_its_grace),
     };

@@ -15,6 +15,12 @@
 
 static json_t *prepared; /* the answer to "prepared" */
 static unsigned answered;
+static unsigned cursors_held;
+
+static void count_release(void *count)
+{
+    --*(unsigned *)count;
+}
 
 static int handle(void *context, const struct server_request *request, struct server_reply *reply)
 {
@@ -30,6 +36,10 @@ static int handle(void *context, const struct server_request *request, struct se
     if (!strcmp(word, "parts") || !strcmp(word, "half")) {
         unsigned char part = reply->cursor.position[0]++;
 
+        if (!part) {
+            cursors_held++;
+            reply_cursor_hold(&reply->cursor, &cursors_held, count_release);
+        }
         reply->cursor.more = part < 2;
         reply->result = json_pack("{s:[i]}", "rows", part);
         return part && !strcmp(word, "half") ? error_set(&reply->error, EIO, "no more") : 0;
@@ -418,6 +428,8 @@ static void a_result_in_parts_lets_the_loop_turn(void **state)
     assert_line_has(client, "\"status\":\"failed\"");
     assert_line_has(client, "[0]},\"status\":\"more\"");
     close(client);
+    assert_newcomer_is_served();
+    assert_int_equal(cursors_held, 0); /* after a whole reply, a failure and a lost client */
 }
 
 int main(void)

@@ -9,6 +9,7 @@ unit_tests += {
   'lib/host_pacing': [host],
   'lib/host_transport': [host],
   'lib/ini': [config],
+  'lib/receiver': [forecast_wire],
   'lib/tuner': [tune],
   'lib/units': [base],
   'lib/wire': [base],

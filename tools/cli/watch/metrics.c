@@ -39,6 +39,9 @@ static const struct family {
         METRIC("consumed_packets_total", "consumed_packets", "Frames for the switch itself"),
         METRIC("dropped_packets_total", "dropped_packets", "Frames dropped"),
         METRIC("queued_packets", "queued_packets", "Frames in the switch"),
+        METRIC("longest_control_turn_seconds", "longest_control_turn_ns",
+               "The most CPU time of one turn of the control loop"),
+        METRIC("lost_log_lines_total", "lost_log_lines", "Lines that the log has lost"),
         METRIC("free_frame_buffers", "free_frame_buffers", "Frame buffers not in use"))},
     {COMMAND_SHOW_PORTS, NULL, {"name"}, METRICS(
         {"port_up", "link", "Whether the port is enabled and has a link", "up"},

@@ -24,6 +24,7 @@ struct link_capture {
     tick_t from;
     uint64_t frames_left;
     bool out_of_memory;
+    int write_errno; /* of the first write that failed, since the stream keeps only a flag */
     TAILQ_HEAD(records, link_capture_record) held; /* not yet written, sorted by time */
     struct link_capture_record *latest;            /* the last one added, while it is still held */
 };
@@ -64,9 +65,11 @@ static void write_before(struct link_capture *capture, tick_t limit)
             .len = record->length,
         };
 
-        if (capture->frames_left) {
+        if (capture->frames_left && !capture->write_errno) {
             capture->frames_left--;
             pcap_dump((u_char *)capture->dumper, &header, record->bytes);
+            if (ferror(pcap_dump_file(capture->dumper)))
+                capture->write_errno = errno;
         }
         next = TAILQ_NEXT(record, link);
         if (capture->latest == record)
@@ -124,9 +127,11 @@ int link_capture_flush(struct link_capture *capture, struct error *error)
     write_before(capture, TICK_NEVER);
     if (capture->out_of_memory)
         return error_no_memory(error);
-    errno = EIO;
-    if (pcap_dump_flush(capture->dumper) || ferror(pcap_dump_file(capture->dumper)))
-        return error_set(error, EIO, "cannot write %s: %s", capture->path, strerror(errno));
+    if (!capture->write_errno && pcap_dump_flush(capture->dumper))
+        capture->write_errno = errno;
+    if (capture->write_errno)
+        return error_set(error, EIO, "cannot write %s: %s", capture->path,
+                         strerror(capture->write_errno));
     return 0;
 }
 
