@@ -1,6 +1,7 @@
 #!/bin/bash
-# Puts a Soft-RoCE guest together from Debian's packages, as FOLDER/vmlinuz and FOLDER/initrd.img.
-# It installs nothing, and needs no root.
+# Puts the guests' image together from Debian's packages, as FOLDER/vmlinuz and FOLDER/initrd.img.
+# Its /init-soft-roce and /init-pci each start one kind of guest. It installs nothing, and needs no
+# root.
 #
 #   tests/guests/build-image.sh FOLDER
 set -euo pipefail
@@ -18,7 +19,7 @@ trap 'rm -rf "$work"' EXIT
 stage=$work/stage
 root=$work/root
 libraries=lib/x86_64-linux-gnu
-tools=(busybox-static iproute2 ibverbs-providers ibverbs-utils rdmacm-utils perftest)
+tools=(busybox-static kmod iproute2 ibverbs-providers ibverbs-utils rdmacm-utils perftest)
 
 # The machine's package lists may be stale or absent, so fresh ones are fetched, to a private place.
 fetch_lists() {
@@ -56,16 +57,19 @@ unpack() {
     done
 }
 
+# With the modules that they need, and uncompressed, since a guest is slow to unpack them.
 add_modules() {
-    local module name
+    local module copy
 
     depmod -b "$stage" "$version"
     modprobe -C /dev/null -d "$stage" -S "$version" -a --show-depends "$@" |
-        awk '$1 == "insmod" && !seen[$2]++ {print $2}' | while read -r module; do
-        name=$(basename "$module" .xz)
-        xz -dcf "$module" >"$root/modules/$name"
-        echo "$name" >>"$root/modules/order"
+        awk '$1 == "insmod" {print $2}' | sort -u | while read -r module; do
+        copy=$root/lib/modules/${module##*/lib/modules/}
+        mkdir -p "$(dirname "$copy")"
+        xz -dcf "$module" >"${copy%.xz}"
     done
+    cp "$stage/lib/modules/$version"/modules.{order,builtin*} "$root/lib/modules/$version/"
+    depmod -b "$root" "$version"
 }
 
 # add FILE FOLDER: copies it in, with the libraries that it needs.
@@ -78,7 +82,7 @@ add() {
     done
 }
 
-mkdir -p "$stage"/usr/{bin,sbin,lib} "$root"/{bin,lib64,modules,dev,proc,sys,tmp,usr} \
+mkdir -p "$stage"/usr/{bin,sbin,lib} "$root"/{bin,lib64,dev,proc,sys,tmp,usr} \
     "$root/etc/libibverbs.d" "$root/$libraries/libibverbs"
 ln -s usr/bin usr/sbin usr/lib "$stage/"
 ln -s ../lib "$root/usr/lib"
@@ -93,17 +97,19 @@ fi
 version=${kernel#linux-image-}
 mapfile -t needed < <(libraries_of "${tools[@]}")
 unpack "$kernel" "${tools[@]}" "${needed[@]}"
-add_modules virtio_pci virtio_net virtio_blk crc32_generic rdma_rxe ib_uverbs rdma_ucm
-for program in "$stage"/bin/{busybox,ip,rdma,rping,ibv_*,ib_{write,read,send,atomic}_{bw,lat}}; do
+add_modules virtio_pci virtio_net virtio_blk crc32_generic rdma_rxe ib_uverbs rdma_ucm \
+    9p 9pnet_virtio overlay tun vfio-pci vfio_iommu_type1 uio_pci_generic vmxnet3
+for program in "$stage"/bin/{busybox,kmod,ip,rdma,rping,ibv_*,ib_{write,read,send,atomic}_{bw,lat}}; do
     add "$program" bin
 done
 add "$stage/$libraries/libgcc_s.so.1" "$libraries" # pthread_cancel loads it, in rping
 add "$stage/$libraries"/libibverbs/librxe-*.so "$libraries/libibverbs"
 echo "driver rxe" >"$root/etc/libibverbs.d/rxe.driver"
+ln -s kmod "$root/bin/modprobe"
 for applet in $("$root/bin/busybox" --list); do
     [[ -e $root/bin/$applet ]] || ln -s busybox "$root/bin/$applet"
 done
-install "$here/init" "$root/init"
+install "$here"/{init,init-soft-roce,init-pci,serial-shell} "$root/"
 
 cp "$stage/boot/vmlinuz-$version" "$out/vmlinuz"
 (cd "$root" && find . | LC_ALL=C sort | cpio --quiet -o -H newc -R 0:0) >"$out/initrd.img"

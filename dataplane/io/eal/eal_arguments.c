@@ -153,9 +153,9 @@ static int add_device(struct eal_builder *builder, const char *device, struct er
         return status;
     if (!given(builder, "--no-huge") && !hardware_has_hugepages())
         return error_set(error, ENOMEM,
-                         "%s needs hugepages and none are free: reserve some, as with "
-                         "'dpdk-hugepages.py --setup 4G'",
-                         devargs.name);
+                         "%s needs hugepages and none are free: run '%s' to begin with; a 100G "
+                         "port takes about 1G for each receive queue",
+                         devargs.name, hardware_hugepage_command(0).text);
     builder->hardware = true;
     builder->pci |= devargs.pci;
     if (!user_allows(builder, device))

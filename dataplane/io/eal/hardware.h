@@ -8,6 +8,13 @@
 
 bool hardware_has_hugepages(void);
 
+struct hugepage_command {
+    char text[64];
+};
+
+/* The command that leaves enough hugepages free for a pool of so many bytes. */
+struct hugepage_command hardware_hugepage_command(uint64_t bytes);
+
 /* Checks that the PCI device exists, and is bound to a kernel driver that DPDK can work with. */
 int hardware_check_pci(const struct devargs *devargs, struct error *error);
 

@@ -9,6 +9,7 @@
 #include "dataplane/io/driver.h"
 #include "dataplane/io/eal/eal.h"
 #include "dataplane/io/eal/eal_state.h"
+#include "dataplane/io/eal/hardware.h"
 #include "dataplane/io/eal/memory.h"
 
 #define CACHE_FRAMES 512
@@ -34,10 +35,16 @@ static uint64_t pool_bytes(uint64_t buffers, uint32_t element_bytes)
 
 static int heap_error(uint64_t bytes, struct error *error)
 {
-    return error_set(error, ENOMEM, "DPDK's own memory has no room for %" PRIu64 " MiB: %s",
-                     div_round_up(bytes, 1 << 20),
-                     rte_eal_has_hugepages() ? "reserve more hugepages"
-                                             : "give eal a larger -m, in MiB");
+    uint64_t mebibytes = div_round_up(bytes, 1 << 20);
+
+    if (rte_eal_has_hugepages())
+        return error_set(error, ENOMEM,
+                         "the free hugepages have no room for %" PRIu64 " MiB: run '%s'", mebibytes,
+                         hardware_hugepage_command(bytes).text);
+    return error_set(error, ENOMEM,
+                     "DPDK's own memory has no room for %" PRIu64
+                     " MiB: give eal a larger -m, in MiB",
+                     mebibytes);
 }
 
 static int heap_index_error(uint64_t buffers, struct error *error)

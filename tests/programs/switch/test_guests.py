@@ -14,7 +14,7 @@ from overheard import capturing, packets
 from probe import Namespace, eventually
 
 sys.path.append(str(ROOT / "tests/guests"))
-from guest import booted  # noqa: E402
+from soft_roce import booted  # noqa: E402
 
 pytestmark = pytest.mark.slow
 
