@@ -34,15 +34,22 @@ static const struct policy restless = {
 };
 POLICY_REGISTER(restless);
 
+/* It goes behind the frames that are in the port's transmit ring. */
 static void send_late(void *context)
 {
     struct late_signal *late = context;
+    const struct fabric_end *end = fabric_end(fabric.network->fabric, late->end);
+    struct station *station = &fabric.network->stations[end->node];
+    struct rte_mbuf *frame = &late->frame->mbuf;
 
-    network_send(fabric.network, late->end, late->frame);
+    fabric.network->switch_now = network_now(fabric.network);
+    if (!lab_io.transmit(station, 0, end->port, &frame, 1))
+        lab_io.free(station, frame);
+    network_wake(fabric.network, end->node);
     late->frame = NULL;
 }
 
-static void delay_copy(uint32_t end, const struct rte_mbuf *frame)
+static void delay_copy(uint32_t end, struct rte_mbuf *frame)
 {
     struct late_signal *late = &fabric.late[random_below(&fabric.random, LATE_SIGNALS)];
     struct network *network = fabric.network;
@@ -50,6 +57,7 @@ static void delay_copy(uint32_t end, const struct rte_mbuf *frame)
     if (late->frame)
         return;
     late->frame = frame_copy(&network->pool, frame);
+    *meta_of(&late->frame->mbuf) = *meta_of(frame);
     late->end = end;
     timer_init(&late->timer, send_late, late);
     timer_set(network, &late->timer,
@@ -96,10 +104,10 @@ static unsigned transmit(void *context, unsigned worker, unsigned port, struct r
         bool leaks = station->sw == fabric.leaky_switch && port == fabric.leaky_port &&
                      random_unit(&fabric.random) < fabric.leak;
 
-        if (!leaks && meddle(station->ends[port], frames[i]))
-            lab_io.transmit(context, worker, port, &frames[i], 1);
-        else
+        if (leaks || !meddle(station->ends[port], frames[i]))
             lab_io.free(context, frames[i]);
+        else if (!lab_io.transmit(context, worker, port, &frames[i], 1))
+            return i;
     }
     return count;
 }
@@ -133,31 +141,15 @@ void fabric_open(const char *scenario, ...)
     }
 }
 
-static void change(struct sw *sw, const char *words, bool live)
+void fabric_set_one(struct sw *sw, const char *words)
 {
     struct config *config = NULL;
     struct error error;
 
-    if (config_change(sw_config(sw), &words, 1, live, &config, &error) ||
+    if (config_change(sw_config(sw), &words, 1, true, &config, &error) ||
         sw_apply(sw, config, &error))
         fail_msg("set %s: %s", words, error.text);
     fabric_wake(sw);
-}
-
-void fabric_set_one(struct sw *sw, const char *words)
-{
-    change(sw, words, true);
-}
-
-void fabric_read_in_bursts(tick_t gap)
-{
-    struct setting_text words = {""};
-
-    /* Headroom must allow for a late reading of the data here, and of our PFC frame there. */
-    APPEND(&words, "switch stall=%uns", (unsigned)div_round_up(2 * gap, TICKS_PER_NS));
-    fabric.network->poll_gap = gap;
-    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++)
-        change(fabric_nth_switch(n), words.text, false);
 }
 
 /* The linker puts the first of these in the place of worker_receive, and names that the second. */
@@ -221,6 +213,23 @@ void fabric_wake(const struct sw *sw)
     network_wake(fabric.network, (uint32_t)(station - fabric.network->stations));
 }
 
+/* Frames that have left, whose charges their reader is to collect at its next poll. */
+static uint64_t uncollected_frames(const struct worker *reader)
+{
+    uint64_t frames = 0;
+
+    for (unsigned other = 0; reader->handoffs && other < reader->sw->worker_count; other++) {
+        const struct handoff *to = &reader->handoffs[other];
+
+        for (unsigned port = 0; to->ring && port < reader->port_count; port++)
+            for (unsigned group = 0; group < GROUPS; group++)
+                frames += charge_part(to->returned[port].groups[group] -
+                                          to->collected[port].groups[group],
+                                      DESCRIPTORS);
+    }
+    return frames;
+}
+
 void fabric_assert_balance(const struct sw *sw)
 {
     struct frame_stats frames = frame_stats_read(sw);
@@ -235,6 +244,8 @@ void fabric_assert_balance(const struct sw *sw)
             charged += (uint64_t)held.reserved + held.shared + held.headroom;
         }
     }
+    for (unsigned worker = 0; worker < sw->worker_count; worker++)
+        charged -= uncollected_frames(&sw->workers[worker]);
     assert_int_equal(charged, frames.queued);
 }
 

@@ -51,9 +51,6 @@ extern struct test_fabric fabric;
 
 void fabric_open(const char *scenario, ...) PRINTF_LIKE(1, 2);
 
-/* Has the switches read their ports in bursts of random size, at most `gap` late. Call it first. */
-void fabric_read_in_bursts(tick_t gap);
-
 /* Fails unless the switches have been handed bursts of every size since the program started. */
 void fabric_assert_all_burst_sizes(void);
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "lib/net/pfc.h"
 #include "tests/rig/passport.h"
 #include "tests/rig/witness.h"
 
@@ -49,6 +50,19 @@ static struct rte_mbuf *first_frame(struct stuck_queue queue)
     return port_at(queue.end) ? port_at(queue.end)->queues[queue.priority].head : NULL;
 }
 
+/* A NIC that obeys pauses holds the queue by refusing its frames. */
+static bool is_paused(uint32_t end, unsigned priority, tick_t now)
+{
+    const struct port *port = port_at(end);
+    const struct port_config *config =
+        &sw_config(station_at(end)->sw)->ports[fabric_end(fabric.network->fabric, end)->port];
+
+    return config->pfc_obey == PFC_OBEY_NIC
+               ? now - port->last_xoff[priority] <
+                     pfc_duration(fabric.network->wires[end].pace, PFC_MAX_QUANTA)
+               : port->obeyed[priority].until > now;
+}
+
 static bool is_stuck(uint32_t end, unsigned priority, tick_t now)
 {
     struct watched_queue *watched = &watch.queues[end][priority], before = *watched;
@@ -56,7 +70,7 @@ static bool is_stuck(uint32_t end, unsigned priority, tick_t now)
 
     if (port) {
         watched->departures = port->queues[priority].departures;
-        watched->was_paused = port->queues[priority].frames && port->obeyed[priority].until > now;
+        watched->was_paused = port->queues[priority].frames && is_paused(end, priority, now);
     } else {
         watched->was_paused = host_paused(station_at(end)->host, now) >> priority & 1;
     }

@@ -1,9 +1,11 @@
 #include "tests/rig/witness.h"
 
+#include <rte_ring.h>
 #include <stdlib.h>
 
 #include "control/pfc_watchdog.h"
 #include "dataplane/inspect/trace.h"
+#include "dataplane/qos/handoff.h"
 #include "dataplane/qos/pfc.h"
 #include "dataplane/stats/stats.h"
 #include "tests/rig/frames.h"
@@ -110,22 +112,21 @@ static void check_next_hop(struct passport *passport, const struct visit *visit)
     passport->took_detour = true;
 }
 
-static void depart(const struct sw *sw, unsigned port, struct rte_mbuf *frame)
+static void offer_own(const struct sw *sw, unsigned port, struct rte_mbuf *frame)
 {
-    struct passport *passport = passport_of(frame);
-
-    if (!passport && meta_of(frame)->group == CONTROL_GROUP) {
-        FOR_EACH_BIT (priority, pfc_wanted(&sw->workers[sw->owners[port]], port))
-            witness.counts.pauses_both_ways +=
-                !faces_host(sw, port) &&
-                sw->ports[port].obeyed[priority].until > fabric.network->switch_now;
-        return;
-    }
-    if (!passport) { /* an OAM frame must end at a switch */
+    if (meta_of(frame)->group != CONTROL_GROUP) { /* an OAM frame must end at a switch */
         assert_false(faces_host(sw, port));
         return;
     }
+    FOR_EACH_BIT (priority, pfc_wanted(&sw->workers[sw->owners[port]], port))
+        witness.counts.pauses_both_ways +=
+            !faces_host(sw, port) &&
+            sw->ports[port].obeyed[priority].until > fabric.network->switch_now;
+}
 
+static void depart(const struct sw *sw, unsigned port, struct rte_mbuf *frame)
+{
+    struct passport *passport = passport_of(frame);
     struct visit *visit = &passport->visits[passport->hops++];
     visit->end = fabric_port_end(sw, port);
     visit->untracked = !frame_qp(frame);
@@ -142,10 +143,25 @@ static unsigned transmit(void *station, unsigned worker, unsigned port, struct r
 {
     struct account *account = &accounts[node_of(station)];
 
-    account->frames.sent += count;
-    for (unsigned i = 0; i < count; i++)
-        depart(account->sw, port, frames[i]);
-    return account->io.transmit(station, worker, port, frames, count);
+    for (unsigned i = 0; i < count; i++) {
+        bool is_own = !passport_of(frames[i]);
+
+        if (is_own)
+            offer_own(account->sw, port, frames[i]);
+        if (!account->io.transmit(station, worker, port, &frames[i], 1)) {
+            bool is_pfc = meta_of(frames[i])->group == CONTROL_GROUP;
+
+            /* A refused PFC frame is freed, and counts as never made. */
+            account->frames.generated -= is_pfc;
+            account->frames.consumed -= is_pfc;
+            witness.counts.refused++;
+            return i;
+        }
+        account->frames.sent++;
+        if (!is_own)
+            depart(account->sw, port, frames[i]);
+    }
+    return count;
 }
 
 static struct rte_mbuf *allocate(void *station, unsigned length)
@@ -338,11 +354,37 @@ bool witness_withdraw(struct sw *sw)
     return true;
 }
 
-/* Guarantee 4. */
-uint64_t witness_audit(void)
+/* Guarantee 1 for what lies beyond a wire. Only a watchdog that forwards may overrun it. */
+static void audit_overruns(void)
 {
-    uint64_t held = 0;
+    for (uint32_t end = 0; end < 2 * fabric.network->fabric->link_count; end++) {
+        const struct wire_losses *losses = &fabric.network->losses[end];
 
+        if (losses->ring_full + losses->host_buffer)
+            fail_msg("by %.3fus: %u frames from %s found a full ring or host buffer at %s",
+                     now_us(), (unsigned)(losses->ring_full + losses->host_buffer),
+                     fabric_node_at(fabric.network->fabric, end)->name.text,
+                     fabric_port_name(fabric.network->fabric, end).text);
+    }
+}
+
+/* PFC and OAM frames that count as consumed, and are on their way to the worker that frees them. */
+static uint64_t consumed_in_rings(const struct sw *sw)
+{
+    uint64_t frames = 0;
+
+    for (const struct worker *each = sw->workers; each < sw->workers + sw->worker_count; each++) {
+        for (unsigned other = 0; each->handoffs && other < sw->worker_count; other++)
+            frames += each->handoffs[other].ring ? rte_ring_count(each->handoffs[other].ring) : 0;
+        frames -= handoff_pending(each);
+    }
+    return frames;
+}
+
+/* Guarantee 4. */
+void witness_audit(void)
+{
+    audit_overruns();
     for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++) {
         const struct sw *sw = fabric_nth_switch(n);
         struct frame_stats said = frame_stats_read(sw), seen = account_of(sw)->frames;
@@ -350,11 +392,9 @@ uint64_t witness_audit(void)
         assert_int_equal(said.received, seen.received);
         assert_int_equal(said.generated, seen.generated);
         assert_int_equal(said.sent, seen.sent);
-        assert_int_equal(said.consumed, seen.consumed);
+        assert_int_equal(said.consumed, seen.consumed + consumed_in_rings(sw));
         assert_int_equal(said.dropped, seen.dropped);
         fabric_assert_balance(sw);
-        held += said.queued;
     }
     assert_int_equal(fabric_counters().forced_moves, witness.counts.forced_moves - forced_before);
-    return held;
 }

@@ -16,6 +16,7 @@ struct witness_counts {
     uint64_t overtaken_with_no_entry; /* its port failed while the switch had no entry for its QP */
     uint64_t overtaken_with_no_answer; /* its QP aged out, since markers could not be answered */
     uint64_t corrupted;
+    uint64_t refused; /* by a full transmit ring */
     uint64_t forced_moves, deadlocks;
     uint64_t pauses_both_ways; /* PFC frames sent to a switch that was pausing that priority */
 };
@@ -38,6 +39,5 @@ void witness_inject(struct sw *sw, const struct fault_spec *spec);
 /* Detaches the oldest of its faults. False if it has none. */
 bool witness_withdraw(struct sw *sw);
 
-/* Fails unless each switch's counters say what the witness saw. Returns the frames that they hold.
- */
-uint64_t witness_audit(void);
+/* Fails unless each switch's counters say what the witness saw. */
+void witness_audit(void);

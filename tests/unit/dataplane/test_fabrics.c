@@ -14,7 +14,8 @@
 
 #define USUAL_SEEDS 120
 #define STEPS 40
-#define LONGEST_POLL_GAP (50 * US)
+#define LONGEST_GAP_NS 200000
+#define SHORTEST_FRAME_BITS (8 * 84)
 #define MOST_EVENTS 10000000 /* a usual run has 30,000 */
 #define MOST_SOURCES 5
 #define LONG_STORM_US 120000 /* more than the watchdog's least detection time */
@@ -118,12 +119,12 @@ static void draw_fabric(unsigned gigabits)
     }
 }
 
-static void draw_switches(void)
+static void draw_switches(bool is_polled)
 {
     unsigned workers = one_in(3) ? 2 + roll(2) : 1;
 
-    SCENARIO("[switch]\ncores = 0-%u\n[port all]\npfc_send = {frames|frames|tunnel}\n",
-             workers - 1);
+    SCENARIO("[switch]\ncores = 0-%u\n[port all]\n%s\n", workers - 1,
+             is_polled && one_in(4) ? "pfc_obey = nic" : "pfc_send = {frames|frames|tunnel}");
     SCENARIO("rx_queues = %u\n", 1 + roll(workers));
     SCENARIO("[buffer]\ncell = {64|144|256|1024}\npolicy = {dynamic|dynamic|static}\n"
              "descriptors = {auto|auto|auto|100|2000}\n[policy static]\nlimit = {10KB|60KB}\n"
@@ -241,14 +242,29 @@ static void draw_signals(void)
            fabric.loss);
 }
 
-/* In one run of four, frames come singly, as in the lab. */
-static void draw_bursts(unsigned gigabits, unsigned mtu)
+/*
+ * Switches poll as the daemon does, and stall. Their rounds keep up with the shortest frames on the
+ * fastest link, and their receive rings cover a gap's worth of those, as `doctor` asks.
+ */
+static void draw_rings(unsigned fastest_gigabits)
 {
-    uint64_t frames = random_below(&fabric.random, 4) ? 2 + random_below(&fabric.random, 46) : 0;
-    tick_t gap = min_u64(frames * mtu * 8 * TICKS_PER_NS / gigabits, LONGEST_POLL_GAP);
+    static const unsigned gaps_in_frames[] = {32, 200, 1000, 4000};
+    unsigned frames = gaps_in_frames[roll(ARRAY_SIZE(gaps_in_frames))];
+    unsigned gap_ns =
+        (unsigned)min_u64(frames * SHORTEST_FRAME_BITS / fastest_gigabits, LONGEST_GAP_NS);
+    unsigned round_ns = BURST * SHORTEST_FRAME_BITS / fastest_gigabits;
 
-    fabric_read_in_bursts(gap);
-    APPEND(&run.steps, "ports are read up to %.3fus late\n", (double)gap / US);
+    SCENARIO("[io]\npolled = yes\nrx_ring = %u\ntx_ring = {4|64|1024}\npoll_interval = {%u|%u}ns\n"
+             "gap = %uns\ngap_interval = {%u|%u}ns\n",
+             gap_ns * fastest_gigabits / SHORTEST_FRAME_BITS + 4 * BURST, round_ns,
+             10 + round_ns / 8, gap_ns, 1000 + 2 * gap_ns, 1000 + 10 * gap_ns);
+}
+
+/* Their headroom is a ConnectX's, and the round trip of the longest cable. */
+static void draw_host_buffers(unsigned gigabits)
+{
+    SCENARIO("[host_buffer]\nxoff = {10KB|64KB}\nheadroom = %u\ndrain = {%u|%u}M\n",
+             43000 + 2 * 20 * 125 * gigabits, 900 * gigabits, 300 * gigabits);
 }
 
 static void note_step(const struct sw *sw, const char *words)
@@ -304,18 +320,22 @@ static void open_run(void)
     run.policies = one_in(2) ? "{ecmp|ecmp|proactive}" : "{proactive|proactive|restless}";
     SCENARIO("[run]\nseed = %u\n", (unsigned)current_seed);
     draw_fabric(gigabits);
-    draw_switches();
+    draw_switches(is_harsh);
     SCENARIO("[nic]\npath_mtu = %u\nack_timeout = %uus\nretries = 60\nack_interval = {2|8}\n"
              "ack_dscp = {auto|auto|48}\nnotify = {cnp|ack}\n[dcqcn]\nenabled = {yes|no}\n"
              "min_rate = %uM\n",
              mtu, long_storm ? 30000 : (2 * run.span_us + 200) * run.shaping, gigabits * 20);
     draw_traffic(mtu, 800 / run.hosts);
     draw_events(long_storm);
+    if (is_harsh)
+        draw_rings(run.leaves ? 4 * gigabits : gigabits);
+    /* A storm's XON, or a link's return, would end the pause of the host's own buffer. */
+    if (is_harsh && !run.last_event)
+        draw_host_buffers(gigabits);
     fabric_open("%s", run.scenario.text);
     if (!run.has_cores && one_in(3))
         shrink_buffers(mtu);
     fabric.random.state = random_u64(&run.dice);
-    draw_bursts(gigabits, mtu);
     if (is_harsh)
         draw_shaping();
     witness_open();
@@ -452,35 +472,50 @@ static void finish_traffic(void)
         outages_cut_all();
 }
 
-static void assert_empty(const struct sw *sw)
+static bool is_empty(const struct sw *sw)
 {
     struct pool_stats pool = pool_stats_read(sw);
+    uint64_t used = pool.shared[CELLS] | pool.shared[DESCRIPTORS] | pool.headroom_cells;
 
-    assert_int_equal(pool.shared[CELLS] | pool.shared[DESCRIPTORS] | pool.headroom_cells, 0);
     for (unsigned port = 0; port < sw->port_count; port++) {
-        assert_int_equal(sw->ports[port].pausing | sw->ports[port].backlog, 0);
+        used |= sw->ports[port].pausing | sw->ports[port].backlog;
         for (unsigned group = 0; group < GROUPS; group++) {
             struct occupancy cells = pg_stats_read(sw, port, group).held[CELLS];
 
-            assert_int_equal(cells.reserved | cells.shared | cells.headroom, 0);
+            used |= cells.reserved | cells.shared | cells.headroom;
         }
         for (const struct queue *queue = sw->ports[port].queues;
              queue < sw->ports[port].queues + PRIORITIES; queue++)
-            assert_int_equal(queue->bytes | queue->cells, 0);
+            used |= queue->bytes | queue->cells;
     }
-    met.exhausted_pools += pool.shared_peak[CELLS] > sw->tables->profile->shared[CELLS] * 0.9;
+    return !used;
+}
+
+/* Null if every switch holds no frame, and every occupancy is zero. */
+static const struct sw *undrained_switch(void)
+{
+    witness_audit();
+    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++)
+        if (frame_stats_read(fabric_nth_switch(n)).queued || !is_empty(fabric_nth_switch(n)))
+            return fabric_nth_switch(n);
+    return NULL;
 }
 
 /* Probes never end, but there are moments with none queued. */
 static void drain(void)
 {
     fabric_run_on(sub_floor(run.last_event, lab_now(fabric.lab)) + US);
-    for (tick_t wait = US; witness_audit(); wait += wait / 2) {
-        assert_in_range(wait, 0, TICKS_PER_S);
+    for (tick_t wait = US; undrained_switch(); wait += wait / 2) {
+        if (wait > TICKS_PER_S)
+            fail_msg("%s never drains", sw_config(undrained_switch())->name);
         fabric_run_on(wait);
     }
-    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++)
-        assert_empty(fabric_nth_switch(n));
+    for (uint32_t n = 0; n < fabric.network->fabric->switch_count; n++) {
+        const struct sw *sw = fabric_nth_switch(n);
+
+        met.exhausted_pools +=
+            pool_stats_read(sw).shared_peak[CELLS] > sw->tables->profile->shared[CELLS] * 0.9;
+    }
 }
 
 static void play(void)
@@ -512,6 +547,7 @@ static void assert_all_was_met(uint64_t seeds)
         {"frames delivered", witness.counts.delivered},
         {"pauses", met.pauses},
         {"pauses of a switch that was pausing too", witness.counts.pauses_both_ways},
+        {"frames refused by a full transmit ring", witness.counts.refused},
         {"marks", met.marks},
         {"pools nearly full", met.exhausted_pools},
         {"frames passed between workers", met.workers.handed_over},

@@ -44,6 +44,9 @@ static void open_random_fabric(uint64_t seed)
         APPEND(&parts[1], "at = %uus\nuntil = %uus\n", at,
                at + 1 + (unsigned)random_below(&random, 4000));
     }
+    if (random_below(&random, 4))
+        APPEND(&parts[1], "[io]\npolled = yes\ngap = %uus\ngap_interval = 40us\n",
+               (unsigned)random_below(&random, 40));
     fabric_open(
         "[run]\nseed = %u\npatience = 1s\n[fabric]\nspeed = 10G\n%s%s"
         "[paths]\npolicy = restless\n[priority 3]\nalpha = 1/256\necn = no\n"
@@ -57,7 +60,6 @@ static void open_random_fabric(uint64_t seed)
     fabric.lateness = 0.1 * random_unit(&fabric.random);
     fabric.doubling = 0.1 * random_unit(&fabric.random);
     fabric.latest = below(2) ? 30 * US : 900 * US;
-    fabric_read_in_bursts(below(4) ? below(40 * US) : 0);
 }
 
 static bool carries_qps(const struct sw *sw, const struct route_config *route,

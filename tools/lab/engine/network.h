@@ -22,7 +22,6 @@ struct rx_end {
     struct lab_frame *first, *last; /* on their way to a switch */
     tick_t first_at;                /* or TICK_NEVER */
     tick_t dead_until;              /* frames that arrive by then are lost */
-    tick_t read_at;                 /* with `poll_gap`: when the switch is to read the last frame */
     uint32_t wire;
     bool has_errors;
 };
@@ -85,11 +84,6 @@ struct network {
     tick_t *switches_due; /* by switch: its next arrival or wake */
     tick_t lookahead;
     struct io_settings io; /* set before the switches are added */
-    /*
-     * For tests; 0 in the lab. A switch reads each port up to this long after a frame has come, at
-     * random, and gets all that has come by then as one burst, as the daemon does.
-     */
-    tick_t poll_gap;
     tick_t now;
     tick_t settled_at;          /* every node has been through all that was due before this */
     tick_t switch_now;          /* of the switch that is being stepped */

@@ -28,11 +28,6 @@ static ALWAYS_INLINE void wire_send(struct network *network, struct wire *wire,
         timer_wheel_add(&network->wheel, &frame->arrival);
         return;
     }
-    if (UNLIKELY(network->poll_gap)) {
-        if (at > rx_end->read_at)
-            rx_end->read_at = at + random_below(&network->random, network->poll_gap);
-        at = rx_end->read_at;
-    }
     frame->next = NULL;
     frame->next_at = TICK_NEVER;
     if (rx_end->first) {
