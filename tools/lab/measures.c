@@ -220,6 +220,7 @@ int measures_finish(struct measures *measures, struct results *results, struct e
     if (!measures->links || !measures->link_names || !list_groups(measures, results))
         return error_no_memory(error);
     flows_update_delivered(flows);
+    timer_set(flows->network, &measures->timer, TICK_NEVER); /* a caller may run the fabric on */
     link_sampler_finish(measures->sampler, results, measures->links);
     name_counts(measures);
     for (uint32_t end = 0; end < results->link_count; end++)

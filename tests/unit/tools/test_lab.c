@@ -150,6 +150,24 @@ static void a_caller_can_pause_a_run_and_change_it(void **state)
     lab_close(lab); /* with frames on wires and in queues */
 }
 
+static void results_stay_as_they_are_while_the_fabric_runs_on(void **state)
+{
+    struct lab *lab = open_lab(incast);
+    struct results results;
+    struct error error;
+
+    assert_int_equal(lab_advance(lab, 50 * TICKS_PER_US, UINT64_MAX, &error), 0);
+    assert_int_equal(lab_finish(lab, &results, &error), 0);
+
+    const struct link_bin first = results.links[0].bins[results.bin_count - 1];
+    while (lab_now(lab) < 600 * TICKS_PER_US) {
+        lab_network(lab)->halted = false;
+        network_run(lab_network(lab), lab_network(lab)->events + 1000);
+    }
+    assert_memory_equal(&first, &results.links[0].bins[results.bin_count - 1], sizeof(first));
+    lab_close(lab);
+}
+
 static void a_change_that_one_switch_refuses_reaches_none(void **state)
 {
     struct lab *lab = open_lab(incast);
@@ -171,6 +189,7 @@ int main(void)
         cmocka_unit_test(runs_in_one_process_do_not_touch_each_other),
         cmocka_unit_test(windows_give_what_the_order_of_time_gives),
         cmocka_unit_test(a_caller_can_pause_a_run_and_change_it),
+        cmocka_unit_test(results_stay_as_they_are_while_the_fabric_runs_on),
         cmocka_unit_test(a_change_that_one_switch_refuses_reaches_none),
     };
 
