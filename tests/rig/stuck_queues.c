@@ -121,6 +121,28 @@ static bool closes_cycle(const struct wait_graph *graph, unsigned n)
     return false;
 }
 
+/* Whether the next switch holds the queue's frames for a port that sends all that `speed` allows.
+ */
+static bool waits_for_shaper(struct stuck_queue queue, tick_t now)
+{
+    const struct sw *sw = station_at(queue.end ^ 1)->sw;
+    unsigned ingress = fabric_end(fabric.network->fabric, queue.end ^ 1)->port;
+
+    for (unsigned port = 0; port < sw->port_count; port++) {
+        const struct port_profile *profile = &sw->tables->profile->ports[port];
+        uint32_t end = fabric_port_end(sw, port);
+
+        if (port_bps(profile) == profile->wire_bps || is_paused(end, queue.priority, now) ||
+            sw->ports[port].free_at + sw_config(sw)->stall < now)
+            continue;
+        for (struct rte_mbuf *frame = first_frame((struct stuck_queue){end, queue.priority}); frame;
+             frame = meta_of(frame)->next)
+            if (meta_of(frame)->ingress == ingress && meta_of(frame)->group == queue.priority)
+                return true;
+    }
+    return false;
+}
+
 static void explain(struct stuck_queue queue, bool by_deadlock, tick_t now)
 {
     watch.queues[queue.end][queue.priority].explained_at = now;
@@ -145,7 +167,8 @@ static void look(void *context)
         bool is_deadlock = closes_cycle(graph, cause);
 
         watch.is_deadlocked |= is_deadlock;
-        if (!is_deadlock && port_at(graph->queues[cause].end ^ 1))
+        if (!is_deadlock && port_at(graph->queues[cause].end ^ 1) &&
+            !waits_for_shaper(graph->queues[cause], now))
             continue;
         for (unsigned n = 0; n < graph->count; n++)
             if (n == cause || graph->waits[n][cause])

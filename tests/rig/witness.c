@@ -224,8 +224,7 @@ static bool has_no_next_hop(const struct sw *sw, const struct rte_mbuf *frame, b
     return true;
 }
 
-/* Whether the watchdog has taken a switch's queue, which a storm or a deadlock had really stopped.
- */
+/* Whether the watchdog has taken a switch's queue, which the run itself had really stopped. */
 static bool watchdog_acts(uint32_t end, unsigned priority, enum storm_action action)
 {
     const struct fabric_node *node = fabric_node_at(fabric.network->fabric, end);
@@ -354,7 +353,7 @@ bool witness_withdraw(struct sw *sw)
     return true;
 }
 
-/* Guarantee 1 for what lies beyond a wire. Only a watchdog that forwards may overrun it. */
+/* Guarantee 1 for what lies beyond a wire. */
 static void audit_overruns(void)
 {
     for (uint32_t end = 0; end < 2 * fabric.network->fabric->link_count; end++) {

@@ -501,9 +501,10 @@ static const struct sw *undrained_switch(void)
     return NULL;
 }
 
-/* Probes never end, but there are moments with none queued. */
+/* Probes never end, but there are moments with none queued. Lost markers would be sent for ever. */
 static void drain(void)
 {
+    fabric.loss = 0;
     fabric_run_on(sub_floor(run.last_event, lab_now(fabric.lab)) + US);
     for (tick_t wait = US; undrained_switch(); wait += wait / 2) {
         if (wait > TICKS_PER_S)
