@@ -33,6 +33,8 @@ static int open_sockets(void *argument)
     int fd = mnl_socket_get_fd(netlink->events);
     if (setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &bytes, sizeof(bytes)))
         setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &bytes, sizeof(bytes));
+    /* For the filter in request_dump, which Linux before 4.20 ignores. */
+    mnl_socket_setsockopt(netlink->events, NETLINK_GET_STRICT_CHK, &(int){1}, sizeof(int));
     for (int *group = groups; group < groups + ARRAY_SIZE(groups); group++)
         if (mnl_socket_setsockopt(netlink->events, NETLINK_ADD_MEMBERSHIP, group, sizeof(*group)) &&
             *group != RTNLGRP_NEXTHOP) /* Linux 5.3 */
@@ -78,7 +80,11 @@ static void request_dump(struct netlink *netlink)
     request->nlmsg_type = requests[netlink->dumping].type;
     request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
     request->nlmsg_seq = netlink->dump_sequence = ++netlink->sequence | 1U << 31;
-    mnl_nlmsg_put_extra_header(request, requests[netlink->dumping].header_bytes);
+    void *header = mnl_nlmsg_put_extra_header(request, requests[netlink->dumping].header_bytes);
+
+    /* To dump its local table, Linux would walk all of the main one's routes in one call. */
+    if (netlink->dumping == KERNEL_ROUTES)
+        ((struct rtmsg *)header)->rtm_table = RT_TABLE_MAIN;
     kernel_cache_begin_dump(&netlink->cache, netlink->dumping);
     /* Advance_dumps sees a failure. */
     mnl_socket_sendto(netlink->events, request, request->nlmsg_len);

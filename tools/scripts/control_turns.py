@@ -113,6 +113,7 @@ def running(ports: list[str], tables: str) -> Iterator[Bench]:
 ROUTED = ["address = 10.0.0.1/9", "address = 10.128.0.1/24"]
 ROUTING_CHANGES = ["set routes 20.0.0.0/24=10.0.0.3", "set neighbors 10.0.0.9=02:00:00:00:00:09",
                    "set port p0 mac=02:00:00:00:00:77",
+                   "set port p1 address=", f"set port p1 {ROUTED[1]}",
                    "set port p0 address=", f"set port p0 {ROUTED[0]}"]
 
 
