@@ -136,7 +136,12 @@ static void end_update(struct config_update *update)
     drop_build(update);
     config_patch_release(&update->patch);
     update->stage = UPDATE_ENDED;
-    if (update->is_released)
+}
+
+/* An update lasts until it has both ended and been released. */
+static void free_if_done(struct config_update *update)
+{
+    if (update->stage == UPDATE_ENDED && update->is_released)
         free_update(update);
 }
 
@@ -316,6 +321,7 @@ static void end_build(void *context, tick_t now)
     if (!result && update->next)
         result = update->is_reload ? apply_reload(update, now) : apply_set(update, now);
     proceed(update, result, now);
+    free_if_done(update);
     control_loop_resume(loop);
 }
 
@@ -325,6 +331,7 @@ static void stop_job(void *state)
          update = next) {
         next = LIST_NEXT(update, link);
         end_update(update);
+        free_if_done(update);
     }
 }
 
@@ -339,6 +346,7 @@ static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
             continue;
         if (is_followed(update)) {
             end_update(update);
+            free_if_done(update);
             control_loop_resume(loop);
         } else {
             due = now + BACKGROUND_POLL;
@@ -418,6 +426,5 @@ void config_update_release(void *argument)
     struct config_update *update = argument;
 
     update->is_released = true;
-    if (update->stage == UPDATE_ENDED)
-        free_update(update);
+    free_if_done(update);
 }

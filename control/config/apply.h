@@ -41,5 +41,5 @@ struct config_update *config_update_replace(struct control_loop *loop, struct co
  */
 const struct update_outcome *config_update_outcome(const struct config_update *update);
 
-/* An update that has not ended goes on. This may be called after the loop has stopped. */
-void config_update_release(void *update);
+/* Takes an update, which goes on if it has not ended. The loop may have stopped. */
+void config_update_release(void *argument);

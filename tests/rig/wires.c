@@ -143,7 +143,7 @@ static void hear_data(unsigned port, struct test_frame *frame)
     struct peer *peer = &rig.peers[port];
     struct flow *flow = frame->flow;
     bool own = meta_of(&frame->mbuf)->group == CPU_TX_GROUP;
-    bool marked = !own && ecn_of(data) != ecn_of(frame->original);
+    bool marked = !own && frame->length >= 20 && ecn_of(data) != ecn_of(frame->original);
 
     if (!own && !rig.allows_faults)
         assert_only_permitted_changes(frame->original, frame->length, data, length);

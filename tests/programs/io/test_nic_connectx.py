@@ -37,10 +37,17 @@ def test_a_ring_that_stays_full_drops_and_says_so(tmp_path):
     with switch_on_nics(tmp_path, f"{SET_UP},times_out=1", BY_NIC) as (switch, sender, receiver):
         switch.run("block", "p1")
         sent = 0
-        while not sender.listen().paused:
-            sender.send(frame(0, sent))
-            sent += 1
-        eventually(lambda: list(drops(switch)) == ["device_rx_full"])
+
+        def fill():
+            """A few more, since a late worker may leave a pause on a ring with room."""
+            nonlocal sent
+            least = sent + 4
+            while sent < least or not sender.listen().paused:
+                sender.send(frame(0, sent))
+                sent += 1
+            return list(drops(switch))
+
+        assert eventually(fill) == ["device_rx_full"]
         assert port(switch)["ring_overflows"]
         switch.run("unblock", "p1")
         eventually(lambda: len(receiver.numbers()) + drops(switch)["device_rx_full"] == sent)

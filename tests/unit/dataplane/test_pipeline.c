@@ -134,7 +134,7 @@ static void redraw(struct sent_frame *frame, unsigned port, unsigned odds)
 
     if (!roll(odds) || !frame->from)
         frame->from = draw_host_at(port);
-    if (!roll(odds))
+    if (!roll(odds) || !frame->to)
         frame->to = &hosts[roll(ARRAY_SIZE(hosts))];
     if (!roll(odds))
         spec->dscp = dscps[roll(ARRAY_SIZE(dscps))];

@@ -56,7 +56,7 @@ static void a_full_wire_makes_up_no_time(void **state)
             assert_in_range(backlog(1), 0,
                             rig_plan()->ports[1].tx_backlog + frame_time(10 * GIGABIT));
         }
-        assert_near(flow->delivered - before, 100 * US / frame_time(10 * GIGABIT), 10);
+        assert_near(flow->delivered - before, 100.0 * US / (double)frame_time(10 * GIGABIT), 10);
         rig_drain();
     }
 }
@@ -71,7 +71,7 @@ static void a_shaped_port_makes_up_time_at_the_wires_speed(void **state)
         rig_run(US);
         assert_in_range(backlog(1), 0, rig_plan()->ports[1].tx_backlog + frame_time(10 * GIGABIT));
     }
-    assert_near(flow->delivered, MS / frame_time(2 * GIGABIT), 3);
+    assert_near(flow->delivered, MS / (double)frame_time(2 * GIGABIT), 3);
     rig_drain();
 }
 
@@ -176,7 +176,7 @@ static void a_peer_that_stays_paused_gets_no_extra_xoff(void **state)
     rig_polled(memif, 2, NO_ECN "alpha = 1/64\n[port p1]\nblocked = yes\n");
     rig_simple_flow(0, 1, LOSSLESS_DSCP, FRAME, ENDLESS);
     rig_run(100 * MS);
-    assert_near(rig.peers[0].pfc_count, 100 * MS / (839 * US), 2);
+    assert_near(rig.peers[0].pfc_count, 100.0 * MS / (839 * US), 2);
     rig_drain();
 }
 
