@@ -29,7 +29,7 @@ static const struct quirks models[] = {
      .autoneg = FAKE_AUTONEG_OR_REFUSE, .rx_buffer_bytes = 34816},
     {"em", "net_e1000_em", .passes_pfc_if_asked = true, .has_link_pause = true,
      .autoneg = FAKE_AUTONEG_OR_REFUSE, .rx_buffer_bytes = 20480, .one_tx_queue = true,
-     .loses_link_interrupts = true},
+     .loses_link_interrupts = true, .chains_past_4096 = true},
     {"mlx5", "mlx5_pci", .has_link_pause = true, .bifurcated = true},
     {"other", "net_other", .counts_pfc = true, .swallows_sent_pfc = true},
 };

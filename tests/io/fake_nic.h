@@ -61,6 +61,7 @@ struct quirks {
     const char *like, *driver;
     bool swallows_sent_pfc, passes_pfc_if_asked, has_link_pause, bifurcated;
     bool loses_link_interrupts;
+    bool chains_past_4096;    /* its buffers are powers of two, so a longer frame takes several */
     bool counts_pfc;          /* under Intel's usual names */
     bool one_tx_queue;        /* whatever it advertises; the others send nothing */
     uint32_t rx_buffer_bytes; /* if its 802.3x watermarks are in bytes */

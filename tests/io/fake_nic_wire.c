@@ -52,17 +52,37 @@ static void pop(struct fake_queue *queue)
     free(frame);
 }
 
+static struct rte_mbuf *copy_head(const struct fake_queue *queue)
+{
+    const struct fake_frame *frame = queue->head;
+    size_t most = queue->nic->quirks->chains_past_4096 ? 4096 : frame->bytes;
+    struct rte_mbuf *first = NULL;
+
+    for (size_t at = 0; at < frame->bytes; at += most) {
+        uint16_t bytes = (uint16_t)RTE_MIN(most, frame->bytes - at);
+        struct rte_mbuf *segment = rte_pktmbuf_alloc(queue->pool);
+
+        if (!segment) {
+            rte_pktmbuf_free(first);
+            return NULL;
+        }
+        memcpy(rte_pktmbuf_append(segment, bytes), frame->data + at, bytes);
+        if (first)
+            rte_pktmbuf_chain(first, segment);
+        else
+            first = segment;
+    }
+    return first;
+}
+
 static uint16_t receive_burst(void *argument, struct rte_mbuf **frames, uint16_t count)
 {
     struct fake_queue *queue = argument;
     uint16_t done = 0;
 
     pthread_mutex_lock(&queue->nic->lock);
-    for (; done < count && queue->head && (frames[done] = rte_pktmbuf_alloc(queue->pool)); done++) {
-        memcpy(rte_pktmbuf_append(frames[done], (uint16_t)queue->head->bytes), queue->head->data,
-               queue->head->bytes);
+    for (; done < count && queue->head && (frames[done] = copy_head(queue)); done++)
         pop(queue);
-    }
     pthread_mutex_unlock(&queue->nic->lock);
     return done;
 }

@@ -17,6 +17,21 @@ static uint16_t class_rx_queue(const struct nic *nic, unsigned tc)
     return (uint16_t)(tc * (nic->ethdev.rx_rings / PRIORITIES));
 }
 
+/*
+ * The switch needs each frame in one buffer, and every buffer has room for one. But a driver may
+ * use less of it: em takes 4096 bytes of 5120. A frame that does not fit is too long, and is
+ * dropped.
+ */
+static uint16_t receive_whole(struct device *device, uint16_t ring, struct rte_mbuf **frames,
+                              uint16_t count)
+{
+    uint16_t received = rte_eth_rx_burst(((struct nic *)device)->ethdev.port, ring, frames, count);
+
+    for (uint16_t i = 0; i < received; i++)
+        rte_pktmbuf_linearize(frames[i]);
+    return received;
+}
+
 /* With DCB each traffic class has a receive ring, and the port's queues share out the classes. */
 static uint16_t receive_classes(struct device *device, uint16_t queue, struct rte_mbuf **frames,
                                 uint16_t count)
@@ -28,7 +43,7 @@ static uint16_t receive_classes(struct device *device, uint16_t queue, struct rt
     for (unsigned i = queue; i < PRIORITIES && !received; i += device->rx_queues) {
         uint32_t tc = ring_cursor_next(&nic->cursors[queue], queue, device->rx_queues, PRIORITIES);
 
-        received = rte_eth_rx_burst(nic->ethdev.port, class_rx_queue(nic, tc), frames, count);
+        received = receive_whole(device, class_rx_queue(nic, tc), frames, count);
     }
     return received;
 }
@@ -88,6 +103,7 @@ void nic_choose_queues(struct nic *nic, const struct rte_eth_dev_info *info)
                                      &ethdev->tx_descriptors);
     described->ring_frames = ethdev->rx_descriptors;
     described->tx_ring_frames = ethdev->tx_descriptors;
+    ethdev->device.ops.receive = receive_whole;
     if (nic->uses_dcb)
         configure_dcb(nic);
     else

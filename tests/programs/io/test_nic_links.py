@@ -102,3 +102,11 @@ def test_a_pause_that_the_peer_does_not_agree_to_is_not_relied_on(tmp_path, like
         host.send(relink(1000))
         eventually(lambda: not port(switch)["ring_overflows"])
         assert drops(switch) == {}
+
+
+def test_a_frame_that_the_driver_chains_is_forwarded_whole(tmp_path):
+    with switch_on_nics(tmp_path, "em", mtu=4200) as (switch, sender, receiver):
+        sent = frame(0, 1, size=4170)
+        sender.send(sent)
+        assert eventually(lambda: receiver.listen().frames)[0][34:] == sent[34:]
+        assert drops(switch) == {}

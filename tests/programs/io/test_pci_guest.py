@@ -74,6 +74,7 @@ echo 160 >/proc/sys/vm/nr_hugepages
 modprobe vfio-pci
 for nic in {" ".join(address(NUMBERS[name]) for name in ON_VFIO)}; do
     echo vfio-pci >/sys/bus/pci/devices/$nic/driver_override
+    [ ! -e /sys/bus/pci/devices/$nic/driver ] || echo $nic >/sys/bus/pci/devices/$nic/driver/unbind
     echo $nic >/sys/bus/pci/drivers_probe
 done
 modprobe vmxnet3
