@@ -10,6 +10,7 @@
 
 #define POLL_INTERVAL (250 * TICKS_PER_MS)
 #define MIN_MARKS_FOR_CNP 100
+#define RINGS_AFTER_LAPSE 2
 #define GRACE_POLLS 2 /* far longer than anything can be in flight */
 
 const struct host_warning_label host_warning_labels[HOST_WARNING_KINDS] = {
@@ -70,6 +71,9 @@ static bool has_enough_headroom(const struct sw *sw, unsigned port, unsigned pri
  * sent, had not lapsed, and had not ended with the link. A lapse or a new link may also have used
  * up headroom, and so excuses drops until the next XON. Where the wire speed is only assumed, a
  * pause may end early at a correct peer, so only a loss is reported.
+ *
+ * After a lapse, frames wait in the receive ring in place of a loss, and a peer that ignores XOFF
+ * never lets an XON come. It shows by sending more than that ring can have held.
  */
 static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, unsigned port,
                          unsigned priority, const struct port_stats *stats, tick_t now)
@@ -80,14 +84,20 @@ static bool ignores_xoff(const struct sw *sw, struct host_warning_state *state, 
     const struct queue_stats queue = queue_stats_read(sw, port, priority, now);
     const struct host_warning_state before = *state;
     bool runs = queue.pausing && queue.imposed.until >= now;
-    bool broke = pfc->lapses != before.lapses || queue.pausing != runs || queue.lapsed ||
-                 (before.up_generation && link->up_generation != before.up_generation);
+    bool has_just_broken = pfc->lapses != before.lapses || queue.pausing != runs ||
+                           (before.up_generation && link->up_generation != before.up_generation);
+    bool broke = has_just_broken || queue.lapsed;
     bool resumed = pfc->xon_sent != before.xons;
     bool overran = pg->dropped != before.dropped && stats->drops[DROP_HEADROOM] &&
                    (runs || resumed || pfc->xoff_sent != before.xoffs) && !broke &&
                    !before.was_broken;
     bool starts_empty = !link->up && !pg_stats_read(sw, port, priority).held[CELLS].headroom;
+    uint64_t ring_frames =
+        sw_info_read(sw).devices[port].ring_frames * sw_config(sw)->ports[port].rx_queues;
 
+    if (has_just_broken || resumed || !runs || !before.was_broken)
+        state->unbroken_from = pg->frames;
+    overran |= ring_frames && pg->frames - state->unbroken_from > RINGS_AFTER_LAPSE * ring_frames;
     state->paused_polls = count_consecutive(before.paused_polls, runs && !resumed && !broke);
     state->was_broken = broke || (before.was_broken && !resumed && queue.pausing);
     state->up_generation = starts_empty ? 0 : link->up_generation;

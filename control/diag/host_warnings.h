@@ -18,10 +18,11 @@ enum host_warning {
 
 /* One priority of one port. */
 struct host_warning_state {
-    uint8_t active;       /* a bit for each enum host_warning */
-    uint8_t paused_polls; /* in a row, with no XON between them */
-    uint8_t marked_polls; /* since the queue had marked enough frames to expect a CNP */
-    bool was_broken;      /* our pause lapsed, or ended with its link, since the last XON */
+    uint8_t active;         /* a bit for each enum host_warning */
+    uint8_t paused_polls;   /* in a row, with no XON between them */
+    uint8_t marked_polls;   /* since the queue had marked enough frames to expect a CNP */
+    bool was_broken;        /* our pause lapsed, or ended with its link, since the last XON */
+    uint64_t unbroken_from; /* `frames` when our pause last began, or was not in force */
     /* As at the last poll. */
     uint32_t up_generation; /* 0 if the link's return would find the headroom empty */
     uint64_t lapses;

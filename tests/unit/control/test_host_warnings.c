@@ -156,6 +156,29 @@ static void a_peer_is_blamed_only_while_our_pause_is_in_force(void **state)
     host_warnings_release(&host_warnings);
 }
 
+static void one_lapse_excuses_only_what_the_ring_can_have_held(void **state)
+{
+    struct error error;
+
+    start("blocked = yes\n[port p0]\nspeed = 100M\nwire_speed = 100M\n"
+          "[priority 3]\nalpha = 1/256");
+    assert_int_equal(
+        sw_set_device(rig.sw, 0, &(struct port_device_info){.ring_frames = 32}, &error), 0);
+
+    struct flow *flow = rig_simple_flow(0, 1, LOSSLESS_DSCP, 100, 0);
+    while (!rig_is_pausing(0, 3))
+        rig_inject(flow, 1);
+    rig.now += 400 * MS;
+    rig_run(0);
+    watch();
+    for (unsigned rings = 1; rings <= 3; rings++) {
+        rig_inject(flow, 32);
+        watch();
+        assert_int_equal(warning_count, rings == 3);
+    }
+    rig_set("port p1 speed=10G");
+}
+
 static void on_a_link_of_unknown_speed_only_a_loss_is_told_and_with_both_causes(void **state)
 {
     struct error error;
@@ -189,6 +212,7 @@ int main(void)
         RIG_TEST(marks_with_no_cnp_are_reported),
         RIG_TEST(a_peer_that_ignores_xoff_is_told_before_or_when_it_loses),
         RIG_TEST(a_peer_is_blamed_only_while_our_pause_is_in_force),
+        RIG_TEST(one_lapse_excuses_only_what_the_ring_can_have_held),
         RIG_TEST(on_a_link_of_unknown_speed_only_a_loss_is_told_and_with_both_causes),
     };
 
