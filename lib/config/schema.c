@@ -148,7 +148,7 @@ static const struct setting port_settings[] = {
      .flags = LIVE | AUTO | SETTING_TAKES_UNLIMITED,
      .help = "The shaper's rate, at most 99.9 % of a physical link's. `auto` is that, else "
              "`wire_speed`, else 10G"},
-    {"wire_speed", SETTING_SPEED, PORT(wire_speed_bps), "auto", "100K", "1600G",
+    {"wire_speed", SETTING_SPEED, PORT(wire_speed_bps), "auto", "100K", "400T",
      .flags = LIVE | AUTO,
      .help = "What pause quanta and headroom follow; not below `speed`. `auto` is a physical "
              "link's speed, else the `speed` that the switch started with, else 10G"},

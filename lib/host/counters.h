@@ -22,7 +22,7 @@
     X(delivered_bytes) /* payload accepted in sequence */                                          \
     X(reordered)       /* data frames that came after one that was sent later */                   \
     X(out_of_sequence) /* discarded, being beyond a gap */                                         \
-    X(duplicates)      /* discarded, having been delivered */                                      \
+    X(duplicates)      /* discarded, having been received */                                       \
     X(marks)           /* frames of any kind with CE */                                            \
     X(acks_sent)                                                                                   \
     X(naks_sent)                                                                                   \

@@ -24,6 +24,8 @@
 #define CNP_RESERVED_BYTES 16
 #define AETH_ACK_NO_CREDITS 0x1f
 #define AETH_NAK_SEQUENCE 0x60
+/* Ours, with a reserved code. It asks for as many frames as stand in the place of the MSN. */
+#define AETH_NAK_SELECTIVE 0x7f
 
 /*
  * Each time that a sender goes back, it starts a new pass. A pass and a PSN together give the

@@ -6,6 +6,7 @@
 #include "lib/host/discovery.h"
 #include "lib/host/frame.h"
 #include "lib/host/pfc.h"
+#include "lib/host/reorder.h"
 
 #define NOT_IN_HEAP UINT32_MAX
 
@@ -30,6 +31,7 @@ struct requester {
     uint64_t sent;  /* all before it has been sent at least once */
     uint64_t end;   /* of what is posted */
     uint64_t asked; /* just past the last frame of this pass that asked for an ACK */
+    uint64_t repeat_next, repeat_end; /* what a selective NAK has asked for, which goes first */
     STAILQ_HEAD(, work_request) requests;
     struct work_request *current; /* holds `next`; null when that is past them all */
     uint32_t frame_index;         /* of `next` in its message */
@@ -57,6 +59,8 @@ struct responder {
     bool ack_has_becn;
     bool cnp_pending;
     tick_t may_notify_at;
+    struct reorder_window *early; /* null until a frame has been taken beyond a gap */
+    tick_t may_nak_at;            /* with `early`: again for the same gap */
     TAILQ_ENTRY(host_qp) ack_link;
     TAILQ_ENTRY(host_qp) cnp_link;
 };

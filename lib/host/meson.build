@@ -9,6 +9,7 @@ host = declare_dependency(
     'host.c',
     'qp.c',
     'receive.c',
+    'reorder.c',
     'requester.c',
     'responder.c',
     'settings.c',

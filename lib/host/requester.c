@@ -1,9 +1,11 @@
-/* The sending half of a reliable connection: messages into frames, and go-back-N. */
+/* The sending half of a reliable connection: messages into frames, and retransmission. */
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 
 #include "lib/host/internal.h"
 
+#define GO_BACK UINT32_MAX
 #define RETH_KEY 8
 #define RETH_LENGTH 12
 #define REMOTE_ADDRESS 0x10000000 /* no memory is modelled: every WRITE goes to one place */
@@ -21,12 +23,17 @@ static uint64_t send_limit(const struct host_qp *qp)
     return min_u64(qp->requester.end, qp->requester.acked + qp->host->spec.nic.window_frames);
 }
 
+static bool has_repeats(const struct requester *requester)
+{
+    return requester->repeat_next < requester->repeat_end;
+}
+
 /* Adds the QP to the arbiter if it has something to send, and removes it if not. */
 static void update_arbiter(struct host_qp *qp, tick_t now)
 {
     struct requester *requester = &qp->requester;
 
-    if (requester->next >= send_limit(qp)) {
+    if (requester->next >= send_limit(qp) && !has_repeats(requester)) {
         arbiter_remove(qp);
     } else if (requester->heap_index == NOT_IN_HEAP) {
         requester->ready_at = max_u64(requester->ready_at, now);
@@ -77,25 +84,32 @@ int host_qp_post(struct host_qp *qp, const struct host_message *message, tick_t 
     return 0;
 }
 
-/* Writes the frame at `next`. */
-static uint32_t write_data(struct host_qp *qp, uint8_t *frame, bool at_limit)
+/* A frame's place in what is posted. */
+struct frame_place {
+    const struct work_request *request;
+    uint32_t index; /* in its message */
+    uint64_t position;
+};
+
+static ALWAYS_INLINE uint32_t write_data(struct host_qp *qp, uint8_t *frame,
+                                         struct frame_place place, bool needs_ack)
 {
     const struct host_spec *spec = &qp->host->spec;
     struct requester *requester = &qp->requester;
-    const struct work_request *request = requester->current;
+    const struct work_request *request = place.request;
     uint32_t mtu = (uint32_t)spec->nic.path_mtu;
-    bool first = requester->frame_index == 0;
-    bool last = requester->frame_index + 1 == request->frames;
+    bool first = place.index == 0;
+    bool last = place.index + 1 == request->frames;
     uint32_t reth_bytes = first && request->verb == HOST_WRITE ? RETH_BYTES : 0;
     struct roce_fields fields = {
-        .psn = (uint32_t)requester->next,
-        .body_bytes = reth_bytes + (last ? request->bytes - requester->frame_index * mtu : mtu),
+        .psn = (uint32_t)place.position,
+        .body_bytes = reth_bytes + (last ? request->bytes - place.index * mtu : mtu),
         .pass = requester->pass,
         .opcode = opcodes[request->verb][first][last],
         .traffic_class = qp->traffic_class,
         .priority = qp->priority,
         .ack_request =
-            last || at_limit || requester->next + 1 >= requester->asked + spec->nic.ack_interval,
+            last || needs_ack || place.position + 1 >= requester->asked + spec->nic.ack_interval,
     };
     uint32_t length = roce_write_headers(&qp->template, &fields, frame);
 
@@ -109,7 +123,7 @@ static uint32_t write_data(struct host_qp *qp, uint8_t *frame, bool at_limit)
     if (!spec->headers_only)
         roce_finish(&qp->template, frame, length, reth_bytes);
     if (fields.ack_request)
-        requester->asked = requester->next + 1;
+        requester->asked = max_u64(requester->asked, place.position + 1);
     return length;
 }
 
@@ -126,16 +140,54 @@ static void step_forward(struct requester *requester)
         requester->current = STAILQ_NEXT(request, link);
 }
 
+/* Null if the position is past all that is posted. */
+static struct work_request *request_at(const struct requester *requester, uint64_t position)
+{
+    struct work_request *request = STAILQ_FIRST(&requester->requests);
+
+    while (request && request->end <= position)
+        request = STAILQ_NEXT(request, link);
+    return request;
+}
+
+static uint32_t index_in(const struct work_request *request, uint64_t position)
+{
+    return request ? (uint32_t)((position - request->start) % request->frames) : 0;
+}
+
+static NOINLINE uint32_t write_repeat(struct host_qp *qp, uint8_t *frame)
+{
+    struct requester *requester = &qp->requester;
+    uint64_t position = requester->repeat_next++;
+    const struct work_request *request = request_at(requester, position);
+
+    assert(request);
+    QP_COUNT(qp, retransmitted, 1);
+    requester->pass += position == requester->acked;
+    return write_data(qp, frame,
+                      (struct frame_place){request, index_in(request, position), position},
+                      !has_repeats(requester));
+}
+
 uint32_t requester_transmit(struct host_qp *qp, uint8_t *frame, tick_t start, tick_t now)
 {
     struct requester *requester = &qp->requester;
     bool at_limit = requester->next + 1 >= send_limit(qp);
-    uint32_t length = write_data(qp, frame, at_limit);
+    uint32_t length;
 
     QP_COUNT(qp, data_sent, 1);
-    if (UNLIKELY(requester->next < requester->sent))
-        QP_COUNT(qp, retransmitted, 1);
-    step_forward(requester);
+    if (UNLIKELY(has_repeats(requester))) {
+        length = write_repeat(qp, frame);
+        at_limit = !has_repeats(requester) && requester->next >= send_limit(qp);
+    } else {
+        length = write_data(
+            qp, frame,
+            (struct frame_place){requester->current, requester->frame_index, requester->next},
+            at_limit);
+        if (UNLIKELY(requester->next < requester->sent))
+            QP_COUNT(qp, retransmitted, 1);
+        step_forward(requester);
+    }
     /* Only a request for an ACK starts the timer: a slow QP may be long between two of them. */
     if (!requester->timing && requester->asked > requester->acked)
         ack_timer_restart(qp, now);
@@ -151,17 +203,13 @@ uint32_t requester_transmit(struct host_qp *qp, uint8_t *frame, tick_t start, ti
 /* Makes the first unacknowledged frame the next to be sent. */
 static void resume_from_acked(struct requester *requester)
 {
-    struct work_request *request = STAILQ_FIRST(&requester->requests);
-
-    while (request && request->end <= requester->acked)
-        request = STAILQ_NEXT(request, link);
     if (requester->next > requester->acked)
         requester->pass++;
     requester->next = requester->acked;
     requester->asked = requester->acked;
-    requester->current = request;
-    requester->frame_index =
-        request ? (uint32_t)((requester->acked - request->start) % request->frames) : 0;
+    requester->repeat_end = 0;
+    requester->current = request_at(requester, requester->acked);
+    requester->frame_index = index_in(requester->current, requester->acked);
 }
 
 void host_qp_stop(struct host_qp *qp)
@@ -224,19 +272,25 @@ static void complete(struct host_qp *qp, tick_t now)
     } while (qp);
 }
 
-/* Takes all before `psn` as received. */
-static void acknowledge(struct host_qp *qp, uint32_t psn, bool go_back, tick_t now)
+/* Takes all before `psn` as received, and sends `missing` frames from there again, or GO_BACK. */
+static void acknowledge(struct host_qp *qp, uint32_t psn, uint32_t missing, tick_t now)
 {
     struct requester *requester = &qp->requester;
     uint64_t progress = (psn - requester->acked) & BTH_24_BITS;
 
-    if (progress > requester->sent - requester->acked || (!progress && !go_back))
+    if (progress > requester->sent - requester->acked || (!progress && !missing))
         return; /* overtaken by a later ACK, or a repeat */
     requester->acked += progress;
     if (progress)
         requester->timeouts = 0;
-    if (UNLIKELY(go_back || requester->next < requester->acked))
+    if (UNLIKELY(missing == GO_BACK || requester->next < requester->acked)) {
         resume_from_acked(requester);
+    } else if (UNLIKELY(missing)) {
+        requester->repeat_next = requester->acked;
+        requester->repeat_end = min_u64(requester->acked + missing, requester->next);
+    } else if (UNLIKELY(has_repeats(requester))) {
+        requester->repeat_next = max_u64(requester->repeat_next, requester->acked);
+    }
     if (requester->asked > requester->acked)
         ack_timer_restart(qp, now);
     else
@@ -268,9 +322,11 @@ void requester_receive_ack(struct host_qp *qp, const uint8_t *bth, tick_t now)
         return;
     /* An ACK names the last frame received, a NAK the first that was not. */
     if (LIKELY(!nak))
-        acknowledge(qp, psn + 1, false, now);
+        acknowledge(qp, psn + 1, 0, now);
     else if (syndrome == AETH_NAK_SEQUENCE)
-        acknowledge(qp, psn, true, now);
+        acknowledge(qp, psn, GO_BACK, now);
+    else if (syndrome == AETH_NAK_SELECTIVE)
+        acknowledge(qp, psn, load_be32(bth + BTH_BYTES) & BTH_24_BITS, now);
     else if ((syndrome & AETH_KIND_MASK) == AETH_KIND_NAK)
         fail(qp, now);
     /* "Receiver not ready" is left to the timeout. */

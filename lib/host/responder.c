@@ -1,4 +1,6 @@
 /* The receiving half of a reliable connection: sequence, ACKs and NAKs, and notifications. */
+#include <stdlib.h>
+
 #include "lib/host/internal.h"
 
 #define HALF_OF_PSNS 0x800000
@@ -55,6 +57,7 @@ void responder_release(struct host_qp *qp)
         dequeue_ack(qp);
     if (qp->responder.cnp_pending)
         dequeue_cnp(qp);
+    free(qp->responder.early);
 }
 
 static void report_mark(struct host_qp *qp, tick_t now)
@@ -91,14 +94,36 @@ static void track_order(struct host_qp *qp, uint8_t pass, uint32_t psn)
     responder->latest_psn = psn;
 }
 
-static void discard(struct host_qp *qp, uint32_t psn, bool ack_request)
+/* A gap is taken for a loss once the frame beyond it has waited for `nak_delay`. */
+static void report_old_gap(struct host_qp *qp, tick_t now)
 {
     struct responder *responder = &qp->responder;
+    const struct reorder_window *early = responder->early;
+    tick_t delay = qp->host->spec.nic.nak_delay;
 
-    if (psn_before(psn, responder->expected_psn)) {
+    if (!early || !early->count || now < responder->may_nak_at ||
+        now < reorder_at(early, early->missing)->came_at + delay)
+        return;
+    responder->may_nak_at = now + delay;
+    responder->ack_is_nak = true;
+    queue_ack(qp);
+}
+
+static NOINLINE void take_unexpected(struct host_qp *qp, uint32_t psn, struct early_frame frame)
+{
+    struct responder *responder = &qp->responder;
+    uint32_t distance = (psn - responder->expected_psn) & BTH_24_BITS;
+
+    if (psn_before(psn, responder->expected_psn) || reorder_has(responder->early, distance)) {
         QP_COUNT(qp, duplicates, 1);
-        if (ack_request)
+        if (frame.ack_request)
             queue_ack(qp);
+        return;
+    }
+    if (qp->host->spec.nic.any_order) {
+        if (!reorder_add(&responder->early, distance, frame))
+            QP_COUNT(qp, out_of_sequence, 1);
+        report_old_gap(qp, frame.came_at);
         return;
     }
     QP_COUNT(qp, out_of_sequence, 1);
@@ -127,6 +152,29 @@ static void deliver(struct host_qp *qp, uint8_t opcode, uint32_t payload_bytes, 
         qp->host->spec.callbacks.received(qp, message_bytes, now);
 }
 
+/* Delivers a frame that ends a gap or shortens it, and those that have waited for it. */
+static NOINLINE void deliver_with_early(struct host_qp *qp, struct early_frame frame)
+{
+    struct host *host = qp->host;
+    const uint32_t number = qp->number;
+    const tick_t now = frame.came_at;
+
+    qp->responder.ack_is_nak = false;
+    for (;;) {
+        reorder_advance(qp->responder.early);
+        if (frame.ack_request)
+            queue_ack(qp);
+        deliver(qp, frame.opcode, frame.payload_bytes, now);
+        if (!host_find_qp(host, number))
+            return;
+        if (!reorder_has(qp->responder.early, 0))
+            break;
+        frame = *reorder_at(qp->responder.early, 0);
+        qp->responder.may_nak_at = 0;
+    }
+    report_old_gap(qp, now);
+}
+
 void responder_receive(struct host_qp *qp, const uint8_t *frame, const struct headers *headers,
                        tick_t now)
 {
@@ -150,8 +198,14 @@ void responder_receive(struct host_qp *qp, const uint8_t *frame, const struct he
     track_order(qp, roce_pass(frame, headers), psn);
     if ((headers->traffic_class & ECN_MASK) == ECN_CE)
         report_mark(qp, now);
-    if (UNLIKELY(psn != qp->responder.expected_psn)) {
-        discard(qp, psn, ack_request);
+    if (UNLIKELY(psn != qp->responder.expected_psn || qp->responder.early)) {
+        const struct early_frame taken = {now, (uint16_t)(udp_bytes - overhead), opcode,
+                                          .ack_request = ack_request};
+
+        if (psn == qp->responder.expected_psn)
+            deliver_with_early(qp, taken);
+        else
+            take_unexpected(qp, psn, taken);
         return;
     }
     if (ack_request)
@@ -163,7 +217,10 @@ uint32_t responder_transmit_ack(struct host_qp *qp, uint8_t *frame)
 {
     const struct responder *responder = &qp->responder;
     bool nak = responder->ack_is_nak;
-    uint32_t syndrome = nak ? AETH_NAK_SEQUENCE : AETH_ACK_NO_CREDITS;
+    uint32_t aeth = UNLIKELY(nak) && responder->early
+                        ? AETH_NAK_SELECTIVE << 24 | responder->early->missing
+                        : (nak ? AETH_NAK_SEQUENCE : AETH_ACK_NO_CREDITS) << 24 |
+                              (responder->messages & BTH_24_BITS);
     struct roce_fields fields = {
         .psn = responder->expected_psn - !nak,
         .body_bytes = AETH_BYTES,
@@ -174,8 +231,7 @@ uint32_t responder_transmit_ack(struct host_qp *qp, uint8_t *frame)
     };
     uint32_t length = roce_write_headers(&qp->template, &fields, frame);
 
-    store_be32(frame + roce_body_offset(&qp->template),
-               syndrome << 24 | (responder->messages & BTH_24_BITS));
+    store_be32(frame + roce_body_offset(&qp->template), aeth);
     if (!qp->host->spec.headers_only)
         roce_finish(&qp->template, frame, length, AETH_BYTES);
     if (UNLIKELY(nak))

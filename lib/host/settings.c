@@ -21,6 +21,11 @@ const struct setting nic_setting_table[] = {
     {"repeat_nak", SETTING_BOOL, NIC(repeat_nak), "yes",
      .help = "NAK again when a retransmission also starts with a gap, rather than wait for the "
              "sender's timeout"},
+    {"any_order", SETTING_BOOL, NIC(any_order), "no",
+     .help = "Take data frames in any order, and ask again only for those that stay missing"},
+    {"nak_delay", SETTING_TIME, NIC(nak_delay), "auto", "0s", "10s", .flags = SETTING_TAKES_AUTO,
+     .help =
+         "With any_order: how long a gap lasts before it is taken for a loss; auto is 20ms at 1G"},
     {"ack_timeout", SETTING_TIME, NIC(ack_timeout), "500ms", "1us", "3600s",
      .help = "Retransmit after this long without an ACK; time spent paused does not count"},
     {"retries", SETTING_COUNT, NIC(retries), "7", "0", "60",
@@ -97,6 +102,7 @@ static tick_t scaled(uint64_t us_at_1g, uint64_t speed_bps)
 void nic_settings_resolve(struct nic_settings *settings, uint64_t speed_bps)
 {
     resolve(&settings->cnp_interval, scaled(400, speed_bps));
+    resolve(&settings->nak_delay, scaled(20000, speed_bps));
 }
 
 /*

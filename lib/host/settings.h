@@ -17,6 +17,8 @@ struct nic_settings {
     uint64_t ack_interval;
     uint64_t ack_dscp;
     bool repeat_nak;
+    bool any_order;
+    tick_t nak_delay;
     tick_t ack_timeout;
     uint64_t retries;
     unsigned notify; /* enum nic_notify */

@@ -12,6 +12,27 @@
 const char *const method_names[] = {"anneal", "grid", "random", NULL};
 const char *const preset_names[] = {"balanced", "latency", "throughput", NULL};
 
+enum nic_model {
+    NIC_DEFAULT,
+    NIC_CONNECTX,
+};
+
+static const char *const nic_names[] = {"default", "connectx", NULL};
+
+/* As in conf/lab/connectx.ini. */
+static const char *const connectx_words[] = {
+    "cnp_interval=4us",
+    "dcqcn_gain=5/1024",
+    "dcqcn_alpha_interval=1us",
+    "dcqcn_decrease_interval=4us",
+    "dcqcn_clamp_target=no",
+    "dcqcn_min_rate=1M",
+    "dcqcn_increase_interval=300us",
+    "dcqcn_increase_bytes=2097088",
+    "dcqcn_additive_increase=5M",
+    "dcqcn_hyper_increase=50M",
+};
+
 /* clang-format off */
 static const struct option {
     unsigned use;
@@ -44,6 +65,8 @@ static const struct option {
      .help = "The length of a record; auto is 5MB on the slowest busy port, and at least 20ms"}},
     {OPTIONS_LIVE, {"patience", SETTING_TIME, AT(patience), "10s", "1ms", "3600s",
      .help = "The longest silence that a trial waits through"}},
+    {OPTIONS_HOSTS, {"nic", SETTING_CHOICE, AT(nic), "default", .choices = nic_names,
+     .help = "The hosts' NIC, for the model; gives cnp_interval and the dcqcn_ keys their defaults"}},
     {OPTIONS_HOSTS, {"cnp_interval", SETTING_TIME, AT(hosts.cnp_interval), "auto", "0", "10s",
      .flags = SETTING_TAKES_AUTO, .help = "The hosts' least time between CNPs, for the model"}},
     {OPTIONS_LINK, {"qps", SETTING_COUNT, AT(qps), "auto", "1", "1000000",
@@ -99,9 +122,12 @@ int tune_options_parse(const char *const *words, size_t count, unsigned uses,
     if (settings_reset(settings, options, error) || read_words(words, count, uses, options, error))
         return -EINVAL;
 
-    /* The preset may come after a weight that overrides it. */
+    /* The preset and the NIC may come after a key that overrides them. */
     const struct objective *objective = &options->objective;
     options->objective = presets[options->preset];
+    if (options->nic == NIC_CONNECTX &&
+        read_words(connectx_words, ARRAY_SIZE(connectx_words), uses, options, error))
+        return -EINVAL;
     if (read_words(words, count, uses, options, error))
         return -EINVAL;
     if (objective->throughput_weight + objective->delay_weight + objective->pause_weight <= 0)

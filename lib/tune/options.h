@@ -31,6 +31,7 @@ struct tune_options {
     uint64_t speed_bps;
     tick_t delay;
     uint64_t pool_bytes;
+    unsigned nic;
     struct fluid_hosts hosts;
 };
 

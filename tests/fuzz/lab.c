@@ -22,9 +22,11 @@ static bool is_small(const struct lab_request *request)
     struct fabric fabric = {0};
     struct error error = {""};
     struct ini ini = {0};
-    bool small = accepted(scenario_add(&ini, request->sources, &error), &error) &&
-                 accepted(fabric_load(&fabric, &ini, request->topology_path, &error), &error) &&
-                 fabric.link_count <= MOST_LINKS;
+    bool small =
+        accepted(scenario_add(&ini, request->sources, &error), &error) &&
+        accepted(fabric_load(&fabric, &ini, request->topology_path, &request->notifier, &error),
+                 &error) &&
+        fabric.link_count <= MOST_LINKS;
 
     fabric_release(&fabric);
     ini_free(&ini);
@@ -91,6 +93,19 @@ static void read_recording(const char *text, size_t length)
         NULL, NULL);
 }
 
+static void read_workload(const char *text, size_t length)
+{
+    scratch_file("input", text, length);
+    run(scenario_of("[fabric]\nhosts = 8\ngpus_per_server = 2\n[forecast]\nenabled = yes\n"
+                    "[job]\nworkload = input"),
+        NULL, NULL);
+}
+
+static void read_ideal_topology(const char *text, size_t length)
+{
+    run(scenario_of(FLOW "[fabric]\nideal = yes"), scratch_file("input", text, length).text, NULL);
+}
+
 /* The summary, and then each sheet, with a form feed between them. */
 static void read_results(const char *text, size_t length)
 {
@@ -138,10 +153,11 @@ static void read_grid(const char *text, size_t length)
 }
 
 const struct reader readers[] = {
-    {'s', .text = read_scenario},  {'t', .text = read_topology},
-    {'f', .text = read_flows},     {'c', .text = read_sizes},
-    {'r', .text = read_recording}, {'o', .text = read_results},
-    {'g', .text = read_grid},      {0},
+    {'s', .text = read_scenario},       {'t', .text = read_topology},
+    {'f', .text = read_flows},          {'c', .text = read_sizes},
+    {'r', .text = read_recording},      {'o', .text = read_results},
+    {'g', .text = read_grid},           {'w', .text = read_workload},
+    {'i', .text = read_ideal_topology}, {0},
 };
 
 static void seed_results(void)
@@ -185,6 +201,27 @@ void target_seeds(void)
     seed_text('t', "4 2 3\n2 3\n0 2 100Gbps 1000ns 0\n1 3 25Gbps 0.001ms 0.0\n2 3 1G 1us 1e-3\n");
     seed_text('f', "2\r\n0 1 3 1000 2.0 # first\r\n2 3 4 70 2.000000609\r\nnotes\n");
     seed_text('f', "1\n0 1 3 100 1e3 2\n");
+    seed_text('s', "[fabric]\nshape = rails\nservers = 2\ngpus_per_server = 2\nideal = yes\n"
+                   "[nic]\nany_order = yes\n[job]\npipeline = 2\nskew = 1\nphases = 2 x (receive, "
+                   "send 1KB), tree_all_reduce 1KB data overlap, wait, all_to_all 1KB\n");
+    for (const char *reader = "ti"; *reader; reader++) {
+        seed_text(*reader, "5 2 1 2 5 A100\n2 3 4\n0 2 300GB/s 25000ps 0\n1 2 2400Gbps 1e-8 0\n"
+                           "0 3 1Gib/s 1us 0\n1 4 1000000000 1us 0\n3 4 1Gbps 1us 0\n3 4 1G 0 0\n");
+        seed_text(*reader,
+                  "Nodes 2\nTiers 3\nPodsize 1\nTier 0\nDownlink_speed_Gbps 1\nRadix_Down 1\n"
+                  "Radix_Up 2\nTier 1\nDownlink_speed_Gbps 1\nRadix_Down 1\nRadix_Up 2\n"
+                  "Switch_Latency_ns 5\nTier 2\nDownlink_speed_Gbps 2\nRadix_Down 4\nBundle 2\n");
+    }
+    seed_text(
+        'f',
+        "Nodes 4\nConnections 3\nTriggers 2\n0->1 id 1 msg start 0.5 size 9 send_done_trigger 1\n"
+        "0->1 id 1 msg 2 trigger 1 size 9 recv_done_trigger 2\n2->3 trigger 2 size 1 prio 1\n"
+        "trigger id 1 multishot\ntrigger id 2 barrier count 1\n");
+    seed_text('w',
+              "HYBRID_TRANSFORMER model_parallel_NPU_group: 2 ep: 2 pp: 2 ga: 2 checkpoints: 1 0 "
+              "checkpoint_initiates: 1 1 pp_comm 9\n2\n"
+              "a -1 5 ALLREDUCE 99 5 ALLTOALL_EP 99 5 ALLGATHER 99 1\n"
+              "a -1 5 BROADCAST 9 5 NONE 0 5 REDUCESCATTER_DP_EP 99 1\n");
     seed_files('c', "conf/lab/*.cdf");
     seed_files('r', "conf/lab/*.jsonl");
     seed_text('r', "{\"event\":\"transfer\",\"at_ns\":5,\"job\":\"a\",\"id\":1,\"source\":\"::1\","
@@ -195,4 +232,6 @@ void target_seeds(void)
     for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
         teach_settings(tables[i]);
     teach("\n[run]\n \n[nic]\n \n[dcqcn]\n all_gather reduce_scatter leaf spine core host all");
+    teach("oneshot failure Queue_Up Oversubscribed Downlink_Latency_ns send_back receive_back "
+          "tensor expert expert_data");
 }

@@ -105,7 +105,7 @@ static void check_progress(void *context)
     struct network *network = detector->flows->network;
     uint64_t progress = count_progress(detector->flows);
     tick_t now = network_now(network);
-    tick_t awaited = traffic_next_time(detector->flows->traffic);
+    tick_t awaited = flows_next_time(detector->flows);
     tick_t patience =
         patience_of(detector, progress == detector->progress_count && has_lost_frames(network));
 

@@ -201,6 +201,11 @@ static int read_scenario_event(struct scenario_event *event, const struct ini *i
         return ini_refuse(ini, ini_find(section, "priority"), error, "is for a storm");
     if (settings->fail && link_selector_parse(fabric, settings->fail, event->targets, error))
         return ini_blame(ini, ini_find(section, "fail"), error);
+    for (uint32_t link = 0; settings->fail && link < fabric->link_count; link++)
+        if (fabric->links[link].pooled && selects_link(fabric, event->targets, link))
+            return ini_refuse(
+                ini, ini_find(section, "fail"), error,
+                "the ideal fabric pools that link with others, so it cannot fail alone");
     if (settings->storm && find_storming_hosts(fabric, settings->storm, event->targets, error))
         return ini_blame(ini, ini_find(section, "storm"), error);
     return 0;

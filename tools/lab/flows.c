@@ -9,17 +9,23 @@
 struct lab_flow {
     STAILQ_ENTRY(lab_flow) link;
     struct transfer transfer;
+    size_t result;
     uint64_t undelivered, uncompleted; /* messages not yet delivered, and not yet completed */
 };
 
+tick_t flows_next_time(const struct flows *flows)
+{
+    return min_u64(traffic_next_time(flows->traffic), server_links_next_time(&flows->servers));
+}
+
 bool flows_are_over(const struct flows *flows)
 {
-    return !flows->moving && traffic_next_time(flows->traffic) == TICK_NEVER;
+    return !flows->moving && flows_next_time(flows) == TICK_NEVER;
 }
 
 static void follow_traffic(struct flows *flows)
 {
-    timer_set(flows->network, &flows->timer, traffic_next_time(flows->traffic));
+    timer_set(flows->network, &flows->timer, flows_next_time(flows));
     if (flows->forecast_timer &&
         traffic_next_forecast_time(flows->traffic) <= network_now(flows->network))
         timer_set(flows->network, flows->forecast_timer, 0);
@@ -124,15 +130,17 @@ static int post(struct lab_connection *connection, const struct host_spec *spec,
                 const struct transfer *transfer, struct error *error)
 {
     struct flows *flows = connection->flows;
-    uint64_t longest = longest_message_bytes(spec);
-    uint64_t messages = sub_floor(transfer->bytes, 1) / longest + 1;
+    const struct message_split split =
+        split_transfer(spec, transfer->bytes, transfer->message_bytes);
+    const tick_t now = network_now(flows->network);
     struct lab_flow *flow = malloc(sizeof(*flow));
-    int result = 0;
 
     if (!flow)
         return error_no_memory(error);
-    *flow =
-        (struct lab_flow){.transfer = *transfer, .undelivered = messages, .uncompleted = messages};
+    *flow = (struct lab_flow){.transfer = *transfer,
+                              .result = flows->count - 1,
+                              .undelivered = split.full_count + 1,
+                              .uncompleted = split.full_count + 1};
     STAILQ_INSERT_TAIL(&connection->posted, flow, link);
     if (!connection->arriving)
         connection->arriving = flow;
@@ -141,23 +149,22 @@ static int post(struct lab_connection *connection, const struct host_spec *spec,
         return 0;
     }
     flows->moving++;
-    for (uint64_t i = 0; i < messages && !result; i++) {
-        const struct host_message message = {.verb = HOST_WRITE,
-                                             .bytes =
-                                                 min_u64(longest, transfer->bytes - i * longest),
-                                             .cookie = transfer->id};
 
-        result = host_qp_post(connection->qps[0], &message, network_now(flows->network), error);
-    }
-    return result;
+    const struct host_message full = {HOST_WRITE, split.full_bytes, split.full_count - 1,
+                                      flow->result};
+    const struct host_message last = {HOST_WRITE, split.last_bytes, 0, flow->result};
+    int result = split.full_count ? host_qp_post(connection->qps[0], &full, now, error) : 0;
+    return result ? result : host_qp_post(connection->qps[0], &last, now, error);
 }
 
 /* As ns-3 reckons it: the base round trip, and the bytes on the wire at the bottleneck's speed. */
 static tick_t ideal_time(const struct flows *flows, const struct host_spec *spec,
-                         const uint32_t nodes[2], uint64_t bytes)
+                         const uint32_t nodes[2], const struct transfer *transfer)
 {
     struct path_quality path = routes_quality(flows->routes, nodes[0], nodes[1]);
-    unsigned __int128 bits = (unsigned __int128)8 * transfer_data_bytes(spec, bytes);
+    unsigned __int128 bits =
+        (unsigned __int128)8 *
+        transfer_wire_bytes(spec, transfer->bytes, transfer->message_bytes).data;
 
     return path.round_trip + (tick_t)(bits * TICKS_PER_S / path.speed_bps);
 }
@@ -187,6 +194,8 @@ static int start(struct flows *flows, const struct transfer *transfer, struct er
                                              ? &fresh
                                              : &flows->persistent[transfer->connection];
 
+    if (server_links_carry(&flows->servers, transfer))
+        return server_links_post(&flows->servers, transfer, network_now(flows->network), error);
     if (!make_room(flows))
         return error_no_memory(error);
 
@@ -203,7 +212,7 @@ static int start(struct flows *flows, const struct transfer *transfer, struct er
         .bytes = transfer->bytes,
         .start = transfer->start,
         .duration = TICK_NEVER,
-        .ideal = ideal_time(flows, spec, nodes, transfer->bytes),
+        .ideal = ideal_time(flows, spec, nodes, transfer),
     };
     network_wake(flows->network, nodes[0]);
     return post(*connection, spec, transfer, error);
@@ -214,8 +223,14 @@ static void start_due(void *context)
     struct flows *flows = context;
     struct transfer transfer;
     struct error error;
+    const tick_t now = network_now(flows->network);
 
-    while (traffic_pop(flows->traffic, network_now(flows->network), &transfer))
+    while (server_links_next_time(&flows->servers) <= now) {
+        transfer = server_links_take(&flows->servers);
+        traffic_delivered(flows->traffic, &transfer, now);
+        traffic_completed(flows->traffic, &transfer, now);
+    }
+    while (traffic_pop(flows->traffic, now, &transfer))
         if (network_check(flows->network, start(flows, &transfer, &error), &error))
             return;
     follow_traffic(flows);
@@ -226,7 +241,7 @@ int flows_init(struct flows *flows, struct network *network, const struct routes
 {
     *flows = (struct flows){.network = network, .routes = routes, .traffic = traffic};
     flows->persistent = calloc(traffic_connection_count(traffic) + 1, sizeof(*flows->persistent));
-    if (!flows->persistent)
+    if (!flows->persistent || server_links_init(&flows->servers, network->fabric, error))
         return error_no_memory(error);
     timer_init(&flows->timer, start_due, flows);
     flows->timer.ignores_switches = true;
@@ -240,6 +255,7 @@ void flows_release(struct flows *flows)
         next = LIST_NEXT(each, link);
         close_connection(each);
     }
+    server_links_release(&flows->servers);
     free(flows->persistent);
     free(flows->results);
 }
@@ -252,7 +268,7 @@ void flows_update_delivered(struct flows *flows)
 
         for (struct lab_flow *flow = STAILQ_FIRST(&each->posted); flow;
              flow = STAILQ_NEXT(flow, link)) {
-            struct flow_result *result = &flows->results[flow->transfer.id];
+            struct flow_result *result = &flows->results[flow->result];
 
             result->delivered_bytes = min_u64(left, result->bytes);
             left -= result->delivered_bytes;
@@ -264,5 +280,5 @@ const struct flow_result *connection_oldest(const struct lab_connection *connect
 {
     const struct lab_flow *flow = STAILQ_FIRST(&connection->posted);
 
-    return flow ? &connection->flows->results[flow->transfer.id] : NULL;
+    return flow ? &connection->flows->results[flow->result] : NULL;
 }

@@ -1,4 +1,4 @@
-/* Carries the traffic's transfers over QPs, and keeps a result for each. */
+/* Carries the traffic's transfers over QPs, with a result for each, or else within a server. */
 #pragma once
 
 #include <sys/queue.h>
@@ -6,7 +6,7 @@
 #include "tools/lab/engine/network.h"
 #include "tools/lab/fabric/routes.h"
 #include "tools/lab/report/results.h"
-#include "tools/lab/traffic/traffic.h"
+#include "tools/lab/server_links.h"
 
 struct lab_flow;
 
@@ -28,9 +28,10 @@ struct flows {
     struct timer *forecast_timer; /* set to the traffic's next forecast time; or null */
     LIST_HEAD(, lab_connection) connections;
     struct lab_connection **persistent; /* by the traffic's number */
-    struct flow_result *results;        /* by the transfer's id */
+    struct server_links servers;
+    struct flow_result *results; /* in the order of their starts */
     size_t count, capacity;
-    uint64_t moving; /* started, and neither completed nor failed */
+    uint64_t moving; /* started on a QP, and neither completed nor failed */
     uint64_t failed;
 };
 
@@ -41,6 +42,9 @@ extern const struct host_callbacks flow_callbacks;
 int flows_init(struct flows *flows, struct network *network, const struct routes *routes,
                struct traffic *traffic, struct error *error);
 void flows_release(struct flows *flows);
+
+/* When the next transfer starts, or arrives within a server; or TICK_NEVER. */
+tick_t flows_next_time(const struct flows *flows);
 
 /* Whether no transfer is active, and none will start. */
 bool flows_are_over(const struct flows *flows);

@@ -117,23 +117,38 @@ uint32_t full_frame_wire_bytes(const struct host_spec *spec)
     return frame_wire_bytes(spec, spec->nic.path_mtu);
 }
 
-uint64_t longest_message_bytes(const struct host_spec *spec)
+struct message_split split_transfer(const struct host_spec *spec, uint64_t payload_bytes,
+                                    uint64_t message_bytes)
 {
-    return HOST_MAX_MESSAGE_BYTES - HOST_MAX_MESSAGE_BYTES % spec->nic.path_mtu;
+    uint64_t longest = message_bytes
+                           ? message_bytes
+                           : HOST_MAX_MESSAGE_BYTES - HOST_MAX_MESSAGE_BYTES % spec->nic.path_mtu;
+    uint64_t full = payload_bytes <= longest ? 0 : (payload_bytes - 1) / longest;
+
+    return (struct message_split){full, longest, payload_bytes - full * longest};
 }
 
-uint64_t transfer_data_bytes(const struct host_spec *spec, uint64_t payload_bytes)
+static struct traffic_wire_bytes message_wire_bytes(const struct host_spec *spec, uint64_t bytes)
 {
-    uint64_t full_frames = sub_floor(payload_bytes, 1) / spec->nic.path_mtu;
-    uint64_t messages = sub_floor(payload_bytes, 1) / longest_message_bytes(spec) + 1;
+    uint64_t full_frames = sub_floor(bytes, 1) / spec->nic.path_mtu;
 
-    return full_frames * full_frame_wire_bytes(spec) + messages * RETH_BYTES +
-           frame_wire_bytes(spec, payload_bytes - full_frames * spec->nic.path_mtu);
+    return (struct traffic_wire_bytes){
+        full_frames * full_frame_wire_bytes(spec) + RETH_BYTES +
+            frame_wire_bytes(spec, bytes - full_frames * spec->nic.path_mtu),
+        div_round_up(full_frames + 1, spec->nic.ack_interval) * frame_wire_bytes(spec, AETH_BYTES)};
 }
 
-uint64_t transfer_ack_bytes(const struct host_spec *spec, uint64_t payload_bytes)
+struct traffic_wire_bytes transfer_wire_bytes(const void *spec, uint64_t payload_bytes,
+                                              uint64_t message_bytes)
 {
-    uint64_t frames = sub_floor(payload_bytes, 1) / spec->nic.path_mtu + 1;
+    const struct message_split split = split_transfer(spec, payload_bytes, message_bytes);
+    struct traffic_wire_bytes wire = message_wire_bytes(spec, split.last_bytes);
 
-    return div_round_up(frames, spec->nic.ack_interval) * frame_wire_bytes(spec, AETH_BYTES);
+    if (split.full_count) {
+        const struct traffic_wire_bytes full = message_wire_bytes(spec, split.full_bytes);
+
+        wire.data += split.full_count * full.data;
+        wire.acks += split.full_count * full.acks;
+    }
+    return wire;
 }

@@ -120,12 +120,6 @@ static int add_hosts(struct lab *lab, struct error *error)
     return result;
 }
 
-static struct traffic_wire_bytes bytes_on_wire(const void *spec, uint64_t payload_bytes)
-{
-    return (struct traffic_wire_bytes){transfer_data_bytes(spec, payload_bytes),
-                                       transfer_ack_bytes(spec, payload_bytes)};
-}
-
 static int load_traffic(struct lab *lab, const char *flows_path, struct error *error)
 {
     const struct fabric *fabric = &lab->fabric;
@@ -137,11 +131,12 @@ static int load_traffic(struct lab *lab, const char *flows_path, struct error *e
         .seed = lab->settings.seed,
         .hosts = hosts,
         .host_count = fabric->host_count,
-        .node_count = fabric->node_count,
+        .node_count = fabric->nodes[fabric->node_count - 1].id + 1,
         .uplink_bps = uplink_bps,
         .leaf_count = fabric->leaf_count,
-        .wire_bytes = bytes_on_wire,
+        .wire_bytes = transfer_wire_bytes,
         .context = &lab->specs[0],
+        .warnings = lab->notifier,
     };
 
     for (uint32_t end = 0; hosts && uplink_bps && end < 2 * fabric->link_count; end++) {
@@ -150,8 +145,8 @@ static int load_traffic(struct lab *lab, const char *flows_path, struct error *e
         uint64_t speed_bps = fabric->links[end / 2].speed_bps;
 
         if (own->role == ROLE_HOST)
-            hosts[own->index] =
-                (struct traffic_host){fabric_end(fabric, end)->node, peer->index, speed_bps};
+            hosts[own->index] = (struct traffic_host){own->id, peer->index, speed_bps,
+                                                      own->server.number, own->server.speed_bps};
         else if (own->role == ROLE_LEAF && peer->role != ROLE_HOST)
             uplink_bps[own->index] += speed_bps;
     }
@@ -175,7 +170,8 @@ static int load(struct lab *lab, const struct lab_request *request, struct error
     if (!result)
         result = scenario_read_io(&lab->ini, &lab->io, error);
     if (!result)
-        result = fabric_load(&lab->fabric, &lab->ini, request->topology_path, error);
+        result =
+            fabric_load(&lab->fabric, &lab->ini, request->topology_path, &lab->notifier, error);
     if (result)
         return result;
     lab->specs = calloc(lab->fabric.host_count, sizeof(*lab->specs));

@@ -187,8 +187,8 @@ static bool list_groups(struct measures *measures, struct results *results)
 
         measures->groups[results->group_count++] = group->name;
         if (group->is_job)
-            measures->jobs[results->job_count++] =
-                (struct job_result){group->name, next, group->iteration_count};
+            measures->jobs[results->job_count++] = (struct job_result){
+                group->name, next, group->iteration_count, group->parallel, group->parallel_count};
         for (uint32_t n = 0; n < group->iteration_count; n++) {
             const struct traffic_iteration *each = &group->iterations[n];
 

@@ -1,6 +1,7 @@
 subdir('report')
 subdir('compare')
 subdir('sweep')
+subdir('job')
 subdir('traffic')
 
 # A run, as a library: see lab.h.
@@ -18,7 +19,10 @@ lab = declare_dependency(
     'engine/polled.c',
     'engine/switch_step.c',
     'engine/prefetch.c',
+    'fabric/clos.c',
     'fabric/fabric.c',
+    'fabric/htsim_file.c',
+    'fabric/ideal.c',
     'fabric/routes.c',
     'fabric/selector.c',
     'fabric/shapes.c',
@@ -29,6 +33,7 @@ lab = declare_dependency(
     'lab.c',
     'measures.c',
     'scenario.c',
+    'server_links.c',
     'events.c',
     'switches.c',
     dependencies: [base, dpdk, libpcap]))

@@ -25,10 +25,11 @@ enum option_id {
 };
 
 static const struct option_spec run_specs[] = {
-    [OPTION_TOPOLOGY] = {"--topology", .value = "FILE",
-                         .help = "an ns-3 topology, in place of the scenario's fabric"},
+    [OPTION_TOPOLOGY] =
+        {"--topology", .value = "FILE",
+         .help = "a topology of ns-3, SimAI or htsim, in place of the scenario's fabric"},
     [OPTION_FLOWS] = {"--flows", .value = "FILE",
-                      .help = "an ns-3 flow file, beside the scenario's traffic"},
+                      .help = "ns-3's flows or htsim's matrix, beside the scenario's traffic"},
     [OPTION_CONFIG] = {"--config", .value = "FILE",
                        .help = "settings that override the scenario's; may repeat"},
     [OPTION_SET] = {"--set", .value = "'SECTION KEY=VALUE...'",

@@ -212,22 +212,6 @@ static int check_switch(int result, const struct fabric_node *node, uint32_t pac
     return result;
 }
 
-int switch_config_build(const struct switch_rules *rules, uint32_t node,
-                        const struct routes *routes, uint32_t packet_bytes, struct config **config,
-                        struct error *error)
-{
-    struct config_patch patch = {0};
-
-    *config = NULL;
-    add_derived(&patch, rules, &rules->fabric->nodes[node], packet_bytes);
-    add_scenario(&patch, rules, node);
-    routes_add_to_patch(routes, node, &patch);
-
-    int result = config_patch_build(&patch, policy_catalog(), config, error);
-    config_patch_release(&patch);
-    return check_switch(result, &rules->fabric->nodes[node], packet_bytes, config, error);
-}
-
 /* Applies each layer as a `set` of its own, and releases the patch. With none, `config` is null. */
 static int apply_layers(struct config_patch *patch, const struct config *base,
                         struct config **config, struct error *error)
@@ -244,6 +228,60 @@ static int apply_layers(struct config_patch *patch, const struct config *base,
     }
     config_patch_release(patch);
     return result;
+}
+
+/*
+ * A pooled link sends one frame at a time, so frames that its parts would carry at once wait in its
+ * queue. They are no sign of congestion, and its ECN thresholds rise by one for each further part.
+ */
+static int allow_for_pools(const struct fabric *fabric, const struct fabric_node *node,
+                           uint32_t packet_bytes, struct config **config, struct error *error)
+{
+    struct config_patch patch = {0};
+    struct config *raised = NULL;
+
+    for (uint32_t port = 0; port < node->port_count; port++) {
+        const struct port_config *own = &(*config)->ports[port];
+        uint64_t bytes =
+            fabric->links[node->ends[port] / 2].pooled * (uint64_t)(packet_bytes + ETH_BYTES);
+
+        if (bytes && !patch.count)
+            config_patch_layer(&patch, NULL);
+        for (unsigned priority = 0; bytes && priority < PRIORITIES; priority++) {
+            const struct ramp *ecn = &own->priorities[priority].ecn;
+
+            config_patch_section(&patch,
+                                 section_text(SECTION_PORT_PRIORITY, own->name, priority).text);
+            config_patch_set(&patch, "ecn_min", VALUE_BYTES(ecn->min_bytes + bytes));
+            config_patch_set(&patch, "ecn_max", VALUE_BYTES(ecn->max_bytes + bytes));
+        }
+    }
+
+    int result = apply_layers(&patch, *config, &raised, error);
+    if (raised) {
+        config_free(*config);
+        *config = raised;
+    }
+    return result;
+}
+
+int switch_config_build(const struct switch_rules *rules, uint32_t node,
+                        const struct routes *routes, uint32_t packet_bytes, struct config **config,
+                        struct error *error)
+{
+    struct config_patch patch = {0};
+
+    *config = NULL;
+    add_derived(&patch, rules, &rules->fabric->nodes[node], packet_bytes);
+    add_scenario(&patch, rules, node);
+    routes_add_to_patch(routes, node, &patch);
+
+    int result = config_patch_build(&patch, policy_catalog(), config, error);
+    config_patch_release(&patch);
+    if (!result)
+        result = allow_for_pools(rules->fabric, &rules->fabric->nodes[node], packet_bytes, config,
+                                 error);
+    return check_switch(result, &rules->fabric->nodes[node], packet_bytes, config, error);
 }
 
 int switch_config_change(const struct switch_rules *rules, uint32_t node, const struct config *base,

@@ -11,6 +11,7 @@ from conftest import ROOT, program
 UNITS = {"": 1, "s": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
 TRAFFIC = "tools/lab/traffic/"
 # How each row begins, and its constants. Each is in the file that was last named.
+JOB = "tools/lab/job/"
 ROWS = {
     "Configuration": "lib/config/ini.h INI_MAX_FILE_BYTES INI_MAX_LINE_BYTES INI_MAX_VALUE_BYTES",
     "Sections": "lib/config/ini.h INI_MAX_SECTIONS INI_MAX_KEYS",
@@ -38,13 +39,15 @@ ROWS = {
     "Hosts; switches":
         "tools/lab/fabric/fabric.h FABRIC_MAX_HOSTS FABRIC_MAX_SWITCHES FABRIC_MAX_LINKS",
     "A flow": TRAFFIC + "traffic.h TRAFFIC_MAX_BYTES",
-    "`START`": TRAFFIC + "flow_file.c MAX_START_S",
+    "`START`": TRAFFIC + "flow_file.h FLOW_FILE_MAX_START_S",
     "Transfers from": TRAFFIC + "source.h SOURCE_MAX_TRANSFERS",
     "Days": TRAFFIC + "source.h SOURCE_MAX_DAYS",
     "Points": TRAFFIC + "cdf.h CDF_MAX_POINTS",
     "Hosts in": TRAFFIC + "recording.c MAX_HOSTS",
-    "Phases": TRAFFIC + "phases.h MAX_PHASES",
-    "Connections": f"{TRAFFIC}job.c MAX_CONNECTIONS {TRAFFIC}traffic.c MAX_CONNECTIONS",
+    "Phases": JOB + "phases.h MAX_PHASES",
+    "Layers": JOB + "workload_file.c MAX_LAYERS",
+    "Overlapping": JOB + "setup.c MAX_ENTRIES",
+    "Connections": f"{JOB}setup.c MAX_CONNECTIONS {TRAFFIC}traffic.c MAX_CONNECTIONS",
     "Keys of a sweep": "tools/lab/sweep/grid.h GRID_MAX_KEYS GRID_MAX_RUNS",
 }
 

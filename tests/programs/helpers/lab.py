@@ -10,8 +10,11 @@ import pytest
 from conftest import ROOT, SHARED, program
 
 CONF = ROOT / "conf/lab"
+PRESETS = {"ns3", "connectx"}  # files in CONF that are for --config
 NS3 = SHARED / "ns3"
 needs_ns3 = pytest.mark.skipif(not NS3.is_dir(), reason="../shared/ns3 is absent")
+FORMATS = SHARED / "formats"
+needs_formats = pytest.mark.skipif(not FORMATS.is_dir(), reason="../shared/formats is absent")
 
 Flow = collections.namedtuple(
     "Flow", "source destination sport dport bytes start_ns fct_ns ideal_ns")

@@ -113,8 +113,8 @@ def test_an_interrupted_run_keeps_its_results(tmp_path):
 
 def test_every_shipped_scenario_is_tested_here():
     text = "".join((ROOT / "tests/programs" / name).read_text()
-                   for name in ("lab/test_lab.py", "lab/test_lab_io.py", "tune/test_tune_lab.py",
-                                "forecast/test_forecasts_lab.py"))
+                   for name in ("lab/test_lab.py", "lab/test_lab_io.py", "lab/test_lab_clusters.py",
+                                "tune/test_tune_lab.py", "forecast/test_forecasts_lab.py"))
     assert [path.name for path in CONF.glob("*.ini") if f'"{path.name}"' not in text] == []
 
 

@@ -226,5 +226,5 @@ def test_the_manual_names_every_file_column_and_key(tmp_path):
     names |= set(json.loads((tmp_path / "summary.json").read_text()))
     for path in tmp_path.glob("*.csv"):
         names |= set(path.read_text().splitlines()[0].split(","))
-    manual = (ROOT / "docs/lab-results.md").read_text()
+    manual = (ROOT / "docs/lab/results.md").read_text()
     assert [name for name in sorted(names) if f"`{name}`" not in manual] == []

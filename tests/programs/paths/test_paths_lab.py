@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from lab import CONF, NS3, lab_fixture, needs_ns3  # noqa: F401
+from lab import CONF, NS3, PRESETS, lab_fixture, needs_ns3  # noqa: F401
 
 pytestmark = pytest.mark.offline
 
@@ -69,9 +69,9 @@ def test_a_permutation_that_the_uplinks_can_just_carry(lab, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted({path.stem for path in CONF.glob("*.ini")} - {"ns3"}))
+@pytest.mark.parametrize("name", sorted({path.stem for path in CONF.glob("*.ini")} - PRESETS))
 def test_no_shipped_scenario_is_worse_for_it(lab, name):
-    pairs = [both(lab, CONF / f"{name}.ini", seed=seed) for seed in range(1, 6)]
+    pairs = [both(lab, CONF / f"{name}.ini", seed=seed) for seed in range(1, 21)]
     ecmp, proactive = (statistics.mean(run["mean_slowdown"] for run in runs)
                        for runs in zip(*pairs))
     assert proactive <= 1.03 * ecmp

@@ -98,6 +98,37 @@ static void lost_retransmission_is_naked_again_if_set(void **state)
     }
 }
 
+static void any_order_asks_only_for_the_frames_that_stay_missing(void **state)
+{
+    struct host_spec spec = rig_spec(4);
+    struct frame frames[100];
+    struct flow flow;
+
+    spec.nic.any_order = true;
+    spec.nic.nak_delay = MS;
+
+    struct rig *rig = rig_create(spec, 2);
+    rig_connect(rig, &flow, 0, 1);
+    rig_post(rig, &flow, (struct host_message){.bytes = 10000, .repeats = 39});
+    for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
+        frames[i] = rig_take(rig, 0);
+    for (size_t i = ARRAY_SIZE(frames); i--;) /* backwards, and less four */
+        if (i != 70 && (i < 19 || i > 21))
+            rig_give(rig, 1, &frames[i]);
+    assert_int_equal(flow.received, 1);
+    rig_give(rig, 1, &frames[50]);
+    rig_run(rig, TICK_NEVER);
+
+    const struct host_qp_counters sender = rig_counters(rig, 0).qps;
+    assert_int_equal(flow.completed, 40);
+    assert_int_equal(flow.received_bytes, 400000);
+    assert_int_equal(sender.retransmitted, 4);
+    assert_int_equal(sender.naks_received, 2);
+    assert_int_equal(sender.timeouts, 0);
+    assert_int_equal(rig_counters(rig, 1).qps.duplicates, 1);
+    rig_free(rig);
+}
+
 static void qp_fails_when_its_retries_run_out(void **state)
 {
     struct rig *rig = rig_create(rig_spec(4), 2);
@@ -191,6 +222,8 @@ static struct rig *random_rig(uint64_t seed)
     spec.nic.repeat_nak = random_below(&random, 2);
     spec.nic.ack_timeout = 20 * MS;
     spec.nic.retries = 60;
+    spec.nic.any_order = seed & 8;
+    spec.nic.nak_delay = seed & 16 ? 0 : 2 * MS;
 
     struct rig *rig = rig_create(spec, 3);
     rig->random = random;
@@ -233,14 +266,15 @@ static bool random_run_holds(uint64_t seed)
                  flows[0].received_bytes + flows[1].received_bytes == posted_bytes &&
                  sent.data_sent - one.data_received - two.data_received == rig->lost_data &&
                  one.reordered + two.reordered == rig->swapped_data &&
-                 (seed & 6 || !sent.retransmitted);
+                 (seed & 6 || !sent.retransmitted) &&
+                 (!(seed & 8) || one.out_of_sequence + two.out_of_sequence == 0);
     rig_free(rig);
     return holds;
 }
 
 static void everything_arrives_once_and_counts_are_exact(void **state)
 {
-    for (uint64_t seed = 0; seed < 200; seed++)
+    for (uint64_t seed = 0; seed < 400; seed++)
         if (!random_run_holds(seed))
             fail_msg("seed %" PRIu64, seed);
 }
@@ -251,6 +285,7 @@ int main(void)
         cmocka_unit_test(lone_flow_ends_when_arithmetic_says),
         cmocka_unit_test(loss_is_told_from_reordering),
         cmocka_unit_test(lost_retransmission_is_naked_again_if_set),
+        cmocka_unit_test(any_order_asks_only_for_the_frames_that_stay_missing),
         cmocka_unit_test(qp_fails_when_its_retries_run_out),
         cmocka_unit_test(window_bounds_what_is_in_flight),
         cmocka_unit_test(stopped_qp_sends_nothing_more),

@@ -1,4 +1,5 @@
 unit_tests += {
+  'tools/job_groups': [lab_traffic, rig_parts],
   'tools/lab': [lab],
   'tools/options': [options],
   'tools/report_parts': [lab_report],

@@ -97,8 +97,9 @@ static void test_jobs_are_averaged_over_all_iterations(void **state)
 {
     const struct iteration_result iterations[] = {
         {0, 9 * US, 2 * US, US}, {9 * US, 9 * US, 4 * US, US}, {0, 30 * US, 12 * US, 7 * US}};
-    const struct job_result jobs[] = {
-        {"a", iterations, 2}, {"b", iterations + 2, 1}, {.name = "c"}};
+    const struct job_result jobs[] = {{"a", iterations, .iteration_count = 2},
+                                      {"b", iterations + 2, .iteration_count = 1},
+                                      {.name = "c"}};
     json_t *summary = write_and_load(&(struct results){.jobs = jobs, .job_count = 3});
     json_t *listed = json_object_get(summary, "jobs");
 
@@ -161,7 +162,8 @@ static void test_users_text_stays_text(void **state)
         .links = &link,
         .link_count = 1,
         .bin_count = 1,
-        .jobs = &(struct job_result){text, &(struct iteration_result){0, US, US, US}, 1},
+        .jobs = &(struct job_result){text, &(struct iteration_result){0, US, US, US},
+                                     .iteration_count = 1},
         .job_count = 1});
 
     assert_string_equal(json_get_text(summary, "title"), "=<i>\"café\"&\n[x]");

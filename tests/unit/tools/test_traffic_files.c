@@ -95,7 +95,6 @@ static void bad_flow_files_are_refused_with_their_line(void **state)
         {"0 1 3 10 2\n", "f:1: expected the number of flows"},
         {"two\n", "f:1: the number of flows 'two' is not a plain number"},
         {"999999999\n0 1 3 10 2\n\n", "f:2: the file ends after 1 of the 999999999"},
-        {"1\n0 1 3 10 2\nnote\n0 1 3 10 2\n", "f:4: there are more flows than the 1"},
         {"1\n\n0 1 3 10\n", "f:3: expected SRC DST PRIORITY [PORT] BYTES START"},
         {"1\n0,1,3,10,2\n", "not commas"},
         {"2\n0 1 3 100 10 2\n0 1 3 10 2\n", "f:3: expected SRC DST PRIORITY PORT BYTES START as"},

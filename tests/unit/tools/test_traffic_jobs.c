@@ -118,7 +118,8 @@ static void jitter_staggers_ranks_unless_there_is_a_barrier(void **state)
         assert_int_equal(take().start, last);
 }
 
-static struct traffic_wire_bytes with_overhead(const void *context, uint64_t payload_bytes)
+static struct traffic_wire_bytes with_overhead(const void *context, uint64_t payload_bytes,
+                                               uint64_t message_bytes)
 {
     return (struct traffic_wire_bytes){payload_bytes * 11 / 10, payload_bytes / 20};
 }

@@ -35,7 +35,7 @@ static inline int rig_up(void **state)
 {
     memset(&rig, 0, sizeof(rig));
     for (uint32_t i = 0; i < HOSTS; i++) {
-        rig.hosts[i] = (struct traffic_host){i, i / (HOSTS / LEAVES), HOST_BPS};
+        rig.hosts[i] = (struct traffic_host){i, i / (HOSTS / LEAVES), .speed_bps = HOST_BPS};
         rig.uplink_bps[rig.hosts[i].leaf] = 4 * HOST_BPS;
     }
     rig.spec = (struct traffic_spec){.seed = 1,

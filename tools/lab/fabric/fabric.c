@@ -34,6 +34,8 @@ int fabric_allocate(struct fabric *fabric, uint64_t hosts, uint64_t switches, ui
     if (!fabric->nodes || !fabric->links || !fabric->all_ends || !fabric->hosts ||
         !fabric->switches)
         return error_no_memory(error);
+    for (uint32_t node = 0; node < fabric->node_count; node++)
+        fabric->nodes[node].id = node;
     return 0;
 }
 
@@ -53,7 +55,7 @@ int fabric_join(struct fabric *fabric, const struct fabric_link *link, struct er
     uint32_t a = link->ends[0].node, b = link->ends[1].node;
 
     if (a == b)
-        return error_set(error, EINVAL, "the link joins node %u to itself", a);
+        return error_set(error, EINVAL, "the link joins node %u to itself", fabric->nodes[a].id);
     if (fabric->nodes[a].role == ROLE_HOST && fabric->nodes[b].role == ROLE_HOST)
         return error_set(error, EINVAL, "the link joins hosts %u and %u, with no switch between", a,
                          b);
@@ -62,10 +64,12 @@ int fabric_join(struct fabric *fabric, const struct fabric_link *link, struct er
         struct fabric_node *node = &fabric->nodes[end->node];
 
         if (node->role == ROLE_HOST && node->port_count)
-            return error_set(error, EINVAL, "host %u has a second link, but a host has one port",
-                             end->node);
+            return error_set(error, EINVAL,
+                             "host %u has a second link, but a host has one port: the lab does not "
+                             "model dual-homed hosts",
+                             node->id);
         if (node->port_count == MAX_PORTS)
-            return error_set(error, EINVAL, "switch %u has more than %d ports", end->node,
+            return error_set(error, EINVAL, "switch %u has more than %d ports", node->id,
                              MAX_PORTS);
         end->port = (uint16_t)node->port_count++;
     }
@@ -124,11 +128,17 @@ static void measure(const struct fabric *fabric, uint32_t *queue, uint32_t count
     }
 }
 
+void fabric_count_hops(const struct fabric *fabric, uint32_t *scratch, uint32_t *hops)
+{
+    memcpy(scratch, fabric->hosts, fabric->host_count * sizeof(*scratch));
+    measure(fabric, scratch, fabric->host_count, hops);
+}
+
 static int give_roles(struct fabric *fabric, uint32_t *queue, uint32_t *hops, struct error *error)
 {
     for (uint32_t node = 0; node < fabric->node_count; node++) {
         if (!fabric->nodes[node].port_count)
-            return error_set(error, EINVAL, "node %u has no link", node);
+            return error_set(error, EINVAL, "node %u has no link", fabric->nodes[node].id);
         if (fabric->nodes[node].role == ROLE_HOST)
             fabric->hosts[fabric->host_count++] = node;
     }
@@ -136,16 +146,16 @@ static int give_roles(struct fabric *fabric, uint32_t *queue, uint32_t *hops, st
     measure(fabric, queue, 1, hops);
     for (uint32_t node = 0; node < fabric->node_count; node++)
         if (hops[node] == UNREACHED)
-            return error_set(error, EINVAL, "no path joins node %u to node %u", node, queue[0]);
+            return error_set(error, EINVAL, "no path joins node %u to node %u",
+                             fabric->nodes[node].id, queue[0]);
 
-    memcpy(queue, fabric->hosts, fabric->host_count * sizeof(*queue));
-    measure(fabric, queue, fabric->host_count, hops);
+    fabric_count_hops(fabric, queue, hops);
     for (uint32_t node = 0; node < fabric->node_count; node++)
         fabric->nodes[node].role = (enum role)min_u64(hops[node], ROLE_CORE);
     return 0;
 }
 
-static void give_names(struct fabric *fabric, enum role role, bool name_by_node)
+static void give_names(struct fabric *fabric, enum role role, bool name_by_id)
 {
     uint32_t count = 0;
 
@@ -154,8 +164,9 @@ static void give_names(struct fabric *fabric, enum role role, bool name_by_node)
 
         if (node->role != role)
             continue;
-        snprintf(node->name.text, sizeof(node->name.text), "%s%u", role_names[role],
-                 name_by_node ? id : count);
+        if (!node->name.text[0])
+            snprintf(node->name.text, sizeof(node->name.text), "%s%u", role_names[role],
+                     name_by_id ? node->id : count);
         node->index = role == ROLE_HOST ? count : fabric->switch_count;
         count++;
         if (role != ROLE_HOST) {
@@ -169,7 +180,7 @@ static void give_names(struct fabric *fabric, enum role role, bool name_by_node)
     }
 }
 
-int fabric_finish(struct fabric *fabric, bool name_by_node, struct error *error)
+int fabric_finish(struct fabric *fabric, bool name_by_id, struct error *error)
 {
     uint32_t *scratch = calloc(2 * (size_t)fabric->node_count, sizeof(*scratch));
 
@@ -181,7 +192,7 @@ int fabric_finish(struct fabric *fabric, bool name_by_node, struct error *error)
     free(scratch);
     fabric->leaf_address_bits = LEAST_BLOCK_BITS;
     for (enum role role = 0; role < ROLES && !result; role++)
-        give_names(fabric, role, name_by_node);
+        give_names(fabric, role, name_by_id);
     return result;
 }
 

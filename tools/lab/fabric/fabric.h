@@ -13,6 +13,7 @@
 #define FABRIC_MAX_LINKS 262144
 #define FABRIC_MIN_SPEED "100K"
 #define FABRIC_MAX_SPEED "1600G"
+#define FABRIC_MAX_SERVER_SPEED "100T"
 #define FABRIC_MAX_DELAY "100ms"
 
 /* A switch's role is its distance from the nearest host. */
@@ -30,12 +31,22 @@ struct fabric_name {
     char text[32];
 };
 
+/* A host is one GPU and its NIC. */
+struct fabric_server {
+    uint32_t number; /* from 1 to the number of hosts; 0 for a host that is alone in its server */
+    uint64_t speed_bps; /* at which this GPU sends to the others */
+    tick_t delay;       /* from it to another */
+};
+
 struct fabric_node {
     struct fabric_name name; /* its role and a number: leaf0 */
     enum role role;
     uint32_t index; /* in `hosts` or in `switches` */
     uint32_t port_count;
     const uint32_t *ends; /* by port; a host has one */
+    uint32_t
+        id; /* as users number it. It differs only for switches, after nodes that are left out */
+    struct fabric_server server;
 };
 
 struct fabric_end {
@@ -50,6 +61,7 @@ struct fabric_link {
     tick_t delay;
     double error_rate; /* the share of frames that are lost */
     bool capture;
+    uint32_t pooled; /* in an ideal fabric: how many further links it stands for */
 };
 
 struct fabric {
@@ -58,7 +70,7 @@ struct fabric {
     uint32_t *hosts;    /* nodes */
     uint32_t *switches; /* nodes, the leaves first */
     uint32_t node_count, link_count, host_count, switch_count, leaf_count;
-    bool ipv6;
+    bool ipv6, is_ideal;
     tick_t reconvergence;
     unsigned leaf_address_bits; /* each leaf has 2^this addresses */
     uint32_t *all_ends;
@@ -69,7 +81,7 @@ struct fabric {
  * the fabric, which starts zeroed, whether or not this fails.
  */
 int fabric_load(struct fabric *fabric, const struct ini *ini, const char *topology_path,
-                struct error *error);
+                const struct notifier *warnings, struct error *error);
 void fabric_release(struct fabric *fabric);
 
 static inline const struct fabric_end *fabric_end(const struct fabric *fabric, uint32_t end)

@@ -55,6 +55,8 @@ static int no_such_node(const struct fabric *fabric, const char *word, struct er
         if (first != last)
             APPEND(error, " to %s", last->name.text);
     }
+    if (fabric->is_ideal)
+        APPEND(error, ". The ideal fabric merges spines, and cores, into the first of each set");
     return -EINVAL;
 }
 
@@ -63,8 +65,13 @@ static uint32_t find_node(const struct fabric *fabric, const char *word, size_t 
 {
     uint32_t node = 0;
 
-    if (length && strspn(word, DIGITS) == length)
-        return (uint32_t)min_u64(strtoull(word, NULL, 10), fabric->node_count);
+    if (length && strspn(word, DIGITS) == length) {
+        const uint64_t id = strtoull(word, NULL, 10);
+
+        while (node < fabric->node_count && fabric->nodes[node].id != id)
+            node++;
+        return node;
+    }
     while (node < fabric->node_count && (strlen(fabric->nodes[node].name.text) != length ||
                                          strncasecmp(fabric->nodes[node].name.text, word, length)))
         node++;

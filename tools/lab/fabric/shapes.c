@@ -1,4 +1,4 @@
-/* The [fabric] and [link A B] sections. Hosts are numbered first, then leaves, spines and cores. */
+/* The [fabric] and [link A B] sections. */
 #include <errno.h>
 #include <limits.h>
 #include <string.h>
@@ -8,22 +8,25 @@
 #include "tools/lab/fabric/build.h"
 #include "tools/lab/fabric/selector.h"
 
+#define USUAL_RAILS 8
+
 enum shape {
     SHAPE_STAR,
     SHAPE_LEAF_SPINE,
     SHAPE_FAT_TREE,
+    SHAPE_RAILS,
     SHAPE_FILE,
 };
 
-static const char *const shape_names[] = {"star", "leaf-spine", "fat-tree", NULL};
+static const char *const shape_names[] = {"star", "leaf-spine", "fat-tree", "rails", NULL};
 
 struct fabric_settings {
     unsigned shape;
     const char *topology;
-    uint64_t hosts, leaves, spines, k, hosts_per_leaf, cables;
-    uint64_t speed_bps, uplink_bps;
-    tick_t delay;
-    bool ipv6;
+    uint64_t hosts, leaves, spines, k, hosts_per_leaf, cables, servers, gpus_per_server;
+    uint64_t speed_bps, uplink_bps, server_bps;
+    tick_t delay, server_delay;
+    bool ipv6, ideal;
     tick_t reconvergence;
 };
 
@@ -35,26 +38,37 @@ const struct setting fabric_setting_table[] = {
     {"shape", SETTING_CHOICE, FABRIC(shape), "star", .choices = shape_names,
      .help = "The kind of fabric"},
     {"topology", SETTING_TEXT, FABRIC(topology),
-     .help = "An ns-3 topology file, in place of a shape"},
+     .help = "A topology file of ns-3, SimAI or htsim, in place of a shape"},
     {"hosts", SETTING_COUNT, FABRIC(hosts), "2", "2", "256",
      .help = "Star: the hosts on its one switch"},
     {"leaves", SETTING_COUNT, FABRIC(leaves), "2", "1", "256",
      .help = "Leaf-spine: the leaves"},
     {"spines", SETTING_COUNT, FABRIC(spines), "2", "1", "64",
-     .help = "Leaf-spine: the spines"},
+     .help = "Leaf-spine and rails: the spines"},
     {"k", SETTING_COUNT, FABRIC(k), "4", "2", "56",
      .help = "Fat tree: the pods, each of k/2 leaves and k/2 spines, under k*k/4 cores; even"},
     {"hosts_per_leaf", SETTING_COUNT, FABRIC(hosts_per_leaf), "auto", "1", "255",
      .flags = SETTING_TAKES_AUTO,
-     .help = "Leaf-spine and fat tree; `auto` is as many as a leaf has uplinks"},
+     .help = "Not for a star; `auto` is as many as a leaf has uplinks"},
     {"cables", SETTING_COUNT, FABRIC(cables), "1", "1", "64",
-     .help = "Leaf-spine and fat tree: parallel cables between two switches"},
+     .help = "Not for a star: parallel cables between two switches"},
+    {"servers", SETTING_COUNT, FABRIC(servers), "2", "1", "8192",
+     .help = "Rails: the servers. Each leaf has the same GPU of `hosts_per_leaf` of them"},
+    {"gpus_per_server", SETTING_COUNT, FABRIC(gpus_per_server), "auto", "1", "256",
+     .flags = SETTING_TAKES_AUTO,
+     .help = "So many hosts in a row share a server; `auto` is 8 on rails, and otherwise 1"},
+    {"server_speed", SETTING_SPEED, FABRIC(server_bps), "2400G", "1G", FABRIC_MAX_SERVER_SPEED,
+     .help = "At which a GPU sends to the others in its server"},
+    {"server_delay", SETTING_TIME, FABRIC(server_delay), "50ns", "0", FABRIC_MAX_DELAY,
+     .help = "From one GPU to another in its server"},
     {"speed", SETTING_SPEED, FABRIC(speed_bps), "100G", FABRIC_MIN_SPEED, FABRIC_MAX_SPEED,
      .help = "Of the hosts' links"},
     {"uplink_speed", SETTING_SPEED, FABRIC(uplink_bps), "auto", FABRIC_MIN_SPEED, FABRIC_MAX_SPEED,
      .flags = SETTING_TAKES_AUTO, .help = "Of the links between switches; `auto` is `speed`"},
     {"delay", SETTING_TIME, FABRIC(delay), "1us", "0", FABRIC_MAX_DELAY,
      .help = "Of each link, one way"},
+    {"ideal", SETTING_BOOL, FABRIC(ideal), "no",
+     .help = "The same hosts and capacity, with each tier's parallel links pooled into one"},
     {"ipv6", SETTING_BOOL, FABRIC(ipv6), "no",
      .help = "Address the fabric with IPv6 rather than IPv4"},
     {"reconvergence", SETTING_TIME, FABRIC(reconvergence), "100us", "0", "3600s",
@@ -75,7 +89,7 @@ const struct setting link_setting_table[] = {
 };
 /* clang-format on */
 
-#define TREES (1U << SHAPE_LEAF_SPINE | 1U << SHAPE_FAT_TREE)
+#define TREES (1U << SHAPE_LEAF_SPINE | 1U << SHAPE_FAT_TREE | 1U << SHAPE_RAILS)
 #define GENERATED (1U << SHAPE_STAR | TREES)
 
 /* A key that the shape would ignore is refused, unless it was meant for an earlier file's shape. */
@@ -90,7 +104,11 @@ static int check_keys_suit(const struct ini *ini, const struct ini_section *sect
         {"topology", 1U << SHAPE_FILE},
         {"hosts", 1U << SHAPE_STAR},
         {"leaves", 1U << SHAPE_LEAF_SPINE},
-        {"spines", 1U << SHAPE_LEAF_SPINE},
+        {"spines", 1U << SHAPE_LEAF_SPINE | 1U << SHAPE_RAILS},
+        {"servers", 1U << SHAPE_RAILS},
+        {"gpus_per_server", GENERATED},
+        {"server_speed", GENERATED},
+        {"server_delay", GENERATED},
         {"k", 1U << SHAPE_FAT_TREE},
         {"hosts_per_leaf", TREES},
         {"cables", TREES},
@@ -113,96 +131,76 @@ static int check_keys_suit(const struct ini *ini, const struct ini_section *sect
     return 0;
 }
 
-/*
- * Every shape is a set of pods. Each leaf links to all spines of its pod, and spine n of every pod
- * links to the nth set of cores.
- */
-struct tree {
-    uint32_t pods, leaves, spines; /* of a pod */
-    uint32_t hosts;                /* of a leaf */
-    uint32_t cores;                /* of a spine */
-};
-
-static struct tree tree_of(const struct fabric_settings *settings)
+static struct clos clos_of(const struct fabric_settings *settings, uint32_t gpus)
 {
-    uint32_t half = (uint32_t)settings->k / 2;
-    struct tree tree = {.pods = 2 * half, .leaves = half, .spines = half, .cores = half};
+    const uint32_t half = (uint32_t)settings->k / 2;
+    const struct clos_tier uplinks = {(uint32_t)settings->cables,
+                                      settings->uplink_bps == SETTING_AUTO ? settings->speed_bps
+                                                                           : settings->uplink_bps,
+                                      settings->delay};
+    struct clos clos = {.rails = 1,
+                        .pods = 1,
+                        .leaves = (uint32_t)settings->leaves,
+                        .spines = (uint32_t)settings->spines,
+                        .tiers = {{1, settings->speed_bps, settings->delay}, uplinks, uplinks}};
 
-    if (settings->shape == SHAPE_STAR)
-        return (struct tree){.pods = 1, .leaves = 1, .hosts = (uint32_t)settings->hosts};
-    if (settings->shape == SHAPE_LEAF_SPINE)
-        tree = (struct tree){
-            .pods = 1, .leaves = (uint32_t)settings->leaves, .spines = (uint32_t)settings->spines};
-    tree.hosts =
-        (uint32_t)(settings->hosts_per_leaf == SETTING_AUTO ? tree.spines * settings->cables
-                                                            : settings->hosts_per_leaf);
-    return tree;
+    if (settings->shape == SHAPE_FAT_TREE) {
+        clos.pods = 2 * half;
+        clos.leaves = clos.spines = clos.cores = half;
+    }
+    clos.hosts_per_leaf = settings->hosts_per_leaf == SETTING_AUTO
+                              ? clos.spines * uplinks.cables
+                              : (uint32_t)settings->hosts_per_leaf;
+    if (settings->shape == SHAPE_STAR) {
+        clos.leaves = 1;
+        clos.spines = 0;
+        clos.hosts_per_leaf = (uint32_t)settings->hosts;
+    }
+    clos.hosts = clos.pods * clos.leaves * clos.hosts_per_leaf;
+    if (settings->shape == SHAPE_RAILS) {
+        clos.rails = gpus;
+        clos.hosts = (uint32_t)settings->servers * gpus;
+        clos.leaves = (uint32_t)div_round_up(settings->servers, clos.hosts_per_leaf) * gpus;
+    }
+    return clos;
 }
 
-/* Joins a switch to `count` switches above it, from `first`. */
-static int join_upward(struct fabric *fabric, const struct fabric_settings *settings, uint32_t node,
-                       uint32_t first, uint32_t count, struct error *error)
+static int build_shape(struct fabric *fabric, const struct fabric_settings *settings,
+                       struct error *error)
 {
-    struct fabric_link link = {
-        .ends = {{.node = node}},
-        .speed_bps =
-            settings->uplink_bps == SETTING_AUTO ? settings->speed_bps : settings->uplink_bps,
-        .delay = settings->delay,
-    };
-    int result = 0;
+    const uint32_t gpus = settings->gpus_per_server != SETTING_AUTO
+                              ? (uint32_t)settings->gpus_per_server
+                          : settings->shape == SHAPE_RAILS ? USUAL_RAILS
+                                                           : 1;
+    const struct clos clos = clos_of(settings, gpus);
 
-    for (uint32_t i = 0; i < count * settings->cables && !result; i++) {
-        link.ends[1].node = first + i / (uint32_t)settings->cables;
-        result = fabric_join(fabric, &link, error);
-    }
+    if (clos.hosts % gpus)
+        return error_set(error, EINVAL, "%u hosts do not make servers of %u GPUs", clos.hosts,
+                         gpus);
+
+    int result = clos_build(fabric, &clos, error);
+    for (uint32_t host = 0; !result && gpus > 1 && host < clos.hosts; host++)
+        fabric->nodes[host].server =
+            (struct fabric_server){host / gpus + 1, settings->server_bps, settings->server_delay};
     return result;
-}
-
-static int build_tree(struct fabric *fabric, const struct fabric_settings *settings,
-                      struct error *error)
-{
-    struct tree tree = tree_of(settings);
-    uint32_t leaves = tree.pods * tree.leaves, spines = tree.pods * tree.spines;
-    uint32_t hosts = leaves * tree.hosts;
-    uint32_t first_spine = hosts + leaves, first_core = first_spine + spines;
-    int result = fabric_allocate(
-        fabric, hosts, leaves + spines + tree.spines * tree.cores,
-        hosts + settings->cables * (leaves * tree.spines + spines * tree.cores), error);
-
-    for (uint32_t node = hosts; !result && node < fabric->node_count; node++)
-        fabric->nodes[node].role = ROLE_LEAF;
-    for (uint32_t host = 0; host < hosts && !result; host++) {
-        const struct fabric_link link = {
-            .ends = {{.node = host}, {.node = hosts + host / tree.hosts}},
-            .speed_bps = settings->speed_bps,
-            .delay = settings->delay,
-        };
-
-        result = fabric_join(fabric, &link, error);
-    }
-    for (uint32_t leaf = 0; leaf < leaves && !result; leaf++)
-        result = join_upward(fabric, settings, hosts + leaf,
-                             first_spine + leaf / tree.leaves * tree.spines, tree.spines, error);
-    for (uint32_t spine = 0; spine < spines && !result; spine++)
-        result = join_upward(fabric, settings, first_spine + spine,
-                             first_core + spine % tree.spines * tree.cores, tree.cores, error);
-    return result ? result : fabric_finish(fabric, false, error);
 }
 
 /* A path in a file is relative to that file. */
 static int read_named_topology(struct fabric *fabric, const struct ini *ini,
-                               const struct ini_entry *entry, struct error *error)
+                               const struct ini_entry *entry, const struct notifier *warnings,
+                               struct error *error)
 {
     const char *file = entry->place.file ? ini->files[entry->place.file - 1] : "";
     const char *name = entry->value[0] == '/' ? file : basename(file);
     char path[PATH_MAX] = "";
 
     text_append(path, sizeof(path), "%.*s%s", (int)(name - file), file, entry->value);
-    return topology_read(fabric, path, error);
+    return topology_read(fabric, path, warnings, error);
 }
 
 static int make_shape(struct fabric *fabric, const struct ini *ini,
-                      const struct fabric_settings *settings, struct error *error)
+                      const struct fabric_settings *settings, const struct notifier *warnings,
+                      struct error *error)
 {
     const struct ini_section *section = ini_section(ini, "fabric");
     const struct ini_entry *file = ini_find(section, "topology");
@@ -217,9 +215,9 @@ static int make_shape(struct fabric *fabric, const struct ini *ini,
     if (shape == SHAPE_FAT_TREE && settings->k % 2)
         return ini_refuse(ini, ini_find(section, "k"), error, "must be even");
     if (file && shape == SHAPE_FILE)
-        return read_named_topology(fabric, ini, file, error);
+        return read_named_topology(fabric, ini, file, warnings, error);
 
-    int result = build_tree(fabric, settings, error);
+    int result = build_shape(fabric, settings, error);
     return result == -EINVAL ? ini_locate(ini, section->place, error) : result;
 }
 
@@ -248,18 +246,20 @@ static int adjust_links(struct fabric *fabric, const struct ini *ini, unsigned l
 }
 
 int fabric_load(struct fabric *fabric, const struct ini *ini, const char *topology_path,
-                struct error *error)
+                const struct notifier *warnings, struct error *error)
 {
     struct fabric_settings settings = {0};
     int result =
         settings_load(fabric_setting_table, ini, ini_section(ini, "fabric"), &settings, error);
 
     if (!result)
-        result = topology_path ? topology_read(fabric, topology_path, error)
-                               : make_shape(fabric, ini, &settings, error);
-    fabric->ipv6 = settings.ipv6;
-    fabric->reconvergence = settings.reconvergence;
+        result = topology_path ? topology_read(fabric, topology_path, warnings, error)
+                               : make_shape(fabric, ini, &settings, warnings, error);
     for (unsigned level = 0; level < 2 * SELECTOR_LEVELS && !result; level++)
         result = adjust_links(fabric, ini, level, error);
+    if (!result && settings.ideal && (result = fabric_make_ideal(fabric, error)) == -EINVAL)
+        ini_blame(ini, ini_find(ini_section(ini, "fabric"), "ideal"), error);
+    fabric->ipv6 = settings.ipv6;
+    fabric->reconvergence = settings.reconvergence;
     return result;
 }

@@ -59,10 +59,20 @@ struct iteration_result {
     tick_t bound;         /* the least communication time that link capacity allows */
 };
 
+/* What one parallel group of a job has delivered, over all its communicators and iterations. */
+struct parallel_bytes {
+    const char *name;
+    uint32_t ranks;        /* of a communicator; for sends, the stages */
+    uint64_t bytes;        /* of payload */
+    uint64_t fabric_bytes; /* the part that left its server */
+};
+
 struct job_result {
     const char *name;
     const struct iteration_result *iterations; /* those that ended */
     size_t iteration_count;
+    const struct parallel_bytes *groups;
+    size_t group_count;
 };
 
 struct named_count {

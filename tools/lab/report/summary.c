@@ -143,12 +143,30 @@ static void put_iteration_means(struct object object, const struct job_result *j
     put_measure(object, "bound_ns", bound / divisor);
 }
 
+static void put_parallel_groups(struct object row, const struct job_result *job)
+{
+    json_t *list = put_list(row, "groups");
+
+    for (size_t i = 0; i < job->group_count; i++) {
+        struct object group = add_row(row, list, job->groups[i].name);
+
+        put_count(group, "ranks", job->groups[i].ranks);
+        put_count(group, "bytes", job->groups[i].bytes);
+        put_count(group, "fabric_bytes", job->groups[i].fabric_bytes);
+    }
+}
+
 static void put_jobs(struct object summary, const struct results *results)
 {
     json_t *list = put_list(summary, "jobs");
 
-    for (size_t i = 0; i < results->job_count; i++)
-        put_iteration_means(add_row(summary, list, results->jobs[i].name), &results->jobs[i], 1);
+    for (size_t i = 0; i < results->job_count; i++) {
+        const struct job_result *job = &results->jobs[i];
+        struct object row = add_row(summary, list, job->name);
+
+        put_iteration_means(row, job, 1);
+        put_parallel_groups(row, job);
+    }
 }
 
 static void put_queues(struct object summary, const struct results *results)

@@ -14,6 +14,7 @@
 #include "tools/lab/compare/comparison.h"
 #include "tools/lab/report/exit_status.h"
 #include "tools/lab/report/report.h"
+#include "tools/lab/sweep/command_line.h"
 #include "tools/lab/sweep/grid.h"
 #include "tools/lab/sweep/process_pool.h"
 
@@ -33,6 +34,8 @@ enum option_id {
     OPTION_WITH,
     OPTION_SEEDS,
     OPTION_JOBS,
+    OPTION_LIST,
+    OPTION_GATHER,
     OPTION_CHECK,
     OPTION_QUIET,
     OPTION_JSON,
@@ -53,6 +56,8 @@ static const struct option_spec option_specs[] = {
                       .help = "repeat with the seeds 1 to N, or with a list: 3,8,10-12"},
     [OPTION_JOBS] = {"--jobs", .value = "N",
                      .help = "how many run at once; by default, one on each core"},
+    [OPTION_LIST] = {"--list", .help = "print each run as a shell command, and run none"},
+    [OPTION_GATHER] = {"--gather", .help = "compare the folders that those commands have filled"},
     [OPTION_CHECK] = {"--check", .help = "check every combination, and run none"},
     [OPTION_QUIET] = {"--quiet", .help = "print no progress and no tables"},
     [OPTION_JSON] = {"--json", .help = "print the comparison as JSON"},
@@ -70,12 +75,12 @@ struct sweep_task {
 
 struct lab_sweep {
     const struct sweep_hooks *hooks;
-    const char **words; /* for `run`; a child adds its own to its copy */
+    const char **words; /* for `run`, with room for one task's own after `word_count` */
     size_t word_count;
     struct grid grid;
     const char *out, *seed;
     uint64_t jobs;
-    bool check, quiet, json, help;
+    bool list, gather, check, quiet, json, help;
 
     struct sweep_task *tasks; /* the seeds of a combination follow one another */
     size_t task_count, repeats;
@@ -117,6 +122,8 @@ static int take_argument(void *context, const struct argument *argument, struct 
         sweep->words[sweep->word_count++] = argument->value;
         break;
     default:
+        sweep->list |= argument->id == OPTION_LIST;
+        sweep->gather |= argument->id == OPTION_GATHER;
         sweep->check |= argument->id == OPTION_CHECK;
         sweep->quiet |= argument->id == OPTION_QUIET;
         sweep->json |= argument->id == OPTION_JSON;
@@ -144,6 +151,8 @@ static int read_words(struct lab_sweep *sweep, const char *const *arguments, siz
         return error_set(error, EINVAL, "a sweep needs --vary or --seeds; see sweep --help");
     if (sweep->seed && sweep->grid.seed_count)
         return error_set(error, EINVAL, "give --seed or --seeds, not both");
+    if (sweep->list + sweep->gather + sweep->check > 1)
+        return error_set(error, EINVAL, "give only one of --list, --gather and --check");
     if (sweep->check && !sweep->out)
         sweep->out = ".";
     return sweep->out ? 0 : error_set(error, EINVAL, "a sweep needs --out DIR");
@@ -194,7 +203,7 @@ static int make_tasks(struct lab_sweep *sweep, struct error *error)
     return 0;
 }
 
-/* Adds the task's arguments to `sweep->words`, and returns their count. Call it only in a child. */
+/* Adds the task's arguments to `sweep->words`, and returns their count. */
 static size_t complete_words(struct lab_sweep *sweep, const struct sweep_task *task)
 {
     const char **next = sweep->words + sweep->word_count;
@@ -298,13 +307,44 @@ static void mention_other_runs(const struct lab_sweep *sweep)
                 sweep->out, count, count == 1 ? "" : "s");
 }
 
+static int list_commands(struct lab_sweep *sweep, struct error *error)
+{
+    int result = 0;
+
+    for (size_t i = 0; i < sweep->task_count && !result; i++)
+        result = command_line_check(sweep->words, complete_words(sweep, &sweep->tasks[i]), error);
+    if (result)
+        return exit_status(result, error, EXIT_USAGE);
+    for (size_t i = 0; i < sweep->task_count; i++)
+        command_line_print(stdout, sweep->words, complete_words(sweep, &sweep->tasks[i]));
+    if (fflush(stdout) || ferror(stdout))
+        result = error_set(error, errno, "cannot write the commands: %s", strerror(errno));
+    return exit_status(result, error, EXIT_FAILED);
+}
+
+/* For a run that this program did not start. One that is another sweep's is left out. */
+static bool judge_listed_run(struct lab_sweep *sweep, struct sweep_task *task)
+{
+    size_t count = complete_words(sweep, task) - 2; /* less --out DIR */
+    struct error error;
+    int result = command_line_check_run(task->path, sweep->words, count, &error);
+
+    task->failed = exit_status(result, &error, EXIT_FAILED);
+    sweep->failures += task->failed;
+    return !result || result == -ECANCELED;
+}
+
 /* A run that failed is in the comparison if it left results, as one that deadlocks does. */
 static void gather(struct lab_sweep *sweep, struct comparison *comparison)
 {
     size_t last_combination = SIZE_MAX;
 
     for (size_t i = 0; i < sweep->task_count; i++) {
-        const struct sweep_task *task = &sweep->tasks[i];
+        struct sweep_task *task = &sweep->tasks[i];
+
+        if (sweep->gather && !judge_listed_run(sweep, task))
+            continue;
+
         struct compared_run run = {
             .name = json_string_value(task->name),
             .folder = task->folder,
@@ -346,10 +386,16 @@ static int run_sweep(struct lab_sweep *sweep, struct error *error)
                                   on_check_done, sweep};
     int result = make_tasks(sweep, error);
 
+    if (!result && sweep->gather) {
+        result = comparison_remove(sweep->out, error);
+        return exit_status(result ? result : compare_runs(sweep, error), error, EXIT_FAILED);
+    }
     if (!result)
         result = process_pool_run(&checks, error);
     if (!result && sweep->failures)
         return EXIT_USAGE;
+    if (!result && sweep->list)
+        return list_commands(sweep, error);
     if (!result && !sweep->check)
         result = clear_folders(sweep, error);
     if (result || sweep->check)

@@ -1,40 +1,38 @@
 /* ns-3's flow files: a count, then a flow on each line, with a port in HPCC's dialect. */
+#include "tools/lab/traffic/flow_file.h"
+
 #include <errno.h>
 #include <inttypes.h>
 
 #include "tools/lab/traffic/array.h"
-#include "tools/lab/traffic/source.h"
-#include "tools/lab/traffic/tokens.h"
 
 #define PLAIN_WORDS 5
 #define PLAIN_FORM "SRC DST PRIORITY BYTES START"
 #define HPCC_WORDS 6
 #define HPCC_FORM "SRC DST PRIORITY PORT BYTES START"
-#define MAX_START_S 1000000
 
-struct flow_file_entry {
-    tick_t start;
-    uint64_t bytes;
-    uint32_t source;
-    uint32_t destination;
-    uint32_t line;
-    uint16_t port;
-    uint8_t priority;
-};
-
-struct flow_file {
-    struct traffic_source source;
-    struct flow_file_entry *flows;
-    size_t count;
-    size_t taken;
-};
+static const char *const start_unit_names[] = {"us", "ps", NULL};
 
 static const struct setting settings[] = {
     SOURCE_PATTERN,
-    SOURCE_TEXT("file", "An ns-3 flow file"),
+    SOURCE_TEXT("file", "An ns-3 flow file, or an htsim connection matrix"),
+    {"start_unit", SETTING_CHOICE, offsetof(struct flow_file, start_unit), "us",
+     .choices = start_unit_names, .help = "Of a matrix's starts"},
     SOURCE_START,
+    SOURCE_PRIORITY,
+    SOURCE_MESSAGE,
     {0},
 };
+
+int flow_file_add(struct flow_file *file, struct flow_file_entry flow, struct error *error)
+{
+    if (!array_make_room(&file->flows, file->count, sizeof(flow)))
+        return error_no_memory(error);
+    flow.number = (uint32_t)file->count;
+    file->flows[file->count++] = flow;
+    file->source.total_bytes += (double)flow.bytes;
+    return 0;
+}
 
 static int read_host(const struct source_setup *setup, const struct tokens *tokens, size_t index,
                      const char *what, uint32_t *host, struct error *error)
@@ -77,10 +75,9 @@ static int read_flow(const struct source_setup *setup, const struct tokens *toke
         return -EINVAL;
     if (flow->source == flow->destination)
         return tokens_refuse(tokens, error, "host %.60s sends to itself", tokens->words[0]);
-    if (flow->start > MAX_START_S * TICKS_PER_S)
+    if (flow->start > FLOW_FILE_MAX_START_S * TICKS_PER_S)
         return tokens_refuse(tokens, error, "the start '%.60s' is more than %d: it is in seconds",
-                             tokens->words[last], MAX_START_S);
-    flow->line = tokens->line;
+                             tokens->words[last], FLOW_FILE_MAX_START_S);
     flow->port = (uint16_t)port;
     flow->priority = (uint8_t)priority;
     return 0;
@@ -97,7 +94,40 @@ static int check_dialect(const struct tokens *tokens, size_t *words, struct erro
     return tokens_expect(tokens, *words, "SRC DST PRIORITY [PORT] BYTES START", error);
 }
 
-static int read_count(struct tokens *tokens, uint64_t *count, struct error *error)
+static int read_flows(struct flow_file *file, const struct source_setup *setup,
+                      struct tokens *tokens, struct error *error)
+{
+    const char *matrix_key = setup_value(setup, "priority") ? "priority" : "start_unit";
+    uint64_t count = 0;
+    size_t words = 0;
+    int result = 0;
+
+    if (setup_value(setup, matrix_key))
+        return setup_refuse(setup, matrix_key, error,
+                            "is for htsim's matrices; ns-3's flow files state their own");
+    if (tokens_expect(tokens, 1, "the number of flows", error) ||
+        tokens_whole(tokens, 0, "the number of flows", 0, SOURCE_MAX_TRANSFERS, &count, error))
+        return -EINVAL;
+    while (file->count < count && (result = tokens_next(tokens, error)) > 0) {
+        struct flow_file_entry flow = {0};
+
+        if (check_dialect(tokens, &words, error) || read_flow(setup, tokens, &flow, error))
+            return -EINVAL;
+        if (flow_file_add(file, flow, error))
+            return -ENOMEM;
+    }
+    if (result >= 0 && file->count < count)
+        return tokens_refuse(tokens, error,
+                             "the file ends after %zu of the %" PRIu64 " flows that it announces",
+                             file->count, count);
+    /* ns-3 stops at the count, so files may end in notes, or in flows that are not wanted. */
+    if (result >= 0 && (result = tokens_skip_notes(tokens, error)) > 0)
+        tokens_warn_surplus(tokens, count, "flows");
+    return result < 0 ? result : 0;
+}
+
+static int read_either(struct flow_file *file, const struct source_setup *setup,
+                       struct tokens *tokens, struct error *error)
 {
     int result = tokens_next(tokens, error);
 
@@ -105,48 +135,8 @@ static int read_count(struct tokens *tokens, uint64_t *count, struct error *erro
         return result;
     if (!result)
         return tokens_refuse(tokens, error, "the file is empty: expected the number of flows");
-    if (tokens_expect(tokens, 1, "the number of flows", error))
-        return -EINVAL;
-    return tokens_whole(tokens, 0, "the number of flows", 0, SOURCE_MAX_TRANSFERS, count, error);
-}
-
-/* ns-3 stops at the count, so files may end in notes. A flow among the notes is refused. */
-static int check_rest(struct tokens *tokens, uint64_t count, struct error *error)
-{
-    int result = tokens_skip_notes(tokens, error);
-
-    if (result <= 0)
-        return result;
-    return tokens_refuse(
-        tokens, error, "there are more flows than the %" PRIu64 " that the file announces", count);
-}
-
-static int read_flows(struct flow_file *file, const struct source_setup *setup,
-                      struct tokens *tokens, struct error *error)
-{
-    uint64_t count = 0;
-    size_t words = 0;
-    int result = read_count(tokens, &count, error);
-
-    if (result)
-        return result;
-    while (file->count < count && (result = tokens_next(tokens, error)) > 0) {
-        struct flow_file_entry flow = {0};
-
-        if (check_dialect(tokens, &words, error) || read_flow(setup, tokens, &flow, error))
-            return -EINVAL;
-        if (!array_make_room(&file->flows, file->count, sizeof(flow)))
-            return error_no_memory(error);
-        file->flows[file->count++] = flow;
-        file->source.total_bytes += (double)flow.bytes;
-    }
-    if (result < 0)
-        return result;
-    if (file->count < count)
-        return tokens_refuse(tokens, error,
-                             "the file ends after %zu of the %" PRIu64 " flows that it announces",
-                             file->count, count);
-    return check_rest(tokens, count, error);
+    return matrix_begins_with(tokens->words[0]) ? matrix_read(file, setup, tokens, error)
+                                                : read_flows(file, setup, tokens, error);
 }
 
 static int compare_flows(const void *a, const void *b)
@@ -154,9 +144,8 @@ static int compare_flows(const void *a, const void *b)
     const struct flow_file_entry *first = a;
     const struct flow_file_entry *second = b;
 
-    if (first->start != second->start)
-        return first->start < second->start ? -1 : 1;
-    return first->line < second->line ? -1 : 1;
+    return first->start != second->start ? compare_u64(first->start, second->start)
+                                         : compare_u64(first->number, second->number);
 }
 
 static int load(struct flow_file *file, const struct source_setup *setup, const char *path,
@@ -165,8 +154,9 @@ static int load(struct flow_file *file, const struct source_setup *setup, const 
     struct tokens tokens;
     int result = tokens_open(&tokens, path, error);
 
+    tokens.warnings = setup->spec->warnings;
     if (!result)
-        result = read_flows(file, setup, &tokens, error);
+        result = read_either(file, setup, &tokens, error);
     else if (result != -ENOMEM)
         result = setup_locate_error(setup, "file", error);
     tokens_close(&tokens);
@@ -175,6 +165,10 @@ static int load(struct flow_file *file, const struct source_setup *setup, const 
     qsort(file->flows, file->count, sizeof(*file->flows), compare_flows);
     file->source.transfer_count = (double)file->count;
     file->source.first_in_file = file->flows[0].start;
+    if (file->triggers.count && !(file->places = calloc(file->count, sizeof(*file->places))))
+        return error_no_memory(error);
+    for (uint32_t i = 0; file->places && i < file->count; i++)
+        file->places[file->flows[i].number] = i;
     return 0;
 }
 
@@ -192,28 +186,56 @@ static int prepare(struct traffic_source *source, struct source_setup *setup, st
 
 static void release(struct traffic_source *source)
 {
-    free(((struct flow_file *)source)->flows);
+    struct flow_file *file = (struct flow_file *)source;
+
+    free(file->flows);
+    free(file->places);
+    free(file->connections);
+    triggers_release(&file->triggers);
+}
+
+static tick_t next_start(const struct flow_file *file)
+{
+    if (file->taken == file->count || file->flows[file->taken].start == TICK_NEVER)
+        return TICK_NEVER;
+    return file->source.start + file->flows[file->taken].start - file->source.time_base;
 }
 
 static tick_t next_time(const struct traffic_source *source)
 {
     const struct flow_file *file = (const struct flow_file *)source;
 
-    if (file->taken == file->count)
-        return TICK_NEVER;
-    return source->start + file->flows[file->taken].start - source->time_base;
+    return min_u64(next_start(file), triggers_next_time(&file->triggers));
 }
 
 static void pop(struct traffic_source *source, struct transfer *transfer)
 {
     struct flow_file *file = (struct flow_file *)source;
-    const struct flow_file_entry *flow = &file->flows[file->taken++];
+    const struct flow_file_entry *flow =
+        &file->flows[next_start(file) <= triggers_next_time(&file->triggers)
+                         ? file->taken++
+                         : file->places[triggers_take(&file->triggers)]];
 
     transfer->source = flow->source;
     transfer->destination = flow->destination;
     transfer->bytes = flow->bytes;
     transfer->port = flow->port;
     transfer->priority = flow->priority;
+    transfer->cookie = flow->number;
+    if (file->connections && file->connections[flow->number] != TRAFFIC_FRESH_QP)
+        transfer->connection = source->first_connection + file->connections[flow->number];
+}
+
+static void delivered(struct traffic_source *source, const struct transfer *transfer, tick_t now)
+{
+    triggers_activate(&((struct flow_file *)source)->triggers, (uint32_t)transfer->cookie,
+                      TRIGGER_ON_RECEIVED, now);
+}
+
+static void completed(struct traffic_source *source, const struct transfer *transfer, tick_t now)
+{
+    triggers_activate(&((struct flow_file *)source)->triggers, (uint32_t)transfer->cookie,
+                      TRIGGER_ON_SENT, now);
 }
 
 const struct traffic_source_type file_source = {
@@ -224,4 +246,6 @@ const struct traffic_source_type file_source = {
     .release = release,
     .next_time = next_time,
     .pop = pop,
+    .delivered = delivered,
+    .completed = completed,
 };

@@ -4,8 +4,7 @@ lab_traffic = declare_dependency(
     'min_time.c',
     'cdf.c',
     'flow_file.c',
-    'job.c',
-    'phases.c',
+    'matrix_file.c',
     'placement.c',
     'poisson.c',
     'recording.c',
@@ -15,4 +14,6 @@ lab_traffic = declare_dependency(
     'source.c',
     'tokens.c',
     'traffic.c',
+    'triggers.c',
+    lab_job_sources,
     dependencies: tools_common))

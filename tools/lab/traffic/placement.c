@@ -19,6 +19,13 @@ static int compare_ranked(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+static void sort_hosts(struct ranked_host *ranked, struct host_list *list)
+{
+    qsort(ranked, list->count, sizeof(*ranked), compare_ranked);
+    for (uint32_t i = 0; i < list->count; i++)
+        list->hosts[i] = ranked[i].host;
+}
+
 /* Orders the hosts leaf after leaf or, to spread them, one from each leaf in turn. */
 static int order_by_leaf(const struct traffic_spec *spec, bool spread, struct host_list *list,
                          struct error *error)
@@ -35,12 +42,33 @@ static int order_by_leaf(const struct traffic_spec *spec, bool spread, struct ho
             ranked[i].order = spread ? turn << 32 | leaf : leaf << 32 | turn;
             ranked[i].host = list->hosts[i];
         }
-        qsort(ranked, list->count, sizeof(*ranked), compare_ranked);
-        for (uint32_t i = 0; i < list->count; i++)
-            list->hosts[i] = ranked[i].host;
+        sort_hosts(ranked, list);
     }
     free(ranked);
     free(seen);
+    return result;
+}
+
+/* Brings each server's hosts together, in their own order, at the place of the first of them. */
+static int gather_servers(const struct traffic_spec *spec, struct host_list *list,
+                          struct error *error)
+{
+    struct ranked_host *ranked = calloc(spec->host_count, sizeof(*ranked));
+    uint32_t *places =
+        calloc((size_t)spec->host_count + 1, sizeof(*places)); /* by server, from 1 */
+    int result = ranked && places ? 0 : error_no_memory(error);
+
+    for (uint32_t i = 0; ranked && places && i < list->count; i++) {
+        const uint32_t host = list->hosts[i], server = spec->hosts[host].server;
+
+        if (!server || !places[server])
+            places[server] = i + 1;
+        ranked[i] = (struct ranked_host){(uint64_t)places[server] << 32 | host, host};
+    }
+    if (ranked && places)
+        sort_hosts(ranked, list);
+    free(ranked);
+    free(places);
     return result;
 }
 
@@ -93,6 +121,8 @@ int place_ranks(const struct rank_placement *placement, struct traffic_source *s
     } else if (placement->kind == PLACEMENT_SPREAD || !is_listed) {
         result = order_by_leaf(setup->spec, placement->kind == PLACEMENT_SPREAD, list, error);
     }
+    if (!result && (placement->kind != PLACEMENT_PACKED || !is_listed))
+        result = gather_servers(setup->spec, list, error);
     list->count = (uint32_t)ranks;
     for (uint32_t rank = 0; rank < ranks && !placement->share_hosts; rank++)
         setup->job_of_host[list->hosts[rank]] = source->group.name;

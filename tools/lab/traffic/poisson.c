@@ -32,6 +32,7 @@ struct poisson {
 static const struct setting settings[] = {
     SOURCE_PATTERN,
     SOURCE_START,
+    SOURCE_MESSAGE,
     SOURCE_PRIORITY,
     SOURCE_TEXT("sizes", "A file with the CDF of flow sizes"),
     {"bytes", SETTING_BYTES, FIELD(bytes), NULL, "1", "1TiB",

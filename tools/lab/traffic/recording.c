@@ -35,6 +35,7 @@ static const struct setting settings[] = {
     {"speedup", SETTING_RATIO, FIELD(speedup), "1", "0.001", "1000000",
      .help = "Divides every time in the file"},
     SOURCE_START,
+    SOURCE_MESSAGE,
     SOURCE_PRIORITY,
     SOURCE_FORECAST,
     {0},

@@ -34,7 +34,7 @@ struct rounds {
 #define FIELD(name) offsetof(struct rounds, name)
 /* clang-format off */
 #define ROUND_SETTINGS \
-    SOURCE_PATTERN, SOURCE_START, SOURCE_PRIORITY, SOURCE_FORECAST, \
+    SOURCE_PATTERN, SOURCE_START, SOURCE_PRIORITY, SOURCE_MESSAGE, SOURCE_FORECAST, \
     {"bytes", SETTING_BYTES, FIELD(bytes), "1MB", "1", "1TiB", \
      .help = "What each sender sends in a round"}, \
     {"qps", SETTING_COUNT, FIELD(qps), "1", "1", "65536", \
@@ -295,10 +295,11 @@ static void pop(struct traffic_source *source, struct transfer *transfer)
         rounds->round_start += rounds->interval;
 }
 
-static void completed(struct traffic_source *source, tick_t now)
+static void completed(struct traffic_source *source, const struct transfer *transfer, tick_t now)
 {
     struct rounds *rounds = (struct rounds *)source;
 
+    (void)transfer;
     if (!--rounds->in_flight && rounds->round_start == TICK_NEVER &&
         rounds->round < rounds->repeats)
         rounds->round_start = now;

@@ -20,6 +20,7 @@ struct traffic_source {
     const char *unused_text;
     tick_t start;
     uint64_t priority;
+    uint64_t message_bytes;
     bool across_leaves;
     bool forecast;
 
@@ -46,7 +47,7 @@ struct traffic_source_type {
     void (*pop)(struct traffic_source *source, struct transfer *transfer);
     /* The rest may be null. */
     void (*delivered)(struct traffic_source *source, const struct transfer *transfer, tick_t now);
-    void (*completed)(struct traffic_source *source, tick_t now);
+    void (*completed)(struct traffic_source *source, const struct transfer *transfer, tick_t now);
     tick_t (*next_forecast_time)(const struct traffic_source *source);
     void (*announce)(struct traffic_source *source, tick_t now,
                      const struct traffic_forecast_sink *sink);
@@ -70,6 +71,9 @@ extern const struct traffic_source_type job_source;
 #define SOURCE_PRIORITY \
     {"priority", SETTING_COUNT, offsetof(struct traffic_source, priority), "3", "0", "7", \
      .help = "The priority of the data"}
+#define SOURCE_MESSAGE \
+    {"message", SETTING_BYTES, offsetof(struct traffic_source, message_bytes), "unlimited", "64", \
+     "2GiB", .flags = SETTING_TAKES_UNLIMITED, .help = "The longest WRITE; a flow is a stream of them"}
 #define SOURCE_FORECAST \
     {"forecast", SETTING_BOOL, offsetof(struct traffic_source, forecast), "yes", \
      .help = "Announce the transfers to switches that take forecasts"}

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "lib/units.h"
 #include "tools/lab/traffic/array.h"
@@ -44,6 +45,33 @@ int tokens_refuse(const struct tokens *tokens, struct error *error, const char *
     vsnprintf(error->text, sizeof(error->text), format, arguments);
     va_end(arguments);
     return tokens_locate(tokens, error);
+}
+
+void tokens_warn(const struct tokens *tokens, const char *format, ...)
+{
+    struct error cause;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(cause.text, sizeof(cause.text), format, arguments);
+    va_end(arguments);
+    notify(&tokens->warnings, "warning: %s:%" PRIu32 ": %s", tokens->path, tokens->line,
+           cause.text);
+}
+
+void tokens_warn_surplus(const struct tokens *tokens, uint64_t count, const char *what)
+{
+    tokens_warn(tokens, "the file announces %" PRIu64 " %s, so the lines from here on are ignored",
+                count, what);
+}
+
+size_t word_index(const char *word, const char *const *names, size_t count)
+{
+    size_t index = 0;
+
+    while (index < count && strcasecmp(word, names[index]))
+        index++;
+    return index;
 }
 
 static int add_word(struct tokens *tokens, char *word, struct error *error)
@@ -138,6 +166,15 @@ int tokens_next(struct tokens *tokens, struct error *error)
     if (tokens->count)
         tokens->line = tokens->lines_read;
     return tokens->count > 0;
+}
+
+int tokens_need(struct tokens *tokens, const char *what, struct error *error)
+{
+    int result = tokens_next(tokens, error);
+
+    if (!result)
+        return tokens_refuse(tokens, error, "the file ends before %s", what);
+    return result < 0 ? result : 0;
 }
 
 void tokens_attach_units(struct tokens *tokens)

@@ -1,5 +1,5 @@
 /*
- * Reads ns-3's text files a line at a time, as words with blanks between them.
+ * Reads other simulators' text files a line at a time, as words with blanks between them.
  *
  * Encodings and line ends are those of text_normalize. Blank lines are skipped, and #, // or a ;
  * at the start of a word begins a comment. Failures are a negative errno with "FILE:LINE: cause" in
@@ -19,8 +19,9 @@ struct tokens {
     enum {
         TOKENS_BLANKS,
         TOKENS_BLANKS_OR_CSV,
-        TOKENS_WHOLE_LINES, /* each line is one word, with no comments */
-    } form;                 /* for the caller to set */
+        TOKENS_WHOLE_LINES,   /* each line is one word, with no comments */
+    } form;                   /* for the caller to set */
+    struct notifier warnings; /* likewise */
     uint32_t line; /* counts from 1; at the end of the file, the last line that had words */
     char **words;  /* of that line; each stays valid until tokens_close */
     size_t count;
@@ -38,6 +39,9 @@ void tokens_close(struct tokens *tokens);
 /* Moves to the next line that has words. Returns 1, or 0 at the end, or a negative errno. */
 int tokens_next(struct tokens *tokens, struct error *error);
 
+/* As tokens_next, but returns 0 for a line, and refuses a file that ends before `what`. */
+int tokens_need(struct tokens *tokens, const char *what, struct error *error);
+
 /* Joins each word that begins with a letter to a number before it: 100 Gbps. */
 void tokens_attach_units(struct tokens *tokens);
 
@@ -50,6 +54,16 @@ int tokens_locate(const struct tokens *tokens, struct error *error);
 /* Writes a message, then does as tokens_locate. */
 int tokens_refuse(const struct tokens *tokens, struct error *error, const char *format, ...)
     PRINTF_LIKE(3, 4);
+
+/* Passes on a warning with the file and the line. */
+void tokens_warn(const struct tokens *tokens, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Warns that this line, and all after it, is beyond the `count` of `what` that the file announces.
+ */
+void tokens_warn_surplus(const struct tokens *tokens, uint64_t count, const char *what);
+
+/* The place of `word` among `names`, in any case; `count` if it is none of them. */
+size_t word_index(const char *word, const char *const *names, size_t count);
 
 /* Refuses a line that has not `count` words. `form` shows what belongs there: "A B RATE". */
 int tokens_expect(const struct tokens *tokens, size_t count, const char *form, struct error *error);

@@ -271,6 +271,7 @@ bool traffic_pop(struct traffic *traffic, tick_t now, struct transfer *transfer)
     *transfer = (struct transfer){
         .id = traffic->taken++,
         .start = due.time,
+        .message_bytes = (uint32_t)source->message_bytes,
         .group = due.item,
         .connection = TRAFFIC_FRESH_QP,
         .port = SOURCE_DEFAULT_PORT,
@@ -298,7 +299,7 @@ void traffic_completed(struct traffic *traffic, const struct transfer *transfer,
     traffic->completed++;
     traffic->completed_bytes += (double)transfer->bytes;
     if (source->type->completed) {
-        source->type->completed(source, now);
+        source->type->completed(source, transfer, now);
         reschedule(traffic, transfer->group);
     }
 }

@@ -12,6 +12,7 @@
 
 #include "lib/config/ini.h"
 #include "lib/tick.h"
+#include "tools/lab/report/results.h"
 
 #define TRAFFIC_MAX_BYTES (UINT64_C(1) << 40) /* of a transfer: it may need several messages */
 #define TRAFFIC_FRESH_QP UINT32_MAX
@@ -22,7 +23,14 @@ struct traffic_host {
     uint32_t node; /* its id in the topology, by which files and settings name it */
     uint32_t leaf; /* an index into `uplink_bps` */
     uint64_t speed_bps;
+    uint32_t server; /* from 1 to the number of hosts; 0 for a host that is alone in its server */
+    uint64_t server_bps; /* to the server's other hosts */
 };
+
+static inline bool hosts_share_server(const struct traffic_host *hosts, uint32_t a, uint32_t b)
+{
+    return hosts[a].server && hosts[a].server == hosts[b].server;
+}
 
 /* What a transfer puts on a link when nothing is lost, with headers, preambles and gaps. */
 struct traffic_wire_bytes {
@@ -45,15 +53,18 @@ struct traffic_spec {
     uint32_t leaf_count;
 
     /* For the bound of jobs. Null counts the payload alone. */
-    struct traffic_wire_bytes (*wire_bytes)(const void *context, uint64_t payload_bytes);
+    struct traffic_wire_bytes (*wire_bytes)(const void *context, uint64_t payload_bytes,
+                                            uint64_t message_bytes);
     const void *context;
+    struct notifier warnings;
 };
 
 struct transfer {
     uint64_t id; /* counts from 0 in the order of traffic_pop */
     tick_t start;
     uint64_t bytes;
-    uint32_t source; /* indexes into `hosts`, not node ids */
+    uint32_t message_bytes; /* of its longest WRITE; 0 for no limit */
+    uint32_t source;        /* indexes into `hosts`, not node ids */
     uint32_t destination;
     uint32_t group; /* for traffic_group */
     /*
@@ -88,7 +99,7 @@ struct traffic_forecast_sink {
 struct traffic_iteration {
     tick_t start; /* of the first rank to begin it */
     tick_t end;   /* of the last rank to finish it */
-    /* Summed over its collectives: from the first transfer's start to the last one's completion. */
+    /* While any collective is between its first transfer's start and its last one's completion. */
     tick_t communication;
 };
 
@@ -102,7 +113,9 @@ struct traffic_group {
     uint32_t rank_count;
     const struct traffic_iteration *iterations; /* the iterations that have ended */
     uint32_t iteration_count;
-    tick_t communication; /* the mean of those */
+    tick_t communication;                  /* the mean of those */
+    const struct parallel_bytes *parallel; /* for each parallel group that sends */
+    uint32_t parallel_count;
     tick_t bound; /* the least `communication` that the links allow, with no other traffic */
 };
 
