@@ -25,14 +25,12 @@ control = declare_dependency(
     dependencies: [ipc, dpdk]))
 
 planner = declare_dependency(
-  dependencies: [control, forecast_plan],
+  dependencies: [control, forecast_timeline],
   link_whole: static_library('planner',
     'forecast/accuracy.c',
     'forecast/compile.c',
     'forecast/job.c',
-    'forecast/path_plan.c',
     'forecast/planner.c',
-    'forecast/topology.c',
     dependencies: [base, dpdk]))
 
 # A switch's side of tuning, which is handed the time too.

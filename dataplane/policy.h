@@ -13,6 +13,7 @@
 #include "lib/random.h"
 
 struct far_leaf;
+struct reservation;
 struct tables;
 struct worker;
 
@@ -68,7 +69,7 @@ struct placement {
     /* The policy's answer. `hop` is preset to `current`, or else to the ECMP choice. */
     const struct hop *hop;
     uint32_t review_frames; /* ask again after this many of its frames; 0 for never */
-    bool book;              /* reserve a path for the rest of the message (paths/reservation.h) */
+    bool book;              /* reserve a path, at the QP's rate (plan/reservation.h) */
 
     const struct hop *current;  /* the QP's present next hop; null if it has no usable one */
     bool may_move;              /* the far leaf is known, so a move can keep order */
@@ -94,7 +95,13 @@ struct placement {
     const struct far_leaf *likely_leaf; /* `leaf`, or for a new QP a guess at it */
     const struct hop *pinned;
     bool may_book;
-    bool planned;
+    bool planned; /* its reservation is for an announced transfer */
+    const struct reservation *reservation;
+
+    uint64_t sent_bytes; /* by the QP so far */
+    bool ends_write;     /* the frame is the last of a WRITE that has several */
+    bool was_booked;     /* it has followed a reservation, now or earlier */
+    bool is_delayed;     /* with `booked`: its path has a long queue all the same */
 };
 
 /* Loads are averaged over about the time that a link takes for this many bytes. */

@@ -5,8 +5,8 @@
  * Each struct names the thread that writes it. Other threads may only read, with READ_ONCE. The
  * exceptions are:
  *
- * - paths/reservation.c moves another worker's reservation to another uplink, by compare-and-swap.
  * - A QP's `marks` is counted by the owner of its egress port, and reset by the QP's own worker.
+ * - A port's `neighbor_id` is written by any worker that reads the port.
  * - Every worker learns into the FDB, and control ages it, by compare-and-swap (l2/fdb.h).
  * - Workers share one atomic word in each fault, tracer and recorder (inspect/), and a trace record
  *   is written by whichever worker has its frame.
@@ -55,7 +55,8 @@ struct queue {
     uint32_t frames;
     uint32_t departures; /* wraps */
     int32_t deficit_bytes;
-    bool is_one_run; /* its frames are all of one priority group */
+    bool is_one_run;       /* its frames are all of one priority group */
+    uint64_t spared_bytes; /* that marking leaves out of `bytes` */
     tick_t changed_at;
     double byte_ticks; /* `bytes` integrated up to changed_at, since the last clear */
 };
@@ -89,6 +90,7 @@ struct port {
     struct pause_timer imposed[PRIORITIES];
     tick_t last_xoff[PRIORITIES];                 /* when XOFF was last received */
     tick_t histograms[PRIORITIES][QUEUE_BUCKETS]; /* of each queue's length; never cleared */
+    uint64_t neighbor_id; /* of the rocesw at the link's other end, from its OAM frames; or 0 */
 };
 
 /*
@@ -149,7 +151,8 @@ struct worker {
     unsigned oam_port;      /* the port of its first rxq, to which its OAM frames are charged */
     tick_t fences_at;
     tick_t probes_at;
-    tick_t queries_at;
+    tick_t announce_at;
+    tick_t plan_at;
 
     uint32_t others_shared[RESOURCES];
     uint32_t others_headroom_cells;
@@ -185,6 +188,7 @@ struct sw {
     uint8_t *owners; /* by port */
     struct worker *workers;
     struct fdb fdb;
+    struct reservations *reservations; /* written by PLAN_WORKER */
 
     struct kernel_routes *kernel; /* or null */
     struct port_device_info *facts;

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "dataplane/pages.h"
+#include "dataplane/plan/reservation.h"
 #include "dataplane/worker.h"
 
 static void *allocate_lines(size_t count, size_t bytes)
@@ -34,8 +36,9 @@ static bool allocate(struct sw *sw, const struct config *config)
     sw->facts = calloc(sw->port_count, sizeof(*sw->facts));
     sw->links = calloc(sw->port_count, sizeof(*sw->links));
     sw->policy_states = calloc(policy_catalog()->count, sizeof(void *));
-    if (!sw->ports || !sw->workers || !sw->owners || !sw->facts || !sw->links ||
-        !sw->policy_states || !fdb_init(&sw->fdb, sw->options.resident))
+    sw->reservations = pages_map(sizeof(*sw->reservations), sw->options.resident);
+    if (!sw->reservations || !sw->ports || !sw->workers || !sw->owners || !sw->facts ||
+        !sw->links || !sw->policy_states || !fdb_init(&sw->fdb, sw->options.resident))
         return false;
 
     for (unsigned port = 0; port < sw->port_count; port++) {
@@ -93,6 +96,7 @@ void sw_destroy(struct sw *sw)
         free(sw->policy_states[n]);
     tables_release(sw);
     fdb_release(&sw->fdb);
+    pages_unmap(sw->reservations, sizeof(*sw->reservations));
     free(sw->policy_states);
     free(sw->links);
     free(sw->facts);

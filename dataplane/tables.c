@@ -134,6 +134,7 @@ static void add_vlans(uint64_t *vlans, const struct port_config *port)
 static void publish(struct sw *sw, struct tables *tables)
 {
     assert(tables->older == sw->tables); /* nothing was published since it was copied */
+    tables->fdb = &sw->fdb;
     memset(tables->vlans_up, 0, sizeof(tables->vlans_up));
     for (unsigned port = 0; port < sw->port_count; port++) {
         struct port_status *status = &tables->ports[port];

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "dataplane/inspect/instruments.h"
+#include "dataplane/l2/fdb.h"
 #include "dataplane/l3/fib.h"
 #include "dataplane/policy.h"
 
@@ -37,6 +38,7 @@ struct tables {
         const struct buffer_profile *plan; /* the name by which released policies know it */
     };
     struct fib *fib;
+    const struct fdb *fdb;                 /* the switch's own, which does change */
     struct forecast_table *forecast_table; /* or null */
     struct config_tables *setup;
     void *policy_states[POLICY_KINDS]; /* the first worker's; the others follow by the stride */
@@ -71,9 +73,30 @@ static inline bool hop_is_up(const struct tables *tables, const struct hop *hop)
     return interface_is_up(tables, interface_of(hop->port, hop->vlan));
 }
 
+#define NO_PORT MAX_PORTS
+
+/* The port by which frames to a next hop leave, or NO_PORT if its VLAN floods them. */
+static inline unsigned hop_known_port(const struct tables *tables, const struct hop *hop)
+{
+    if (LIKELY(!hop->vlan))
+        return hop->port;
+
+    const int port = fdb_find(tables->fdb, hop->macs, hop->vlan);
+    return port >= 0 && carries_vlan(&tables->config->ports[port], hop->vlan) ? (unsigned)port
+                                                                              : NO_PORT;
+}
+
+/* For estimates: port 0 stands for one that is not known. */
+static inline unsigned hop_port(const struct tables *tables, const struct hop *hop)
+{
+    return hop_known_port(tables, hop) % NO_PORT;
+}
+
 static inline bool hop_is_drained(const struct tables *tables, const struct hop *hop)
 {
-    return !hop->vlan && tables->config->ports[hop->port].drain;
+    const unsigned port = hop_known_port(tables, hop);
+
+    return port != NO_PORT && tables->config->ports[port].drain;
 }
 
 /* Whether the interface faces another switch rather than hosts. */

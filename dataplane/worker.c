@@ -13,6 +13,8 @@
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
 #include "dataplane/pipeline/pipeline.h"
+#include "dataplane/plan/demand.h"
+#include "dataplane/plan/request.h"
 #include "dataplane/qos/buffer.h"
 #include "dataplane/qos/egress.h"
 #include "dataplane/qos/enqueue.h"
@@ -47,7 +49,8 @@ bool worker_init(struct worker *worker, struct sw *sw, const struct config *conf
     worker->index = index;
     worker->port_count = sw->port_count;
     worker->random.state = mix64(sw->options.seed + index * GOLDEN_RATIO_64);
-    worker->sweep_at = worker->fences_at = worker->probes_at = worker->queries_at = TICK_NEVER;
+    worker->sweep_at = worker->fences_at = worker->probes_at = TICK_NEVER;
+    worker->announce_at = worker->plan_at = TICK_NEVER;
     worker->paths = pages_map(sizeof(*worker->paths), sw->options.resident);
     worker->rxqs = calloc(sw->port_count, sizeof(struct rxq *));
     worker->wake_at = calloc(sw->port_count, sizeof(*worker->wake_at));
@@ -167,7 +170,7 @@ static NOINLINE void adopt_tables(struct worker *worker, const struct tables *ta
     worker->freed = true;
     paths_review_all(worker);
     if (tables->forecast_table)
-        worker->queries_at = 0;
+        worker->announce_at = 0;
     if (worker->neigh_queues)
         worker->neigh_queues->due = 0;
     if (worker->qps.live && old && old->config->qps.ageing != tables->config->qps.ageing)
@@ -265,7 +268,7 @@ static ALWAYS_INLINE tick_t serve_slow_path(struct worker *worker)
 
 static ALWAYS_INLINE tick_t qps_due(const struct worker *worker)
 {
-    return min_u64(min_u64(worker->sweep_at, worker->queries_at),
+    return min_u64(min_u64(min_u64(worker->sweep_at, worker->announce_at), worker->plan_at),
                    min_u64(worker->probes_at, worker->fences_at));
 }
 
@@ -273,8 +276,10 @@ static void serve_qps(struct worker *worker)
 {
     if (worker->sweep_at <= worker->now)
         qp_ageing_sweep(worker);
-    if (worker->queries_at <= worker->now)
-        topology_query_send(worker);
+    if (worker->announce_at <= worker->now)
+        plan_announce(worker);
+    if (worker->plan_at <= worker->now)
+        requests_serve(worker);
     if (worker->probes_at <= worker->now)
         far_leaves_probe(worker);
     if (worker->fences_at <= worker->now)
@@ -286,8 +291,7 @@ tick_t worker_poll(struct worker *worker, tick_t now)
     begin_call(worker, now);
     if (worker->handoffs) {
         take_handoffs(worker);
-        if (UNLIKELY(worker->paths->reservations.used))
-            reservations_take_swaps(worker);
+        plan_sync(worker);
         FOR_EACH_PORT (port, &worker->multi_rxq_ports, worker->port_count)
             if (pfc_is_outdated(worker, port))
                 worker_wake(worker, port);

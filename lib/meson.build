@@ -61,13 +61,12 @@ ipc = declare_dependency(
 
 subdir('forecast')
 
-# What a switch keeps of forecasts, and the plans that it makes from them.
-forecast_plan = declare_dependency(
+# What a switch keeps of forecasts.
+forecast_timeline = declare_dependency(
   dependencies: base,
-  link_with: static_library('forecast_plan',
-    'forecast/colouring.c',
+  link_with: static_library('forecast_timeline',
     'forecast/announced_qps.c',
-    'forecast/patterns.c',
+    'forecast/bursts.c',
     'forecast/timeline.c',
     'forecast/trust.c',
     dependencies: base))

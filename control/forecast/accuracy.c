@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "dataplane/stats/forecast.h"
-#include "lib/forecast/patterns.h"
+#include "lib/forecast/bursts.h"
 
 #define GAP_DIVISOR 4 /* of a transfer's time */
 

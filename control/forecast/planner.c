@@ -4,9 +4,12 @@
 
 #include "control/forecast/accuracy.h"
 #include "control/forecast/compile.h"
+#include "dataplane/stats/forecast.h"
 #include "dataplane/stats/switch_info.h"
+#include "lib/forecast/bursts.h"
 
 #define JOB_RETENTION (600 * TICKS_PER_S)
+#define MIN_INTERVAL (5 * TICKS_PER_US)
 #define MAX_POLL_INTERVAL TICKS_PER_S
 #define HOLDOFF_PER_TRANSFER (4 * TICKS_PER_NS)
 
@@ -20,8 +23,6 @@ void planner_release(struct planner *planner)
 {
     timeline_release(&planner->timeline);
     announced_qps_release(&planner->qps);
-    topology_release(&planner->topology);
-    path_plans_release(&planner->path_plans);
 }
 
 int planner_take(struct planner *planner, const struct forecast *forecast, tick_t now,
@@ -52,19 +53,18 @@ int planner_admits(const struct planner *planner, const struct forecast *forecas
 }
 
 /* If memory runs out, the workers keep the old table until a later pass. */
-static void publish_forecast_table(struct planner *planner, const struct forecast_streams *streams,
-                                   tick_t now, tick_t *next)
+static void publish_forecast_table(struct planner *planner, tick_t now, tick_t *next)
 {
-    const struct forecast_compile_input input = {
-        planner->sw,          &planner->timeline,        streams, &planner->topology,
-        &planner->path_plans, planner->spare_watermarks, now};
-    bool is_idle =
-        !planner->timeline.open_count && !streams->count && !planner->topology.query_count;
-    struct forecast_table *table = is_idle ? NULL : forecast_compile(&input, next);
+    struct forecast_table *table = forecast_compile(planner, now, next);
     struct error ignored;
 
-    if ((!is_idle && !table) ||
-        forecast_table_equal(table, sw_tables(planner->sw)->forecast_table) ||
+    if (!table)
+        return;
+    if (!planner->timeline.open_count && !table->stream_count) {
+        free(table);
+        table = NULL;
+    }
+    if (forecast_table_equal(table, sw_tables(planner->sw)->forecast_table) ||
         sw_set_forecast_table(planner->sw, table, &ignored))
         free(table);
 }
@@ -72,25 +72,21 @@ static void publish_forecast_table(struct planner *planner, const struct forecas
 static tick_t run_pass(struct planner *planner, tick_t now)
 {
     struct timeline *timeline = &planner->timeline;
-    struct leaf_topology *topology = &planner->topology;
-    struct forecast_streams streams = {0};
     tick_t next = min_u64(announced_qps_expire(&planner->qps, now), now + MAX_POLL_INTERVAL);
+    struct known_host *host;
     bool has_memory = true;
 
     timeline_expire(timeline, sub_floor(now, JOB_RETENTION));
-    next = min_u64(next, topology_poll(topology, planner->sw, timeline, &planner->qps, now));
-    next = min_u64(next, accuracy_score_transfers(planner->sw, timeline, now));
+    TAILQ_FOREACH (host, &timeline->hosts, link) {
+        host->local = host_is_local(planner->sw, &host->address);
+        host->mbps = host_mbps(planner->sw, &host->address);
+    }
     for (uint32_t i = 0; i < timeline->job_count && has_memory; i++)
-        has_memory = patterns_find(timeline->jobs[i], now, &streams, &next);
-    topology->idle = !timeline->open_count && !streams.count;
-    if (has_memory && !topology_is_unsettled(topology))
-        has_memory = path_plans_update(&planner->path_plans, topology, planner->sw, &streams, now);
+        has_memory = bursts_find(timeline->jobs[i], now, &next);
+    next = min_u64(next, accuracy_score_transfers(planner->sw, timeline, now));
     if (has_memory)
-        publish_forecast_table(planner, &streams, now, &next);
-    free(streams.each);
-    return planner->path_plans.disagreeing && !topology->query_count
-               ? min_u64(next, topology->query_at)
-               : next;
+        publish_forecast_table(planner, now, &next);
+    return next;
 }
 
 tick_t planner_poll(struct planner *planner, tick_t now)
@@ -100,7 +96,7 @@ tick_t planner_poll(struct planner *planner, tick_t now)
     if (now >= max_u64(planner->due, planner->holdoff_until)) {
         planner->due = run_pass(planner, now);
         planner->holdoff_until =
-            now + topology_min_interval(planner->sw) +
+            now + MIN_INTERVAL + sw_config(planner->sw)->stall / 4 +
             (tick_t)(timeline->open_count + timeline->past_count) * HOLDOFF_PER_TRANSFER;
     }
     return max_u64(planner->due, planner->holdoff_until);

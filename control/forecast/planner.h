@@ -5,15 +5,14 @@
  */
 #pragma once
 
-#include "control/forecast/path_plan.h"
 #include "dataplane/switch.h"
+#include "lib/forecast/announced_qps.h"
+#include "lib/forecast/timeline.h"
 
 struct planner {
     struct sw *sw;
     struct timeline timeline;
     struct announced_qps qps;
-    struct leaf_topology topology;
-    struct path_plans path_plans;
     bool spare_watermarks; /* set during tuning, so that incasts leave ECN watermarks alone */
     uint64_t refused;
     tick_t due;

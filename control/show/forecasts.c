@@ -4,6 +4,7 @@
 
 #include "control/forecast/job.h"
 #include "control/show/show.h"
+#include "dataplane/stats/forecast.h"
 
 static json_t *mean_time(double ticks, uint64_t count)
 {
@@ -53,17 +54,18 @@ static void put_qp(const struct show_context *show, json_t *row, const struct an
 static void put_planner(const struct show_context *show, json_t *all)
 {
     const struct planner *planner = planner_of(show->loop);
+    const struct announced_plan_stats plan = announced_plan_stats_read(show->sw);
     json_t *jobs = json_array();
 
     for (uint32_t i = 0; i < planner->timeline.job_count; i++)
         put_job(show, add_row(jobs), planner->timeline.jobs[i]);
     put_count(all, "pending", planner->timeline.open_count);
     put_count(all, "refused", planner->refused);
-    put_count(all, "leaves", planner->topology.leaf_count);
-    put_count(all, "disagreeing", planner->path_plans.disagreeing);
-    put_count(all, "plans", planner->path_plans.edition);
-    put_count(all, "planned_streams", planner->path_plans.agreed.count);
-    put_flag(all, "overloaded", planner->path_plans.agreed.overload != 0);
+    put_count(all, "leaves", plan.leaves);
+    put_count(all, "disagreeing", plan.waiting);
+    put_count(all, "plans", plan.changes);
+    put_count(all, "planned_streams", plan.granted);
+    put_flag(all, "overloaded", plan.is_overloaded);
     put(all, "jobs", jobs);
 }
 

@@ -11,6 +11,7 @@ struct route_use {
     const struct route *route;
     struct far_leaf_stats leaf;
     const struct member *member; /* the QP's, or null */
+    bool is_reserved;            /* the QP is there for a reservation */
 };
 
 static int compare_uses(const void *a, const void *b)
@@ -32,7 +33,7 @@ static size_t add_leaves(const struct show_context *show, unsigned worker, struc
             fib_lookup(show->tables->fib, leaf->host.version, leaf->host.bytes);
 
         if (route)
-            uses[count++] = (struct route_use){route, *leaf, NULL};
+            uses[count++] = (struct route_use){route, *leaf, NULL, false};
     }
     return count;
 }
@@ -52,7 +53,7 @@ static struct route_use *list_uses(const struct show_context *show, struct route
         if (qps[i].member && qps[i].route >= range.first && qps[i].route < range.end)
             uses[(*count)++] = (struct route_use){
                 qps[i].route, far_leaf_stats_of_host(sw, qps[i].worker, &qps[i].qp.destination),
-                qps[i].member};
+                qps[i].member, qps[i].qp.reason == PATH_BOOKED || qps[i].qp.reason == PATH_PLANNED};
     for (unsigned worker = 0; uses && worker < sw_worker_count(sw); worker++)
         *count += add_leaves(show, worker, uses + *count);
     free(qps);
@@ -80,7 +81,7 @@ static json_t *count_if(bool known, uint64_t count)
 
 static uint64_t percent_of(uint32_t share)
 {
-    return (share * 100 + SHARE_ONE / 2) / SHARE_ONE;
+    return (share * UINT64_C(100) + SHARE_ONE / 2) / SHARE_ONE;
 }
 
 static void put_probes(json_t *row, const struct far_leaf_stats *leaf,
@@ -108,10 +109,12 @@ static void add_rows(const struct show_context *show, const struct route_use *fi
         const struct hop *hop = fib_hop(show->tables->fib, &path->gateway, path->interface);
         struct path_stats stats = read_path(show, path, hop, &first->leaf);
         json_t *row = add_row(rows);
-        uint64_t qps = 0;
+        uint64_t qps = 0, reserved_qps = 0;
 
-        for (const struct route_use *use = first; use < end; use++)
+        for (const struct route_use *use = first; use < end; use++) {
             qps += use->member && use->member->hop == hop;
+            reserved_qps += use->member && use->member->hop == hop && use->is_reserved;
+        }
         put_text(row, "prefix", prefix_text(&route->prefix).text);
         put_text(row, "next_hop", ip_text(&path->gateway).text);
         put_interface(show, row, path->interface);
@@ -119,6 +122,8 @@ static void add_rows(const struct show_context *show, const struct route_use *fi
         put_text(row, "state", stats.state);
         put_count(row, "qps", qps);
         put_probes(row, &first->leaf, &stats);
+        put_count(row, "booked_qps", reserved_qps);
+        put_count(row, "booked_percent", percent_of(stats.reserved));
     }
 }
 

@@ -20,7 +20,7 @@ static uint32_t fan_in_of(const struct forecast_table *forecast_table, struct rt
     const uint8_t *ip = frame_data(frame) + meta->l3;
 
     return meta->ip_version
-               ? forecast_table_pair(forecast_table, address_pair(ip, meta->ip_version), 0)->fan_in
+               ? forecast_table_pair(forecast_table, address_pair(ip, meta->ip_version))->fan_in
                : 0;
 }
 
@@ -36,19 +36,17 @@ static void measure(struct incast_ecn *incast, uint64_t queue_bytes, uint64_t bp
     incast->queue_bytes = queue_bytes;
 }
 
-const struct ramp *incast_ramp(struct worker *worker, const struct departure *departure)
+const struct ramp *draining_ramp(struct worker *worker, const struct departure *departure,
+                                 uint32_t fan_in)
 {
     struct incast_ecn *incast =
         &worker->paths->forecast.incasts[departure->port][departure->priority];
     const struct port *ingress = &worker->sw->ports[meta_of(departure->frames[0])->ingress];
-    uint32_t fan_in = fan_in_of(worker->tables->forecast_table, departure->frames[0]);
     uint64_t bps = port_bps(&worker->tables->profile->ports[departure->port]);
     tick_t now = worker->now;
 
-    if (fan_in && incast->until <= now) {
+    if (fan_in && incast->until <= now)
         *incast = (struct incast_ecn){.measured_at = now, .queue_bytes = departure->queue_bytes};
-        STAT_ADD(worker->counters.incasts, 1);
-    }
     if (fan_in) {
         incast->fan_in = fan_in;
         incast->until = now + pace_ticks(pace_of(bps), LINGER_BYTES);
@@ -66,4 +64,15 @@ const struct ramp *incast_ramp(struct worker *worker, const struct departure *de
     incast->ramp.min_bytes += draining;
     incast->ramp.max_bytes += draining;
     return &incast->ramp;
+}
+
+const struct ramp *incast_ramp(struct worker *worker, const struct departure *departure)
+{
+    const uint32_t fan_in = fan_in_of(worker->tables->forecast_table, departure->frames[0]);
+
+    STAT_ADD(worker->counters.incasts,
+             fan_in &&
+                 worker->paths->forecast.incasts[departure->port][departure->priority].until <=
+                     worker->now);
+    return draining_ramp(worker, departure, fan_in);
 }

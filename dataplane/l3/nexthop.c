@@ -88,6 +88,14 @@ const struct hop *route_only_hop(const struct tables *tables, const struct route
     return hop_is_up(tables, hop) || !route_resolvable_path(tables, route) ? hop : NULL;
 }
 
+unsigned port_of_host(const struct tables *tables, const struct ip_address *host)
+{
+    const struct route *route = fib_lookup(tables->fib, host->version, host->bytes);
+    const struct hop *hop = route ? route_only_hop(tables, route, host) : NULL;
+
+    return hop ? hop_known_port(tables, hop) : NO_PORT;
+}
+
 bool route_is_last_hop(const struct tables *tables, const struct route *route)
 {
     if (!route || route->kind != ROUTE_GATEWAY)

@@ -30,6 +30,9 @@ bool route_has_live_member(const struct tables *tables, const struct route *rout
 const struct hop *route_only_hop(const struct tables *tables, const struct route *route,
                                  const struct ip_address *destination);
 
+/* The port by which routed frames reach a host, or NO_PORT if there may be several. */
+unsigned port_of_host(const struct tables *tables, const struct ip_address *host);
+
 /* A path on which the kernel could resolve a neighbour now, or null. */
 const struct path *route_resolvable_path(const struct tables *tables, const struct route *route);
 

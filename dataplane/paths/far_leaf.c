@@ -8,6 +8,7 @@
 #define HELLO_BURST 16 /* token bucket depth, so that a burst of new hosts is not delayed */
 #define CLOCK_DRIFT_DIVISOR 4096 /* two clocks drift apart by less than 1 part in this */
 #define STEADY_INTERVALS 32      /* most intervals between probe rounds while traffic is steady */
+#define DRAIN_RUN 24 /* probes in a row; fewer may have taken one drained branch by chance */
 #define LOAD_MEMORY_BYTES 32768
 
 const struct far_leaf *far_leaves_lookup(const struct far_leaves *leaves,
@@ -77,7 +78,8 @@ tick_t probe_gap(const struct tables *tables, const struct route *route, unsigne
     uint64_t slowest = UINT64_MAX;
 
     for (unsigned i = 0; i < route->member_count; i++)
-        slowest = min_u64(slowest, port_bps(&tables->profile->ports[route->members[i].hop->port]));
+        slowest = min_u64(
+            slowest, port_bps(&tables->profile->ports[hop_port(tables, route->members[i].hop)]));
     return pace_ticks(pace_of(slowest), oam_exchange_bytes(ip_version)) * 1000 /
            PROBE_SHARE_PER_THOUSAND * tables->config->worker_count;
 }
@@ -115,13 +117,12 @@ static void send_hello(struct worker *worker, const struct route *route, struct 
     host->dscp = flow_hdr.dscp;
     host->priority = flow_hdr.priority;
     flow_hdr.source_port = any_source_port(draw);
-    flow_hdr_set_high_priority(worker, hop->port, &flow_hdr);
-    if (!oam_send(worker, hop, &flow_hdr,
-                  &(struct oam_msg){.kind = OAM_HELLO,
-                                    .retrace = host->in_transit,
-                                    .worker = (uint8_t)worker->index,
-                                    .origin = worker->sw->identity,
-                                    .sent_at = worker->now}))
+    if (!oam_send_urgent(worker, hop, flow_hdr,
+                         &(struct oam_msg){.kind = OAM_HELLO,
+                                           .retrace = host->in_transit,
+                                           .worker = (uint8_t)worker->index,
+                                           .origin = worker->sw->identity,
+                                           .sent_at = worker->now}))
         return;
 
     tick_t retry = leaf_dead_interval(worker->tables->config, NULL) / 4 << min_u64(host->tries, 18);
@@ -147,22 +148,27 @@ struct far_leaf *far_leaves_find(struct worker *worker, const struct route *rout
     return NULL;
 }
 
+static void schedule_probe(struct worker *worker, struct far_leaf *leaf, bool urgent)
+{
+    const struct far_leaves *leaves = &worker->paths->leaves;
+
+    if (urgent)
+        leaf->changed_at = worker->now;
+    leaf->probe_at =
+        min_u64(leaf->probe_at, leaf->probed_at + (urgent ? 1 : STEADY_INTERVALS) * leaf->interval);
+    worker->probes_at = min_u64(worker->probes_at, max_u64(next_round_at(leaves), leaf->probe_at));
+}
+
 void far_leaves_use(struct worker *worker, struct far_leaf *leaf, const struct flow_hdr *flow_hdr,
                     bool in_transit, bool urgent)
 {
-    struct far_leaves *leaves = &worker->paths->leaves;
-
     leaf->used_at = worker->now;
     leaf->flow_hdr = *flow_hdr;
     WRITE_ONCE(leaf->host_words[0], load64(flow_hdr->destination.bytes));
     WRITE_ONCE(leaf->host_words[1], load64(flow_hdr->destination.bytes + 8));
     WRITE_ONCE(leaf->host_version, flow_hdr->destination.version);
     leaf->in_transit = in_transit;
-    if (urgent)
-        leaf->changed_at = worker->now;
-    leaf->probe_at =
-        min_u64(leaf->probe_at, leaf->probed_at + (urgent ? 1 : STEADY_INTERVALS) * leaf->interval);
-    worker->probes_at = min_u64(worker->probes_at, max_u64(leaves->tokens_at, leaf->probe_at));
+    schedule_probe(worker, leaf, urgent);
 }
 
 struct ip_address leaf_host(const struct far_leaf *leaf)
@@ -323,7 +329,7 @@ void far_leaves_rx_echo(struct worker *worker, const struct oam_msg *echo,
     uint32_t slot = echo->subject / MAX_NEXT_HOPS;
     tick_t now = worker->now;
 
-    if (!echo->leaf || (echo->kind != OAM_PROBE && echo->sent_at > now))
+    if (!echo->leaf || echo->kind > OAM_PING || (echo->kind != OAM_PROBE && echo->sent_at > now))
         return;
     if (echo->kind == OAM_HELLO) {
         rx_hello_echo(worker, echo, flow_hdr);
@@ -347,8 +353,13 @@ void far_leaves_rx_echo(struct worker *worker, const struct oam_msg *echo,
     WRITE_ONCE(path->pausing, echo->pausing);
     if (echo->pausing)
         path->pausing_at = now;
-    if (path->drained != echo->drained) {
-        WRITE_ONCE(path->drained, echo->drained);
+    path->drain_run = echo->passed_a_drain ? (uint32_t)min_u64(path->drain_run + 1, DRAIN_RUN) : 0;
+    if (path->drain_run % DRAIN_RUN) /* so that the rest of the run comes soon */
+        schedule_probe(worker, leaf, true);
+
+    const bool drained = echo->drained || path->drain_run == DRAIN_RUN;
+    if (path->drained != drained) {
+        WRITE_ONCE(path->drained, drained);
         paths_review_all(worker);
     }
     path->silent = 0;

@@ -21,7 +21,7 @@ struct far_path {
     bool measured;
     bool dead;
     bool pausing;  /* the far leaf is sending XOFF on this path */
-    bool drained;  /* at the far leaf */
+    bool drained;  /* at the far leaf, or on the way */
     uint32_t load; /* of the last link, from all senders */
     uint32_t loss;
     uint64_t last_link_bps;
@@ -34,6 +34,7 @@ struct far_path {
     uint32_t unechoed;   /* a bit for each probe in the window; bit 0 is the newest */
     uint32_t unanswered; /* rounds since a probe was last echoed */
     uint32_t silent;     /* pings sent since the last echo of any kind */
+    uint32_t drain_run;  /* echoes in a row whose requests passed a drain between the leaves */
     uint32_t run;        /* probes sent since `run_from`, none of them lost */
     tick_t run_from;
     tick_t flushed_at; /* probes show that frames sent before this have left the path */
@@ -86,12 +87,22 @@ struct far_host {
 struct far_leaves {
     uint32_t count; /* entries ever used */
     uint32_t next_leaf;
-    tick_t tokens_at;                /* token bucket that limits hellos and probes */
+    tick_t tokens_at; /* token bucket that limits hellos and probes */
+    /* For the budget of frames: the last round, the worker's `progress` then, and the next. */
+    tick_t round_at;
+    uint64_t round_progress;
+    tick_t frames_allow_at;
+    uint64_t frames_owed;
     uint8_t flush_dscps[PRIORITIES]; /* of the last untracked frame */
     uint32_t hop_ids[MAX_PORTS];
     struct far_host hosts[HOST_SETS][HOST_WAYS];
     struct far_leaf leaves[MAX_LEAVES];
 };
+
+static inline tick_t next_round_at(const struct far_leaves *leaves)
+{
+    return max_u64(leaves->tokens_at, leaves->frames_allow_at);
+}
 
 /*
  * Returns the far leaf of flow_hdr->destination. If that is unknown, sends a hello when one is due

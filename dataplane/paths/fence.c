@@ -5,6 +5,7 @@
 #include "dataplane/paths/marker.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
+#include "dataplane/plan/demand.h"
 #include "dataplane/qos/buffer.h"
 
 #define MARKERS_PER_MOVE 3
@@ -15,6 +16,11 @@ static struct fence *fence_of(struct worker *worker, const struct qp *qp)
 {
     assert(!qp->path.fence || worker->paths->fences.used >> (qp->path.fence - 1) & 1);
     return qp->path.fence ? &worker->paths->fences.each[qp->path.fence - 1] : NULL;
+}
+
+static bool is_for_reservation(const struct fence *fence)
+{
+    return fence->reason == PATH_BOOKED || fence->reason == PATH_PLANNED;
 }
 
 /* Gives the QP a fence if it has none, and closes it. False as for fence_start. */
@@ -52,27 +58,13 @@ bool fence_start(struct worker *worker, struct qp *qp, const struct hop *to,
     return close_fence(worker, qp, to->id, reason);
 }
 
-bool fence_await_grant(struct worker *worker, struct qp *qp)
+bool fence_await_grant(struct worker *worker, struct qp *qp, const struct hop *otherwise,
+                       enum path_reason reason)
 {
-    struct fence *fence = fence_of(worker, qp);
-
-    if ((!fence || fence->open) && !close_fence(worker, qp, qp->hop_id, PATH_BOOKED))
+    if (!close_fence(worker, qp, otherwise->id, reason))
         return false;
     worker->paths->fences.each[qp->path.fence - 1].awaits_grant = true;
     return true;
-}
-
-void fence_resolve(struct worker *worker, struct qp *qp, const struct hop *to)
-{
-    struct fence *fence = fence_of(worker, qp);
-
-    if (fence && !fence->open && fence->awaits_grant) {
-        fence->awaits_grant = false;
-        fence->to_hop_id = to ? to->id : qp->hop_id;
-        worker->fences_at = 0;
-    } else if (to && to->id != qp->hop_id && (!fence || fence->open)) {
-        close_fence(worker, qp, to->id, PATH_BOOKED);
-    }
 }
 
 void fence_admit(struct worker *worker, struct rte_mbuf *frame)
@@ -175,7 +167,8 @@ static tick_t far_queue_allowance(const struct worker *worker, const struct fenc
         return 0;
 
     uint64_t bps =
-        min_u64(port_bps(&worker->tables->profile->ports[current->hop->port]), path->last_link_bps);
+        min_u64(port_bps(&worker->tables->profile->ports[hop_port(worker->tables, current->hop)]),
+                path->last_link_bps);
     return min_u64(with_margin(fence, path->delay), pace_ticks(pace_of(bps), MOST_FAR_QUEUE_BYTES));
 }
 
@@ -184,6 +177,9 @@ static void send_markers(struct worker *worker, struct fence *fence, const struc
 {
     tick_t allowance = far_queue_allowance(worker, fence, current);
 
+    /* A reserved path is seldom probed, and may have a backlog that was spared from marking. */
+    if (is_for_reservation(fence))
+        allowance += reservation_linger(worker->tables, fence->qp->path.ingress);
     if (!fence->markers || fence->echo_due + allowance <= worker->now) {
         if (!current->leaf || fence->markers == MARKERS_PER_MOVE) {
             give_up(worker, fence);
@@ -193,9 +189,9 @@ static void send_markers(struct worker *worker, struct fence *fence, const struc
         fence->markers++;
         fence->echo_due =
             worker->now +
-            with_margin(fence,
-                        current->leaf->round_trip + worker->tables->config->stall +
-                            uplink_delay(worker, current->hop->port, current->flow_hdr.priority));
+            with_margin(fence, current->leaf->round_trip + worker->tables->config->stall +
+                                   uplink_delay(worker, hop_port(worker->tables, current->hop),
+                                                current->flow_hdr.priority));
     }
     fence->due = fence->echo_due + allowance;
 }
@@ -205,16 +201,22 @@ void fence_await_echo(struct worker *worker, struct fence *fence)
     struct qp_route current = qp_route_of(worker, fence->qp);
 
     assert(!fence->open && fence->markers <= MARKERS_PER_MOVE);
+    tick_t held_until = fence->awaits_grant ? plan_holds(worker, fence->qp, &fence->to_hop_id) : 0;
+
+    fence->awaits_grant = held_until;
     if (!current.hop || current.dead) {
         /* The old path delivers nothing more. The first released frame is placed afresh. */
         open_fence(worker, fence);
     } else if (!fence->awaits_grant && (fence->flushed || fence->to_hop_id == current.hop->id)) {
         finish_move(worker, fence, &current);
     } else if (fence->flushed || (fence->awaits_grant && !current.leaf)) {
-        fence->due = TICK_NEVER;
+        fence->due = held_until;
     } else {
         send_markers(worker, fence, &current);
     }
+    if (!fence->open && is_for_reservation(fence))
+        fence->due = min_u64(min_u64(fence->due, held_until ? held_until : TICK_NEVER),
+                             plan_keep(worker, fence->qp));
 }
 
 struct rte_mbuf *fence_pop(struct fences *fences, struct fence *fence)

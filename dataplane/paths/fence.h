@@ -24,9 +24,9 @@
  *     |               abort             ^
  *     +---------------------------------+
  *
- *   move    fence_start; or fence_resolve with another next hop than the QP's.
+ *   move    fence_start.
  *   hold    fence_await_grant.
- *   result  fence_resolve: the reservation was granted, or has ended.
+ *   result  The reservation was granted, has ended, or has held the frames for long enough.
  *   done    The fence is `flushed`, or `to_hop_id` is the QP's own. The QP takes `to_hop_id`.
  *   abort   The move is given up, and the QP keeps its path: three markers had no echo, or the echo
  *           for a PATH_CONGESTED move reports a congested last hop; or, in WAIT_ECHO only, the far
@@ -78,15 +78,11 @@ bool fence_start(struct worker *worker, struct qp *qp, const struct hop *to,
                  enum path_reason reason);
 
 /*
- * Holds the QP's frames until fence_resolve, or until markers time out. False as for fence_start.
+ * Holds the QP's frames for as long as its reservation asks, and then moves it to the granted path,
+ * or else to `otherwise`. False as for fence_start.
  */
-bool fence_await_grant(struct worker *worker, struct qp *qp);
-
-/*
- * Applies a reservation's outcome: the QP moves to `to`, or keeps its path if `to` is null. That
- * ends a wait for the grant, or starts a move if the QP has no closed fence.
- */
-void fence_resolve(struct worker *worker, struct qp *qp, const struct hop *to);
+bool fence_await_grant(struct worker *worker, struct qp *qp, const struct hop *otherwise,
+                       enum path_reason reason);
 
 /* Charges and holds a frame that has VERDICT_WAIT_FENCE, or drops it. */
 void fence_admit(struct worker *worker, struct rte_mbuf *frame);

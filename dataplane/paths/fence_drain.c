@@ -82,7 +82,7 @@ void fences_serve(struct worker *worker)
 {
     struct fences *fences = &worker->paths->fences;
     unsigned budget = RELEASES_PER_POLL;
-    tick_t due = worker->paths->reservations.used ? reservations_serve(worker) : TICK_NEVER;
+    tick_t due = TICK_NEVER;
 
     FOR_EACH_BIT (slot, fences->used) {
         struct fence *fence = &fences->each[slot];

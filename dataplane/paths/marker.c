@@ -76,7 +76,7 @@ static bool may_have_choice(const struct worker *worker, const struct qp *qp)
 
 bool qp_may_expire(struct worker *worker, struct qp *qp)
 {
-    if (qp->path.fence || qp->path.reservation)
+    if (qp->path.fence)
         return false;
     if (qp->path.flushed || !qp->path.flow_saved)
         return true;
@@ -97,12 +97,13 @@ bool qp_may_expire(struct worker *worker, struct qp *qp)
         return true;
 
     struct qp_route current = qp_route_of(worker, qp);
-    if (!current.hop || current.hop->vlan || current.dead || current.no_leaf)
+    if (!current.hop || current.dead || current.no_leaf)
         return true;
     if (!current.leaf)
         return false;
     current.leaf->used_at = worker->now;
-    if (!uplink_is_paused(worker, current.hop->port, current.flow_hdr.priority) &&
+    if (!uplink_is_paused(worker, hop_port(worker->tables, current.hop),
+                          current.flow_hdr.priority) &&
         (!qp->path.marker || may_repeat(worker, current.leaf))) {
         if (!qp->path.marker)
             marker_renumber(worker, qp);

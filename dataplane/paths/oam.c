@@ -1,10 +1,12 @@
 #include "dataplane/paths/oam.h"
 
+#include "dataplane/l2/vlan.h"
+#include "dataplane/plan/reservation.h"
 #include "dataplane/qos/enqueue.h"
 #include "dataplane/qos/handoff.h"
 
 #define MAGIC 0x52535731 /* "RSW1" */
-#define OAM_TTL 64
+#define OAM_TTL (OAM_MOST_HOPS + 1)
 #define DONT_FRAGMENT 0x4000
 #define FLOW_LABEL_MASK 0xfffff
 #define DEFAULT_PARTITION 0xffff
@@ -13,19 +15,30 @@ enum {
     AT_KIND = 4,
     AT_FLAGS = 5,
     AT_WORKER = 6,
+    AT_MORE_FLAGS = 7,
     AT_ORIGIN = 8,
     AT_SUBJECT = 16,
     AT_NUMBER = 20,
     AT_SENT = 24,
     QUERY_BYTES = 32,
-    AT_MBPS = 32, /* in a reservation request */
-    RESERVATION_BYTES = 36,
+    AT_MBPS = 32,                 /* in a reservation request */
+    SHORT_RESERVATION_BYTES = 36, /* from release 0.1.0 */
+    AT_QP = 36,
+    AT_WANTED_MBPS = 40,
+    AT_CEILING = 44,
+    AT_STEPS = 46,
+    AT_DSCP = 47,
+    RESERVATION_BYTES = 48,
     AT_LEAF = 32,
     AT_RECEIVED = 40,
     AT_PORT_BYTES = 48,
     AT_PORT_OAM_MSGS = 52,
     AT_PORT_MBPS = 56,
     ECHO_BYTES = 60,
+    AT_RESERVED_MBPS = 40, /* in an echo that has loads */
+    AT_LIMIT_MBPS = 44,
+    AT_ECHO_STEPS = 48,
+    AT_PATH_HOPS = 49,
 };
 
 enum {
@@ -35,6 +48,14 @@ enum {
     FLAG_RETRACE = 8,
     FLAG_DRAINED = 16,
     FLAG_PREEMPTS = 32,
+};
+
+enum {
+    MORE_FOR_CORE = 1,
+    MORE_PLANS_CORE = 2,
+    MORE_ANNOUNCED = 4,
+    MORE_HAS_LOADS = 8,
+    MORE_PASSED_A_DRAIN = 16,
 };
 
 static uint64_t load_be64(const uint8_t *at)
@@ -104,6 +125,23 @@ void flow_hdr_set_high_priority(const struct worker *worker, unsigned port,
     flow_hdr->priority = priorities[flow_hdr->dscp];
 }
 
+static void read_reservation(const uint8_t *at, bool is_short, struct oam_msg *oam)
+{
+    oam->mbps = load_be32(at + AT_MBPS);
+    oam->wanted_mbps = is_short ? oam->mbps : load_be32(at + AT_WANTED_MBPS);
+    oam->qp = is_short ? 0 : load_be32(at + AT_QP) & BTH_24_BITS;
+    oam->ceiling = is_short ? LINK_FULL : load_be16(at + AT_CEILING);
+    oam->steps = is_short ? 0 : at[AT_STEPS];
+    oam->dscp = is_short ? 0 : at[AT_DSCP] % DSCP_VALUES;
+}
+
+void oam_note_drain(struct rte_mbuf *frame)
+{
+    uint8_t *udp = frame_data(frame) + frame_headers(frame).l4;
+
+    udp[UDP_BYTES + AT_MORE_FLAGS] |= MORE_PASSED_A_DRAIN;
+}
+
 bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr *flow_hdr)
 {
     const uint8_t *data = frame_data(frame);
@@ -133,11 +171,18 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
         .drained = at[AT_FLAGS] & FLAG_DRAINED,
         .pausing = at[AT_FLAGS] & FLAG_PAUSING,
         .congested = at[AT_FLAGS] & FLAG_CONGESTED,
+        .for_core = at[AT_MORE_FLAGS] & MORE_FOR_CORE,
+        .plans_core = at[AT_MORE_FLAGS] & MORE_PLANS_CORE,
+        .announced = at[AT_MORE_FLAGS] & MORE_ANNOUNCED,
+        .has_loads = at[AT_MORE_FLAGS] & MORE_HAS_LOADS,
+        .passed_a_drain = at[AT_MORE_FLAGS] & MORE_PASSED_A_DRAIN,
+        .hops = (uint8_t)sub_floor(
+            OAM_TTL, data[headers.l3 + (headers.ip_version == 4 ? IPV4_TTL : IPV6_HOP_LIMIT)]),
     };
-    if (bytes < body_bytes(oam))
+    if (!oam->echo && oam->kind == OAM_RESERVATION && bytes >= SHORT_RESERVATION_BYTES)
+        read_reservation(at, bytes < RESERVATION_BYTES, oam);
+    else if (bytes < body_bytes(oam))
         return false;
-    if (!oam->echo && oam->kind == OAM_RESERVATION)
-        oam->mbps = load_be32(at + AT_MBPS);
     if (!oam->echo) /* only markers are RoCE frames, which routers hash as the QP's data */
         return (oam->kind == OAM_MARKER) == headers.roce;
     oam->leaf = load_be64(at + AT_LEAF);
@@ -145,6 +190,12 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
     oam->port_bytes = load_be32(at + AT_PORT_BYTES);
     oam->port_oam_msgs = load_be32(at + AT_PORT_OAM_MSGS);
     oam->port_mbps = load_be32(at + AT_PORT_MBPS);
+    if (oam->has_loads) {
+        oam->reserved_mbps = load_be32(at + AT_RESERVED_MBPS);
+        oam->limit_mbps = load_be32(at + AT_LIMIT_MBPS);
+        oam->steps = at[AT_ECHO_STEPS];
+        oam->path_hops = at[AT_PATH_HOPS];
+    }
     return true;
 }
 
@@ -156,26 +207,44 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
                              oam->congested * FLAG_CONGESTED | oam->retrace * FLAG_RETRACE |
                              oam->drained * FLAG_DRAINED | oam->preempts * FLAG_PREEMPTS);
     at[AT_WORKER] = oam->worker;
+    at[AT_MORE_FLAGS] =
+        (uint8_t)(oam->for_core * MORE_FOR_CORE | oam->plans_core * MORE_PLANS_CORE |
+                  oam->announced * MORE_ANNOUNCED | oam->has_loads * MORE_HAS_LOADS |
+                  oam->passed_a_drain * MORE_PASSED_A_DRAIN);
     store_be64(at + AT_ORIGIN, oam->origin);
     store_be32(at + AT_SUBJECT, oam->subject);
     store_be32(at + AT_NUMBER, oam->number);
     store_be64(at + AT_SENT, oam->sent_at);
-    if (!oam->echo && oam->kind == OAM_RESERVATION)
+    if (!oam->echo && oam->kind == OAM_RESERVATION) {
         store_be32(at + AT_MBPS, oam->mbps);
+        store_be32(at + AT_QP, oam->qp);
+        store_be32(at + AT_WANTED_MBPS, oam->wanted_mbps);
+        store_be16(at + AT_CEILING, oam->ceiling);
+        at[AT_STEPS] = oam->steps;
+        at[AT_DSCP] = oam->dscp;
+    }
     if (!oam->echo)
         return;
     store_be64(at + AT_LEAF, oam->leaf);
+    store_be32(at + AT_PORT_MBPS, oam->port_mbps);
+    if (oam->has_loads) {
+        store_be32(at + AT_RESERVED_MBPS, oam->reserved_mbps);
+        store_be32(at + AT_LIMIT_MBPS, oam->limit_mbps);
+        at[AT_ECHO_STEPS] = oam->steps;
+        at[AT_PATH_HOPS] = oam->path_hops;
+        return;
+    }
     store_be64(at + AT_RECEIVED, oam->received_at);
     store_be32(at + AT_PORT_BYTES, oam->port_bytes);
     store_be32(at + AT_PORT_OAM_MSGS, oam->port_oam_msgs);
-    store_be32(at + AT_PORT_MBPS, oam->port_mbps);
 }
 
 /*
  * Writes the EtherType and IP header into a zeroed frame. Returns where UDP starts. The frame is
  * ECN-capable, as RoCE data is, since a router's WRED would otherwise drop it where it marks data.
  */
-static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigned udp_bytes)
+static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigned udp_bytes,
+                         uint8_t ttl)
 {
     uint8_t *ip = data + ETH_BYTES;
     uint32_t traffic_class = (uint32_t)flow_hdr->dscp << DSCP_SHIFT | ECN_ECT0;
@@ -185,7 +254,7 @@ static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigne
         store_be32(ip, 6U << 28 | traffic_class << 20 | flow_hdr->flow_label);
         store_be16(ip + IPV6_LENGTH, (uint16_t)udp_bytes);
         ip[IPV6_NEXT_HEADER] = PROTOCOL_UDP;
-        ip[IPV6_HOP_LIMIT] = OAM_TTL;
+        ip[IPV6_HOP_LIMIT] = ttl;
         memcpy(ip + IPV6_SOURCE, flow_hdr->source.bytes, sizeof(flow_hdr->source.bytes));
         memcpy(ip + IPV6_DESTINATION, flow_hdr->destination.bytes, sizeof(flow_hdr->source.bytes));
         return ip + IPV6_BYTES;
@@ -195,7 +264,7 @@ static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigne
     ip[IPV4_TOS] = (uint8_t)traffic_class;
     store_be16(ip + IPV4_LENGTH, (uint16_t)(IPV4_BYTES + udp_bytes));
     store_be16(ip + IPV4_FRAGMENT, DONT_FRAGMENT);
-    ip[IPV4_TTL] = OAM_TTL;
+    ip[IPV4_TTL] = ttl;
     ip[IPV4_PROTOCOL] = PROTOCOL_UDP;
     memcpy(ip + IPV4_SOURCE, flow_hdr->source.bytes, 4);
     memcpy(ip + IPV4_DESTINATION, flow_hdr->destination.bytes, 4);
@@ -216,7 +285,7 @@ static struct rte_mbuf *make_frame(const struct sw_io *io, const struct hop *hop
         return NULL;
 
     uint8_t *data = memset(frame_data(frame), 0, length);
-    uint8_t *udp = write_ip(data, flow_hdr, udp_bytes);
+    uint8_t *udp = write_ip(data, flow_hdr, udp_bytes, (uint8_t)(OAM_TTL - oam->hops));
     uint8_t *body = udp + UDP_BYTES;
     memcpy(data, hop->macs, sizeof(hop->macs));
     store_be16(udp, flow_hdr->source_port);
@@ -235,10 +304,11 @@ bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hd
               const struct oam_msg *oam)
 {
     struct occupancy *held = worker->rxqs[worker->oam_port]->groups[OAM_GROUP].held;
+    const unsigned port = hop_known_port(worker->tables, hop);
 
-    if (hop->vlan || !hop_is_up(worker->tables, hop) ||
+    if (port == NO_PORT || !hop_is_up(worker->tables, hop) ||
         held[DESCRIPTORS].reserved >= OAM_RESERVE_FRAMES ||
-        !handoff_has_spare(worker, worker->sw->owners[hop->port]))
+        !handoff_has_spare(worker, worker->sw->owners[port]))
         return false;
 
     struct rte_mbuf *frame = make_frame(&worker->sw->options.io, hop, flow_hdr, oam);
@@ -246,8 +316,7 @@ bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hd
         return false;
     frame_set_qp(frame, NULL);
     *meta_of(frame) = (struct frame_meta){
-        .egress = (uint8_t)hop->port,
-        .cells = cells_of(worker->tables->profile, frame->pkt_len),
+        .egress = (uint8_t)port,
         .lossless = true, /* so that only the OAM reserve limits it */
         .reader = (uint8_t)worker->index,
         .ingress = (uint8_t)worker->oam_port,
@@ -255,6 +324,12 @@ bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hd
         .priority = flow_hdr->priority,
         .l3 = ETH_BYTES,
     };
+    if (hop->vlan && vlan_set_egress(frame, vlan_egress_of(worker->tables->config, port,
+                                                           hop->vlan)) != DROP_NONE) {
+        worker->sw->options.io.free(worker->sw->options.io.context, frame);
+        return false;
+    }
+    meta_of(frame)->cells = cells_of(worker->tables->profile, frame->pkt_len);
     STAT_ADD(held[CELLS].reserved, meta_of(frame)->cells);
     STAT_ADD(held[DESCRIPTORS].reserved, 1);
     STAT_ADD(worker->counters.oam_sent, 1);
@@ -262,4 +337,11 @@ bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hd
     enqueue_frames(worker, &frame, 1);
     worker->progress++;
     return true;
+}
+
+bool oam_send_urgent(struct worker *worker, const struct hop *hop, struct flow_hdr flow_hdr,
+                     const struct oam_msg *oam)
+{
+    flow_hdr_set_high_priority(worker, hop_port(worker->tables, hop), &flow_hdr);
+    return oam_send(worker, hop, &flow_hdr, oam);
 }

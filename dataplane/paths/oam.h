@@ -11,6 +11,7 @@
 #include "lib/random.h"
 
 #define OAM_UDP_PORT 47910
+#define OAM_MOST_HOPS 63
 #define OPCODE_MARKER 0xfe /* in the range that is left to manufacturers */
 
 enum oam_kind {
@@ -18,8 +19,8 @@ enum oam_kind {
     OAM_PROBE,          /* queues with the data, and so measures its delay */
     OAM_PING,           /* is never paused, and so tells a dead path from a paused one */
     OAM_MARKER,         /* follows a QP's last frame on its path */
-    OAM_RESERVATION,    /* is the last link free for a long message? */
-    OAM_TOPOLOGY_QUERY, /* which uplinks has that leaf, and which plan? */
+    OAM_RESERVATION,    /* is the last link free for this QP? */
+    OAM_TOPOLOGY_QUERY, /* from release 0.1.0; answered as by a leaf with no forecasts */
     OAM_KINDS,
 };
 
@@ -34,10 +35,26 @@ struct oam_msg {
     union {
         tick_t sent_at;
         tick_t duration; /* of a reservation; 0 asks whether the link is free */
-        uint64_t digest; /* in the echo of a topology query */
     };
-    uint32_t mbps; /* of a reservation */
-    bool preempts; /* the reservation may displace another */
+    uint8_t hops;        /* the routers that it has passed, by its TTL */
+    bool passed_a_drain; /* a probe or ping has crossed a drained port between the leaves */
+
+    /* Of a reservation. */
+    uint32_t mbps;
+    uint32_t wanted_mbps; /* what its sender could send, were the receiver no limit */
+    uint32_t qp;
+    uint8_t dscp;     /* of its data */
+    uint16_t ceiling; /* how full the link may become, in LINK_ONE */
+    uint8_t steps;    /* evictions that have led to it; also in an echo */
+    bool preempts;    /* it may evict others */
+    bool announced;
+    bool plans_core; /* the next switch is to reserve the core's links */
+    bool for_core;   /* it comes from that switch */
+    /* In its echo, if `has_loads`. */
+    bool has_loads;
+    uint8_t path_hops;      /* the request's `hops` */
+    uint32_t reserved_mbps; /* by others, on the link */
+    uint32_t limit_mbps; /* its share of the receiver's link, or 0 if that is all that it wants */
 
     /* Set by the leaf that echoes. The port is the request's ingress port; its counters wrap. */
     bool pausing;   /* that port is sending XOFF */
@@ -91,10 +108,17 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
 
 /*
  * Enqueues an OAM frame behind the frames that this worker has sent to `hop`. False if the hop is
- * down or in a VLAN, or if there is no room.
+ * down or its port is not known, or if there is no room.
  */
 bool oam_send(struct worker *worker, const struct hop *hop, const struct flow_hdr *flow_hdr,
               const struct oam_msg *oam);
+
+/* As oam_send, in the highest priority that is never paused. */
+bool oam_send_urgent(struct worker *worker, const struct hop *hop, struct flow_hdr flow_hdr,
+                     const struct oam_msg *oam);
+
+/* Sets `passed_a_drain` in a frame that oam_read has accepted. */
+void oam_note_drain(struct rte_mbuf *frame);
 
 /* The bytes on the wire of a probe and its echo together. */
 unsigned oam_exchange_bytes(unsigned ip_version);

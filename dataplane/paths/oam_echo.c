@@ -17,9 +17,10 @@ static void describe_port(const struct worker *worker, unsigned port, struct oam
             echo->port_oam_msgs += (uint32_t)READ_ONCE(rxq->counters.oam_msgs);
         }
     }
-    echo->port_mbps = (uint32_t)(port_bps(&worker->tables->profile->ports[port]) / MEGABIT);
+    if (!echo->has_loads) /* those are of the link that is reserved, which may be another */
+        echo->port_mbps = (uint32_t)(port_bps(&worker->tables->profile->ports[port]) / MEGABIT);
     echo->pausing = READ_ONCE(sw->ports[port].pausing);
-    echo->drained = worker->tables->config->ports[port].drain;
+    echo->drained |= worker->tables->config->ports[port].drain;
 }
 
 /*
@@ -38,7 +39,7 @@ void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam,
     if (!route || route->kind != ROUTE_GATEWAY)
         return;
     for (unsigned i = 0; oam.retrace && i < route->member_count; i++)
-        if (route->members[i].hop->port == port && !route->members[i].hop->vlan)
+        if (hop_known_port(worker->tables, route->members[i].hop) == port)
             hop = route->members[i].hop;
     if (!hop)
         hop = route_hashed_hop(worker->tables, route, draw, AVOID_DRAINED);
@@ -49,12 +50,16 @@ void oam_echo(struct worker *worker, unsigned port, struct oam_msg oam,
                             .destination = request_hdr->source,
                             .dscp = request_hdr->dscp,
                             .source_port = any_source_port(draw)};
-    flow_hdr_set_high_priority(worker, hop->port, &back);
     oam.echo = true;
+    oam.hops = 0;
     oam.leaf = worker->sw->identity;
     oam.received_at = worker->now;
-    describe_port(worker, port, &oam);
-    if (oam.kind == OAM_TOPOLOGY_QUERY)
-        topology_query_fill_reply(worker, port, &request_hdr->destination, &oam);
-    oam_send(worker, hop, &back, &oam);
+    if (oam.kind == OAM_TOPOLOGY_QUERY) { /* no plan and no uplinks, and the host's speed */
+        oam.sent_at = 0;
+        oam.received_at = link_speed_mbps(
+            worker->tables, port_of_host(worker->tables, &request_hdr->destination) % NO_PORT);
+    } else {
+        describe_port(worker, port, &oam);
+    }
+    oam_send_urgent(worker, hop, back, &oam);
 }

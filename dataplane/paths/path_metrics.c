@@ -23,12 +23,13 @@ static double claim_left(const struct worker *worker, const struct load_meter *m
 void path_claim(const struct policy_call *call, const struct path_view *view, double bps)
 {
     struct worker *worker = call->worker;
+    const unsigned port = hop_known_port(call->tables, view->hop);
 
-    if (view->hop->vlan)
+    if (port == NO_PORT)
         return;
 
-    struct load_meter *meter = &worker->paths->meters[view->hop->port];
-    double load = claim_left(worker, meter, view->hop->port) + bps / (double)view->near.bps;
+    struct load_meter *meter = &worker->paths->meters[port];
+    double load = claim_left(worker, meter, port) + bps / (double)view->near.bps;
     WRITE_ONCE(meter->claimed, (int64_t)(load * SHARE_ONE));
     WRITE_ONCE(meter->claimed_at, worker->now);
 }
@@ -54,20 +55,20 @@ static struct path_view view_of(struct worker *worker, const struct placement *p
                                 const struct member *member)
 {
     const struct hop *hop = member->hop;
+    const unsigned port = hop_known_port(worker->tables, hop);
     const struct far_path *far = leaf_path(placement->likely_leaf, hop->id);
     struct path_view view = {.hop = hop, .weight = member->weight};
 
-    if (hop->vlan) { /* the FDB chooses the port, so all next hops in VLANs look alike */
+    if (port == NO_PORT) {
         view.near.bps = placement->ingress_bps;
         return view;
     }
-    view.near.bps = port_bps(&worker->tables->profile->ports[hop->port]);
-    view.near.load = read_meter(worker, hop->port);
+    view.near.bps = port_bps(&worker->tables->profile->ports[port]);
+    view.near.load = read_meter(worker, port);
     for (unsigned i = 0; i < worker->sw->worker_count; i++)
-        view.near.load +=
-            claim_left(worker, &worker->sw->workers[i].paths->meters[hop->port], hop->port);
-    view.near.delay = uplink_delay(worker, hop->port, placement->priority);
-    view.near.paused = uplink_is_paused(worker, hop->port, placement->priority);
+        view.near.load += claim_left(worker, &worker->sw->workers[i].paths->meters[port], port);
+    view.near.delay = uplink_delay(worker, port, placement->priority);
+    view.near.paused = uplink_is_paused(worker, port, placement->priority);
     if (far) {
         view.far.delay = leaf_delay(placement->likely_leaf, far, worker->now);
         view.far.bps = far->last_link_bps;
@@ -76,8 +77,6 @@ static struct path_view view_of(struct worker *worker, const struct placement *p
                           worker->now - far->pausing_at < 8 * placement->likely_leaf->round_trip;
         view.loss = (double)far->loss / SHARE_ONE;
     }
-    if (worker->tables->forecast_table)
-        forecast_add_load(worker->tables->forecast_table, placement, &view);
     return view;
 }
 

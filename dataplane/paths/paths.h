@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "dataplane/forecast/follow.h"
+#include "dataplane/forecast/state.h"
 #include "dataplane/paths/fence.h"
-#include "dataplane/paths/reservation.h"
+#include "dataplane/plan/reservation.h"
 #include "dataplane/state.h"
 
 /* The share of each link that probes, and echoes of other leaves' probes, may take together. */
@@ -26,9 +26,10 @@ struct paths {
     bool has_had_choice; /* some QP's route has had several next hops */
     struct fences fences;
     struct load_meter meters[MAX_PORTS];
-    struct reservations reservations;
     struct far_leaves leaves;
     struct forecast_state forecast;
+    uint32_t changes_seen;   /* of the reservations */
+    struct msg_ring demands; /* to PLAN_WORKER */
 };
 
 /* The least time from one round of probes on a route's links to the next. */
@@ -45,15 +46,6 @@ enum path_state {
 enum path_state path_state_of(const struct tables *tables, const struct far_leaf *leaf,
                               const struct hop *hop);
 enum path_state best_path_state(const struct tables *tables, const struct placement *placement);
-
-/* OAM frames can leave only by routed ports, not by VLAN interfaces. */
-static inline bool can_send_oam(const struct route *route)
-{
-    for (unsigned i = 0; i < route->member_count; i++)
-        if (route->members[i].hop->vlan)
-            return false;
-    return true;
-}
 
 /* The time that an egress queue takes to drain, if it is not paused. */
 static inline tick_t uplink_delay(const struct worker *worker, unsigned port, unsigned priority)

@@ -6,9 +6,12 @@
     4 /* of the share, for a switch whose links carry the leaves' probes too                       \
        */
 
-#define PROBES_IN_FLIGHT 8  /* past this a path is pinged, and probed ever more rarely */
-#define PINGS_UNTIL_DEAD 16 /* so that our own stall, with no pings sent, kills no path */
-#define IDLE_DIVISOR 4      /* the probe interval is a leaf's idle time divided by this */
+#define FRAMES_PER_PROBE 16
+#define LEAST_PROBES_PER_S 100000
+#define PROBE_BURST UINT64_C(256) /* so that a new collision is seen as soon as the links allow */
+#define PROBES_IN_FLIGHT 8        /* past this a path is pinged, and probed ever more rarely */
+#define PINGS_UNTIL_DEAD 16       /* so that our own stall, with no pings sent, kills no path */
+#define IDLE_DIVISOR 4            /* the probe interval is a leaf's idle time divided by this */
 #define LONGEST_INTERVAL (100 * TICKS_PER_MS)
 #define LOSS_MEMORY 64 /* probes */
 #define DEAD_INTERVALS_UNTIL_GONE 4
@@ -51,9 +54,11 @@ static struct far_path *path_for(struct worker *worker, struct far_leaf *leaf, u
 static void count_probe(struct far_path *path, tick_t now, tick_t departs_at)
 {
     uint32_t lost = path->unechoed >> (PROBE_WINDOW - 1);
+    /* Queues keep order, so a probe may only be delayed until a later one has come through. */
+    const bool was_overtaken = ~path->unechoed;
 
     WRITE_ONCE(path->loss, path->loss - (path->loss + LOSS_MEMORY - 1) / LOSS_MEMORY +
-                               lost * (SHARE_ONE / LOSS_MEMORY));
+                               (lost && was_overtaken) * (SHARE_ONE / LOSS_MEMORY));
 
     /* After 2 windows with no loss the first is known to be echoed, so older frames have left. */
     if (!lost && path->run == 2 * PROBE_WINDOW)
@@ -89,11 +94,12 @@ static struct flow_hdr probe_hdr(const struct worker *worker, const struct far_l
 static void probe_path(struct worker *worker, struct far_leaf *leaf, struct far_path *path,
                        const struct hop *hop)
 {
+    const unsigned port = hop_port(worker->tables, hop);
     struct flow_hdr flow_hdr = probe_hdr(worker, leaf);
     uint32_t waited = path->unanswered;
     bool may_probe = waited < PROBES_IN_FLIGHT || (!path->silent && !(waited & (waited - 1))) ||
                      (!path->silent && waited % 256 == 0);
-    bool probes = may_probe && !uplink_is_paused(worker, hop->port, flow_hdr.priority);
+    bool probes = may_probe && !uplink_is_paused(worker, port, flow_hdr.priority);
     struct oam_msg oam = {
         .kind = probes ? OAM_PROBE : OAM_PING,
         .retrace = probes || leaf->in_transit,
@@ -103,16 +109,16 @@ static void probe_path(struct worker *worker, struct far_leaf *leaf, struct far_
                               (path - leaf->paths)),
         .number = path->sent,
         /* The expected departure time, so that the measured delay excludes our own queue. */
-        .sent_at = worker->now + (probes ? uplink_delay(worker, hop->port, flow_hdr.priority) : 0),
+        .sent_at = worker->now + (probes ? uplink_delay(worker, port, flow_hdr.priority) : 0),
     };
 
     /* A random source port each time samples every ECMP branch further along the path. */
     flow_hdr.source_port = any_source_port(random_u64(&worker->random));
     flow_hdr.flow_label = flow_hdr.source.version == 6 ? flow_hdr.source_port : 0;
     if (!probes) {
-        flow_hdr_set_high_priority(worker, hop->port, &flow_hdr);
+        flow_hdr_set_high_priority(worker, port, &flow_hdr);
         /* Pings that are stuck in our own queue say nothing about the path. */
-        if (READ_ONCE(worker->sw->ports[hop->port].queues[flow_hdr.priority].frames) >=
+        if (READ_ONCE(worker->sw->ports[port].queues[flow_hdr.priority].frames) >=
             PINGS_UNTIL_DEAD / 2) {
             path->silent = 0;
             return;
@@ -142,7 +148,8 @@ static void probe_leaf(struct worker *worker, struct far_leaf *leaf, const struc
         const struct hop *hop = route->members[i].hop;
         struct far_path *path = path_for(worker, leaf, hop->id);
 
-        if (!hop_is_up(worker->tables, hop) || worker->tables->config->ports[hop->port].blocked) {
+        if (!hop_is_up(worker->tables, hop) ||
+            worker->tables->config->ports[hop_port(worker->tables, hop)].blocked) {
             reset_path(worker, path, hop->id);
             continue;
         }
@@ -197,8 +204,30 @@ static void schedule_next_round(const struct worker *worker, struct far_leaf *le
      */
     if (may_be_dead || is_flushing(leaf, worker->now))
         idle = min_u64(idle, leaf_dead_interval(worker->tables->config, leaf) / PINGS_UNTIL_DEAD);
-    leaf->interval = max_u64(gap, far_gap);
+    /* On a long path, a probe must be able to return before it leaves the window. */
+    leaf->interval = max_u64(max_u64(gap, far_gap), 2 * leaf->round_trip / PROBE_WINDOW);
     leaf->probe_at = worker->now + max_u64(leaf->interval, min_u64(idle, LONGEST_INTERVAL));
+}
+
+/*
+ * A probe costs a worker more than a data frame does, whatever the link's speed. So probes are also
+ * limited to a share of the frames that it sends, or to a low rate if that is more.
+ */
+static void spend_frames(struct worker *worker, uint64_t probes)
+{
+    struct far_leaves *leaves = &worker->paths->leaves;
+    const tick_t elapsed = min_u64(worker->now - leaves->round_at, TICKS_PER_S);
+    const uint64_t earned =
+        max_u64(worker->progress - leaves->round_progress,
+                elapsed * FRAMES_PER_PROBE / (TICKS_PER_S / LEAST_PROBES_PER_S));
+
+    leaves->frames_owed = sub_floor(leaves->frames_owed, earned) + probes * FRAMES_PER_PROBE;
+    leaves->frames_allow_at =
+        worker->now + sub_floor(leaves->frames_owed, PROBE_BURST * FRAMES_PER_PROBE) *
+                          min_u64(elapsed / max_u64(earned, 1) + 1,
+                                  TICKS_PER_S / LEAST_PROBES_PER_S / FRAMES_PER_PROBE);
+    leaves->round_at = worker->now;
+    leaves->round_progress = worker->progress;
 }
 
 static void run_probe_round(struct worker *worker, struct far_leaf *leaf)
@@ -218,6 +247,7 @@ static void run_probe_round(struct worker *worker, struct far_leaf *leaf)
         advance_flush(worker, leaf, route);
     WRITE_ONCE(leaf->probed_at, worker->now);
     worker->paths->leaves.tokens_at = worker->now + gap;
+    spend_frames(worker, route->member_count);
     schedule_next_round(worker, leaf, gap);
 }
 
@@ -241,12 +271,12 @@ void far_leaves_probe(struct worker *worker)
                 max_u64(config->qps.ageing,
                         DEAD_INTERVALS_UNTIL_GONE * leaf_dead_interval(config, leaf)))
             WRITE_ONCE(leaf->id, 0);
-        if (leaf->id && leaf->probe_at <= worker->now && leaves->tokens_at <= worker->now) {
+        if (leaf->id && leaf->probe_at <= worker->now && next_round_at(leaves) <= worker->now) {
             run_probe_round(worker, leaf);
             leaves->next_leaf = (first + n + 1) % leaves->count;
         }
         if (leaf->id)
             soonest = min_u64(soonest, leaf->probe_at);
     }
-    worker->probes_at = max_u64(soonest, leaves->tokens_at);
+    worker->probes_at = max_u64(soonest, next_round_at(leaves));
 }

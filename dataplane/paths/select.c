@@ -7,12 +7,17 @@
 #include "dataplane/paths/qp_path.h"
 #include "dataplane/paths/untracked.h"
 #include "dataplane/pipeline/stages.h"
+#include "dataplane/plan/demand.h"
+#include "dataplane/plan/grant.h"
 #include "lib/config/pins.h"
 
 #define ACKNOWLEDGEMENT_BYTES 100 /* a QP with a smaller mean frame carries only ACKs */
 #define RETH_LENGTH 12
 #define RETH_BYTES 16
 #define OPCODE_WRITE_FIRST 0x06
+#define REVIEW_BYTES 32768
+#define SHORT_FRAME_BYTES 1024
+#define SHORT_REVIEW_FRAMES 1024
 #define REVIEW_TO_MOVE_FRAMES 16 /* review interval while a required move is pending */
 
 /*
@@ -43,6 +48,7 @@ static void measure_progress(struct placement *placement, const struct rte_mbuf 
     uint32_t passed = qp->path.review_interval - qp->review_in,
              announced = announced_frames(frame, headers);
 
+    placement->ends_write = announced == 1 && qp->path.frames_left > 1;
     qp->path.frames_left =
         announced ? announced : (uint32_t)sub_floor(qp->path.frames_left, passed);
     placement->frame_bytes = frame->pkt_len;
@@ -62,7 +68,7 @@ static const struct hop *pinned_hop(const struct tables *tables, const struct ro
     for (unsigned i = 0; pin && i < route->member_count; i++) {
         const struct hop *hop = route->members[i].hop;
         bool named = pin->next_hop.version ? !ip_compare(&hop->address, &pin->next_hop)
-                                           : !hop->vlan && hop->port == pin->port;
+                                           : hop_known_port(tables, hop) == pin->port;
 
         if (named && hop_is_up(tables, hop))
             return hop;
@@ -83,12 +89,12 @@ static bool find_leaf(struct worker *worker, struct placement *placement,
                                  (placement->pinned && placement->pinned != current));
     bool no_leaf = true;
 
-    if ((must_move || tables_policy(tables, POLICY_PATH)->probes) && can_send_oam(placement->route))
+    if (must_move || tables_policy(tables, POLICY_PATH)->probes)
         placement->leaf =
             far_leaves_find(worker, placement->route, flow_hdr, placement->in_transit, &no_leaf);
     if (placement->leaf && (must_move || has_data))
         far_leaves_use(worker, placement->leaf, flow_hdr, placement->in_transit,
-                       !current || (placement->starts_message && !placement->qp->path.on_plan));
+                       !current || (placement->starts_message && !placement->was_booked));
     placement->round_trip = placement->leaf ? placement->leaf->round_trip : 0;
     return placement->leaf || no_leaf;
 }
@@ -116,10 +122,16 @@ static void fill_placement(const struct rx_burst *burst, const struct rx_frame *
         .moves = qp->path.moves,
         .settled_ticks = worker->now - qp->path.moved_at,
         .failed_moves = qp->path.failures,
-        .booked = qp->path.reservation,
+        .sent_bytes = qp->bytes,
+        .was_booked = qp->path.was_booked,
         .pinned = pinned_hop(tables, route, &flow_hdr),
     };
     measure_progress(placement, frame->mbuf, &headers, worker->now);
+
+    const struct policy *policy = tables_policy(tables, POLICY_PATH);
+    const bool has_only_acks = qp->bytes < ACKNOWLEDGEMENT_BYTES * qp->frames;
+    const bool is_planned = READ_ONCE(worker->sw->reservations->touched) && !policy->unordered;
+
     bool search_done = find_leaf(worker, placement, &flow_hdr,
                                  opcode_carries_data(data[headers.l4 + UDP_BYTES + BTH_OPCODE]));
     if (!qp->hop_id && worker->overflow_until &&
@@ -131,8 +143,10 @@ static void fill_placement(const struct rx_burst *burst, const struct rx_frame *
     placement->likely_leaf = placement->leaf || placement->current || search_done
                                  ? placement->leaf
                                  : far_leaves_guess(&worker->paths->leaves, &flow_hdr.destination);
-    if (!placement->in_transit && qp->bytes < ACKNOWLEDGEMENT_BYTES * qp->frames)
-        placement->way_back = reservation_return_hop(worker, route, &flow_hdr);
+    if (is_planned && !has_only_acks)
+        plan_describe(worker, placement);
+    if (is_planned && has_only_acks && !placement->in_transit)
+        placement->way_back = grant_return_hop(worker, route, &flow_hdr);
     placement->may_book =
         (placement->leaf || !search_done) && !placement->in_transit && !placement->pinned;
     placement->may_move =
@@ -165,31 +179,33 @@ static const struct hop *validate_choice(const struct policy_call *call,
     return count ? views[placement->flow_hash % count].hop : placement->route->members[0].hop;
 }
 
-/*
- * Makes, renews or ends the QP's reservation, and returns the next hop to use now. While a QP has a
- * reservation, that decides its moves.
- */
-static const struct hop *update_reservation(struct worker *worker,
-                                            const struct placement *placement,
-                                            const struct hop *hop, enum path_reason reason,
-                                            bool may_hold)
+/* A QP that is leaving a failed path, or is pinned, has no reservation. */
+static bool follows_plan(const struct policy_call *call, const struct placement *placement,
+                         enum path_reason reason)
 {
-    /* The QP is new, or has a usable path. One that is leaving a failed path reserves nothing. */
-    bool settled = placement->current || !placement->qp->hop_id;
+    if ((!placement->current && placement->qp->hop_id) || placement->pinned ||
+        reason == PATH_DRAINED)
+        return false;
+    if (placement->in_transit)
+        return placement->booked && tables_policy(call->tables, POLICY_PATH)->probes;
+    return placement->may_book && (placement->book || placement->planned);
+}
 
-    if (placement->book && placement->may_book && settled && reason != PATH_DRAINED)
-        return reservation_make(worker, placement, hop, may_hold);
-    reservation_end(worker, placement->qp);
-    return hop;
+/* By its mean frame, since this one may be a marker. A young QP's mean says little. */
+static uint64_t transit_review_frames(const struct qp *qp)
+{
+    const uint64_t mean_bytes = qp->bytes / max_u64(qp->frames, 1);
+
+    return mean_bytes < SHORT_FRAME_BYTES ? min_u64(qp->frames + 1, SHORT_REVIEW_FRAMES)
+                                          : 1 + REVIEW_BYTES / mean_bytes;
 }
 
 static void apply_answer(const struct policy_call *call, const struct placement *placement,
-                         bool unordered, bool has_waited)
+                         const struct policy *policy, enum rx_source source)
 {
     struct worker *worker = call->worker;
     struct qp *qp = placement->qp;
-    enum path_reason reason = placement->planned    ? PATH_PLANNED
-                              : !placement->current ? PATH_PLACED
+    enum path_reason reason = !placement->current   ? PATH_PLACED
                               : placement->way_back ? PATH_BOOKED
                                                     : PATH_CONGESTED;
     const struct hop *hop = validate_choice(call, placement, &reason);
@@ -200,8 +216,17 @@ static void apply_answer(const struct policy_call *call, const struct placement 
         reason = route_live_member(call->tables, placement->route, qp->hop_id) ? PATH_DEAD
                                                                                : PATH_WITHDRAWN;
     }
-    hop = update_reservation(worker, placement, hop, reason, !has_waited);
-    if (placement->current && hop != placement->current && !unordered) {
+    if (follows_plan(call, placement, reason)) {
+        const struct plan_answer answer = plan_follow(worker, placement, hop);
+
+        hop = answer.hop;
+        reason = answer.reason ? answer.reason : reason;
+        if (answer.holds && source != RX_FROM_NEIGH_QUEUE)
+            fence_await_grant(worker, qp, hop, reason);
+    }
+    if (placement->in_transit && policy->probes) /* its reservation is not the policy's */
+        review_in = min_u64(review_in, transit_review_frames(qp));
+    if (placement->current && hop != placement->current && !policy->unordered) {
         if (reason != PATH_CONGESTED)
             review_in = min_u64(review_in,
                                 (uint64_t)REVIEW_TO_MOVE_FRAMES << min_u64(qp->path.failures, 8));
@@ -212,9 +237,8 @@ static void apply_answer(const struct policy_call *call, const struct placement 
     qp_take_path(qp, hop, reason);
     qp->review_in = qp->path.review_interval = (uint32_t)review_in;
     qp->placing = false;
-    qp->path.on_plan = placement->planned;
     /* If a new move starts while a fence drains, this frame still takes the old path. */
-    qp->hop = qp->path.fence && !has_waited ? NULL : hop;
+    qp->hop = qp->path.fence && source == RX_FROM_PORT ? NULL : hop;
 }
 
 /* A QP is reviewed once in a burst. Its later frames there count towards its next review. */
@@ -239,11 +263,9 @@ void select_burst(struct rx_burst *burst)
             fill_placement(burst, &burst->frames[i], &placements[count++]);
     burst->worker->paths->has_had_choice = true;
 
-    /* Forecasts attach here: the policy is not asked about QPs that follow the path plan. */
-    policy->place(&call, placements,
-                  burst->tables->forecast_table ? forecast_place(&call, placements, count) : count);
+    policy->place(&call, placements, count);
     for (unsigned i = 0; i < count; i++)
-        apply_answer(&call, &placements[i], policy->unordered, has_waited);
+        apply_answer(&call, &placements[i], policy, burst->source);
 
     FOR_EACH_BIT (i, burst->needs_path) {
         struct rx_frame *frame = &burst->frames[i];

@@ -49,7 +49,7 @@ static bool is_any_uplink_paused(const struct worker *worker, const struct route
     FOR_EACH_BIT (priority, priorities)
         for (const struct member *each = route->members;
              each < route->members + route->member_count; each++)
-            if (!each->hop->vlan && uplink_is_paused(worker, each->hop->port, (unsigned)priority))
+            if (uplink_is_paused(worker, hop_port(worker->tables, each->hop), (unsigned)priority))
                 return true;
     return false;
 }
@@ -65,9 +65,8 @@ static struct far_leaf *check_flush(struct worker *worker, const struct route *r
     bool no_leaf = true;
 
     flow_hdr.priority = meta_of(frame)->priority;
-    if (can_send_oam(route))
-        leaf = far_leaves_find(worker, route, &flow_hdr,
-                               frame_is_from_fabric(worker->tables, frame), &no_leaf);
+    leaf = far_leaves_find(worker, route, &flow_hdr, frame_is_from_fabric(worker->tables, frame),
+                           &no_leaf);
     if (worker->now < aged_at)
         return leaf;
 

@@ -1,6 +1,6 @@
 #include "dataplane/pipeline/pipeline.h"
 
-#include "dataplane/forecast/follow.h"
+#include "dataplane/forecast/state.h"
 #include "dataplane/inspect/trace.h"
 #include "dataplane/pipeline/stages.h"
 

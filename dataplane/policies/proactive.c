@@ -19,9 +19,10 @@ static const struct setting settings[] = {
     {"margin", SETTING_RATIO, offsetof(struct proactive_settings, margin), "1/4", "0", "16",
      .flags = SETTING_LIVE,
      .help = "By how much its path must be worse than the best for it to move"},
-    {"book", SETTING_BYTES, offsetof(struct proactive_settings, reservation_bytes), "4MB", "64KB",
+    {"book", SETTING_BYTES, offsetof(struct proactive_settings, reservation_bytes), "256KB", "64KB",
      "4GiB", .flags = SETTING_LIVE | SETTING_TAKES_NONE,
-     .help = "A WRITE of this length or more books a path of its own"},
+     .help = "A busy QP reserves a path once it has sent this much, or starts a WRITE that takes "
+             "it there"},
     {0},
 };
 
@@ -33,7 +34,8 @@ static const struct setting settings[] = {
 #define SHORT_FRAME_BYTES 1024
 #define SHORT_REVIEW_FRAMES 1024
 #define SLOW_QP_DIVISOR 128 /* a QP under 1/128 of its port's speed gains little from a move */
-#define SLOW_QP_FRAMES 4    /* the fewest frames from which a QP's rate is estimated */
+#define BUSY_QP_DIVISOR 64
+#define SLOW_QP_FRAMES 4 /* the fewest frames from which a QP's rate is estimated */
 #define MIN_SHORT_REVIEW_FRAMES 32
 #define LOSS_PENALTY 50.0 /* go-back-N sends about a window again for each frame lost */
 #define MOST_DOUBLINGS 10 /* of the hold-down time between two moves */
@@ -133,8 +135,7 @@ static bool should_move(const struct policy_call *call, const struct placement *
     uint64_t doublings = 1 + placement->moves + 2U * placement->failed_moves;
 
     /* XOFF from the far leaf means that a last hop is full, and no other path avoids that. */
-    if (!own->move || !placement->may_move || placement->booked || best == current ||
-        current->far.paused)
+    if (!own->move || !placement->may_move || best == current || current->far.paused)
         return false;
     /* The hold-down time doubles with each move, which damps oscillation. */
     if ((double)placement->settled_ticks <
@@ -185,22 +186,33 @@ static uint32_t frames_until_review(const struct placement *placement)
             : min_u64(max_u64(2 * placement->since_bytes / each, MIN_SHORT_REVIEW_FRAMES),
                       SHORT_REVIEW_FRAMES);
 
-    if (placement->current && !placement->starts_message &&
+    if (placement->current && !placement->starts_message && !placement->was_booked &&
         bytes_in(placement->since_ticks, placement->ingress_bps) >
             SLOW_QP_DIVISOR * placement->since_bytes &&
         placement->since_bytes >= SLOW_QP_FRAMES * each)
         frames = SHORT_REVIEW_FRAMES;
     /* Review at the next message's first frame, which gives that message's length. */
+    if (placement->ends_write && placement->was_booked)
+        return 1;
     return (uint32_t)(!placement->starts_message && left > 1 ? min_u64(frames, left) : frames);
 }
 
-static bool is_lossy(const struct placement *placement, const struct path_view *views,
-                     unsigned count)
+static bool sends_at_least(const struct placement *placement, uint64_t bps)
 {
-    for (const struct path_view *view = views; view < views + count; view++)
-        if (view->hop == placement->current)
-            return view->loss > 0;
-    return false;
+    return placement->since_bytes >= bytes_in(placement->since_ticks, bps);
+}
+
+static bool deserves_reservation(const struct proactive_settings *own,
+                                 const struct placement *placement)
+{
+    const bool is_busy = placement->booked ||
+                         (placement->starts_message && placement->message_bytes >= REVIEW_BYTES) ||
+                         (placement->was_booked && !placement->ends_write) ||
+                         (placement->since_bytes >= REVIEW_BYTES / 2 &&
+                          sends_at_least(placement, placement->ingress_bps / BUSY_QP_DIVISOR));
+
+    return own->reservation_bytes && is_busy &&
+           placement->sent_bytes + placement->message_bytes >= own->reservation_bytes;
 }
 
 static void place_at_leaf(const struct policy_call *call, struct placement *placement)
@@ -215,17 +227,18 @@ static void place_at_leaf(const struct policy_call *call, struct placement *plac
         placement->review_frames = MIN_SHORT_REVIEW_FRAMES;
         return;
     }
+    placement->book = deserves_reservation(own, placement);
+    /* Links that nobody has reserved, and traffic that has no reservation, show only as a queue. */
+    if (placement->current &&
+        (placement->booked ? !placement->is_delayed
+                           : placement->book && placement->was_booked && !placement->reservation))
+        return;
 
     unsigned count = path_views(call, placement, views);
     if (!placement->current)
         place_new(call, placement, views, count);
     else
         review(call, placement, views, count);
-    if (placement->booked)
-        placement->book = placement->message_bytes && !is_lossy(placement, views, count);
-    else
-        placement->book =
-            own->reservation_bytes && placement->message_bytes >= own->reservation_bytes;
 }
 
 static void place(const struct policy_call *call, struct placement *placements, unsigned count)

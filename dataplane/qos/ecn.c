@@ -1,6 +1,7 @@
 #include "dataplane/qos/ecn.h"
 
-#include "dataplane/forecast/follow.h"
+#include "dataplane/forecast/state.h"
+#include "dataplane/plan/spare.h"
 
 static ALWAYS_INLINE bool mark_as(struct rte_mbuf *frame, unsigned version, struct qp *qp)
 {
@@ -49,6 +50,10 @@ void ecn_mark_burst(struct worker *worker, unsigned port, unsigned priority,
     struct policy_call call = policy_call_for(worker, POLICY_MARKING);
     struct departure departure = {port,   priority, ramp, state->queues[priority].bytes,
                                   frames, count,    bytes};
+    if (UNLIKELY(departure.queue_bytes > ramp->min_bytes / 4))
+        spare_backlog(worker, &departure);
+    else
+        state->queues[priority].spared_bytes = 0;
     if (UNLIKELY(worker->tables->forecast_table && worker->tables->forecast_table->has_incasts))
         departure.ramp = incast_ramp(worker, &departure);
 

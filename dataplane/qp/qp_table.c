@@ -49,8 +49,7 @@ struct qp *qp_table_add(struct qp_table *qps, struct qp_key key, const uint8_t *
     qp->expiring = false;
     qp->placing = false;
     qp->path.marker = qp->path.failures = 0;
-    qp->path.flow_saved = qp->path.was_granted = qp->path.on_plan = qp->path.off_plan = false;
-    qp->path.deviations = 0;
+    qp->path.flow_saved = qp->path.was_booked = false;
     WRITE_ONCE(qp->path.moves, 0);
     WRITE_ONCE(qp->path.reason, PATH_NO_CHOICE);
     WRITE_ONCE(qp->clears, 0);
@@ -75,7 +74,7 @@ void qp_table_remove(struct qp_table *qps, struct qp *qp)
     uint32_t hole = qp->hash & mask;
 
     assert(slot <= qps->touched && qp->key.rest && qps->live);
-    assert(!qp->path.fence && !qp->path.reservation); /* those point to the entry */
+    assert(!qp->path.fence); /* that points to the entry */
     while ((qps->index[hole] & QP_SLOT_MASK) != slot)
         hole = (hole + 1) & mask;
 

@@ -15,12 +15,12 @@
  *           first frame              placed, but must wait for a reservation's grant
  *    FREE ---------------> NO_PATH --------------------------------------------------+
  *     ^                       | placed                                               |
- *     |                       v       its reservation holds or moves it              v
- *     |        +---------- CACHED -----------------------------------------------> FENCED
+ *     |                       v                                                      v
+ *     |        +---------- CACHED                                                  FENCED
  *     | may    | silent     |   ^                                                   ^  |
  *     | expire |     review |   | reviewed: it stays, or                            |  |
  *     |        |     is due |   | moves with no fence                               |  |
- *     |        v   silent   v   |    reviewed: it moves; or its reservation acts    |  |
+ *     |        v   silent   v   |    reviewed: it moves, or waits for a grant       |  |
  *     +--- EXPIRING <------ STALE --------------------------------------------------+  |
  *              |            ^   ^                      the fence is freed              |
  *              +------------+   +------------------------------------------------------+
@@ -39,8 +39,7 @@
  *   and NO_PATH again at its next frame.
  * - A frame from a neighbour queue caches no hop, so it leaves its QP STALE rather than CACHED.
  * - A new QP that is kept on its hashed path (PATH_HASHED) is FENCED at once if it is to move.
- * - A reservation can fence an EXPIRING QP. A QP that is silent while FENCED is EXPIRING
- * afterwards.
+ * - A QP that is silent while FENCED is EXPIRING afterwards.
  */
 #pragma once
 
@@ -95,20 +94,16 @@ struct qp_path {
     uint32_t moves;
     uint32_t marker; /* an echo with this number shows the path to be empty; or 0 */
     uint32_t flow_label;
+    uint32_t port_bytes; /* that its ingress port had received at `reviewed_at`; wraps */
     uint16_t source_port;
-    uint16_t edition; /* of the path plan to which the next three fields refer */
-    uint8_t deviations;
-    bool off_plan;
-    bool on_plan; /* followed the plan at its last review, and so needs few probes */
     uint8_t dscp;
     uint8_t ingress;      /* the port of its first frame in this generation; bridged QPs too */
     uint8_t fence;        /* 1 + the index of its fence, or 0 */
-    uint8_t reservation;  /* 1 + the index of its reservation, or 0 */
     uint8_t reason;       /* enum path_reason */
     uint8_t failures;     /* moves given up in a row */
     bool flow_saved;      /* qp_save_flow has set the header fields above */
     bool only_cnps;       /* they are a CNP's, since it has had no other frame */
-    bool was_granted;     /* its last reservation was granted */
+    bool was_booked;      /* it has followed a reservation */
     bool in_transit;      /* it arrives on a fabric port */
     bool flushed;         /* an ageing marker has been echoed */
     uint16_t left_egress; /* the port that it last moved from */

@@ -5,6 +5,8 @@
 #include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
 
+#define LEAD_LINGERS 8
+
 struct pair_counter pair_counter_read(const struct sw *sw, uint32_t index)
 {
     struct pair_counter sum = {0};
@@ -22,15 +24,6 @@ struct pair_counter pair_counter_read(const struct sw *sw, uint32_t index)
     return sum;
 }
 
-const struct topology_reply *topology_reply_find(const struct sw *sw, uint32_t query,
-                                                 uint32_t round)
-{
-    assert(query < MAX_TOPOLOGY_QUERIES);
-
-    const struct topology_reply *reply = &sw->workers[0].paths->forecast.replies[query];
-    return __atomic_load_n(&reply->round, __ATOMIC_ACQUIRE) == round ? reply : NULL;
-}
-
 bool host_is_local(const struct sw *sw, const struct ip_address *host)
 {
     const struct route *route = fib_lookup(sw->tables->fib, host->version, host->bytes);
@@ -38,7 +31,63 @@ bool host_is_local(const struct sw *sw, const struct ip_address *host)
     return !route || route_is_last_hop(sw->tables, route);
 }
 
-uint32_t port_mbps(const struct sw *sw, unsigned port)
+static unsigned port_or_first(const struct sw *sw, const struct ip_address *host)
 {
-    return (uint32_t)div_round_up(port_bps(&sw->tables->profile->ports[port]), MEGABIT);
+    const unsigned port = port_of_host(sw->tables, host);
+
+    return port == NO_PORT ? 0 : port;
+}
+
+uint32_t host_mbps(const struct sw *sw, const struct ip_address *host)
+{
+    return link_speed_mbps(sw->tables, port_or_first(sw, host));
+}
+
+tick_t plan_lead_time(const struct sw *sw, const struct ip_address *host)
+{
+    return LEAD_LINGERS * reservation_linger(sw->tables, port_or_first(sw, host));
+}
+
+static void count_leaves(const struct sw *sw, struct announced_plan_stats *stats)
+{
+    const struct forecast_table *table = sw->tables->forecast_table;
+    const struct far_leaves *leaves = &sw->workers[PLAN_WORKER].paths->leaves;
+    bool named[MAX_LEAVES] = {0}, waits[MAX_LEAVES] = {0};
+
+    for (uint32_t i = 0; table && i < table->stream_count; i++) {
+        const struct flow_hdr *flow = &table->streams[i].flow_hdr;
+        const struct far_leaf *leaf = far_leaves_lookup(leaves, &flow->destination);
+        const struct reservation *own =
+            reservation_find(sw->reservations, SIDE_EGRESS,
+                             pair_entry_key(&flow->source, &flow->destination), flow->qp);
+
+        if (!leaf || !table->streams[i].fan_out)
+            continue;
+        named[leaf - leaves->leaves] = true;
+        waits[leaf - leaves->leaves] |= own && READ_ONCE(own->until) && !READ_ONCE(own->hop_id);
+    }
+    for (unsigned i = 0; i < MAX_LEAVES; i++) {
+        stats->leaves += named[i];
+        stats->waiting += waits[i];
+    }
+}
+
+struct announced_plan_stats announced_plan_stats_read(const struct sw *sw)
+{
+    const struct reservations *table = sw->reservations;
+    struct announced_plan_stats stats = {.changes = READ_ONCE(table->announced_moves)};
+
+    FOR_EACH_RESERVATION (each, table) {
+        const unsigned port = READ_ONCE(each->port), side = READ_ONCE(each->side);
+
+        if (!READ_ONCE(each->is_announced) || port == NO_PORT ||
+            (side == SIDE_EGRESS && !READ_ONCE(each->hop_id)))
+            continue;
+        stats.granted++;
+        stats.is_overloaded |= link_use_of(READ_ONCE(table->link_mbps[side][port]), 0,
+                                           link_speed_mbps(sw->tables, port))
+                                   .others > LINK_FULL;
+    }
+    count_leaves(sw, &stats);
+    return stats;
 }

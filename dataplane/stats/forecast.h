@@ -1,18 +1,28 @@
 /* What the forecast planner reads of a switch. For the control thread. */
 #pragma once
 
-#include "dataplane/forecast/follow.h"
+#include "dataplane/forecast/state.h"
 #include "dataplane/switch.h"
 
 /* The traffic between a pair of hosts, over all workers. `index` is below MAX_PAIR_COUNTERS. */
 struct pair_counter pair_counter_read(const struct sw *sw, uint32_t index);
 
-/* The reply to the forecast table's query number `query`, or null if none has come in `round`. */
-const struct topology_reply *topology_reply_find(const struct sw *sw, uint32_t query,
-                                                 uint32_t round);
-
 /* Whether no route to `host` leads through another switch of the fabric. */
 bool host_is_local(const struct sw *sw, const struct ip_address *host);
 
-/* A port's speed, rounded up, as topology queries report it. */
-uint32_t port_mbps(const struct sw *sw, unsigned port);
+/* The speed of the host's port, or of port 0 if the host is not on this leaf. */
+uint32_t host_mbps(const struct sw *sw, const struct ip_address *host);
+
+/* How long before a transfer from this host starts its path is reserved. */
+tick_t plan_lead_time(const struct sw *sw, const struct ip_address *host);
+
+/* The reservations for announced transfers that start or end at this leaf. */
+struct announced_plan_stats {
+    uint64_t leaves;  /* to which they go */
+    uint64_t waiting; /* those leaves that have not granted one yet */
+    uint64_t granted;
+    uint64_t changes; /* times that one was granted a new path */
+    bool is_overloaded;
+};
+
+struct announced_plan_stats announced_plan_stats_read(const struct sw *sw);

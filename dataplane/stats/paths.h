@@ -16,6 +16,7 @@ struct far_leaf_stats {
 /* The path to a far leaf through one next hop. */
 struct path_stats {
     const char *state; /* "up", "drained", "dead" or "down" */
+    uint32_t reserved; /* of our own link, by all reservations, in SHARE_ONE */
     bool probed;
     uint32_t loss; /* of probes, in SHARE_ONE */
 

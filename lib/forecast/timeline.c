@@ -66,14 +66,6 @@ static struct known_host *hold_host(struct timeline *timeline, const struct ip_a
     return host;
 }
 
-struct known_host *timeline_host(const struct timeline *timeline, const struct ip_address *address)
-{
-    struct known_host **found =
-        tfind(&(struct known_host){.address = *address}, &timeline->host_tree, compare_hosts);
-
-    return found ? *found : NULL;
-}
-
 static void drop_host(struct timeline *timeline, struct known_host *host)
 {
     if (!host || --host->users)

@@ -21,11 +21,9 @@ struct known_host {
     uint32_t users;
 
     bool local;
-    uint64_t leaf; /* its identity, or 0 */
-    uint32_t mbps; /* of its link */
-    tick_t ask_at;
-    uint8_t tries;
-    uint32_t fans[2]; /* scratch: how many it sends to, and hears from */
+    uint32_t mbps;      /* of its link */
+    tick_t burst_until; /* scratch: the latest start in its next burst */
+    uint32_t fans[2];   /* scratch: how many it sends to, and hears from */
 };
 
 struct host_pair {
@@ -105,9 +103,6 @@ void timeline_close(struct timeline *timeline, struct timeline_transfer *transfe
 
 /* Removes the jobs that have no open transfer and were last heard before `before`. */
 void timeline_expire(struct timeline *timeline, tick_t before);
-
-/* Null unless a transfer names it. */
-struct known_host *timeline_host(const struct timeline *timeline, const struct ip_address *address);
 
 /* Gives a pair a counter, which it keeps for life. False if none is free. */
 bool timeline_assign_counter(struct timeline *timeline, struct host_pair *pair);

@@ -7,7 +7,8 @@
 /* docs/paths.md gives the format. */
 #define AT_KIND 4
 #define AT_FLAGS 5
-#define AT_SUBJECT 16
+#define AT_MORE_FLAGS 7
+#define HAS_LOADS 8
 #define QUESTION_BYTES 32
 #define AT_LEAF 32
 #define AT_RECEIVED 40
@@ -103,9 +104,9 @@ static void answer(const struct asking *question, struct bytes flips)
     memcpy(body, question->body, QUESTION_BYTES);
     body[AT_FLAGS] |= 1;
     store_be32(body + AT_LEAF, 1 + came->destination.bytes[ipv6 ? 3 : 2] / 2);
-    if (body[AT_KIND] == OAM_TOPOLOGY_QUERY) { /* the far leaves have the same uplinks */
-        echo.subject = load_be32(body + AT_SUBJECT);
-        topology_query_fill_reply(sw_worker(rig.sw, 0), question->port, &came->source, &echo);
+    if (body[AT_KIND] == OAM_RESERVATION) { /* granted, on an empty link */
+        body[AT_MORE_FLAGS] |= HAS_LOADS;
+        echo.received_at = 0;
     }
     store_be32(body + AT_RECEIVED, echo.received_at >> 32);
     store_be32(body + AT_RECEIVED + 4, echo.received_at);

@@ -99,7 +99,7 @@ static void seed_conversation(bool ipv6, uint8_t kind)
 
     spec.length = sizeof(frame);
     seed_text('s', "");
-    if (kind == OAM_TOPOLOGY_QUERY) {
+    if (kind == OAM_RESERVATION) {
         seed_step(STEP_FORECAST, 0);
         seed_step(STEP_FORECAST, 3);
     }

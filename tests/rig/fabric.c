@@ -77,7 +77,7 @@ static bool meddle(uint32_t end, struct rte_mbuf *frame)
     fabric.signals[oam.kind]++;
     if (fabric.on_signal)
         fabric.on_signal(frame, &oam, &flow_hdr);
-    if (oam.echo && meta_of(frame)->group == OAM_GROUP) {
+    if (oam.echo && !oam.has_loads && meta_of(frame)->group == OAM_GROUP) {
         uint8_t *at = frame_data(frame) + frame->pkt_len - RECEIVED_FROM_END;
 
         store_be32(at, (uint32_t)((oam.received_at + fabric.skew) >> 32));
@@ -230,6 +230,20 @@ static uint64_t uncollected_frames(const struct worker *reader)
     return frames;
 }
 
+static void assert_reservations_add_up(const struct reservations *table)
+{
+    uint64_t links[LINK_SIDES][NO_PORT + 1] = {0}, hosts[LINK_SIDES][NO_PORT + 1] = {0};
+
+    FOR_EACH_RESERVATION (each, table) {
+        assert_ptr_equal(reservation_find(table, each->side, each->addresses, each->qp), each);
+        links[each->side][each->port] += each->mbps;
+        hosts[each->side][each->host_port] += each->wanted_mbps;
+    }
+    assert_memory_equal(links, table->link_mbps, sizeof(links));
+    for (unsigned side = 0; side < LINK_SIDES; side++)
+        assert_memory_equal(hosts[side], table->host_mbps[side], sizeof(table->host_mbps[side]));
+}
+
 void fabric_assert_balance(const struct sw *sw)
 {
     struct frame_stats frames = frame_stats_read(sw);
@@ -247,6 +261,7 @@ void fabric_assert_balance(const struct sw *sw)
     for (unsigned worker = 0; worker < sw->worker_count; worker++)
         charged -= uncollected_frames(&sw->workers[worker]);
     assert_int_equal(charged, frames.queued);
+    assert_reservations_add_up(sw->reservations);
 }
 
 void fabric_run_out(void)

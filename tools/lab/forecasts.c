@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "control/forecast/job.h"
+#include "dataplane/stats/forecast.h"
 #include "dataplane/stats/workers.h"
 #include "lib/text.h"
 
@@ -149,7 +150,7 @@ int forecasts_finish(struct forecasts *forecasts, struct results *results, struc
             trust = fmin(trust, trust_of(record));
         }
         refused += planner->refused;
-        plans = max_u64(plans, planner->path_plans.edition);
+        plans = max_u64(plans, announced_plan_stats_read(planner->sw).changes);
     }
 
     const struct named_count own[] = {

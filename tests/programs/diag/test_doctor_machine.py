@@ -1,6 +1,7 @@
 """`rocesw doctor` on copies of /sys, on a stand-in switch with set figures, and on real veths."""
 
 import shlex
+import time
 
 import pytest
 
@@ -8,6 +9,7 @@ from doctor import doctor, run_doctor, says, statuses
 from live import Switch
 from mock_switch import MockSwitch
 from probe import Namespace
+from test_switch_live import stopped
 from veths import attach
 
 pytestmark = pytest.mark.sanitized
@@ -205,6 +207,8 @@ def test_the_fixes_for_a_real_switch_mend_it(tmp_path):
         attach(box, host, "veth1", mtu=1500)
         host.run("ethtool -K eth0 tx on")
         with Switch(tmp_path, text, prefix=box.prefix) as switch:
+            with stopped(switch):  # a quiet machine may have no stall that limits the speed
+                time.sleep(0.3)
             findings = doctor(switch.socket, prefix=box.prefix)
             assert says(findings["veth a"], "warning: its peer has MTU 1500", "failed: its peer")
             assert says(findings["stalls worker 0"], "warning", "allows for 1us")

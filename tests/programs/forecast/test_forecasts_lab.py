@@ -35,9 +35,11 @@ def test_training_comes_within_5_percent_of_its_bound(lab, seed):
     [], ["fabric spines=4 cables=2"], ["link leaf0 spine0 speed=25G"],
     pytest.param(["fabric ipv6=yes", "switch cores=0-2"], marks=pytest.mark.sanitized),
 ], ids=["plain", "parallel cables", "a slow link", "ipv6 and workers"])
-def test_short_transfers_gain_a_tenth_over_proactive_alone(lab, sets):
+def test_short_transfers_come_within_4_percent_of_the_ideal_fabric(lab, sets):
     alone, planned = run(lab, "short.ini", *sets), run(lab, "short.ini", ON, *sets)
-    assert planned["communication_ns"] <= 0.9 * alone["communication_ns"]
+    ideal = run(lab, "short.ini", "fabric ideal=yes", *sets)
+    assert planned["communication_ns"] <= 1.04 * ideal["communication_ns"]
+    assert planned["communication_ns"] <= 0.95 * alone["communication_ns"]
 
 
 @pytest.mark.parametrize("name", ["short.ini", pytest.param("training.ini",

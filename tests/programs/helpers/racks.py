@@ -16,7 +16,10 @@ HOSTS = (1, 2)  # of each leaf
 
 
 class Racks(contextlib.ExitStack):
-    """`middle` is rocesw or linux for two spines, or cables for none. `speeds` are the uplinks'."""
+    """`middle` is rocesw or linux for two spines, or cables or vlans for none.
+
+    `speeds` are the uplinks'. With vlans, the first uplink is tagged and the second is not.
+    """
 
     def __init__(self, folder, middle, speeds=("50M", "50M"), settings="", ipv6=False):
         super().__init__()
@@ -64,6 +67,8 @@ class Racks(contextlib.ExitStack):
     def lay_cables(self, uplink):
         self.box.ip(f"link add up1{uplink} type veth peer name up2{uplink}")
 
+    lay_vlans = lay_cables
+
     def lay_rocesw(self, uplink):
         ports, routes = "", "[routes]\n"
         for leaf in LEAVES:
@@ -91,10 +96,15 @@ class Racks(contextlib.ExitStack):
             self.box.ip(f"link add port{leaf}{host} type veth peer name h{leaf}{host}")
             text += self.port(f"h{leaf}{host}", f"port{leaf}{host}", "50M")
         for uplink in UPLINKS:
-            direct = self.middle == "cables"
+            direct = self.middle in ("cables", "vlans")
             subnet, own = (10 + uplink, leaf) if direct else (10 * leaf + uplink, 1)
-            text += self.port(f"up{uplink}", f"up{leaf}{uplink}", self.speeds[uplink - 1], subnet,
-                              own)
+            port = f"up{uplink}", f"up{leaf}{uplink}", self.speeds[uplink - 1]
+            if self.middle == "vlans":
+                text += (self.port(*port) + f"vlan = {90 if uplink == 1 else subnet}\n"
+                         + f"trunk = {subnet}\n" * (uplink == 1)
+                         + f"[vlan {subnet}]\naddress = {self.address(subnet, own, True)}\n")
+            else:
+                text += self.port(*port, subnet, own)
             hops.append(self.address(subnet, 3 - own))
         return self.start(f"leaf{leaf}",
                           f"{text}[routes]\n{self.rack(3 - leaf)} = {', '.join(hops)}\n")

@@ -30,7 +30,7 @@ def finish(racks, generator):
 
 @pytest.mark.parametrize("middle, ipv6", [
     pytest.param("rocesw", False, marks=pytest.mark.sanitized), ("linux", False), ("linux", True),
-    ("cables", True)])
+    ("cables", True), ("vlans", False)])
 def test_drains_and_pins_move_qps_under_load_with_no_nak(tmp_path, middle, ipv6):
     # The uplinks differ, so a frame that changed its path with no fence would overtake.
     with Racks(tmp_path, middle, ("50M", "25M"), ipv6=ipv6) as racks, \
@@ -41,8 +41,8 @@ def test_drains_and_pins_move_qps_under_load_with_no_nak(tmp_path, middle, ipv6)
         for drained, other in ("up1", "up2"), ("up2", "up1"):
             racks.leaf1.run("drain", drained)
             settled_on(racks, other, "drained")
-            assert {row["port"]: row["state"] for row in racks.leaf1.show("paths")} == {
-                drained: "drained", other: "up"}
+            assert [row["state"] for row in racks.leaf1.show("paths")] == [
+                "drained" if port == drained else "up" for port in ("up1", "up2")]
             racks.leaf1.run("undrain", drained)
 
         source = racks.host(1, 1)
@@ -70,7 +70,7 @@ def test_a_change_of_policy_moves_qps_off_the_slower_uplink(tmp_path, middle):
 
             racks.leaf1.run("set", "paths", "policy=proactive")
             eventually(lambda: [qp for qp in racks.qps()
-                                if (qp["port"], qp["reason"]) == ("up1", "congested")],
+                                if qp["port"] == "up1" and qp["reason"] in ("congested", "booked")],
                        lambda moved: len(moved) > QPS / 2)
             racks.leaf1.run("set", "paths", "policy=ecmp")
             finish(racks, generator)
@@ -90,4 +90,21 @@ def test_leaves_agree_on_a_plan_and_qps_follow_it(tmp_path, middle):
             qps = eventually(racks.qps, lambda qps: len(qps) == 2)
             assert {(qp["port"], qp["reason"]) for qp in qps} == {("up1", "planned"),
                                                                   ("up2", "planned")}
+            finish(racks, generator)
+
+
+@pytest.mark.parametrize("middle", [pytest.param("rocesw", marks=pytest.mark.sanitized), "linux",
+                                    "vlans"])
+def test_repeating_transfers_end_up_one_to_a_link(tmp_path, middle):
+    with Racks(tmp_path, middle, settings="[paths]\npolicy = ecmp") as racks:
+        racks.leaf1.run("drain", "up1")
+        with racks.traffic("--qps 2 --message 512KiB --window 16") as generator:
+            generator.await_start()
+            eventually(racks.qps, lambda qps: [qp["port"] for qp in qps] == ["up2"] * 4)
+            racks.leaf1.run("undrain", "up1")
+            racks.leaf1.run("set", "paths", "policy=proactive")
+            eventually(lambda: racks.leaf1.show("paths"), lambda rows: [
+                (row["qps"], row["booked_qps"], row["booked_percent"])
+                for row in rows] == [(2, 2, 100)] * 2)
+            assert len({(qp["source"], qp["port"]) for qp in racks.qps()}) == 2
             finish(racks, generator)

@@ -14,6 +14,7 @@ unit_tests += {
   'dataplane/paths': [fabric_rig],
   'dataplane/pfc': [rig],
   'dataplane/pipeline': [rig],
+  'dataplane/plan': [fabric_rig],
   'dataplane/punt': [rig],
   'dataplane/qp_table': [rig],
   'dataplane/rings': [rig],

@@ -139,6 +139,17 @@ static void meddle(bool forces)
         fabric_set_one(sw, words.text);
 }
 
+static struct {
+    uint64_t evictions, core_requests;
+} planned;
+
+static void count_requests(struct rte_mbuf *frame, const struct oam_msg *oam,
+                           const struct flow_hdr *flow_hdr)
+{
+    planned.evictions += oam->kind == OAM_RESERVATION && !oam->echo && oam->preempts;
+    planned.core_requests += oam->for_core;
+}
+
 static void moves_keep_order_and_leave_no_qp_stuck(void **state)
 {
     uint64_t seeds = seed_count(DEFAULT_SEEDS);
@@ -152,6 +163,7 @@ static void moves_keep_order_and_leave_no_qp_stuck(void **state)
         open_random_fabric(current_seed);
         fabric.kinds = forces ? UINT32_MAX : ~(1U << OAM_PING);
         fabric.mangling = forces ? 0.05 : 0;
+        fabric.on_signal = count_requests;
         narrowed.sw = NULL;
         for (unsigned step = 0; step < STEPS && !lab_is_over(fabric.lab); step++) {
             meddle(forces);
@@ -175,6 +187,7 @@ static void moves_keep_order_and_leave_no_qp_stuck(void **state)
     /* The faults were met. */
     assert_true(sum.moves > 100 * seeds && sum.moves_given_up && sum.forced_moves &&
                 sum.untracked_frames && sum.qps_aged && pauses);
+    assert_true(planned.evictions > seeds && planned.core_requests > seeds);
 }
 
 static int say_seed(void **state)

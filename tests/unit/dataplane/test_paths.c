@@ -1,63 +1,7 @@
 /* What proactive paths do in a fabric: probing, placing, moving, and the operator's word. */
 #include "dataplane/qos/ecn.h"
-#include "dataplane/stats/stats.h"
 #include "lib/text.h"
-#include "tests/rig/fabric.h"
-
-/* Hosts 0-3 are on leaf0, 4-7 on leaf1, and so on. */
-#define LEAVES(leaves, spines)                                                                     \
-    "[fabric]\nshape = leaf-spine\nhosts_per_leaf = 4\nleaves = " #leaves "\nspines = " #spines "\n"
-#define FLOW(from, to, bytes, start)                                                               \
-    "[traffic f" #from "]\npattern = flow\nsender = " #from "\nreceiver = " #to "\nbytes = " bytes \
-    "\nstart = " start "\n"
-#define NO_BOOKING "[policy proactive]\nbook = none\n"
-
-static struct qp_view only_qp(const char *leaf)
-{
-    struct qp_view views[2];
-
-    assert_int_equal(fabric_qps(fabric_switch(leaf), views, 2), 1);
-    return views[0];
-}
-
-static const char *port_of(const char *leaf, struct qp_view qp)
-{
-    return sw_config(fabric_switch(leaf))->ports[qp.egress].name;
-}
-
-static uint64_t sent_by(const char *name, const char *port)
-{
-    const struct sw *sw = fabric_switch(name);
-
-    return port_stats_read(sw, fabric_port(sw, port)).out.queues[3].bytes;
-}
-
-static double worst_slowdown(void)
-{
-    double worst = 0;
-
-    for (size_t i = 0; i < fabric.results.flow_count; i++) {
-        const struct flow_result *flow = &fabric.results.flows[i];
-
-        if ((double)flow->duration > worst * (double)flow->ideal)
-            worst = (double)flow->duration / (double)flow->ideal;
-    }
-    return worst;
-}
-
-static void end_whole(void)
-{
-    fabric_run_out();
-    assert_int_equal(fabric_drops(), 0);
-    assert_int_equal(fabric.results.totals.reordered + fabric.results.totals.retransmitted, 0);
-    assert_int_equal(fabric_counters().forced_moves, 0);
-}
-
-static void pin(const char *leaf, unsigned from, unsigned to, const char *port)
-{
-    fabric_set("%s pins 10.0.%u.%u-10.0.%u.%u=%s", leaf, from / 4, from % 4 * 4 + 2, to / 4,
-               to % 4 * 4 + 2, port);
-}
+#include "tests/rig/scenarios.h"
 
 static void signals_take_under_a_hundredth_of_every_link(void **state)
 {
@@ -510,29 +454,63 @@ static void a_drained_link_empties_in_both_directions_without_loss(void **state)
     }
 }
 
-/* Every link is full, and every frame is acknowledged. */
-static void long_messages_that_can_each_have_a_path_get_one(void **state)
+static void a_spine_s_drain_moves_the_leaves_qps_away(void **state)
 {
-    static const unsigned seeds[] = {1, 2, 4,
-                                     21}; /* the last two meet a far leaf that seems full */
+    static const struct {
+        const char *fabric, *drain, *node, *ports[2];
+    } cases[] = {
+        {LEAVES(2, 2), "spine0 port all", "spine0", {"leaf0", "leaf1"}},
+        {LEAVES(2, 2), "spine0 port leaf1", "spine0", {"leaf0", "leaf1"}},
+        {"[fabric]\nshape = fat-tree\n", "spine0 port all", "spine0", {"leaf0", "leaf1"}},
+        {"[fabric]\nshape = fat-tree\n", "core0 port all", "core0", {"spine0", "spine2"}},
+    };
 
-    for (size_t i = 0; i < ARRAY_SIZE(seeds); i++) {
-        unsigned seed = seeds[i];
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        uint64_t before[2];
 
-        fabric_open(
-            LEAVES(4, 4) "[run]\nseed = %u\n[switch]\ncores = %s\n[nic]\nack_interval = 1\n"
-                         "[traffic]\npattern = permutation\nacross_leaves = yes\nbytes = 20MB\n",
-            seed, seed % 2 ? "0" : "0-2");
+        fabric_open("%s[traffic]\npattern = permutation\nacross_leaves = yes\nbytes = 30MB\n",
+                    cases[i].fabric);
+        fabric_run(300 * US);
+        fabric_set("%s drain=yes", cases[i].drain);
+        fabric_run(1500 * US);
+        for (unsigned n = 0; n < 2; n++)
+            before[n] = sent_by(cases[i].node, cases[i].ports[n]);
+        assert_true(before[0] + before[1] > 1000000);
+        fabric_run(500 * US);
+        assert_false(lab_is_over(fabric.lab));
+        for (unsigned n = 0; n < 2; n++)
+            assert_in_range(sent_by(cases[i].node, cases[i].ports[n]) - before[n], 0, 30000);
         end_whole();
-        assert_true(worst_slowdown() < 1.12);
     }
 }
 
-static void a_long_message_that_is_alone_does_not_wait(void **state)
+static void a_long_delay_is_not_taken_for_loss(void **state)
 {
-    fabric_open(LEAVES(2, 2) "delay = 10us\n" FLOW(0, 4, "5MB", "0"));
+    static const char *const cases[] = {
+        "delay = 1ms\n[buffer]\nsize = 1GiB\ndescriptors = 4000000\n[nic]\nwindow = unlimited\n",
+        "[watchdog]\naction = off\n[priority 3]\nalpha = 1/256\n[event]\nstorm = host4\n",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        fabric_open("%s%s[traffic]\npattern = flow\nsender = 0\nreceiver = 4\nbytes = 1000MB\n"
+                    "message = 64KB\n" NO_BOOKING,
+                    LEAVES(2, 2), cases[i]);
+        fabric_run(10 * MS);
+        for (unsigned ms = 0; ms < 20; ms++) {
+            fabric_run(1 * MS);
+            assert_int_equal(probed_path("leaf0")->loss, 0);
+        }
+        assert_true(fabric.signals[OAM_PROBE] > 10);
+    }
+}
+
+/* The links would allow 1.6 million a second from each leaf, and each is sent four times. */
+static void probes_are_few_while_a_worker_has_few_frames(void **state)
+{
+    fabric_open(
+        LEAVES(2, 4) "[traffic]\npattern = poisson\nbytes = 4KB\nload = 1%%\nduration = 20ms\n");
     end_whole();
-    assert_true(fabric.signals[OAM_RESERVATION] && worst_slowdown() < 1.005);
+    assert_in_range(fabric.signals[OAM_PROBE] / 4 / 2, 1000, 256 + 20 * 110);
 }
 
 static void spraying_reorders(void **state)
@@ -587,8 +565,9 @@ int main(void)
         FABRIC_TEST(signals_count_only_on_fabric_ports),
         FABRIC_TEST(a_pin_moves_its_qp_under_any_policy),
         FABRIC_TEST(a_drained_link_empties_in_both_directions_without_loss),
-        FABRIC_TEST(long_messages_that_can_each_have_a_path_get_one),
-        FABRIC_TEST(a_long_message_that_is_alone_does_not_wait),
+        FABRIC_TEST(a_spine_s_drain_moves_the_leaves_qps_away),
+        FABRIC_TEST(a_long_delay_is_not_taken_for_loss),
+        FABRIC_TEST(probes_are_few_while_a_worker_has_few_frames),
         FABRIC_TEST(spraying_reorders),
         FABRIC_TEST(a_flowlet_changes_its_path_only_after_a_gap),
     };

@@ -1,5 +1,4 @@
 unit_tests += {
-  'lib/colouring': [forecast_plan],
   'lib/config': [config],
   'lib/config_change': [config],
   'lib/config_errors': [config],
