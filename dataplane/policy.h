@@ -95,8 +95,8 @@ struct placement {
     const struct far_leaf *likely_leaf; /* `leaf`, or for a new QP a guess at it */
     const struct hop *pinned;
     bool may_book;
-    bool planned; /* its reservation is for an announced transfer */
-    const struct reservation *reservation;
+    bool planned;                          /* its reservation is for an announced transfer */
+    const struct reservation *reservation; /* its own, if one is active or asked for */
 
     uint64_t sent_bytes; /* by the QP so far */
     bool ends_write;     /* the frame is the last of a WRITE that has several */

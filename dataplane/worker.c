@@ -13,6 +13,7 @@
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
 #include "dataplane/pipeline/pipeline.h"
+#include "dataplane/plan/announce.h"
 #include "dataplane/plan/demand.h"
 #include "dataplane/plan/request.h"
 #include "dataplane/qos/buffer.h"
@@ -291,7 +292,7 @@ tick_t worker_poll(struct worker *worker, tick_t now)
     begin_call(worker, now);
     if (worker->handoffs) {
         take_handoffs(worker);
-        plan_sync(worker);
+        demand_sync(worker);
         FOR_EACH_PORT (port, &worker->multi_rxq_ports, worker->port_count)
             if (pfc_is_outdated(worker, port))
                 worker_wake(worker, port);

@@ -39,6 +39,8 @@ struct far_path {
     tick_t run_from;
     tick_t flushed_at; /* probes show that frames sent before this have left the path */
     tick_t probed_at;
+    tick_t listed_at; /* 1 + the time of the last round in which its route had it, or 0 */
+    uint32_t doubts;  /* probes that must still come through before a loss is forgiven */
     tick_t silent_from;
     tick_t heard_at;
     struct oam_msg last; /* the previous probe echo */

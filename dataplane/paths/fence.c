@@ -5,7 +5,7 @@
 #include "dataplane/paths/marker.h"
 #include "dataplane/paths/paths.h"
 #include "dataplane/paths/qp_path.h"
-#include "dataplane/plan/demand.h"
+#include "dataplane/plan/follow.h"
 #include "dataplane/qos/buffer.h"
 
 #define MARKERS_PER_MOVE 3
@@ -201,7 +201,9 @@ void fence_await_echo(struct worker *worker, struct fence *fence)
     struct qp_route current = qp_route_of(worker, fence->qp);
 
     assert(!fence->open && fence->markers <= MARKERS_PER_MOVE);
-    tick_t held_until = fence->awaits_grant ? plan_holds(worker, fence->qp, &fence->to_hop_id) : 0;
+    tick_t held_until = fence->awaits_grant
+                            ? plan_holds(worker, fence->qp, fence->closed_at, &fence->to_hop_id)
+                            : 0;
 
     fence->awaits_grant = held_until;
     if (!current.hop || current.dead) {

@@ -3,5 +3,5 @@
 
 #include "dataplane/state.h"
 
-/* Serves reservations and closed fences, drains open ones, and sets `fences_at`. */
+/* Serves closed fences, drains open ones, and sets `fences_at`. */
 void fences_serve(struct worker *worker);

@@ -56,6 +56,7 @@ enum {
     MORE_ANNOUNCED = 4,
     MORE_HAS_LOADS = 8,
     MORE_PASSED_A_DRAIN = 16,
+    MORE_CORE_IS_FULL = 32,
 };
 
 static uint64_t load_be64(const uint8_t *at)
@@ -176,6 +177,7 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
         .announced = at[AT_MORE_FLAGS] & MORE_ANNOUNCED,
         .has_loads = at[AT_MORE_FLAGS] & MORE_HAS_LOADS,
         .passed_a_drain = at[AT_MORE_FLAGS] & MORE_PASSED_A_DRAIN,
+        .core_is_full = at[AT_MORE_FLAGS] & MORE_CORE_IS_FULL,
         .hops = (uint8_t)sub_floor(
             OAM_TTL, data[headers.l3 + (headers.ip_version == 4 ? IPV4_TTL : IPV6_HOP_LIMIT)]),
     };
@@ -210,7 +212,8 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
     at[AT_MORE_FLAGS] =
         (uint8_t)(oam->for_core * MORE_FOR_CORE | oam->plans_core * MORE_PLANS_CORE |
                   oam->announced * MORE_ANNOUNCED | oam->has_loads * MORE_HAS_LOADS |
-                  oam->passed_a_drain * MORE_PASSED_A_DRAIN);
+                  oam->passed_a_drain * MORE_PASSED_A_DRAIN |
+                  oam->core_is_full * MORE_CORE_IS_FULL);
     store_be64(at + AT_ORIGIN, oam->origin);
     store_be32(at + AT_SUBJECT, oam->subject);
     store_be32(at + AT_NUMBER, oam->number);

@@ -48,8 +48,9 @@ struct oam_msg {
     uint8_t steps;    /* evictions that have led to it; also in an echo */
     bool preempts;    /* it may evict others */
     bool announced;
-    bool plans_core; /* the next switch is to reserve the core's links */
-    bool for_core;   /* it comes from that switch */
+    bool plans_core;   /* the next switch is to reserve the core's links */
+    bool for_core;     /* it comes from that switch */
+    bool core_is_full; /* that switch has found no room for it; also in an echo */
     /* In its echo, if `has_loads`. */
     bool has_loads;
     uint8_t path_hops;      /* the request's `hops` */

@@ -60,6 +60,8 @@ static void count_probe(struct far_path *path, tick_t now, tick_t departs_at)
     WRITE_ONCE(path->loss, path->loss - (path->loss + LOSS_MEMORY - 1) / LOSS_MEMORY +
                                (lost && was_overtaken) * (SHARE_ONE / LOSS_MEMORY));
 
+    path->doubts = lost && was_overtaken ? 2 * PROBE_WINDOW : (uint32_t)sub_floor(path->doubts, 1);
+
     /* After 2 windows with no loss the first is known to be echoed, so older frames have left. */
     if (!lost && path->run == 2 * PROBE_WINDOW)
         path->flushed_at = path->run_from;
@@ -153,6 +155,10 @@ static void probe_leaf(struct worker *worker, struct far_leaf *leaf, const struc
             reset_path(worker, path, hop->id);
             continue;
         }
+        if (path->listed_at &&
+            path->listed_at != leaf->probed_at + 1) /* it has been withdrawn since */
+            reset_path(worker, path, hop->id);
+        path->listed_at = now + 1;
         probe_path(worker, leaf, path, hop);
         gone &= is_silent(path, dead_interval, now);
         /* At a transit switch, a path that has never answered may have echoes that bypass us. */
@@ -196,6 +202,8 @@ static void schedule_next_round(const struct worker *worker, struct far_leaf *le
         far_gap = max_u64(far_gap, pace_ticks(pace_of(path->last_link_bps),
                                               oam_exchange_bytes(leaf->flow_hdr.source.version)));
         may_be_dead |= path->unanswered > 1 && !path->dead;
+        if (path->doubts && path->listed_at > worker->now) /* no reservation may use it meanwhile */
+            idle = 0;
     }
     far_gap = far_gap * 1000 / PROBE_SHARE_PER_THOUSAND * leaf->probe_sources;
     /*

@@ -7,7 +7,7 @@
 #include "dataplane/paths/qp_path.h"
 #include "dataplane/paths/untracked.h"
 #include "dataplane/pipeline/stages.h"
-#include "dataplane/plan/demand.h"
+#include "dataplane/plan/follow.h"
 #include "dataplane/plan/grant.h"
 #include "lib/config/pins.h"
 

@@ -12,6 +12,7 @@
 #include "dataplane/plan/choose.h"
 #include "dataplane/plan/request.h"
 
+#define PATIENT_RECHECKS 2 /* after which the leaf is told that the core has no room */
 #define LONGEST_LEASE (60 * TICKS_PER_S)
 
 /* The second switch from a leaf is a core, which learns of reservations from the first. */
@@ -105,6 +106,9 @@ static void pass_on(struct worker *worker, struct reservation *entry, unsigned p
         if (request.ceiling > LINK_FULL)
             reservations_note_oversubscription(worker, entry->port);
         hop = route_live_member(worker->tables, route, entry->link_hop_id);
+        request.core_is_full |= entry->search.is_granted &&
+                                entry->search.rechecks >= PATIENT_RECHECKS &&
+                                request_is_overloaded(worker, entry);
     }
     if (!hop) {
         const struct reservation query = stand_in(entry, SIDE_EGRESS, request.mbps);

@@ -118,7 +118,7 @@ static void send_round(struct worker *worker, struct reservation *reservation,
             search->awaited |= UINT64_C(1) << i;
     }
     set_state(worker, reservation, REQUEST_SENT,
-              worker->now + ((linger_of(worker, reservation) / 2 + 2 * search->round_trip)
+              worker->now + ((linger_of(worker, reservation) + 2 * search->round_trip)
                              << min_u64(search->misses, MOST_DOUBLINGS)));
 }
 
@@ -417,13 +417,16 @@ void request_rx_echo(struct worker *worker, unsigned port, const struct oam_msg 
                                       : echo->congested ? echo->port_mbps
                                                         : 0,
                                       reservation->mbps, echo->port_mbps);
+    if (echo->core_is_full)
+        search->far[member].others += LINK_ONE;
     search->answered |= (uint64_t)!echo->drained << member;
     if (echo->duration && reservation->port != NO_PORT) {
         if (echo->congested || echo->drained) {
             search->is_granted = false;
             search->lost_hop_id = search->preempts ? reservation->link_hop_id : search->lost_hop_id;
         } else {
-            if (!search->is_granted || link_total(search->far[member]) <= LINK_FULL)
+            if (!search->is_granted || echo->core_is_full ||
+                link_total(search->far[member]) <= LINK_FULL)
                 search->ceiling = (uint16_t)max_u64(link_total(search->far[member]), LINK_FULL);
             take_grant(worker, reservation, route, echo);
         }
@@ -481,15 +484,14 @@ static void serve(struct worker *worker, struct reservation *reservation)
         ask_blind(worker, reservation, route);
 }
 
-/* A host that this switch has paused is silent, but has not finished. */
-static bool was_paused(const struct worker *worker, const struct reservation *reservation)
+/* The time for which this switch has paused a host does not count as its silence. */
+static void allow_for_pauses(struct worker *worker, struct reservation *reservation)
 {
-    if (reservation->role != RESERVATION_SOURCE)
-        return false;
+    const tick_t paused = reservation_paused_ticks(worker, reservation);
+    const tick_t more = sub_floor(paused, reservation->paused_ticks);
 
-    const tick_t until = READ_ONCE(
-        worker->sw->ports[reservation->request_port].imposed[reservation->flow_hdr.priority].until);
-    return until && until + linger_of(worker, reservation) > worker->now;
+    reservation->paused_ticks = paused;
+    reservation_keep(worker, reservation, RESERVATION_SOURCE, reservation->until + more);
 }
 
 void requests_serve(struct worker *worker)
@@ -497,9 +499,8 @@ void requests_serve(struct worker *worker)
     worker->plan_at = TICK_NEVER;
     worker->sw->reservations->scanned_at = worker->now;
     FOR_EACH_RESERVATION (each, worker->sw->reservations) {
-        if (each->until <= worker->now && was_paused(worker, each))
-            reservation_keep(worker, each, RESERVATION_SOURCE,
-                             worker->now + linger_of(worker, each));
+        if (each->until <= worker->now && each->role == RESERVATION_SOURCE)
+            allow_for_pauses(worker, each);
         if (each->until <= worker->now)
             request_end(worker, each);
         else if (each->search.state && each->search.due <= worker->now)

@@ -4,6 +4,7 @@
 #include "dataplane/forecast/table.h"
 
 #define LINGER_BYTES 393216
+#define LEAST_LINGER (30 * TICKS_PER_US) /* faster links do not shorten a round trip */
 #define ANY_SIZE_STEPS 3  /* from then on, one may evict a larger one if there is no other */
 #define LONGEST_CHAIN 512 /* a reader may be led round, while an entry changes its bucket */
 
@@ -286,9 +287,18 @@ int reservation_victims(struct worker *worker, const struct reservation *reserva
     return (int)taken;
 }
 
+tick_t reservation_paused_ticks(const struct worker *worker, const struct reservation *reservation)
+{
+    const struct pause_timer *timer =
+        &worker->sw->ports[reservation->request_port].imposed[reservation->flow_hdr.priority];
+
+    return sub_floor(READ_ONCE(timer->total), sub_floor(READ_ONCE(timer->until), worker->now));
+}
+
 tick_t reservation_linger(const struct tables *tables, unsigned port)
 {
-    return pace_ticks(pace_of(port_bps(&tables->profile->ports[port])), LINGER_BYTES) +
+    return max_u64(pace_ticks(pace_of(port_bps(&tables->profile->ports[port])), LINGER_BYTES),
+                   LEAST_LINGER) +
            2 * tables->config->stall;
 }
 

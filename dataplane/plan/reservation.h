@@ -105,6 +105,7 @@ struct reservation {
     uint32_t link_hop_id; /* the next hop on `port` */
     uint32_t last_qp;     /* of a pair: the last that was reported */
     bool has_several_qps;
+    tick_t paused_ticks; /* reservation_paused_ticks, when `until` was set */
     tick_t lease;
     struct flow_hdr flow_hdr;
     struct oam_msg request; /* the latest from another switch */
@@ -185,6 +186,9 @@ int reservation_victims(struct worker *worker, const struct reservation *reserva
 
 /* If the egress link is overloaded, that is for want of room, and no move will end it. */
 void reservations_note_oversubscription(struct worker *worker, unsigned port);
+
+/* For how long this switch has paused its host in all. */
+tick_t reservation_paused_ticks(const struct worker *worker, const struct reservation *reservation);
 
 /* The least silence that ends the reservation of a QP from this port. Other times scale with it. */
 tick_t reservation_linger(const struct tables *tables, unsigned port);

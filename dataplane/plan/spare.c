@@ -13,15 +13,13 @@
     21                     /* so other traffic ends the sparing if it is an eighth of the bytes    \
                             */
 #define OVERLOAD_SENDERS 8 /* the incast that an overloaded link is taken for */
-#define SETTLING_LINGERS 4
+#define SETTLING_LINGERS                                                                           \
+    4 /* for which an overload may be passing, and frames outlast a reservation */
+#define LEAST_DATA_BYTES 128
 
-static bool is_reserved(const struct worker *worker, struct rte_mbuf *frame, enum link_side side,
+static bool is_reserved(const struct worker *worker, const struct qp *qp, enum link_side side,
                         tick_t settling)
 {
-    const struct qp *qp = frame_qp(frame);
-
-    if (!qp)
-        return false;
     for (unsigned own = 0; own < 2; own++) {
         const struct reservation *found =
             reservation_find(worker->sw->reservations, side, READ_ONCE(qp->key.addresses),
@@ -34,45 +32,50 @@ static bool is_reserved(const struct worker *worker, struct rte_mbuf *frame, enu
     return false;
 }
 
-enum traffic_kind {
-    TRAFFIC_UNRESERVED,
-    TRAFFIC_FITS,
-    TRAFFIC_OVERLOADS, /* reserved, on a link between switches that has too much */
-};
-
-/* A host's link has no other path, so there an overload is an incast from its start. */
-static enum traffic_kind kind_of(const struct worker *worker, const struct departure *departure)
+static uint64_t reserved_bytes(const struct worker *worker, const struct departure *departure,
+                               enum link_side side, tick_t settling)
 {
-    const struct reservations *table = worker->sw->reservations;
-    const unsigned port = departure->port;
-    const tick_t settling = SETTLING_LINGERS * reservation_linger(worker->tables, port);
-    const tick_t overloaded_at = READ_ONCE(table->overloaded_at[port]);
+    const struct qp *last = NULL;
+    uint64_t bytes = 0;
+    bool counts = false;
 
-    if (is_reserved(worker, departure->frames[0], SIDE_EGRESS, settling))
-        return !overloaded_at ||
-                       (overloaded_at != OVERSUBSCRIBED && overloaded_at + settling > worker->now)
-                   ? TRAFFIC_FITS
-                   : TRAFFIC_OVERLOADS;
-    return READ_ONCE(table->host_mbps[SIDE_INGRESS][port]) <=
-                       link_speed_mbps(worker->tables, port) &&
-                   is_reserved(worker, departure->frames[0], SIDE_INGRESS, settling)
-               ? TRAFFIC_FITS
-               : TRAFFIC_UNRESERVED;
+    for (unsigned i = 0; i < departure->count; i++) {
+        const struct rte_mbuf *frame = departure->frames[i];
+        const struct qp *qp = frame_qp(frame);
+
+        if (!qp || frame->pkt_len < LEAST_DATA_BYTES)
+            continue;
+        if (qp != last)
+            counts = is_reserved(worker, last = qp, side, settling);
+        bytes += counts ? frame->pkt_len : 0;
+    }
+    return bytes;
 }
 
 void spare_backlog(struct worker *worker, struct departure *departure)
 {
-    uint64_t *spared = &worker->sw->ports[departure->port].queues[departure->priority].spared_bytes;
-    const uint64_t bytes = departure->bytes;
+    const struct reservations *table = worker->sw->reservations;
+    const unsigned port = departure->port;
 
-    if (!READ_ONCE(worker->sw->reservations->touched))
+    if (!READ_ONCE(table->touched))
         return;
 
-    const enum traffic_kind kind = kind_of(worker, departure);
-    if (kind == TRAFFIC_OVERLOADS)
+    uint64_t *spared = &worker->sw->ports[port].queues[departure->priority].spared_bytes;
+    const tick_t settling = SETTLING_LINGERS * reservation_linger(worker->tables, port);
+    const tick_t overloaded_at = READ_ONCE(table->overloaded_at[port]);
+    uint64_t fitting = reserved_bytes(worker, departure, SIDE_EGRESS, settling);
+
+    if (fitting && (overloaded_at == OVERSUBSCRIBED ||
+                    (overloaded_at && overloaded_at + settling <= worker->now))) {
         departure->ramp = draining_ramp(worker, departure, OVERLOAD_SENDERS);
-    *spared = kind == TRAFFIC_FITS ? *spared + RESERVED_CREDIT * bytes
-                                   : sub_floor(*spared, UNRESERVED_DEBIT * bytes);
-    *spared = min_u64(*spared, departure->queue_bytes - bytes);
+        fitting = 0;
+    } else if (!fitting && READ_ONCE(table->host_mbps[SIDE_INGRESS][port]) <=
+                               link_speed_mbps(worker->tables, port)) {
+        /* A host's link has no other path, so there an overload is an incast from its start. */
+        fitting = reserved_bytes(worker, departure, SIDE_INGRESS, settling);
+    }
+    *spared = min_u64(sub_floor(*spared + RESERVED_CREDIT * fitting,
+                                UNRESERVED_DEBIT * (departure->bytes - fitting)),
+                      departure->queue_bytes - departure->bytes);
     departure->queue_bytes -= *spared;
 }

@@ -55,12 +55,16 @@ def test_rings_stay_at_the_bound_as_jobs_arrive_and_leave(lab, hosts):
 
 
 @HOSTS
-def test_rings_settle_again_after_a_link_fails(lab, hosts):
-    run = lab.run(None, TWO_TIERS, "fabric spines=9 hosts_per_leaf=8", "nic ack_timeout=200us",
-                  *(ring(n, iterations=8) for n in range(4)),
-                  "event cut fail='leaf0 spine0' at=2500us", **hosts)
+@pytest.mark.parametrize("fabric, cut, seed", [
+    ("shape=leaf-spine leaves=4 spines=9 hosts_per_leaf=8", "fail='leaf0 spine0'", 1),
+    ("shape=fat-tree k=6 hosts_per_leaf=2", "fail='spine0 core0'", 203),
+    ("shape=leaf-spine leaves=4 spines=9 hosts_per_leaf=8", "fail='leaf0 spine0' until=1ms", 203),
+], ids=["an uplink", "a core link", "one that returns"])
+def test_rings_settle_again_after_a_link_fails(lab, fabric, cut, seed, hosts):
+    run = lab.run(None, f"fabric {fabric}", "nic ack_timeout=200us", f"event cut {cut} at=700us",
+                  *(ring(n) for n in range(4)), seed=seed, **hosts)
     assert run["completed"] == run["flows"] and run["forced_moves"] > 0
-    assert max(row["ratio"] for row in iterations(run) if int(row["iteration"]) >= 5) <= 1.10
+    assert max(row["ratio"] for row in iterations(run) if int(row["iteration"]) >= 4) <= 1.10
 
 
 @HOSTS
