@@ -66,6 +66,12 @@ static bool starts_within(struct forecast_compiler *compiler,
     return from <= compiler->now;
 }
 
+/* From then on its own frames keep its reservation, so a wrong size does not prolong that. */
+static tick_t half_done_at(const struct timeline_transfer *transfer)
+{
+    return transfer->prediction.start + transfer->prediction.duration / 2;
+}
+
 /* A host's later transfers wait until its earlier ones are over, since they will not meet. */
 static void compile_stream(struct forecast_compiler *compiler,
                            const struct timeline_transfer *transfer)
@@ -73,12 +79,14 @@ static void compile_stream(struct forecast_compiler *compiler,
     struct known_host *const *ends = transfer->pair->ends;
 
     if (!ends[0]->local || ends[1]->local || transfer->prediction.start > ends[0]->burst_until ||
+        half_done_at(transfer) < compiler->now ||
         !starts_within(compiler, transfer,
                        plan_lead_time(compiler->planner->sw, &ends[0]->address)))
         return;
 
     struct announced_stream *stream =
         add_stream(compiler, &ends[0]->address, &ends[1]->address, FORECAST_ANY_DSCP);
+    compiler->next = min_u64(compiler->next, half_done_at(transfer) + 1);
     if (stream) {
         stream->flow_hdr.qp = transfer->qp;
         stream->fan_out = transfer->fans[0];
@@ -116,7 +124,7 @@ static void compile_transfers(struct forecast_compiler *compiler, const struct j
         tick_t *until = &each->pair->ends[0]->burst_until;
 
         if (is_followed(each))
-            *until = min_u64(*until, each->prediction.start + each->prediction.duration / 2);
+            *until = min_u64(*until, half_done_at(each));
     }
     TAILQ_FOREACH (each, &job->open, in_job) {
         struct pair_entry *entry =

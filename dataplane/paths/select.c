@@ -130,7 +130,7 @@ static void fill_placement(const struct rx_burst *burst, const struct rx_frame *
 
     const struct policy *policy = tables_policy(tables, POLICY_PATH);
     const bool has_only_acks = qp->bytes < ACKNOWLEDGEMENT_BYTES * qp->frames;
-    const bool is_planned = READ_ONCE(worker->sw->reservations->touched) && !policy->unordered;
+    const bool is_planned = READ_ONCE(worker->sw->reservations->active_count) && !policy->unordered;
 
     bool search_done = find_leaf(worker, placement, &flow_hdr,
                                  opcode_carries_data(data[headers.l4 + UDP_BYTES + BTH_OPCODE]));

@@ -138,6 +138,21 @@ static bool report_qp(struct worker *worker, const struct placement *placement,
     return demand.holds;
 }
 
+/* A new QP starts on the path that has been asked for, which is likely to be granted. */
+static const struct hop *first_hop(const struct worker *worker, const struct placement *placement,
+                                   const struct hop *otherwise)
+{
+    const struct reservation *own = reservation_of_qp(worker->sw->reservations, placement->qp);
+    const struct hop *asked =
+        own && READ_ONCE(own->port) != NO_PORT && !READ_ONCE(own->is_unanswered)
+            ? route_live_member(worker->tables, placement->route, READ_ONCE(own->link_hop_id))
+            : NULL;
+
+    return asked && path_state_of(worker->tables, placement->leaf, asked) == PATH_STATE_UP
+               ? asked
+               : otherwise;
+}
+
 struct plan_answer plan_follow(struct worker *worker, const struct placement *placement,
                                const struct hop *hop)
 {
@@ -159,11 +174,13 @@ struct plan_answer plan_follow(struct worker *worker, const struct placement *pl
         holds |= report_qp(worker, placement, hop, granted_id && !granted);
 
     const enum path_reason planned = placement->planned ? PATH_PLANNED : PATH_BOOKED;
-    const struct hop *own_hop = placement->current ? placement->current : hop;
+    const struct hop *own_hop =
+        placement->current ? placement->current : first_hop(worker, placement, hop);
     if (holds)
         return (struct plan_answer){own_hop, planned, .holds = true};
     if (!granted)
-        return (struct plan_answer){.hop = placement->booked && !granted_id ? own_hop : hop};
+        return (struct plan_answer){
+            .hop = !placement->current || (placement->booked && !granted_id) ? own_hop : hop};
     STAT_ADD(worker->counters.planned, placement->planned && !placement->current);
 
     /* A failure or a drain says more of why it is there. */

@@ -60,7 +60,8 @@ static void take_egress(struct worker *worker, struct reservation *entry, const 
 
     if (route->member_count > 1) /* a move will need the far leaf */
         far_leaves_find(worker, route, &entry->flow_hdr, true, &no_leaf);
-    entry->link_hop_id = entry->search.preferred_hop_id = choice->hop->id;
+    entry->search.preferred_hop_id = choice->hop->id;
+    WRITE_ONCE(entry->link_hop_id, choice->hop->id);
     reservation_set_link(worker, entry, choice->port);
     reservation_publish(worker, entry, choice->hop->id, 0);
 }

@@ -147,7 +147,7 @@ static void take_choice(struct worker *worker, struct reservation *reservation,
                     (is_oversubscribed(choice) && reservation->search.steps >= MOST_REFUSALS))
             ? LINK_ANY
             : choice->far_ceiling;
-    reservation->link_hop_id = choice->hop->id;
+    WRITE_ONCE(reservation->link_hop_id, choice->hop->id);
     reservation_set_link(worker, reservation, choice->port);
     if (choice->near_ceiling > LINK_FULL)
         reservations_note_oversubscription(worker, choice->port);
@@ -261,6 +261,15 @@ static void choose_again(struct worker *worker, struct reservation *reservation,
             await_renewal(worker, reservation);
             return;
         }
+    }
+    /* While the leaves move a QP, the core has it on two paths for a moment. */
+    if (reservation->role == RESERVATION_TRANSIT && is_oversubscribed(&choice) &&
+        reservation->hold_until > worker->now + request_hold_limit(worker, reservation) / 2) {
+        reservation_set_link(worker, reservation, NO_PORT);
+        search->lost_uplink = false;
+        search->steps += !search->steps;
+        set_state(worker, reservation, REQUEST_DUE, worker->now + search->round_trip);
+        return;
     }
     if (!choice.hop) {
         search->misses++;
@@ -442,6 +451,11 @@ void request_start(struct worker *worker, struct reservation *reservation, tick_
     search->steps = search->misses = search->rechecks = 0;
     search->lost_uplink = false;
     set_state(worker, reservation, REQUEST_DUE, due);
+
+    /* At once, so that it is ahead of the QP's first frame. */
+    const struct route *route = due <= worker->now ? route_of(worker, reservation) : NULL;
+    if (route)
+        ask_blind(worker, reservation, route);
 }
 
 void request_update(struct worker *worker, struct reservation *reservation)

@@ -78,9 +78,10 @@ struct reservation *reservation_get(struct worker *worker, enum link_side side,
 {
     struct reservations *table = worker->sw->reservations;
     const uint64_t addresses = pair_entry_key(&flow_hdr->source, &flow_hdr->destination);
+
+    assert(table && worker->index == PLAN_WORKER);
     struct reservation *found = reservation_find(table, side, addresses, flow_hdr->qp);
 
-    assert(worker->index == PLAN_WORKER);
     if (!found && (found = take_entry(table))) {
         uint16_t *bucket = &table->buckets[bucket_of(addresses)];
 
@@ -122,7 +123,8 @@ static void toggle_active(struct reservations *table, const struct reservation *
     const size_t at = (size_t)(reservation - table->each);
 
     WRITE_ONCE(table->active[at / 64], table->active[at / 64] ^ UINT64_C(1) << at % 64);
-    table->active_count = reservation->until ? table->active_count + 1 : table->active_count - 1;
+    WRITE_ONCE(table->active_count,
+               reservation->until ? table->active_count + 1 : table->active_count - 1);
     if (reservation->role != RESERVATION_GRANT)
         WRITE_ONCE(table->requesters,
                    reservation->until ? table->requesters + 1 : table->requesters - 1);

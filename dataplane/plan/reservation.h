@@ -95,15 +95,16 @@ struct reservation {
     uint32_t
         announced_hop_id; /* its last grant while announced, or 0; it outlasts the reservation */
     uint32_t mbps;
-    uint16_t port; /* whose link it counts against, or NO_PORT */
+    uint32_t link_hop_id; /* the next hop on `port`, which may not have been granted yet */
+    uint16_t port;        /* whose link it counts against, or NO_PORT */
     bool is_announced;
     bool is_unanswered;
 
     /* Only PLAN_WORKER reads the rest. */
     uint16_t host_port; /* of the host at this end, whose link it shares with others; or NO_PORT */
     uint32_t wanted_mbps; /* before that sharing */
-    uint32_t link_hop_id; /* the next hop on `port` */
-    uint32_t last_qp;     /* of a pair: the last that was reported */
+
+    uint32_t last_qp; /* of a pair: the last that was reported */
     bool has_several_qps;
     tick_t paused_ticks; /* reservation_paused_ticks, when `until` was set */
     tick_t lease;

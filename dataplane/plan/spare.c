@@ -16,17 +16,22 @@
 #define SETTLING_LINGERS                                                                           \
     4 /* for which an overload may be passing, and frames outlast a reservation */
 #define LEAST_DATA_BYTES 128
+/* A long QP may still be leaving a path, or return to it, well after its reservation there. */
+#define LONG_QP_BYTES 65536
+#define LONG_QP_SETTLINGS 32
 
 static bool is_reserved(const struct worker *worker, const struct qp *qp, enum link_side side,
                         tick_t settling)
 {
+    const tick_t memory =
+        READ_ONCE(qp->bytes) >= LONG_QP_BYTES ? LONG_QP_SETTLINGS * settling : settling;
+
     for (unsigned own = 0; own < 2; own++) {
         const struct reservation *found =
             reservation_find(worker->sw->reservations, side, READ_ONCE(qp->key.addresses),
                              own ? READ_ONCE(qp->key.rest) & BTH_24_BITS : 0);
 
-        if (found &&
-            (READ_ONCE(found->until) || READ_ONCE(found->ended_at) + settling > worker->now))
+        if (found && (READ_ONCE(found->until) || READ_ONCE(found->ended_at) + memory > worker->now))
             return true;
     }
     return false;
@@ -56,11 +61,11 @@ void spare_backlog(struct worker *worker, struct departure *departure)
 {
     const struct reservations *table = worker->sw->reservations;
     const unsigned port = departure->port;
+    uint64_t *spared = &worker->sw->ports[port].queues[departure->priority].spared_bytes;
 
-    if (!READ_ONCE(table->touched))
+    if (!*spared && !READ_ONCE(table->active_count))
         return;
 
-    uint64_t *spared = &worker->sw->ports[port].queues[departure->priority].spared_bytes;
     const tick_t settling = SETTLING_LINGERS * reservation_linger(worker->tables, port);
     const tick_t overloaded_at = READ_ONCE(table->overloaded_at[port]);
     uint64_t fitting = reserved_bytes(worker, departure, SIDE_EGRESS, settling);

@@ -15,7 +15,7 @@ struct proactive_settings {
 
 static const struct setting settings[] = {
     {"move", SETTING_BOOL, offsetof(struct proactive_settings, move), "yes", .flags = SETTING_LIVE,
-     .help = "Whether a long QP is moved to a better path; otherwise it stays where it was placed"},
+     .help = "Whether a long QP reserves a path, or moves to a better one; otherwise it stays"},
     {"margin", SETTING_RATIO, offsetof(struct proactive_settings, margin), "1/4", "0", "16",
      .flags = SETTING_LIVE,
      .help = "By how much its path must be worse than the best for it to move"},
@@ -211,7 +211,7 @@ static bool deserves_reservation(const struct proactive_settings *own,
                          (placement->since_bytes >= REVIEW_BYTES / 2 &&
                           sends_at_least(placement, placement->ingress_bps / BUSY_QP_DIVISOR));
 
-    return own->reservation_bytes && is_busy &&
+    return own->move && own->reservation_bytes && is_busy &&
            placement->sent_bytes + placement->message_bytes >= own->reservation_bytes;
 }
 
@@ -227,7 +227,7 @@ static void place_at_leaf(const struct policy_call *call, struct placement *plac
         placement->review_frames = MIN_SHORT_REVIEW_FRAMES;
         return;
     }
-    placement->book = deserves_reservation(own, placement);
+    placement->book = placement->may_book && deserves_reservation(own, placement);
     /* Links that nobody has reserved, and traffic that has no reservation, show only as a queue. */
     if (placement->current &&
         (placement->booked ? !placement->is_delayed

@@ -50,7 +50,7 @@ void ecn_mark_burst(struct worker *worker, unsigned port, unsigned priority,
     struct policy_call call = policy_call_for(worker, POLICY_MARKING);
     struct departure departure = {port,   priority, ramp, state->queues[priority].bytes,
                                   frames, count,    bytes};
-    if (UNLIKELY(departure.queue_bytes > ramp->min_bytes / 4))
+    if (UNLIKELY(departure.queue_bytes - bytes > ramp->min_bytes / 4))
         spare_backlog(worker, &departure);
     else
         state->queues[priority].spared_bytes = 0;
