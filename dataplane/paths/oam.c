@@ -39,6 +39,7 @@ enum {
     AT_LIMIT_MBPS = 44,
     AT_ECHO_STEPS = 48,
     AT_PATH_HOPS = 49,
+    AT_IDLE_MBPS = 52,
 };
 
 enum {
@@ -57,6 +58,7 @@ enum {
     MORE_HAS_LOADS = 8,
     MORE_PASSED_A_DRAIN = 16,
     MORE_CORE_IS_FULL = 32,
+    MORE_IDLES = 64,
 };
 
 static uint64_t load_be64(const uint8_t *at)
@@ -178,6 +180,7 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
         .has_loads = at[AT_MORE_FLAGS] & MORE_HAS_LOADS,
         .passed_a_drain = at[AT_MORE_FLAGS] & MORE_PASSED_A_DRAIN,
         .core_is_full = at[AT_MORE_FLAGS] & MORE_CORE_IS_FULL,
+        .idles = at[AT_MORE_FLAGS] & MORE_IDLES,
         .hops = (uint8_t)sub_floor(
             OAM_TTL, data[headers.l3 + (headers.ip_version == 4 ? IPV4_TTL : IPV6_HOP_LIMIT)]),
     };
@@ -195,6 +198,7 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
     if (oam->has_loads) {
         oam->reserved_mbps = load_be32(at + AT_RESERVED_MBPS);
         oam->limit_mbps = load_be32(at + AT_LIMIT_MBPS);
+        oam->idle_mbps = load_be32(at + AT_IDLE_MBPS);
         oam->steps = at[AT_ECHO_STEPS];
         oam->path_hops = at[AT_PATH_HOPS];
     }
@@ -213,7 +217,7 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
         (uint8_t)(oam->for_core * MORE_FOR_CORE | oam->plans_core * MORE_PLANS_CORE |
                   oam->announced * MORE_ANNOUNCED | oam->has_loads * MORE_HAS_LOADS |
                   oam->passed_a_drain * MORE_PASSED_A_DRAIN |
-                  oam->core_is_full * MORE_CORE_IS_FULL);
+                  oam->core_is_full * MORE_CORE_IS_FULL | oam->idles * MORE_IDLES);
     store_be64(at + AT_ORIGIN, oam->origin);
     store_be32(at + AT_SUBJECT, oam->subject);
     store_be32(at + AT_NUMBER, oam->number);
@@ -233,6 +237,7 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
     if (oam->has_loads) {
         store_be32(at + AT_RESERVED_MBPS, oam->reserved_mbps);
         store_be32(at + AT_LIMIT_MBPS, oam->limit_mbps);
+        store_be32(at + AT_IDLE_MBPS, oam->idle_mbps);
         at[AT_ECHO_STEPS] = oam->steps;
         at[AT_PATH_HOPS] = oam->path_hops;
         return;

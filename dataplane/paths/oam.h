@@ -48,6 +48,7 @@ struct oam_msg {
     uint8_t steps;    /* evictions that have led to it; also in an echo */
     bool preempts;    /* it may evict others */
     bool announced;
+    bool idles;        /* with a duration of 0: its QPs have fallen silent, and may come back */
     bool plans_core;   /* the next switch is to reserve the core's links */
     bool for_core;     /* it comes from that switch */
     bool core_is_full; /* that switch has found no room for it; also in an echo */
@@ -55,6 +56,7 @@ struct oam_msg {
     bool has_loads;
     uint8_t path_hops;      /* the request's `hops` */
     uint32_t reserved_mbps; /* by others, on the link */
+    uint32_t idle_mbps;     /* that others had there when they fell silent */
     uint32_t limit_mbps; /* its share of the receiver's link, or 0 if that is all that it wants */
 
     /* Set by the leaf that echoes. The port is the request's ingress port; its counters wrap. */

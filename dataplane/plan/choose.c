@@ -36,6 +36,7 @@ static uint16_t ceiling_of(const struct link_use *links, uint64_t members, uint6
 enum {
     RANK_EVICTIONS = 40,
     RANK_MOVE = 36,
+    RANK_IDLE = 34,
     RANK_USE = 16, /* and below it a random number */
 };
 
@@ -79,7 +80,11 @@ struct path_choice choose_path(struct worker *worker, const struct reservation *
         uint64_t move = hop->id == search->preferred_hop_id ? 0
                         : hop->id == reservation->hop_id    ? 1
                                                             : 2;
-        uint64_t rank = use << RANK_USE | random_u64(&worker->random) >> (64 - RANK_USE);
+        uint64_t displaced =
+            (uint64_t)(!near_full && link_total(near[i]) + near[i].idle > LINK_FULL) +
+            (!far_full && link_total(far) + far.idle > LINK_FULL);
+        uint64_t rank = displaced << RANK_IDLE | use << RANK_USE |
+                        random_u64(&worker->random) >> (64 - RANK_USE);
         struct reservation *victims[MAX_EVICTIONS];
 
         choice.free_count += !evictions;

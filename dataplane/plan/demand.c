@@ -8,6 +8,10 @@
 #define SPLIT_LINGERS 256
 #define MOST_FOR_A_HOST 64
 #define LEASE_LINGERS 4
+/* A ring stalls while any of its QPs moves, so one that has long been busy may be silent for
+ * longer. */
+#define GRACE_DIVISOR 4
+#define MOST_GRACE_LINGERS 2
 
 tick_t demand_review_ticks(const struct reservation *reservation)
 {
@@ -55,7 +59,7 @@ static bool split_pair(struct worker *worker, struct reservation *own, const str
     if (own != pair || pair->split_until <= worker->now)
         return false;
     if (pair->until)
-        request_end(worker, pair);
+        request_end(worker, pair, false);
     return true;
 }
 
@@ -97,6 +101,9 @@ static void take_demand(struct worker *worker, const struct demand *demand)
                          own->until + 2 * demand_review_ticks(own));
     WRITE_ONCE(own->is_announced, own->is_announced | demand->is_announced);
     own->paused_ticks = reservation_paused_ticks(worker, own);
+    own->grace = own->is_announced ? 0
+                                   : min_u64((worker->now - own->started_at) / GRACE_DIVISOR,
+                                             MOST_GRACE_LINGERS * demand->linger);
     own->lease = LEASE_LINGERS * (own->until - worker->now);
     if (!demand->only_keeps)
         own->search.avoided = demand->avoided;

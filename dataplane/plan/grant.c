@@ -27,12 +27,14 @@ static bool is_outdated(struct worker *worker, struct reservation *entry,
 {
     const int32_t age = (int32_t)(entry->request.number - request->number);
 
+    if (!entry->until && age < 0)
+        reservation_forget_link(worker->sw->reservations, entry);
     if (!entry->until || entry->role == RESERVATION_SOURCE)
         return entry->until;
     if (entry->request.origin != request->origin)
         return false;
     if (age < 0 && !request->duration && entry->request.subject == request->subject)
-        request_end(worker, entry);
+        request_end(worker, entry, request->idles);
     return age > 0;
 }
 
@@ -209,6 +211,8 @@ static void answer(struct worker *worker, struct reservation *entry, enum link_s
         (uint32_t)min_u64(worker->sw->reservations->link_mbps[side][choice.port] -
                               (asking->port == choice.port ? asking->mbps : 0),
                           UINT32_MAX);
+    request.idle_mbps =
+        (uint32_t)min_u64(worker->sw->reservations->idle_mbps[side][choice.port], UINT32_MAX);
     request.limit_mbps = is_limited ? asking->mbps : 0;
     request.port_mbps = link_speed_mbps(worker->tables, choice.port);
     request.drained = choice.hop && hop_is_drained(worker->tables, choice.hop);

@@ -88,6 +88,7 @@ static bool send_request(struct worker *worker, const struct reservation *reserv
         .ceiling = search->ceiling,
         .steps = search->steps,
         .announced = reservation->is_announced,
+        .idles = search->idles,
         .for_core = reservation->role == RESERVATION_TRANSIT,
         /* The next switch plans the core once the leaves have agreed, or are likely to. */
         .plans_core = reservation->role == RESERVATION_SOURCE && !search->avoids_core &&
@@ -361,7 +362,7 @@ static void take_offer(struct worker *worker, struct reservation *reservation,
         const bool is_offered = hop_port(worker->tables, route->members[i].hop) == port;
 
         search->far[i] =
-            (struct link_use){is_offered ? (uint16_t)sub_floor(LINK_ONE, own) : LINK_ONE, own};
+            (struct link_use){is_offered ? (uint16_t)sub_floor(LINK_ONE, own) : LINK_ONE, own, 0};
         is_usable |= is_offered;
     }
     if (is_usable)
@@ -425,7 +426,7 @@ void request_rx_echo(struct worker *worker, unsigned port, const struct oam_msg 
     search->far[member] = link_use_of(echo->has_loads   ? echo->reserved_mbps
                                       : echo->congested ? echo->port_mbps
                                                         : 0,
-                                      reservation->mbps, echo->port_mbps);
+                                      reservation->mbps, echo->idle_mbps, echo->port_mbps);
     if (echo->core_is_full)
         search->far[member].others += LINK_ONE;
     search->answered |= (uint64_t)!echo->drained << member;
@@ -470,18 +471,23 @@ void request_update(struct worker *worker, struct reservation *reservation)
         set_state(worker, reservation, REQUEST_GRANTED, worker->now);
 }
 
-void request_end(struct worker *worker, struct reservation *reservation)
+void request_end(struct worker *worker, struct reservation *reservation, bool idles)
 {
     const struct route *route = reservation->search.state && reservation->port != NO_PORT
                                     ? route_of(worker, reservation)
                                     : NULL;
     const struct member *own = route ? route_member(route, reservation->link_hop_id) : NULL;
 
+    reservation->search.idles = idles;
     if (own) {
         reservation->search.number = ++worker->sw->reservations->last_number;
         send_request(worker, reservation, route, (unsigned)(own - route->members), 0, false);
     }
-    reservation_remove(worker, reservation);
+    reservation->search.idles = false;
+    if (idles)
+        reservation_idle(worker, reservation);
+    else
+        reservation_remove(worker, reservation);
 }
 
 static void serve(struct worker *worker, struct reservation *reservation)
@@ -498,25 +504,28 @@ static void serve(struct worker *worker, struct reservation *reservation)
         ask_blind(worker, reservation, route);
 }
 
-/* The time for which this switch has paused a host does not count as its silence. */
-static void allow_for_pauses(struct worker *worker, struct reservation *reservation)
+/* Adds its grace, and the time for which this switch has paused its host. */
+static void put_off_end(struct worker *worker, struct reservation *reservation)
 {
     const tick_t paused = reservation_paused_ticks(worker, reservation);
     const tick_t more = sub_floor(paused, reservation->paused_ticks);
 
     reservation->paused_ticks = paused;
-    reservation_keep(worker, reservation, RESERVATION_SOURCE, reservation->until + more);
+    reservation_keep(worker, reservation, RESERVATION_SOURCE,
+                     reservation->until + more + reservation->grace);
+    reservation->grace = 0;
 }
 
 void requests_serve(struct worker *worker)
 {
     worker->plan_at = TICK_NEVER;
     worker->sw->reservations->scanned_at = worker->now;
+    reservations_age(worker);
     FOR_EACH_RESERVATION (each, worker->sw->reservations) {
         if (each->until <= worker->now && each->role == RESERVATION_SOURCE)
-            allow_for_pauses(worker, each);
+            put_off_end(worker, each);
         if (each->until <= worker->now)
-            request_end(worker, each);
+            request_end(worker, each, each->role == RESERVATION_SOURCE);
         else if (each->search.state && each->search.due <= worker->now)
             serve(worker, each);
         if (each->until)

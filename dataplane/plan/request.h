@@ -18,7 +18,7 @@ void request_start(struct worker *worker, struct reservation *reservation, tick_
 void request_update(struct worker *worker, struct reservation *reservation);
 
 /* Ends a reservation of any role, and gives back its far link. */
-void request_end(struct worker *worker, struct reservation *reservation);
+void request_end(struct worker *worker, struct reservation *reservation, bool idles);
 
 void request_rx_echo(struct worker *worker, unsigned port, const struct oam_msg *echo);
 

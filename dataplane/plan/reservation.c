@@ -5,7 +5,8 @@
 
 #define LINGER_BYTES 393216
 #define LEAST_LINGER (30 * TICKS_PER_US) /* faster links do not shorten a round trip */
-#define ANY_SIZE_STEPS 3  /* from then on, one may evict a larger one if there is no other */
+#define ANY_SIZE_STEPS 3 /* from then on, one may evict a larger one if there is no other */
+#define AGED_IN_A_SCAN 4
 #define LONGEST_CHAIN 512 /* a reader may be led round, while an entry changes its bucket */
 
 static uint32_t bucket_of(uint64_t addresses)
@@ -68,6 +69,7 @@ static struct reservation *take_entry(struct reservations *table)
         while (*link != at + 1)
             link = &table->each[*link - 1].next;
         WRITE_ONCE(*link, table->each[at].next);
+        reservation_forget_link(table, &table->each[at]);
         return &table->each[at];
     }
     return NULL;
@@ -96,7 +98,7 @@ struct reservation *reservation_get(struct worker *worker, enum link_side side,
         WRITE_ONCE(found->announced_hop_id, 0);
         found->last_qp = 0;
         found->has_several_qps = false;
-        found->host_port = NO_PORT;
+        found->host_port = found->idle_port = NO_PORT;
         found->search = (struct path_search){.ceiling = LINK_FULL};
     }
     if (found)
@@ -111,7 +113,7 @@ static void add_load(struct worker *worker, unsigned side, unsigned port, int64_
     STAT_ADD(table->link_mbps[side][port], (uint64_t)mbps);
     if (side != SIDE_EGRESS || port == NO_PORT)
         return;
-    if (link_use_of(table->link_mbps[side][port], 0, link_speed_mbps(worker->tables, port))
+    if (link_use_of(table->link_mbps[side][port], 0, 0, link_speed_mbps(worker->tables, port))
             .others <= LINK_FULL)
         WRITE_ONCE(table->overloaded_at[port], 0);
     else if (!table->overloaded_at[port])
@@ -141,6 +143,8 @@ void reservation_keep(struct worker *worker, struct reservation *reservation,
     WRITE_ONCE(reservation->role, (uint8_t)role);
     WRITE_ONCE(reservation->until, until);
     if (starts) {
+        reservation->started_at = worker->now;
+        reservation_forget_link(worker->sw->reservations, reservation);
         toggle_active(worker->sw->reservations, reservation);
         add_load(worker, reservation->side, NO_PORT, reservation->mbps);
     }
@@ -174,6 +178,34 @@ void reservation_remove(struct worker *worker, struct reservation *reservation)
     reservation->search.state = REQUEST_NONE;
     reservation->search.is_granted = false;
     reservation->search.limit_mbps = 0;
+}
+
+void reservation_idle(struct worker *worker, struct reservation *reservation)
+{
+    reservation->idle_port = reservation->port;
+    if (reservation->port != NO_PORT)
+        worker->sw->reservations->idle_mbps[reservation->side][reservation->port] +=
+            reservation->mbps;
+    reservation_remove(worker, reservation);
+}
+
+void reservation_forget_link(struct reservations *table, struct reservation *reservation)
+{
+    if (reservation->idle_port != NO_PORT)
+        table->idle_mbps[reservation->side][reservation->idle_port] -= reservation->mbps;
+    reservation->idle_port = NO_PORT;
+}
+
+void reservations_age(struct worker *worker)
+{
+    struct reservations *table = worker->sw->reservations;
+
+    for (unsigned n = 0; n < AGED_IN_A_SCAN && n < table->touched; n++) {
+        struct reservation *each = &table->each[table->aged++ % table->touched];
+
+        if (each->ended_at + worker->tables->config->qps.ageing < worker->now)
+            reservation_forget_link(table, each);
+    }
 }
 
 void reservation_set_link(struct worker *worker, struct reservation *reservation, unsigned port)
@@ -241,13 +273,15 @@ void reservation_publish(struct worker *worker, struct reservation *reservation,
     worker->progress++;
 }
 
-struct link_use link_use_of(uint64_t others_mbps, uint32_t own_mbps, uint32_t link_mbps)
+struct link_use link_use_of(uint64_t others_mbps, uint32_t own_mbps, uint64_t idle_mbps,
+                            uint32_t link_mbps)
 {
     const uint64_t speed = max_u64(link_mbps, 1), most = LINK_ANY / 2;
 
     return (struct link_use){
         (uint16_t)min_u64(others_mbps * LINK_ONE / speed, most),
-        (uint16_t)min_u64(max_u64((uint64_t)own_mbps * LINK_ONE / speed, 1), most)};
+        (uint16_t)min_u64(max_u64((uint64_t)own_mbps * LINK_ONE / speed, 1), most),
+        (uint16_t)min_u64(idle_mbps * LINK_ONE / speed, most)};
 }
 
 struct link_use reservation_link_use(const struct worker *worker,
@@ -256,6 +290,7 @@ struct link_use reservation_link_use(const struct worker *worker,
     const uint64_t all = worker->sw->reservations->link_mbps[reservation->side][port];
 
     return link_use_of(reservation->port == port ? all - reservation->mbps : all, reservation->mbps,
+                       worker->sw->reservations->idle_mbps[reservation->side][port],
                        link_speed_mbps(worker->tables, port));
 }
 

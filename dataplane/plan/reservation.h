@@ -50,10 +50,11 @@ enum request_state {
     REQUEST_UNANSWERED,
 };
 
-/* One link, as a reservation would find it. Both are in LINK_ONE. */
+/* One link, as a reservation would find it. All are in LINK_ONE. */
 struct link_use {
     uint16_t others;
     uint16_t own;
+    uint16_t idle; /* that others had when they fell silent, and will ask for first */
 };
 
 /* What a switch knows while it looks for a path. Masks have a bit for each member of the route. */
@@ -66,6 +67,7 @@ struct path_search {
     bool surveys;     /* the round asks about every path */
     bool preempts;
     bool is_granted;
+    bool idles;       /* for the request that ends it */
     bool avoids_core; /* its path is known to have none */
     uint16_t ceiling; /* the use to which the far link may be filled */
     uint32_t number;  /* of the round */
@@ -103,11 +105,14 @@ struct reservation {
     /* Only PLAN_WORKER reads the rest. */
     uint16_t host_port; /* of the host at this end, whose link it shares with others; or NO_PORT */
     uint32_t wanted_mbps; /* before that sharing */
+    uint16_t idle_port;   /* that it had when its QPs fell silent, or NO_PORT */
 
     uint32_t last_qp; /* of a pair: the last that was reported */
     bool has_several_qps;
     tick_t paused_ticks; /* reservation_paused_ticks, when `until` was set */
     tick_t lease;
+    tick_t started_at;
+    tick_t grace; /* by which `until` is put off once, if nothing renews it */
     struct flow_hdr flow_hdr;
     struct oam_msg request; /* the latest from another switch */
     uint16_t request_port;  /* by which that came, or the host's demand */
@@ -118,6 +123,7 @@ struct reservations {
     uint64_t active[MAX_RESERVATIONS / 64];
     uint16_t buckets[RESERVATION_BUCKETS];
     uint32_t touched, reused; /* entries ever used; and where to look next for one that has ended */
+    uint32_t aged;            /* where to look next for an old `idle_port` */
     uint32_t requesters;      /* active ones that are not grants */
     uint32_t active_count;
     tick_t scanned_at;
@@ -125,6 +131,7 @@ struct reservations {
     uint32_t changes;         /* counts whatever may end a QP's wait */
     uint64_t announced_moves; /* grants of another path to an announced transfer */
     uint64_t link_mbps[LINK_SIDES][NO_PORT + 1]; /* the last is of those that have no link now */
+    uint64_t idle_mbps[LINK_SIDES][NO_PORT + 1]; /* of entries that have an `idle_port` */
     uint64_t host_mbps[LINK_SIDES][MAX_PORTS];   /* wanted from a host, and to one */
     tick_t overloaded_at[MAX_PORTS]; /* since when an egress link has had too much reserved, or 0 */
     struct reservation each[MAX_RESERVATIONS];
@@ -155,6 +162,13 @@ void reservation_keep(struct worker *worker, struct reservation *reservation,
                       enum reservation_role role, tick_t until);
 void reservation_remove(struct worker *worker, struct reservation *reservation);
 
+/* Removes it, and remembers its link, which others then take only if they must. */
+void reservation_idle(struct worker *worker, struct reservation *reservation);
+void reservation_forget_link(struct reservations *table, struct reservation *reservation);
+
+/* Looks at a few entries, and forgets the links of those that have been silent for too long. */
+void reservations_age(struct worker *worker);
+
 void reservation_set_link(struct worker *worker, struct reservation *reservation, unsigned port);
 void reservation_set_rate(struct worker *worker, struct reservation *reservation, uint32_t mbps);
 
@@ -168,7 +182,8 @@ uint32_t reservation_host_share(const struct worker *worker, const struct reserv
 void reservation_publish(struct worker *worker, struct reservation *reservation, uint32_t hop_id,
                          tick_t hold_until);
 
-struct link_use link_use_of(uint64_t others_mbps, uint32_t own_mbps, uint32_t link_mbps);
+struct link_use link_use_of(uint64_t others_mbps, uint32_t own_mbps, uint64_t idle_mbps,
+                            uint32_t link_mbps);
 struct link_use reservation_link_use(const struct worker *worker,
                                      const struct reservation *reservation, unsigned port);
 

@@ -84,7 +84,7 @@ struct announced_plan_stats announced_plan_stats_read(const struct sw *sw)
             (side == SIDE_EGRESS && !READ_ONCE(each->hop_id)))
             continue;
         stats.granted++;
-        stats.is_overloaded |= link_use_of(READ_ONCE(table->link_mbps[side][port]), 0,
+        stats.is_overloaded |= link_use_of(READ_ONCE(table->link_mbps[side][port]), 0, 0,
                                            link_speed_mbps(sw->tables, port))
                                    .others > LINK_FULL;
     }

@@ -45,7 +45,7 @@ struct path_stats path_stats_read(const struct sw *sw, const struct far_leaf_sta
     const unsigned port = hop_known_port(sw->tables, hop);
     if (port != NO_PORT)
         stats.reserved = link_use_of(READ_ONCE(sw->reservations->link_mbps[SIDE_EGRESS][port]), 0,
-                                     link_speed_mbps(sw->tables, port))
+                                     0, link_speed_mbps(sw->tables, port))
                              .others *
                          (SHARE_ONE / LINK_ONE);
     if (!path)

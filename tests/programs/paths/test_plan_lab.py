@@ -47,6 +47,14 @@ def test_rings_reach_the_bound_by_the_fourth_iteration(lab, fabric, jobs, limit,
     assert len(late) == 2 * jobs and max(late) <= limit
 
 
+@SLOW
+@pytest.mark.parametrize("seed", [402, 409])
+def test_jobs_that_are_out_of_step_do_not_keep_taking_each_others_links(lab, seed):
+    run = whole(lab.run(None, "fabric shape=fat-tree k=8", *(ring(n, 4) for n in range(16)),
+                        seed=seed))
+    assert max(row["ratio"] for row in iterations(run) if int(row["iteration"]) >= 4) <= 1.10
+
+
 @HOSTS
 def test_rings_stay_at_the_bound_as_jobs_arrive_and_leave(lab, hosts):
     run = whole(lab.run(None, TWO_TIERS, ring(0, iterations=9), ring(1, iterations=9),

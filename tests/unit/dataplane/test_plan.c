@@ -67,6 +67,26 @@ static void a_reservation_is_a_share_of_both_hosts_links_and_ends_with_its_traff
     }
 }
 
+static uint64_t idle_mbps(const char *name, enum link_side side)
+{
+    const struct sw *sw = fabric_switch(name);
+
+    return sw->reservations->idle_mbps[side][fabric_port(sw, "spine0")] +
+           sw->reservations->idle_mbps[side][fabric_port(sw, "spine1")];
+}
+
+static void both_ends_remember_a_silent_reservation_until_its_qps_age(void **state)
+{
+    fabric_open(LEAVES(2, 2) "[qps]\nageing = 1ms\n" FLOW(0, 4, "1MB", "0")
+                    FLOW(1, 5, "3MB", "2ms"));
+    for (unsigned i = 0; i < 2; i++) {
+        fabric_run(i ? 1700 * US : 500 * US);
+        assert_int_equal(idle_mbps("leaf0", SIDE_EGRESS), i ? 0 : 100000);
+        assert_int_equal(idle_mbps("leaf1", SIDE_INGRESS), i ? 0 : 100000);
+    }
+    end_whole();
+}
+
 static void a_host_that_is_faster_than_its_uplinks_has_its_qps_spread(void **state)
 {
     fabric_open(
@@ -230,6 +250,7 @@ int main(void)
         FABRIC_TEST(long_messages_that_can_each_have_a_path_get_one),
         FABRIC_TEST(a_long_message_that_is_alone_does_not_wait),
         FABRIC_TEST(a_reservation_is_a_share_of_both_hosts_links_and_ends_with_its_traffic),
+        FABRIC_TEST(both_ends_remember_a_silent_reservation_until_its_qps_age),
         FABRIC_TEST(a_host_that_is_faster_than_its_uplinks_has_its_qps_spread),
         FABRIC_TEST(three_tiers_carry_a_permutation_with_no_mark),
         FABRIC_TEST(the_spine_behind_a_foreign_core_grants_in_its_place),
