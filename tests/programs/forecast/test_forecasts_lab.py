@@ -39,7 +39,7 @@ def test_short_transfers_come_within_4_percent_of_the_ideal_fabric(lab, sets):
     alone, planned = run(lab, "short.ini", *sets), run(lab, "short.ini", ON, *sets)
     ideal = run(lab, "short.ini", "fabric ideal=yes", *sets)
     assert planned["communication_ns"] <= 1.04 * ideal["communication_ns"]
-    assert planned["communication_ns"] <= 0.95 * alone["communication_ns"]
+    assert 2 * planned["communication_ns"] <= alone["communication_ns"] + ideal["communication_ns"]
 
 
 @pytest.mark.parametrize("name", ["short.ini", pytest.param("training.ini",

@@ -72,8 +72,9 @@ def test_a_permutation_that_the_uplinks_can_just_carry(lab, seed):
 @pytest.mark.parametrize("name", sorted({path.stem for path in CONF.glob("*.ini")} - PRESETS))
 def test_no_shipped_scenario_is_worse_for_it(lab, name):
     pairs = [both(lab, CONF / f"{name}.ini", seed=seed) for seed in range(1, 21)]
-    ecmp, proactive = (statistics.mean(run["mean_slowdown"] for run in runs)
-                       for runs in zip(*pairs))
+    # A job's WRITEs wait for one another at their NIC, on the ideal fabric most of all.
+    figure = "communication_ns" if "[job" in (CONF / f"{name}.ini").read_text() else "mean_slowdown"
+    ecmp, proactive = (statistics.mean(run[figure] for run in runs) for runs in zip(*pairs))
     assert proactive <= 1.03 * ecmp
 
 

@@ -211,15 +211,18 @@ static void uplinks_that_are_too_few_are_marked_and_shared_evenly(void **state)
 /* One spine is drained, so the two must share the other's downlink. */
 static void a_qp_with_no_reservation_keeps_its_share_of_a_link(void **state)
 {
-    double slowdowns[2];
+    double slowdowns[2] = {0};
 
-    for (unsigned books = 0; books < 2; books++) {
-        fabric_open("%s%s%s%s[leaf1 paths]\npolicy = ecmp\n[leaf2 port spine1]\ndrain = "
-                    "yes\n[leaf1 port spine1]\ndrain = yes\n",
-                    LEAVES(3, 2), FLOW(0, 8, "100MB", "0"), FLOW(4, 9, "20MB", "200us"),
-                    books ? "" : NO_BOOKING);
+    for (unsigned run = 0; run < 8; run++) {
+        const unsigned books = run % 2, seed = 1 + run / 2;
+
+        fabric_open(
+            "%s%s%s%s[run]\nseed = %u\n[leaf1 paths]\npolicy = ecmp\n[leaf2 port spine1]\ndrain = "
+            "yes\n[leaf1 port spine1]\ndrain = yes\n",
+            LEAVES(3, 2), FLOW(0, 8, "100MB", "0"), FLOW(4, 9, "20MB", "200us"),
+            books ? "" : NO_BOOKING, seed);
         end_whole();
-        slowdowns[books] = worst_slowdown();
+        slowdowns[books] += worst_slowdown();
     }
     assert_true(slowdowns[1] < 1.1 * slowdowns[0]);
 }
