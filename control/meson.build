@@ -31,6 +31,7 @@ planner = declare_dependency(
     'forecast/compile.c',
     'forecast/job.c',
     'forecast/planner.c',
+    'forecast/turns.c',
     dependencies: [base, dpdk]))
 
 # A switch's side of tuning, which is handed the time too.

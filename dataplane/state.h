@@ -55,8 +55,9 @@ struct queue {
     uint32_t frames;
     uint32_t departures; /* wraps */
     int32_t deficit_bytes;
-    bool is_one_run;       /* its frames are all of one priority group */
-    uint64_t spared_bytes; /* that marking leaves out of `bytes` */
+    bool is_one_run;         /* its frames are all of one priority group */
+    uint16_t unmarked_share; /* of its latest bytes, those that are never marked; in LINK_ONE */
+    uint64_t spared_bytes;   /* that marking leaves out of `bytes` */
     tick_t changed_at;
     double byte_ticks; /* `bytes` integrated up to changed_at, since the last clear */
 };
@@ -73,13 +74,14 @@ struct port {
     uint8_t paused;                       /* XOFF from the peer; a bit may outlive its timer */
     uint8_t pausing;                      /* priorities for which we last sent XOFF */
     uint8_t lapsed;                       /* priorities whose XOFF may not have held the peer */
-    uint8_t turn;                         /* the priority that DWRR is serving */
-    bool sending;                         /* since it last sent, only the shaper has delayed it */
-    bool is_behind;                       /* the peer's XOFF may be unread: see round.h */
-    bool ring_is_full;                    /* the peer's: it took less than it was last offered */
-    bool renewed_early;                   /* in this pause */
-    tick_t free_at;                       /* the end of the last frame, at the port's speed */
-    tick_t wire_free_at;                  /* and at the wire's, if `tx_backlog` bounds it */
+    uint8_t yielding;    /* priorities that are paused just now, for another job's turn */
+    uint8_t turn;        /* the priority that DWRR is serving */
+    bool sending;        /* since it last sent, only the shaper has delayed it */
+    bool is_behind;      /* the peer's XOFF may be unread: see round.h */
+    bool ring_is_full;   /* the peer's: it took less than it was last offered */
+    bool renewed_early;  /* in this pause */
+    tick_t free_at;      /* the end of the last frame, at the port's speed */
+    tick_t wire_free_at; /* and at the wire's, if `tx_backlog` bounds it */
     tick_t refresh_at;
     tick_t pfc_sent_at;
     tick_t short_refresh; /* if the peer has shown that it resumes early: the time between XOFFs */
@@ -90,6 +92,7 @@ struct port {
     struct pause_timer imposed[PRIORITIES];
     tick_t last_xoff[PRIORITIES];                 /* when XOFF was last received */
     tick_t histograms[PRIORITIES][QUEUE_BUCKETS]; /* of each queue's length; never cleared */
+    tick_t yield_until;                           /* when `yielding` next changes */
     uint64_t neighbor_id; /* of the rocesw at the link's other end, from its OAM frames; or 0 */
 };
 
@@ -153,6 +156,7 @@ struct worker {
     tick_t probes_at;
     tick_t announce_at;
     tick_t plan_at;
+    tick_t yield_at;
 
     uint32_t others_shared[RESOURCES];
     uint32_t others_headroom_cells;

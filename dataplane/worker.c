@@ -51,7 +51,7 @@ bool worker_init(struct worker *worker, struct sw *sw, const struct config *conf
     worker->port_count = sw->port_count;
     worker->random.state = mix64(sw->options.seed + index * GOLDEN_RATIO_64);
     worker->sweep_at = worker->fences_at = worker->probes_at = TICK_NEVER;
-    worker->announce_at = worker->plan_at = TICK_NEVER;
+    worker->announce_at = worker->plan_at = worker->yield_at = TICK_NEVER;
     worker->paths = pages_map(sizeof(*worker->paths), sw->options.resident);
     worker->rxqs = calloc(sw->port_count, sizeof(struct rxq *));
     worker->wake_at = calloc(sw->port_count, sizeof(*worker->wake_at));
@@ -172,6 +172,8 @@ static NOINLINE void adopt_tables(struct worker *worker, const struct tables *ta
     paths_review_all(worker);
     if (tables->forecast_table)
         worker->announce_at = 0;
+    if (tables->forecast_table || worker->yield_at != TICK_NEVER)
+        worker->yield_at = 0;
     if (worker->neigh_queues)
         worker->neigh_queues->due = 0;
     if (worker->qps.live && old && old->config->qps.ageing != tables->config->qps.ageing)
@@ -270,7 +272,7 @@ static ALWAYS_INLINE tick_t serve_slow_path(struct worker *worker)
 static ALWAYS_INLINE tick_t qps_due(const struct worker *worker)
 {
     return min_u64(min_u64(min_u64(worker->sweep_at, worker->announce_at), worker->plan_at),
-                   min_u64(worker->probes_at, worker->fences_at));
+                   min_u64(min_u64(worker->probes_at, worker->fences_at), worker->yield_at));
 }
 
 static void serve_qps(struct worker *worker)
@@ -279,6 +281,8 @@ static void serve_qps(struct worker *worker)
         qp_ageing_sweep(worker);
     if (worker->announce_at <= worker->now)
         plan_announce(worker);
+    if (worker->yield_at <= worker->now)
+        forecast_pause_yielding(worker);
     if (worker->plan_at <= worker->now)
         requests_serve(worker);
     if (worker->probes_at <= worker->now)

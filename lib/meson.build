@@ -67,6 +67,8 @@ forecast_timeline = declare_dependency(
   link_with: static_library('forecast_timeline',
     'forecast/announced_qps.c',
     'forecast/bursts.c',
+    'forecast/first_paths.c',
+    'forecast/ranks.c',
     'forecast/timeline.c',
     'forecast/trust.c',
     dependencies: base))

@@ -60,3 +60,7 @@ shared_module('fake_nic', 'io/fake_nic.c', 'io/fake_nic_counters.c', 'io/fake_ni
 # The forecast clients' test builds this as a user would; here it is only for the linter.
 executable('forecaster', 'programs/forecaster.c', include_directories: '../lib/forecast',
            dependencies: forecast_client, build_by_default: false)
+
+# For a guest.
+executable('nccl_rank', 'programs/nccl_rank.c',
+           dependencies: [base, dependency('libibverbs'), dependency('dl')])

@@ -4,6 +4,8 @@
 
 #include "dataplane/stats/forecast.h"
 #include "dataplane/stats/switch_info.h"
+#include "lib/forecast/bursts.h"
+#include "lib/forecast/first_paths.h"
 
 #define MIN_INCAST_SENDERS 4
 #define MAX_PAIR_ENTRIES 16384
@@ -16,6 +18,7 @@ struct forecast_compiler {
     struct forecast_table *out;
     size_t free_entries, free_streams; /* how many more fit */
     tick_t now, next;
+    uint64_t awaited_mbps; /* of the streams that have not begun */
 };
 
 static bool is_followed(const struct timeline_transfer *transfer)
@@ -72,6 +75,18 @@ static tick_t half_done_at(const struct timeline_transfer *transfer)
     return transfer->prediction.start + transfer->prediction.duration / 2;
 }
 
+/* What has not begun, and may not, takes no link from other jobs that are sending. */
+static bool has_room(const struct forecast_compiler *compiler,
+                     const struct timeline_transfer *transfer)
+{
+    const struct planner *planner = compiler->planner;
+    const uint64_t others_mbps = planner->turns.used_mbps - transfer->job->used_mbps;
+
+    return !others_mbps ||
+           planner->turns.used_mbps + compiler->awaited_mbps + transfer_mbps(transfer) <=
+               uplinks_towards(planner->sw, &transfer->pair->ends[1]->address).mbps;
+}
+
 /* A host's later transfers wait until its earlier ones are over, since they will not meet. */
 static void compile_stream(struct forecast_compiler *compiler,
                            const struct timeline_transfer *transfer)
@@ -79,29 +94,35 @@ static void compile_stream(struct forecast_compiler *compiler,
     struct known_host *const *ends = transfer->pair->ends;
 
     if (!ends[0]->local || ends[1]->local || transfer->prediction.start > ends[0]->burst_until ||
-        half_done_at(transfer) < compiler->now ||
+        transfer->has_begun || half_done_at(transfer) < compiler->now ||
         !starts_within(compiler, transfer,
-                       plan_lead_time(compiler->planner->sw, &ends[0]->address)))
+                       plan_lead_time(compiler->planner->sw, &ends[0]->address)) ||
+        !has_room(compiler, transfer))
         return;
+    compiler->awaited_mbps += transfer_mbps(transfer);
 
     struct announced_stream *stream =
         add_stream(compiler, &ends[0]->address, &ends[1]->address, FORECAST_ANY_DSCP);
     compiler->next = min_u64(compiler->next, half_done_at(transfer) + 1);
     if (stream) {
+        if (!transfer->pair->first_path)
+            first_paths_guess(&compiler->planner->timeline, transfer,
+                              uplinks_towards(compiler->planner->sw, &ends[1]->address).count);
+        stream->first_path = transfer->pair->first_path;
         stream->flow_hdr.qp = transfer->qp;
         stream->fan_out = transfer->fans[0];
     }
 }
 
-static void compile_incast(struct forecast_compiler *compiler,
-                           const struct timeline_transfer *transfer)
+static void compile_marking(struct forecast_compiler *compiler,
+                            const struct timeline_transfer *transfer)
 {
     const struct prediction *prediction = &transfer->prediction;
     uint32_t fan_in = transfer->fans[1];
 
-    /* An all-to-all is no incast: its fan-in is high, but so is each sender's fan-out. */
-    if (compiler->planner->spare_watermarks || !transfer->pair->ends[1]->local ||
-        fan_in < MIN_INCAST_SENDERS * transfer->fans[0] ||
+    if (compiler->planner->spare_watermarks ||
+        !sw_config(compiler->planner->sw)->listener.watermarks ||
+        !(transfer->pair->ends[0]->local || transfer->pair->ends[1]->local) ||
         !starts_within(compiler, transfer,
                        max_u64(prediction->duration,
                                sub_floor(prediction->start, prediction->announced_at) / 2)))
@@ -110,8 +131,14 @@ static void compile_incast(struct forecast_compiler *compiler,
     struct pair_entry *entry = get_pair_entry(compiler, transfer->pair);
     if (!entry)
         return;
-    entry->fan_in = (uint32_t)max_u64(entry->fan_in, fan_in);
-    compiler->out->has_incasts = true;
+    /* An all-to-all is no incast: its fan-in is high, but so is each sender's fan-out. */
+    if (fan_in < MIN_INCAST_SENDERS * transfer->fans[0]) {
+        entry->is_unmarked = !entry->fan_in;
+    } else if (transfer->pair->ends[1]->local) {
+        entry->fan_in = (uint32_t)max_u64(entry->fan_in, fan_in);
+        entry->is_unmarked = false;
+        compiler->out->has_incasts = true;
+    }
 }
 
 static void compile_transfers(struct forecast_compiler *compiler, const struct job_record *job)
@@ -136,7 +163,7 @@ static void compile_transfers(struct forecast_compiler *compiler, const struct j
         }
         if (is_followed(each)) {
             compile_stream(compiler, each);
-            compile_incast(compiler, each);
+            compile_marking(compiler, each);
         }
     }
 }
@@ -168,6 +195,7 @@ struct forecast_table *forecast_compile(struct planner *planner, tick_t now, tic
     for (uint32_t i = 0; i < timeline->job_count; i++)
         compile_transfers(&compiler, timeline->jobs[i]);
     compile_qps(&compiler);
+    memcpy(compiler.out->yielding, planner->turns.yielding, sizeof(compiler.out->yielding));
     *next = compiler.next;
     return compiler.out;
 }

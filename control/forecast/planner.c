@@ -1,5 +1,6 @@
 #include "control/forecast/planner.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "control/forecast/accuracy.h"
@@ -23,13 +24,29 @@ void planner_release(struct planner *planner)
 {
     timeline_release(&planner->timeline);
     announced_qps_release(&planner->qps);
+    ranks_release(&planner->ranks);
+}
+
+static int apply(struct planner *planner, struct forecast forecast, tick_t now, struct error *error)
+{
+    if (forecast.kind == FORECAST_RANK)
+        return ranks_set(&planner->ranks, forecast.id, &forecast.source, now, error);
+    if (forecast.destination_rank) {
+        const struct ip_address *address = ranks_find(&planner->ranks, forecast.destination_rank);
+
+        if (!address || address->version != forecast.source.version)
+            return error_set(error, ENOENT,
+                             "its destination's rank has given no address of that IP version");
+        forecast.destination = *address;
+    }
+    return timeline_apply(&planner->timeline, &forecast, now,
+                          sw_tables(planner->sw)->profile->ports[0].wire_bps, error);
 }
 
 int planner_take(struct planner *planner, const struct forecast *forecast, tick_t now,
                  struct error *error)
 {
-    int result = timeline_apply(&planner->timeline, forecast, now,
-                                sw_tables(planner->sw)->profile->ports[0].wire_bps, error);
+    int result = apply(planner, *forecast, now, error);
 
     planner->refused += result != 0;
     planner->due = 0;
@@ -84,6 +101,7 @@ static tick_t run_pass(struct planner *planner, tick_t now)
     for (uint32_t i = 0; i < timeline->job_count && has_memory; i++)
         has_memory = bursts_find(timeline->jobs[i], now, &next);
     next = min_u64(next, accuracy_score_transfers(planner->sw, timeline, now));
+    next = min_u64(next, turns_decide(&planner->turns, planner->sw, timeline, now));
     if (has_memory)
         publish_forecast_table(planner, now, &next);
     return next;

@@ -5,15 +5,19 @@
  */
 #pragma once
 
+#include "control/forecast/turns.h"
 #include "dataplane/switch.h"
 #include "lib/forecast/announced_qps.h"
+#include "lib/forecast/ranks.h"
 #include "lib/forecast/timeline.h"
 
 struct planner {
     struct sw *sw;
     struct timeline timeline;
     struct announced_qps qps;
-    bool spare_watermarks; /* set during tuning, so that incasts leave ECN watermarks alone */
+    struct ranks ranks;
+    struct turns turns;
+    bool spare_watermarks; /* set during tuning, so that forecasts leave ECN watermarks alone */
     uint64_t refused;
     tick_t due;
     tick_t holdoff_until;       /* no pass is made before this */
@@ -24,7 +28,7 @@ struct planner {
 void planner_init(struct planner *planner, struct sw *sw);
 void planner_release(struct planner *planner);
 
-/* These fail with -ENOSPC or -ENOMEM. Poll after a batch of them. */
+/* These fail with -ENOSPC, -ENOMEM, or -ENOENT for an unknown rank. Poll after a batch of them. */
 int planner_take(struct planner *planner, const struct forecast *forecast, tick_t now,
                  struct error *error);
 int planner_take_qp(struct planner *planner, const struct forecast_qp *qp, tick_t now,

@@ -6,6 +6,8 @@
 #include "control/show/show.h"
 #include "dataplane/stats/forecast.h"
 
+#define MOST_PLAN_ROWS 256
+
 static json_t *mean_time(double ticks, uint64_t count)
 {
     return count ? json_integer(llround(ticks / (double)count / TICKS_PER_NS)) : json_null();
@@ -35,6 +37,7 @@ static void put_job(const struct show_context *show, json_t *row, const struct j
     put_count(row, "came_bytes", record->observed_bytes);
     put(row, "lead_ns", mean_time(record->lead_ticks, record->timed));
     put(row, "error_ns", mean_time(record->error_ticks, record->timed));
+    put_time(row, "waited_ns", job->waited_in_all);
     put_count(row, "trust_percent", (uint64_t)lround(100 * trust_of(record)));
     put_time(row, "idle_ns", sub_floor(show->now, job->heard_at));
 }
@@ -49,6 +52,56 @@ static void put_qp(const struct show_context *show, json_t *row, const struct an
     put_count(row, "qp", qp->peer_qp);
     put(row, "dscp", qp->dscp == FORECAST_ANY_DSCP ? json_null() : json_integer(qp->dscp));
     put_time(row, "age_ns", sub_floor(show->now, entry->first_at));
+}
+
+static void put_transfer(const struct show_context *show, json_t *row,
+                         const struct timeline_transfer *transfer)
+{
+    const struct ip_address *source = &transfer->pair->ends[0]->address,
+                            *destination = &transfer->pair->ends[1]->address;
+    const struct planned_path path = planned_path_read(show->sw, source, destination);
+
+    put_text(row, "job", transfer->job->name);
+    put_text(row, "source", ip_text(source).text);
+    put_text(row, "destination", ip_text(destination).text);
+    put_count(row, "bytes", transfer->prediction.bytes);
+    put_time(row, "next_ns", sub_floor(transfer->prediction.start, show->now));
+    put(row, "port",
+        path.port == NO_PORT ? json_null()
+                             : json_string(sw_config(show->sw)->ports[path.port].name));
+    put_text(row, "state",
+             !transfer->fans[0] || trust_of(&transfer->job->record) < TRUST_TO_FOLLOW ? "ignored"
+             : transfer->is_under_way && transfer->job->yields                        ? "yielding"
+             : path.is_reserved                                                       ? "reserved"
+                                                                                      : "pending");
+}
+
+static int by_start(const void *left, const void *right)
+{
+    return compare_u64((*(const struct timeline_transfer *const *)left)->prediction.start,
+                       (*(const struct timeline_transfer *const *)right)->prediction.start);
+}
+
+/* The earliest transfers from this leaf's hosts. Null if memory ran out. */
+static json_t *plan_rows(const struct show_context *show, const struct timeline *timeline)
+{
+    const struct timeline_transfer **open = calloc(timeline->open_count + 1,
+                                                   sizeof(struct timeline_transfer *)),
+                                   *each;
+    json_t *rows = open ? json_array() : NULL;
+    size_t count = 0;
+
+    if (!open)
+        return NULL;
+    for (uint32_t i = 0; i < timeline->job_count; i++)
+        TAILQ_FOREACH (each, &timeline->jobs[i]->open, in_job)
+            if (each->pair->ends[0]->local)
+                open[count++] = each;
+    qsort(open, count, sizeof(struct timeline_transfer *), by_start);
+    for (size_t i = 0; i < count && i < MOST_PLAN_ROWS; i++)
+        put_transfer(show, add_row(rows), open[i]);
+    free(open);
+    return rows;
 }
 
 static void put_planner(const struct show_context *show, json_t *all)
@@ -67,6 +120,7 @@ static void put_planner(const struct show_context *show, json_t *all)
     put_count(all, "planned_streams", plan.granted);
     put_flag(all, "overloaded", plan.is_overloaded);
     put(all, "jobs", jobs);
+    put(all, "plan", plan_rows(show, &planner->timeline));
 }
 
 /* Null if memory ran out. */

@@ -24,7 +24,8 @@ static uint64_t payload_of(const struct rte_mbuf *frame)
     return 0;
 }
 
-static void count_pair_bytes(struct pair_counter *counter, uint64_t bytes, tick_t gap, tick_t now)
+static void count_pair_bytes(struct pair_counter *counter, uint64_t bytes, uint8_t priority,
+                             tick_t gap, tick_t now)
 {
     if (!counter->bytes || now - counter->last_at > gap) {
         for (unsigned i = PAIR_COUNTER_BURSTS - 1; i > 0; i--)
@@ -32,6 +33,7 @@ static void count_pair_bytes(struct pair_counter *counter, uint64_t bytes, tick_
         WRITE_ONCE(counter->began_at[0], now);
     }
     WRITE_ONCE(counter->last_at, now);
+    WRITE_ONCE(counter->priority, priority);
     STAT_ADD(counter->bytes, bytes);
 }
 
@@ -50,7 +52,7 @@ void forecast_count_bytes(struct rx_burst *burst)
             forecast_table, address_pair(frame_data(frame->mbuf) + meta->l3, meta->ip_version));
         uint64_t bytes = pair->tally ? payload_of(frame->mbuf) : 0;
         if (bytes)
-            count_pair_bytes(&worker->paths->forecast.tallies[pair->tally - 1], bytes, pair->gap,
-                             worker->now);
+            count_pair_bytes(&worker->paths->forecast.tallies[pair->tally - 1], bytes,
+                             meta->priority, pair->gap, worker->now);
     }
 }

@@ -31,6 +31,9 @@ struct forecast_state {
     struct pair_counter tallies[MAX_PAIR_COUNTERS];
 };
 
+/* Pauses and resumes the hosts that wait for their job's turn. This needs no forecast table. */
+void forecast_pause_yielding(struct worker *worker);
+
 /* Adds the payload of forwarded frames to the counters of their host pairs. */
 void forecast_count_bytes(struct rx_burst *burst);
 

@@ -8,11 +8,14 @@
 #include "dataplane/paths/oam.h"
 #include "dataplane/qp/qp_table.h"
 
+#define YIELD_DIVISOR 32 /* a host that yields may send for this part of the time */
+
 struct pair_entry {
     uint64_t addresses; /* from address_pair */
     tick_t gap;         /* the least silence between two bursts */
     uint32_t tally;     /* 1 + the index of the pair's byte counter, or 0 */
     uint32_t fan_in;    /* of the forecast incast that the pair is part of, or 0 */
+    bool is_unmarked;   /* a trusted transfer is due between them, and is no incast */
     bool used;
 };
 
@@ -20,6 +23,7 @@ struct pair_entry {
 struct announced_stream {
     struct flow_hdr flow_hdr;
     uint32_t fan_out; /* how many leave its host together; 0 if only its far leaf is to be found */
+    uint8_t first_path; /* 1 + the member of its route to ask for, if it has never had one */
 };
 
 /* One allocation. Tables with the same content have the same bytes from `pair_mask` on. */
@@ -31,6 +35,7 @@ struct forecast_table {
 
     uint32_t pair_mask, stream_count;
     bool has_incasts;
+    uint8_t yielding[MAX_PORTS]; /* the priorities of each port's host that wait for their turn */
 };
 
 /* Returns an empty table with room for so many, or null if memory ran out. Free it with free(). */

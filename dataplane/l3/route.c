@@ -1,5 +1,6 @@
 /* The routing stage. It sees only the frames whose QP had no next hop cached. */
 #include "dataplane/l3/nexthop.h"
+#include "dataplane/paths/other_traffic.h"
 #include "dataplane/paths/qp_path.h"
 #include "dataplane/paths/untracked.h"
 #include "dataplane/pipeline/stages.h"
@@ -45,18 +46,6 @@ static void use_only_hop(struct rx_burst *burst, struct rx_frame *frame, const s
     qp->review_in = qp->path.review_interval = UINT32_MAX;
     /* Behind a frame that has waited there may be others, which new frames must not overtake. */
     qp->hop = burst->source == RX_FROM_PORT ? hop : NULL;
-}
-
-/* For a frame that is not RoCE. */
-static void use_hashed_hop(struct rx_burst *burst, struct rx_frame *frame,
-                           const struct route *route)
-{
-    const struct worker *worker = burst->worker;
-    const struct headers headers = frame_headers(frame->mbuf);
-
-    frame->hop =
-        route_hashed_hop(burst->tables, route,
-                         flow_hash_of(worker->sw->hash_seed, frame->data, &headers), AVOID_DRAINED);
 }
 
 /* `route` is null if an earlier frame of the burst has asked for this QP. */
@@ -105,7 +94,7 @@ static void look_up(struct rx_burst *burst, struct rx_frame *frame)
     else if (qp)
         request_path(burst, frame, route);
     else
-        use_hashed_hop(burst, frame, route);
+        frame->hop = other_traffic_route(burst->worker, route, frame->mbuf);
 }
 
 void route_burst(struct rx_burst *burst)

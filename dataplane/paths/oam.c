@@ -59,6 +59,7 @@ enum {
     MORE_PASSED_A_DRAIN = 16,
     MORE_CORE_IS_FULL = 32,
     MORE_IDLES = 64,
+    MORE_UNMARKED = 128,
 };
 
 static uint64_t load_be64(const uint8_t *at)
@@ -180,6 +181,7 @@ bool oam_read(const struct rte_mbuf *frame, struct oam_msg *oam, struct flow_hdr
         .has_loads = at[AT_MORE_FLAGS] & MORE_HAS_LOADS,
         .passed_a_drain = at[AT_MORE_FLAGS] & MORE_PASSED_A_DRAIN,
         .core_is_full = at[AT_MORE_FLAGS] & MORE_CORE_IS_FULL,
+        .unmarked = at[AT_MORE_FLAGS] & MORE_UNMARKED,
         .idles = at[AT_MORE_FLAGS] & MORE_IDLES,
         .hops = (uint8_t)sub_floor(
             OAM_TTL, data[headers.l3 + (headers.ip_version == 4 ? IPV4_TTL : IPV6_HOP_LIMIT)]),
@@ -217,7 +219,8 @@ static void write_body(uint8_t *at, const struct oam_msg *oam)
         (uint8_t)(oam->for_core * MORE_FOR_CORE | oam->plans_core * MORE_PLANS_CORE |
                   oam->announced * MORE_ANNOUNCED | oam->has_loads * MORE_HAS_LOADS |
                   oam->passed_a_drain * MORE_PASSED_A_DRAIN |
-                  oam->core_is_full * MORE_CORE_IS_FULL | oam->idles * MORE_IDLES);
+                  oam->core_is_full * MORE_CORE_IS_FULL | oam->idles * MORE_IDLES |
+                  oam->unmarked * MORE_UNMARKED);
     store_be64(at + AT_ORIGIN, oam->origin);
     store_be32(at + AT_SUBJECT, oam->subject);
     store_be32(at + AT_NUMBER, oam->number);

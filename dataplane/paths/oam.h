@@ -48,6 +48,7 @@ struct oam_msg {
     uint8_t steps;    /* evictions that have led to it; also in an echo */
     bool preempts;    /* it may evict others */
     bool announced;
+    bool unmarked;     /* its data is not to be marked */
     bool idles;        /* with a duration of 0: its QPs have fallen silent, and may come back */
     bool plans_core;   /* the next switch is to reserve the core's links */
     bool for_core;     /* it comes from that switch */

@@ -6,6 +6,7 @@
 
 #include "dataplane/forecast/state.h"
 #include "dataplane/paths/fence.h"
+#include "dataplane/paths/other_traffic.h"
 #include "dataplane/plan/reservation.h"
 #include "dataplane/state.h"
 
@@ -28,6 +29,7 @@ struct paths {
     struct load_meter meters[MAX_PORTS];
     struct far_leaves leaves;
     struct forecast_state forecast;
+    struct other_pair other_pairs[OTHER_PAIR_SLOTS];
     uint32_t changes_seen;   /* of the reservations */
     struct msg_ring demands; /* to PLAN_WORKER */
 };

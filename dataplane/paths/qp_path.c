@@ -1,6 +1,8 @@
 #include "dataplane/paths/qp_path.h"
 
+#include "dataplane/l3/nexthop.h"
 #include "dataplane/paths/paths.h"
+#include "lib/config/pins.h"
 
 struct flow_hdr qp_save_flow(const struct worker *worker, struct rte_mbuf *frame,
                              const struct headers *headers)
@@ -63,4 +65,20 @@ void paths_review_all(struct worker *worker)
     worker->qp_generation++;
     if (worker->paths->fences.used)
         worker->fences_at = 0;
+}
+
+const struct hop *pinned_hop(const struct tables *tables, const struct route *route,
+                             const struct flow_hdr *qp)
+{
+    const struct pin *pin = pin_find(tables->config, &qp->source, &qp->destination, qp->qp);
+
+    for (unsigned i = 0; pin && i < route->member_count; i++) {
+        const struct hop *hop = route->members[i].hop;
+        bool named = pin->next_hop.version ? !ip_compare(&hop->address, &pin->next_hop)
+                                           : hop_known_port(tables, hop) == pin->port;
+
+        if (named && hop_is_up(tables, hop))
+            return hop;
+    }
+    return NULL;
 }

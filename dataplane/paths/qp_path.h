@@ -12,6 +12,10 @@ struct flow_hdr qp_save_flow(const struct worker *worker, struct rte_mbuf *frame
                              const struct headers *headers);
 struct flow_hdr qp_flow_hdr(const struct qp *qp);
 
+/* Returns the next hop to which the QP is pinned, if that is up; else null. */
+const struct hop *pinned_hop(const struct tables *tables, const struct route *route,
+                             const struct flow_hdr *qp);
+
 /* Records the QP's path, and counts a move if it had another. */
 void qp_take_path(struct qp *qp, const struct hop *hop, enum path_reason reason);
 

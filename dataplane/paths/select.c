@@ -9,7 +9,6 @@
 #include "dataplane/pipeline/stages.h"
 #include "dataplane/plan/follow.h"
 #include "dataplane/plan/grant.h"
-#include "lib/config/pins.h"
 
 #define ACKNOWLEDGEMENT_BYTES 100 /* a QP with a smaller mean frame carries only ACKs */
 #define RETH_LENGTH 12
@@ -57,23 +56,6 @@ static void measure_progress(struct placement *placement, const struct rte_mbuf 
     placement->since_bytes = (uint64_t)passed * wire_bytes(frame->pkt_len);
     placement->since_ticks = now - qp->path.reviewed_at;
     qp->path.reviewed_at = now;
-}
-
-/* Returns the next hop to which the QP is pinned, if that is up; else null. */
-static const struct hop *pinned_hop(const struct tables *tables, const struct route *route,
-                                    const struct flow_hdr *qp)
-{
-    const struct pin *pin = pin_find(tables->config, &qp->source, &qp->destination, qp->qp);
-
-    for (unsigned i = 0; pin && i < route->member_count; i++) {
-        const struct hop *hop = route->members[i].hop;
-        bool named = pin->next_hop.version ? !ip_compare(&hop->address, &pin->next_hop)
-                                           : hop_known_port(tables, hop) == pin->port;
-
-        if (named && hop_is_up(tables, hop))
-            return hop;
-    }
-    return NULL;
 }
 
 /*

@@ -27,6 +27,9 @@ static bool announce(struct worker *worker, const struct announced_stream *strea
     struct demand demand = {stream->flow_hdr,
                             3 * reservation_linger(tables, port) / 2,
                             demand_avoided_paths(route, leaf),
+                            stream->first_path - 1U < route->member_count
+                                ? route->members[stream->first_path - 1].hop->id
+                                : 0,
                             .port = (uint16_t)host_port,
                             .mbps = link_speed_mbps(tables, port) /
                                     (host_port == NO_PORT ? stream->fan_out : 1),

@@ -87,6 +87,7 @@ static void take_demand(struct worker *worker, const struct demand *demand)
     if (!own || split_pair(worker, own, demand))
         return;
 
+    const struct forecast_table *forecasts = worker->tables->forecast_table;
     const bool starts = !own->until || own->role != RESERVATION_SOURCE;
     const tick_t gathered_at =
         worker->now +
@@ -100,14 +101,19 @@ static void take_demand(struct worker *worker, const struct demand *demand)
         reservation_keep(worker, own, RESERVATION_SOURCE,
                          own->until + 2 * demand_review_ticks(own));
     WRITE_ONCE(own->is_announced, own->is_announced | demand->is_announced);
+    WRITE_ONCE(own->is_unmarked,
+               (own->is_unmarked && !starts) ||
+                   (forecasts && forecast_table_pair(forecasts, own->addresses)->is_unmarked));
     own->paused_ticks = reservation_paused_ticks(worker, own);
-    own->grace = own->is_announced ? 0
-                                   : min_u64((worker->now - own->started_at) / GRACE_DIVISOR,
-                                             MOST_GRACE_LINGERS * demand->linger);
+    own->grace = demand->is_announced ? 0
+                                      : min_u64((worker->now - own->started_at) / GRACE_DIVISOR,
+                                                MOST_GRACE_LINGERS * demand->linger);
     own->lease = LEASE_LINGERS * (own->until - worker->now);
     if (!demand->only_keeps)
         own->search.avoided = demand->avoided;
-    if (demand->hop_id && (starts || demand->moves || !own->search.is_granted))
+    if (demand->hop_id &&
+        (demand->is_announced ? !own->search.preferred_hop_id
+                              : starts || demand->moves || !own->search.is_granted))
         own->search.preferred_hop_id = demand->hop_id;
     if (!starts) {
         request_update(worker, own);

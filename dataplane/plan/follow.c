@@ -62,17 +62,13 @@ static bool is_delayed(const struct worker *worker, const struct placement *plac
                    worker->tables->config->stall;
 }
 
-/* A transfer may come later than announced. Its hosts' new QPs still start where it was planned. */
-static const struct hop *announced_hop(const struct worker *worker,
-                                       const struct placement *placement)
+const struct hop *plan_announced_hop(const struct worker *worker, const struct route *route,
+                                     uint64_t addresses)
 {
-    const struct reservation *pair =
-        reservation_find(worker->sw->reservations, SIDE_EGRESS, placement->qp->key.addresses, 0);
-
-    return pair && READ_ONCE(pair->ended_at) + worker->tables->config->qps.ageing > worker->now
-               ? route_live_member(worker->tables, placement->route,
-                                   READ_ONCE(pair->announced_hop_id))
-               : NULL;
+    return route_live_member(
+        worker->tables, route,
+        reservation_announced_hop(worker->sw->reservations, addresses,
+                                  sub_floor(worker->now, worker->tables->config->qps.ageing)));
 }
 
 void plan_describe(const struct worker *worker, struct placement *placement)
@@ -164,7 +160,10 @@ struct plan_answer plan_follow(struct worker *worker, const struct placement *pl
     if (granted && path_state_of(worker->tables, placement->leaf, granted) != PATH_STATE_UP)
         granted = NULL;
 
-    const struct hop *earlier = own || placement->current ? NULL : announced_hop(worker, placement);
+    const struct hop *earlier =
+        own || placement->current
+            ? NULL
+            : plan_announced_hop(worker, placement->route, placement->qp->key.addresses);
     if (earlier && path_state_of(worker->tables, placement->leaf, earlier) == PATH_STATE_UP) {
         report_qp(worker, placement, earlier, false);
         STAT_ADD(worker->counters.planned, 1);

@@ -7,6 +7,11 @@
 /* Before the policy is asked: sets `booked`, `planned` and `is_delayed`. */
 void plan_describe(const struct worker *worker, struct placement *placement);
 
+/* The path that a pair of hosts was last granted for a forecast, or null. A transfer may come late.
+ */
+const struct hop *plan_announced_hop(const struct worker *worker, const struct route *route,
+                                     uint64_t addresses);
+
 struct plan_answer {
     const struct hop *hop;
     enum path_reason reason; /* PATH_NO_CHOICE if `hop` is not the plan's */

@@ -44,6 +44,7 @@ static void record(struct worker *worker, struct reservation *entry, enum reserv
     entry->lease = min_u64(request->duration, LONGEST_LEASE);
     reservation_keep(worker, entry, role, worker->now + entry->lease);
     WRITE_ONCE(entry->is_announced, request->announced);
+    WRITE_ONCE(entry->is_unmarked, request->unmarked);
     entry->request = *request;
     entry->request_port = (uint16_t)port;
 }

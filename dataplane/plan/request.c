@@ -88,6 +88,7 @@ static bool send_request(struct worker *worker, const struct reservation *reserv
         .ceiling = search->ceiling,
         .steps = search->steps,
         .announced = reservation->is_announced,
+        .unmarked = reservation->is_unmarked,
         .idles = search->idles,
         .for_core = reservation->role == RESERVATION_TRANSIT,
         /* The next switch plans the core once the leaves have agreed, or are likely to. */

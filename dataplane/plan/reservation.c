@@ -52,6 +52,16 @@ const struct reservation *reservation_of_qp(const struct reservations *table, co
     return found && READ_ONCE(found->until) ? found : NULL;
 }
 
+uint32_t reservation_announced_hop(const struct reservations *table, uint64_t addresses,
+                                   tick_t since)
+{
+    const struct reservation *pair = reservation_find(table, SIDE_EGRESS, addresses, 0);
+
+    return pair && (READ_ONCE(pair->until) || READ_ONCE(pair->ended_at) >= since)
+               ? READ_ONCE(pair->announced_hop_id)
+               : 0;
+}
+
 /* Entries that have ended are used again in turn, so each remembers its path for long. */
 static struct reservation *take_entry(struct reservations *table)
 {
@@ -231,7 +241,12 @@ uint32_t reservation_host_share(const struct worker *worker, const struct reserv
     if (reservation->host_port == NO_PORT)
         return reservation->wanted_mbps;
 
-    const uint64_t speed = link_speed_mbps(worker->tables, reservation->host_port);
+    const struct forecast_table *forecasts = worker->tables->forecast_table;
+    const bool yields = forecasts && reservation->side == SIDE_EGRESS &&
+                        forecasts->yielding[reservation->host_port];
+    /* What a host sends while it yields must fit beside a full reservation. */
+    const uint64_t speed =
+        link_speed_mbps(worker->tables, reservation->host_port) / (yields ? 2 * YIELD_DIVISOR : 1);
     const uint64_t all =
         worker->sw->reservations->host_mbps[reservation->side][reservation->host_port];
     return (uint32_t)(reservation->wanted_mbps * speed / max_u64(all, speed));

@@ -100,6 +100,7 @@ struct reservation {
     uint32_t link_hop_id; /* the next hop on `port`, which may not have been granted yet */
     uint16_t port;        /* whose link it counts against, or NO_PORT */
     bool is_announced;
+    bool is_unmarked; /* as the pair_entry at its source; it outlasts the reservation */
     bool is_unanswered;
 
     /* Only PLAN_WORKER reads the rest. */
@@ -152,6 +153,10 @@ struct reservation *reservation_find(const struct reservations *table, enum link
 
 /* The active reservation that a QP follows: its hosts', or else its own. Or null. */
 const struct reservation *reservation_of_qp(const struct reservations *table, const struct qp *qp);
+
+/* The pair's `announced_hop_id`, unless its reservation ended before `since`; or 0. */
+uint32_t reservation_announced_hop(const struct reservations *table, uint64_t addresses,
+                                   tick_t since);
 
 /* Finds or makes the entry for `flow_hdr`. Null if the table is full. */
 struct reservation *reservation_get(struct worker *worker, enum link_side side,

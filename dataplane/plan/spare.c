@@ -16,12 +16,14 @@
 #define SETTLING_LINGERS                                                                           \
     4 /* for which an overload may be passing, and frames outlast a reservation */
 #define LEAST_DATA_BYTES 128
+#define SHARE_WINDOW_BYTES 65536
 /* A long QP may still be leaving a path, or return to it, well after its reservation there. */
 #define LONG_QP_BYTES 65536
 #define LONG_QP_SETTLINGS 32
 
-static bool is_reserved(const struct worker *worker, const struct qp *qp, enum link_side side,
-                        tick_t settling)
+static const struct reservation *recent_reservation(const struct worker *worker,
+                                                    const struct qp *qp, enum link_side side,
+                                                    tick_t settling)
 {
     const tick_t memory =
         READ_ONCE(qp->bytes) >= LONG_QP_BYTES ? LONG_QP_SETTLINGS * settling : settling;
@@ -32,9 +34,9 @@ static bool is_reserved(const struct worker *worker, const struct qp *qp, enum l
                              own ? READ_ONCE(qp->key.rest) & BTH_24_BITS : 0);
 
         if (found && (READ_ONCE(found->until) || READ_ONCE(found->ended_at) + memory > worker->now))
-            return true;
+            return found;
     }
-    return false;
+    return NULL;
 }
 
 static uint64_t reserved_bytes(const struct worker *worker, const struct departure *departure,
@@ -51,20 +53,64 @@ static uint64_t reserved_bytes(const struct worker *worker, const struct departu
         if (!qp || frame->pkt_len < LEAST_DATA_BYTES)
             continue;
         if (qp != last)
-            counts = is_reserved(worker, last = qp, side, settling);
+            counts = recent_reservation(worker, last = qp, side, settling);
         bytes += counts ? frame->pkt_len : 0;
     }
     return bytes;
 }
 
-void spare_backlog(struct worker *worker, struct departure *departure)
+static bool is_unmarked(const struct worker *worker, const struct qp *qp, tick_t settling)
+{
+    const struct forecast_table *forecasts = worker->tables->forecast_table;
+    const struct pair_entry *pair =
+        forecasts ? forecast_table_pair(forecasts, READ_ONCE(qp->key.addresses)) : NULL;
+
+    if (pair && (pair->is_unmarked || pair->fan_in))
+        return pair->is_unmarked;
+    for (unsigned side = 0; side < LINK_SIDES; side++) {
+        const struct reservation *found = recent_reservation(worker, qp, side, settling);
+
+        if (found)
+            return READ_ONCE(found->is_unmarked);
+    }
+    return false;
+}
+
+/* The other frames are marked for their own part of the queue. */
+static uint32_t spare_announced(struct worker *worker, struct departure *departure,
+                                uint64_t queue_bytes, tick_t settling)
+{
+    uint16_t *share =
+        &worker->sw->ports[departure->port].queues[departure->priority].unmarked_share;
+    const struct qp *last = NULL;
+    uint64_t bytes = 0;
+    uint32_t frames = 0;
+    bool counts = false;
+
+    for (unsigned i = 0; i < departure->count; i++) {
+        const struct qp *qp = frame_qp(departure->frames[i]);
+
+        if (qp != last)
+            counts = (last = qp) && is_unmarked(worker, qp, settling);
+        frames |= (uint32_t)counts << i;
+        bytes += counts ? departure->frames[i]->pkt_len : 0;
+    }
+    *share = (uint16_t)(((uint64_t)*share * SHARE_WINDOW_BYTES + bytes * LINK_ONE) /
+                        (SHARE_WINDOW_BYTES + departure->bytes));
+    departure->queue_bytes =
+        min_u64(departure->queue_bytes, departure->bytes + (queue_bytes - departure->bytes) *
+                                                               (LINK_ONE - *share) / LINK_ONE);
+    return frames;
+}
+
+uint32_t spare_backlog(struct worker *worker, struct departure *departure)
 {
     const struct reservations *table = worker->sw->reservations;
     const unsigned port = departure->port;
     uint64_t *spared = &worker->sw->ports[port].queues[departure->priority].spared_bytes;
 
-    if (!*spared && !READ_ONCE(table->active_count))
-        return;
+    if (!*spared && !READ_ONCE(table->active_count) && !worker->tables->forecast_table)
+        return 0;
 
     const tick_t settling = SETTLING_LINGERS * reservation_linger(worker->tables, port);
     const tick_t overloaded_at = READ_ONCE(table->overloaded_at[port]);
@@ -83,4 +129,5 @@ void spare_backlog(struct worker *worker, struct departure *departure)
                                 UNRESERVED_DEBIT * (departure->bytes - fitting)),
                       departure->queue_bytes - departure->bytes);
     departure->queue_bytes -= *spared;
+    return spare_announced(worker, departure, departure->queue_bytes + *spared, settling);
 }

@@ -50,8 +50,9 @@ void ecn_mark_burst(struct worker *worker, unsigned port, unsigned priority,
     struct policy_call call = policy_call_for(worker, POLICY_MARKING);
     struct departure departure = {port,   priority, ramp, state->queues[priority].bytes,
                                   frames, count,    bytes};
+    uint32_t spared = 0;
     if (UNLIKELY(departure.queue_bytes - bytes > ramp->min_bytes / 4))
-        spare_backlog(worker, &departure);
+        spared = spare_backlog(worker, &departure);
     else
         state->queues[priority].spared_bytes = 0;
     if (UNLIKELY(worker->tables->forecast_table && worker->tables->forecast_table->has_incasts))
@@ -59,7 +60,7 @@ void ecn_mark_burst(struct worker *worker, unsigned port, unsigned priority,
 
     uint32_t chosen = tables_policy(worker->tables, POLICY_MARKING)->mark(&call, &departure);
     unsigned marked = 0;
-    FOR_EACH_BIT (i, chosen & ((UINT64_C(1) << count) - 1))
+    FOR_EACH_BIT (i, chosen & ~spared & ((UINT64_C(1) << count) - 1))
         marked += mark(frames[i]);
     STAT_ADD(state->counters.queues[priority].marked, marked);
 }

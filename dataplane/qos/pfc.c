@@ -20,7 +20,8 @@ uint8_t pfc_wanted(const struct worker *worker, unsigned port)
 {
     const struct port_config *config = &worker->tables->config->ports[port];
     const struct sw *sw = worker->sw;
-    uint8_t wanted = worker->rxqs[port]->pausing | worker->tables->ports[port].forced_pause;
+    uint8_t wanted = worker->rxqs[port]->pausing | worker->tables->ports[port].forced_pause |
+                     sw->ports[port].yielding;
 
     for (unsigned queue = 1; queue < config->rx_queues; queue++)
         wanted |=

@@ -243,6 +243,8 @@ struct config {
         uint64_t rate;
         tick_t max_age;
         tick_t clock_skew;
+        bool take_turns;
+        bool watermarks;
     } listener; /* [forecast] */
 
     struct policy_choice policies[POLICY_KINDS];

@@ -121,6 +121,10 @@ static const struct setting forecast_settings[] = {
      .help = "How far a datagram's clock may be behind the switch's"},
     {"clock_skew", SETTING_TIME, CONFIG(listener.clock_skew), "1s", "0", "3600s",
      .help = "How far it may be ahead; for so long after its start the switch takes none"},
+    {"take_turns", SETTING_BOOL, CONFIG(listener.take_turns), "yes", .flags = LIVE,
+     .help = "Where announced jobs want more than the uplinks carry, pauses the hosts of those that have more left to send"},
+    {"watermarks", SETTING_BOOL, CONFIG(listener.watermarks), "yes", .flags = LIVE,
+     .help = "Lets forecasts change ECN marking: an incast's watermarks move, and other announced transfers are not marked"},
     {0},
 };
 

@@ -8,11 +8,17 @@
 #define MIN_CONFIDENCE 50
 #define HORIZON (60 * TICKS_PER_S)
 
-tick_t transfer_time(const struct timeline_transfer *transfer)
+uint64_t transfer_mbps(const struct timeline_transfer *transfer)
 {
     struct known_host *const *ends = transfer->pair->ends;
     uint64_t fan = max_u64(transfer->fans[0], transfer->fans[1]);
-    uint64_t mbps = fan ? min_u64(ends[0]->mbps, ends[1]->mbps) / fan : 0;
+
+    return fan ? min_u64(ends[0]->mbps, ends[1]->mbps) / fan : 0;
+}
+
+tick_t transfer_time(const struct timeline_transfer *transfer)
+{
+    uint64_t mbps = transfer_mbps(transfer);
     uint64_t us = mbps ? transfer->prediction.bytes * 8 / mbps : 0;
 
     return max_u64(transfer->prediction.duration,

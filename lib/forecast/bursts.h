@@ -13,5 +13,8 @@
  */
 bool bursts_find(struct job_record *job, tick_t now, tick_t *next);
 
+/* Its share of its hosts' links, or 0 if it has no fans. */
+uint64_t transfer_mbps(const struct timeline_transfer *transfer);
+
 /* Its duration, or the time that its hosts' links need if that is longer. */
 tick_t transfer_time(const struct timeline_transfer *transfer);

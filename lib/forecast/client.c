@@ -12,6 +12,7 @@
 
 #include "lib/forecast/datagram.h"
 #include "lib/forecast/endpoint.h"
+#include "lib/util.h"
 
 #define MAX_SWITCHES 256
 #define SEPARATORS ", \t\r\n"
@@ -125,18 +126,16 @@ static int flush(struct client_batch *batch)
     return batch->result;
 }
 
-/*
- * Copies an element of the caller's array, whose structs may be longer than ours. These are the
- * first release's structs, so none is shorter.
+/* Copies an element of the caller's array, whose structs may be of an earlier or a later release.
  */
-static bool copy_element(void *to, size_t size, const void *array, size_t index)
+static bool copy_element(void *to, size_t size, size_t least, const void *array, size_t index)
 {
     uint32_t stride;
 
     memcpy(&stride, array, sizeof(stride));
-    if (stride >= size)
-        memcpy(to, (const char *)array + index * stride, size);
-    return stride >= size;
+    if (stride >= least)
+        memcpy(to, (const char *)array + index * stride, min_u64(size, stride));
+    return stride >= least;
 }
 
 static bool read_address(const char *text, struct ip_address *address)
@@ -153,10 +152,11 @@ static bool read_address(const char *text, struct ip_address *address)
 static bool read_transfer(const struct rocesw_transfer *transfers, size_t index,
                           struct forecast *forecast)
 {
-    struct rocesw_transfer given;
+    struct rocesw_transfer given = {0};
     struct error error;
 
-    if (!copy_element(&given, sizeof(given), transfers, index))
+    if (!copy_element(&given, sizeof(given), offsetof(struct rocesw_transfer, destination_rank),
+                      transfers, index))
         return false;
     forecast->id = given.id;
     forecast->revision = given.revision;
@@ -164,11 +164,13 @@ static bool read_transfer(const struct rocesw_transfer *transfers, size_t index,
     forecast->start = datagram_ticks(given.start_ns);
     forecast->duration = (tick_t)datagram_ticks((int64_t)given.duration_ns);
     forecast->qp = given.qp;
+    forecast->destination_rank = given.destination ? 0 : given.destination_rank;
     forecast->priority = (uint8_t)given.priority;
     forecast->confidence = (uint8_t)given.confidence;
     return given.priority <= UINT8_MAX && given.confidence <= UINT8_MAX &&
            read_address(given.source, &forecast->source) &&
-           read_address(given.destination, &forecast->destination) &&
+           (forecast->destination_rank ||
+            read_address(given.destination, &forecast->destination)) &&
            !forecast_check(forecast, &error);
 }
 
@@ -194,7 +196,7 @@ int rocesw_announce(struct rocesw_client *client, const char *job,
     return flush(&batch);
 }
 
-static int withdraw(struct rocesw_client *client, const char *job, struct forecast *forecast)
+static int send_one(struct rocesw_client *client, const char *job, struct forecast *forecast)
 {
     struct client_batch batch = {.client = client};
     struct error error;
@@ -209,13 +211,23 @@ static int withdraw(struct rocesw_client *client, const char *job, struct foreca
 
 int rocesw_withdraw(struct rocesw_client *client, const char *job, uint64_t id, uint32_t revision)
 {
-    return withdraw(client, job,
+    return send_one(client, job,
                     &(struct forecast){.kind = FORECAST_WITHDRAW, .id = id, .revision = revision});
 }
 
 int rocesw_withdraw_job(struct rocesw_client *client, const char *job)
 {
-    return withdraw(client, job, &(struct forecast){.kind = FORECAST_WITHDRAW_JOB});
+    return send_one(client, job, &(struct forecast){.kind = FORECAST_WITHDRAW_JOB});
+}
+
+int rocesw_announce_rank(struct rocesw_client *client, const char *job, uint64_t id,
+                         const char *address)
+{
+    struct forecast rank = {.kind = FORECAST_RANK, .id = id};
+
+    if (client && (!id || !read_address(address, &rank.source)))
+        return -EINVAL;
+    return send_one(client, job, &rank);
 }
 
 static bool read_qp(const struct rocesw_qp *qps, size_t index, struct forecast_qp *qp)
@@ -223,7 +235,7 @@ static bool read_qp(const struct rocesw_qp *qps, size_t index, struct forecast_q
     struct rocesw_qp given;
     struct error error;
 
-    if (!qps || !copy_element(&given, sizeof(given), qps, index))
+    if (!qps || !copy_element(&given, sizeof(given), sizeof(given), qps, index))
         return false;
     qp->local_qp = given.local_qp;
     qp->peer_qp = given.peer_qp;

@@ -10,7 +10,7 @@
 #define VERSION 1
 #define TAG_BYTES 16
 
-/* Offsets in the header and in each record. Records of types 2 and 3 begin alike. */
+/* Offsets in the header and in each record. Records of types 2, 3, 6 and 7 begin alike. */
 enum {
     HEADER_VERSION = 4,
     HEADER_SENDER = 8,
@@ -53,12 +53,14 @@ enum record_type {
     TYPE_WITHDRAW,
     TYPE_WITHDRAW_JOB,
     TYPE_QP,
+    TYPE_RANK,
+    TYPE_TRANSFER_TO_RANK,
     TYPES
 };
 
 static const uint16_t record_bytes[TYPES] = {
-    [TYPE_JOB] = 36,         [TYPE_TRANSFER] = 80, [TYPE_WITHDRAW] = 16,
-    [TYPE_WITHDRAW_JOB] = 4, [TYPE_QP] = 48,
+    [TYPE_JOB] = 36, [TYPE_TRANSFER] = 80, [TYPE_WITHDRAW] = 16,         [TYPE_WITHDRAW_JOB] = 4,
+    [TYPE_QP] = 48,  [TYPE_RANK] = 32,     [TYPE_TRANSFER_TO_RANK] = 80,
 };
 
 static const uint8_t magic[4] = {'R', 'S', 'W', 'F'};
@@ -130,9 +132,12 @@ static uint8_t *add_record(struct datagram *datagram, enum record_type type)
 
 bool datagram_add(struct datagram *datagram, const struct forecast *forecast)
 {
-    enum record_type type = forecast->kind == FORECAST_TRANSFER   ? TYPE_TRANSFER
-                            : forecast->kind == FORECAST_WITHDRAW ? TYPE_WITHDRAW
-                                                                  : TYPE_WITHDRAW_JOB;
+    static const enum record_type types[] = {[FORECAST_TRANSFER] = TYPE_TRANSFER,
+                                             [FORECAST_WITHDRAW] = TYPE_WITHDRAW,
+                                             [FORECAST_WITHDRAW_JOB] = TYPE_WITHDRAW_JOB,
+                                             [FORECAST_RANK] = TYPE_RANK};
+    const enum record_type type =
+        forecast->destination_rank ? TYPE_TRANSFER_TO_RANK : types[forecast->kind];
     bool new_job = memcmp(datagram->job, forecast->job, FORECAST_JOB_BYTES) != 0;
 
     if (!has_room(datagram, record_bytes[type] + (new_job ? record_bytes[TYPE_JOB] : 0)))
@@ -147,9 +152,13 @@ bool datagram_add(struct datagram *datagram, const struct forecast *forecast)
         store_be32(record + TRANSFER_REVISION, forecast->revision);
         put64(record + TRANSFER_ID, forecast->id);
     }
-    if (type == TYPE_TRANSFER) {
+    if (record_bytes[type] > TRANSFER_SOURCE)
         put_address(record + TRANSFER_SOURCE, &forecast->source);
+    if (type == TYPE_TRANSFER)
         put_address(record + TRANSFER_DESTINATION, &forecast->destination);
+    if (type == TYPE_TRANSFER_TO_RANK)
+        put64(record + TRANSFER_DESTINATION, forecast->destination_rank);
+    if (forecast->kind == FORECAST_TRANSFER) {
         put64(record + TRANSFER_PAYLOAD, forecast->bytes);
         put64(record + TRANSFER_START, (uint64_t)(forecast->start / (int64_t)TICKS_PER_NS));
         put64(record + TRANSFER_DURATION, forecast->duration / TICKS_PER_NS);
@@ -221,10 +230,16 @@ static bool read_forecast(const uint8_t *record, const char *job, const struct f
         forecast.revision = load_be32(record + TRANSFER_REVISION);
         forecast.id = get64(record + TRANSFER_ID);
     }
-    if (record[RECORD_TYPE] == TYPE_TRANSFER) {
-        forecast.kind = FORECAST_TRANSFER;
+    if (record_bytes[record[RECORD_TYPE]] > TRANSFER_SOURCE) {
+        forecast.kind = FORECAST_RANK;
         forecast.source = datagram_address(record + TRANSFER_SOURCE);
+    }
+    if (record[RECORD_TYPE] == TYPE_TRANSFER)
         forecast.destination = datagram_address(record + TRANSFER_DESTINATION);
+    if (record[RECORD_TYPE] == TYPE_TRANSFER_TO_RANK)
+        forecast.destination_rank = get64(record + TRANSFER_DESTINATION);
+    if (record_bytes[record[RECORD_TYPE]] > TRANSFER_PAYLOAD) {
+        forecast.kind = FORECAST_TRANSFER;
         forecast.bytes = get64(record + TRANSFER_PAYLOAD);
         forecast.start = datagram_ticks((int64_t)get64(record + TRANSFER_START));
         forecast.duration = (tick_t)datagram_ticks((int64_t)get64(record + TRANSFER_DURATION));

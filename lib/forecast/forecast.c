@@ -39,6 +39,8 @@ int forecast_check(const struct forecast *forecast, struct error *error)
 {
     if (check_job(forecast->job, error))
         return -EINVAL;
+    if (forecast->kind == FORECAST_RANK && !forecast->id)
+        return error_set(error, EINVAL, "a rank's id is not 0");
     if (forecast->kind != FORECAST_TRANSFER)
         return 0;
     if (!forecast->bytes || forecast->bytes > FORECAST_MAX_BYTES)
@@ -50,7 +52,9 @@ int forecast_check(const struct forecast *forecast, struct error *error)
         return error_set(error, EINVAL, "a priority is from 0 to %d", PRIORITIES - 1);
     if (forecast->confidence > 100)
         return error_set(error, EINVAL, "confidence is at most 100%%");
-    return check_ends(&forecast->source, &forecast->destination, forecast->qp, error);
+    return check_ends(&forecast->source,
+                      forecast->destination_rank ? &forecast->source : &forecast->destination,
+                      forecast->qp, error);
 }
 
 int forecast_qp_check(const struct forecast_qp *qp, struct error *error)

@@ -20,6 +20,7 @@ enum forecast_kind {
     FORECAST_TRANSFER,     /* announces or revises one */
     FORECAST_WITHDRAW,     /* has only a job, an id and a revision */
     FORECAST_WITHDRAW_JOB, /* has only a job */
+    FORECAST_RANK,         /* has only a job, the rank's id, and its address as the source */
 };
 
 /*
@@ -32,6 +33,7 @@ struct forecast {
     uint32_t revision;
     struct ip_address source;
     struct ip_address destination; /* of the source's version */
+    uint64_t destination_rank;     /* if not 0, this stands for `destination` */
     uint32_t qp;                   /* the destination QP in its frames, or 0 if unknown */
     uint8_t priority;              /* or FORECAST_ANY_PRIORITY */
     uint8_t confidence;            /* that it will happen, in percent */

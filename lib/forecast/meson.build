@@ -12,7 +12,8 @@ schedule = declare_dependency(
 # Our own programs link the client statically, so that they run from anywhere.
 forecast_client = declare_dependency(
   dependencies: forecast_wire,
-  link_with: static_library('forecast_client', 'client.c', dependencies: forecast_wire))
+  link_with: static_library('forecast_client', 'agent_socket.c', 'client.c', 'gid.c',
+    dependencies: forecast_wire))
 
 install_headers('rocesw-forecast.h')
 import('pkgconfig').generate(
@@ -20,6 +21,6 @@ import('pkgconfig').generate(
     dependencies: forecast_wire,
     link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'client.map',
     link_depends: 'client.map',
-    version: '1.0.0',
+    version: '1.1.0',
     install: true),
   description: 'Tells rocesw switches of traffic to come')

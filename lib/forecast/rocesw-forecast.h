@@ -37,11 +37,12 @@ struct rocesw_transfer {
     uint64_t duration_ns; /* 0: as fast as the fabric allows */
     uint32_t qp;          /* the destination QP, or 0 if unknown */
     uint16_t priority;
-    uint16_t confidence; /* that it will happen, in percent */
+    uint16_t confidence;       /* that it will happen, in percent */
+    uint64_t destination_rank; /* if `destination` is null: an id from rocesw_announce_rank */
 };
 
 #define ROCESW_TRANSFER_INIT                                                                       \
-    {sizeof(struct rocesw_transfer), 0, 0, NULL, NULL, 0, 0, 0, 0, ROCESW_UNKNOWN, 100}
+    {sizeof(struct rocesw_transfer), 0, 0, NULL, NULL, 0, 0, 0, 0, ROCESW_UNKNOWN, 100, 0}
 
 #define ROCESW_QP_CLOSED 1
 
@@ -72,6 +73,13 @@ int rocesw_announce(struct rocesw_client *client, const char *job,
                     const struct rocesw_transfer *transfers, size_t count);
 int rocesw_withdraw(struct rocesw_client *client, const char *job, uint64_t id, uint32_t revision);
 int rocesw_withdraw_job(struct rocesw_client *client, const char *job);
+
+/*
+ * Gives a rank's address, for peers that know only its id. That is not 0, and is unique among all
+ * jobs. Repeat this every few seconds, since a switch may lose it or restart.
+ */
+int rocesw_announce_rank(struct rocesw_client *client, const char *job, uint64_t id,
+                         const char *address);
 
 /* Tells of QPs that have connected or closed. With none, it sends an empty datagram. */
 int rocesw_announce_qps(struct rocesw_client *client, const struct rocesw_qp *qps, size_t count);

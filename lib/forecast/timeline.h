@@ -34,8 +34,12 @@ struct host_pair {
 
     uint32_t counter; /* 1 + its place among the counters, or 0 */
     struct accounted_traffic accounted;
-    tick_t gap;   /* the idle time that separates two bursts */
-    bool awaited; /* its traffic counts towards an open transfer */
+    tick_t gap;                /* the idle time that separates two bursts */
+    uint64_t sampled_bytes;    /* its counter when turns were last decided */
+    uint64_t unassigned_bytes; /* scratch */
+    uint8_t priority;          /* of its last frame, by then */
+    uint8_t first_path;        /* 1 + the uplink to ask for first; 0 before that has been guessed */
+    bool awaited;              /* its traffic counts towards an open transfer */
 };
 
 enum transfer_state {
@@ -56,7 +60,9 @@ struct timeline_transfer {
     uint32_t fans[2]; /* how many leave its source with it, and reach its destination; or 0 */
     uint8_t priority;
     uint8_t confidence;
-    uint8_t state; /* enum transfer_state */
+    bool is_under_way; /* to another leaf, when turns were last decided */
+    bool has_begun;    /* likewise */
+    uint8_t state;     /* enum transfer_state */
 };
 
 TAILQ_HEAD(transfer_list, timeline_transfer);
@@ -69,6 +75,10 @@ struct job_record {
     tick_t heard_at;
     uint64_t announced, revised, withdrawn;
     struct trust_stats record;
+    bool yields;   /* its hosts here wait for other jobs */
+    tick_t waited; /* for so long, since they last had nothing under way */
+    tick_t waited_in_all;
+    uint64_t used_mbps; /* of the uplinks, when turns were last decided */
 };
 
 struct timeline {

@@ -23,6 +23,7 @@ struct prediction {
 struct pair_counter {
     uint64_t bytes; /* of payload */
     tick_t last_at;
+    uint8_t priority;                     /* of the last frame */
     tick_t began_at[PAIR_COUNTER_BURSTS]; /* the latest bursts, in any order; 0 for none */
 };
 

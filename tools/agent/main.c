@@ -11,6 +11,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "lib/forecast/agent_socket.h"
 #include "lib/options/options.h"
 #include "tools/agent/qp_table.h"
 #include "tools/agent/uprobes.h"
@@ -116,8 +117,13 @@ static uint64_t now_ms(void)
 static int watch(struct uprobes *uprobes, struct agent_qp_table *table, struct error *error)
 {
     uint64_t due_ms = 0, lost = 0;
+    const int questions = agent_socket_listen();
     int result = 0;
 
+    if (questions < 0)
+        fprintf(stderr,
+                "rocesw-agent: warning: NCCL's plug-in cannot ask this agent for addresses: %s\n",
+                strerror(errno));
     while (!result && !stopping) {
         if (now_ms() >= due_ms) {
             uint64_t lost_now = table->turn ? lost : uprobes_lost(uprobes);
@@ -127,6 +133,7 @@ static int watch(struct uprobes *uprobes, struct agent_qp_table *table, struct e
                         lost_now - lost);
             lost = lost_now;
             agent_qp_table_resend(table);
+            agent_socket_serve(questions, agent_qp_table_address, table);
             due_ms = now_ms() + RESEND_STEP_MS;
         }
         result = uprobes_poll(uprobes, (int)sub_floor(due_ms, now_ms()), error);

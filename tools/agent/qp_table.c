@@ -91,6 +91,24 @@ void agent_qp_table_update(void *argument, const struct verbs_event *event)
         warn(table, event, "the agent holds as many as it can, so this one is told only once");
 }
 
+/* By Boyer and Moore's vote, so with no majority it is any of them. */
+const struct ip_address *agent_qp_table_address(void *argument, pid_t process)
+{
+    const struct agent_qp_table *table = argument;
+    const struct ip_address *leading = NULL;
+    size_t lead = 0;
+
+    for (const struct agent_qp *each = table->entries; each < table->entries + table->count;
+         each++) {
+        if (each->process != (uint32_t)process)
+            continue;
+        if (!lead)
+            leading = &each->qp.local;
+        lead = ip_compare(leading, &each->qp.local) ? lead - 1 : lead + 1;
+    }
+    return leading;
+}
+
 void agent_qp_table_resend(struct agent_qp_table *table)
 {
     /*

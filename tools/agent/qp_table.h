@@ -1,6 +1,8 @@
 /* The table of the host's connected QPs, which announces them to the switches. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "lib/forecast/forecast.h"
 #include "lib/forecast/rocesw-forecast.h"
 #include "tools/agent/verbs_event.h"
@@ -27,6 +29,9 @@ struct agent_qp_table {
 
 /* `argument` is a struct agent_qp_table. */
 void agent_qp_table_update(void *argument, const struct verbs_event *event);
+
+/* The local address of most of a process's QPs, or null. `argument` is a struct agent_qp_table. */
+const struct ip_address *agent_qp_table_address(void *argument, pid_t process);
 
 /* Announces a share of the QPs again, for a switch that lost a datagram or has restarted. */
 void agent_qp_table_resend(struct agent_qp_table *table);

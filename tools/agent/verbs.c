@@ -1,14 +1,12 @@
 #include "tools/agent/verbs.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 #include <infiniband/verbs.h>
 
 #include "lib/config/codecs.h"
 #include "lib/forecast/datagram.h"
+#include "lib/forecast/gid.h"
 #include "lib/text.h"
 
 #define END_OF(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))
@@ -35,43 +33,6 @@ bool verbs_disconnects(const struct verbs_event *event)
     return event->mask & IBV_QP_STATE && (state == IBV_QPS_RESET || state == IBV_QPS_ERR);
 }
 
-/* Reads the GID's entry from a sysfs folder of its port. Like libibverbs, it obeys $SYSFS_PATH. */
-static int read_entry(const char *device, const struct ibv_ah_attr *path, const char *folder,
-                      struct text *text, struct error *error)
-{
-    const char *sysfs = secure_getenv("SYSFS_PATH");
-    char file[PATH_MAX];
-
-    snprintf(file, sizeof(file), "%s/class/infiniband/%s/ports/%u/%s/%u", sysfs ? sysfs : "/sys",
-             device, path->port_num, folder, path->grh.sgid_index);
-
-    int result = text_load(file, 1 << 20, text, error);
-    if (!result)
-        text->bytes[strcspn(text->bytes, "\n")] = '\0';
-    return result;
-}
-
-/* Looks up the local address by its GID index. Returns 1 for RoCEv2, else 0 or a negative errno. */
-static int find_local(const char *device, const struct ibv_ah_attr *path, struct ip_address *local,
-                      struct error *error)
-{
-    struct text type = {0}, gid = {0};
-    int result = read_entry(device, path, "gid_attrs/types", &type, error);
-
-    if (!result && !strcmp(type.bytes, "RoCE v2")) {
-        result = read_entry(device, path, "gids", &gid, error);
-        if (!result)
-            result = ip_parse(gid.bytes, local, error);
-        if (!result) {
-            *local = datagram_address(local->bytes);
-            result = 1;
-        }
-    }
-    free(type.bytes);
-    free(gid.bytes);
-    return result;
-}
-
 int verbs_connects(const struct verbs_event *event, struct forecast_qp *qp, struct error *error)
 {
     const uint32_t needed = IBV_QP_AV | IBV_QP_DEST_QPN;
@@ -91,6 +52,9 @@ int verbs_connects(const struct verbs_event *event, struct forecast_qp *qp, stru
         .dscp = attr.ah_attr.grh.traffic_class >> DSCP_SHIFT,
     };
 
-    int result = find_local(device, &attr.ah_attr, &qp->local, error);
+    int result =
+        gid_read(device, attr.ah_attr.port_num, attr.ah_attr.grh.sgid_index, &qp->local, error);
+    if (result == 1 && !ip_compare(&qp->local, &qp->peer))
+        return 0; /* such as NCCL's QPs for flushing, whose frames never leave the NIC */
     return result == 1 && forecast_qp_check(qp, error) ? -EINVAL : result;
 }

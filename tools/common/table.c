@@ -113,6 +113,11 @@ static struct libscols_table *new_page(struct printer *printer, json_t *columns)
     json_object_foreach (columns, key, is_number) {
         char *heading = cell_label(key);
 
+        /* Beside `pending`, `pending_bytes` keeps its unit. */
+        if (heading && strcmp(heading, key) && json_object_get(columns, heading)) {
+            free(heading);
+            heading = strdup(key);
+        }
         for (char *at = heading; at && *at; at++)
             *at = (char)toupper((unsigned char)*at);
         if (!table || !heading ||

@@ -54,6 +54,12 @@ static struct forecast forecast_of(const struct forecasts *forecasts,
                                     0, longest),
     };
 
+    if (settings->untimed) {
+        forecast.id = (uint64_t)announcement->source << 32 | announcement->destination;
+        forecast.revision = 0;
+        forecast.start = 0;
+        forecast.duration = FORECAST_MAX_TIME;
+    }
     name_job(forecast.job, announcement->job);
     return forecast;
 }

@@ -57,6 +57,7 @@ const struct setting forecaster_setting_table[] = {
      .help = "Its time until the start, and its duration, are this much too long or too short"},
     {"loss", SETTING_PROBABILITY, FORECASTER(loss), "0%",
      .help = "The odds that it does not reach a leaf, drawn for each leaf"},
+    {"untimed", SETTING_BOOL, FORECASTER(untimed), "no", .help = "Forecasts say only who sends to whom: each pair of hosts as if it sent all the time"},
     {0},
 };
 

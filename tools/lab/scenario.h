@@ -47,6 +47,7 @@ struct forecaster_settings {
     double size_error;
     double time_error;
     double loss;
+    bool untimed;
 };
 
 extern const struct setting forecaster_setting_table[];

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, Callable, Iterator
 
 import bench_counts
+import bench_nccl
 import live
 from bench_loads import CPUS, Load
 from bench_programs import PROGRAMS, Client, Running, Starter, rocesw
@@ -53,7 +54,8 @@ OWN = {
     "new-qps": Load(qps=250000, settings="[qps]\nageing = 20ms\n[port p1]\nspeed = 1200M\n"
                                          "[port p0]\npfc_send = backpressure\n"),
 }
-COUNTED = {"latency": bench_counts.latency, "instructions": bench_counts.instructions}
+COUNTED = {"latency": bench_counts.latency, "instructions": bench_counts.instructions,
+           "nccl": bench_nccl.calls}
 COUNTERS = ["switch", "ports", "queues", "buffer", "pfc", "drops", "workers"]
 
 

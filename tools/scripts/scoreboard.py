@@ -56,6 +56,8 @@ POLICIES = {
     "spray": ["paths policy=spray", "policy spray choice=in_turn", "nic any_order=yes"],
     "proactive": ["paths policy=proactive"],
     "forecasts": ["paths policy=proactive", "forecast enabled=yes"],
+    "wrong-forecasts": ["paths policy=proactive", "forecast enabled=yes",
+                        "forecaster size_error=50% time_error=50%"],
 }
 IDEAL = "ideal"
 

@@ -69,6 +69,36 @@ def test_each_manner_of_ddp_is_foretold_and_learns_the_same(cluster):
         assert sent and foretold == pytest.approx(sent, rel=0.05), name
 
 
+def test_fsdp_is_foretold_and_learns_the_same(cluster):
+    if subprocess.run([PYTHON, "-c", "from torch.distributed.fsdp import fully_shard"],
+                      capture_output=True).returncode:
+        pytest.skip("needs PyTorch 2.6 or later: set ROCESW_TORCH_PYTHON")
+    job = cluster.overhear("sharded.py", 10)
+    since = max(rank["steps"][3]["began_ns"] for rank in job.ranks)
+    sent = sum(each.bytes for each in job.wire if (each.start or 0) >= since)
+    foretold = sum(line["bytes"] for line in job.recorded
+                   if line["event"] == "transfer" and line["at_ns"] >= since
+                   and training.standing(job.told.get(line["id"], ()), line["at_ns"]))
+    assert sent > 10**8 and foretold == pytest.approx(sent, rel=0.05)
+    assert losses(cluster.run("sharded.py", 10, forecasting=False)) == losses(job.ranks)
+
+
+def test_a_gloo_job_uses_both_uplinks_evenly():
+    needs_torch()
+    assert max(training.on_two_leaves(True)[1] for _ in range(3)) < 0.56
+
+
+@pytest.mark.parametrize("backend, plugin, said", [
+    ("nccl", "", "is not installed"), ("cuda:nccl", "inspector", "another plug-in"),
+    ("mpi", "rocesw", "only gloo and NCCL"), ("nccl", "rocesw", "")])
+def test_it_says_once_if_nothing_forecasts_a_backend(backend, plugin, said):
+    done = subprocess.run(
+        [sys.executable, "-c", "from rocesw import _nccl\n"
+         + f"_nccl.leave_to_plugin({backend!r})\n" * 2], capture_output=True, text=True,
+        env=environment(NCCL_PROFILER_PLUGIN=plugin), check=True)
+    assert [said in line for line in done.stderr.splitlines()] == [True] * bool(said)
+
+
 def test_no_mishap_breaks_training(tmp_path):
     needs_torch()
     mishaps = ["own_error", "new_group", "fork", "python_group", "scripting", "disabled", "fault"]

@@ -20,12 +20,13 @@ import pytest
 
 from conftest import ROOT  # first, since it puts the helpers on the path
 import overheard
+from datagrams import SECRET, key_file
 from hosts import Bed
+from racks import Racks
 
 PYTHON = os.environ.get("ROCESW_TORCH_PYTHON") or "/usr/bin/python3"
 JOBS = Path(__file__).resolve().parent / "torch_jobs"
 PACKAGE = ROOT / "tools/python"
-SECRET = b"a secret for the tests alone"
 RANKS = 4
 WARM_STEPS = 2
 LEAD, ON_TIME, SAME_BYTES = 0.05, 0.10, 0.02  # of a step, of a step, and of the payload
@@ -51,6 +52,8 @@ def environment(**more):
 class Cluster(Bed):
     """Rank N is 10.0.(N + 1).2, on a routed 1G port of its own."""
 
+    switches, master = "10.0.1.1", "10.0.1.2"
+
     def __enter__(self):
         super().__enter__()
         try:
@@ -72,7 +75,7 @@ class Cluster(Bed):
     def run(self, script, *arguments, forecasting=True, ranks=RANKS, **variables):
         """What each rank printed last, as JSON. Their warnings are left in `errors`."""
         self.runs += 1
-        launcher = ["-m", "rocesw", "--switches", "10.0.1.1", "--key-file", self.key_file]
+        launcher = ["-m", "rocesw", "--switches", self.switches, "--key-file", self.key_file]
         logs = [self.folder / f"rank{rank}" for rank in range(ranks)]
         with contextlib.ExitStack() as stack:
             processes = []
@@ -82,7 +85,7 @@ class Cluster(Bed):
                      *map(str, arguments)], stdin=subprocess.DEVNULL,
                     stdout=stack.enter_context(log.with_suffix(".out").open("w")),
                     stderr=stack.enter_context(log.with_suffix(".err").open("w")),
-                    env=environment(RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_ADDR="10.0.1.2",
+                    env=environment(RANK=str(rank), WORLD_SIZE=str(ranks), MASTER_ADDR=self.master,
                                     MASTER_PORT=str(29500 + self.runs), GLOO_SOCKET_IFNAME="eth0",
                                     **variables)))
                 stack.callback(processes[-1].wait)
@@ -107,6 +110,44 @@ class Cluster(Bed):
         told, count = overheard.forecasts(datagrams, SECRET)
         return SimpleNamespace(ranks=ranks, wire=wire, told=told, datagrams=count,
                                recorded=list(map(json.loads, recording.read_text().splitlines())))
+
+
+class TwoLeaves(Cluster):
+    """Ranks alternate between two leaves, so each way two of the ring's hops need a link each."""
+
+    switches, master = "10.0.1.1, 10.0.2.1", "10.0.1.11"
+
+    def __enter__(self):
+        with contextlib.ExitStack() as undo:
+            undo.push(self)
+            self.key_file, self.runs, self.hosts = key_file(self.folder), 0, []
+            self.racks = self.enter_context(Racks(
+                self.folder, "cables", ("200M", "200M"), self.listener(), host_speed="200M",
+                has_kernels=True))
+            for rank in range(RANKS):
+                leaf, number, host = 1 + rank % 2, 1 + rank // 2, self.host()
+                self.racks.box.ip(f"link set h{leaf}{number} netns {host.name} name eth0")
+                host.ip("link set eth0 mtu 4200 up", "link set lo up",
+                        f"address add {self.racks.host(leaf, number)}/24 dev eth0",
+                        f"route add default via 10.0.{leaf}.1")
+                host.run("ethtool -K eth0 tx off")
+                self.hosts.append(host)
+            assert all(host.reaches(self.master) for host in self.hosts)
+            undo.pop_all()
+        return self
+
+    def uplink_bytes(self):
+        return [[port["tx_bytes"] for port in leaf.show("ports") if port["name"].startswith("up")]
+                for leaf in (self.racks.leaf1, self.racks.leaf2)]
+
+
+def on_two_leaves(forecasting, steps=12):
+    """On fresh switches: the median step in ms, and the most of a leaf's bytes on one uplink."""
+    with tempfile.TemporaryDirectory() as folder, TwoLeaves(Path(folder)) as fabric:
+        ranks = fabric.run("train.py", "--steps", steps, forecasting=forecasting)
+        return (median(step["ended_ns"] - step["began_ns"]
+                       for step in ranks[0]["steps"][WARM_STEPS:]) / 1e6,
+                max(max(leaf) / sum(leaf) for leaf in fabric.uplink_bytes()))
 
 
 def named(job, since_ns):
@@ -222,7 +263,13 @@ def main():
                                      epilog="Other options go to torch_jobs/train.py.")
     parser.add_argument("--keep", type=Path, help="a file for the job's recording")
     parser.add_argument("--cost", type=int, metavar="PAIRS", help="measure CPU time instead")
+    parser.add_argument("--two-leaves", type=int, metavar="RUNS",
+                        help="measure steps and the uplinks' shares on two leaves instead")
     options, arguments = parser.parse_known_args()
+    if options.two_leaves:
+        for _ in range(options.two_leaves):
+            print(json.dumps({"without": on_two_leaves(False), "with": on_two_leaves(True)}))
+        return
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder)) as cluster:
         if options.cost:
             print(json.dumps(cost(cluster, arguments, options.cost), indent=1))

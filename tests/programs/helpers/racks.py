@@ -21,10 +21,11 @@ class Racks(contextlib.ExitStack):
     `speeds` are the uplinks'. With vlans, the first uplink is tagged and the second is not.
     """
 
-    def __init__(self, folder, middle, speeds=("50M", "50M"), settings="", ipv6=False):
+    def __init__(self, folder, middle, speeds=("50M", "50M"), settings="", ipv6=False,
+                 host_speed="50M", has_kernels=False):
         super().__init__()
         self.folder, self.middle, self.speeds, self.settings = folder, middle, speeds, settings
-        self.ipv6 = ipv6
+        self.ipv6, self.host_speed, self.has_kernels = ipv6, host_speed, has_kernels
         self.switches = {}
 
     def __enter__(self):
@@ -58,6 +59,8 @@ class Racks(contextlib.ExitStack):
         cpus = sorted(os.sched_getaffinity(0))
         cpu = cpus[len(self.switches) % len(cpus)]
         (self.folder / name).mkdir()
+        if self.has_kernels:
+            text = f"[switch]\nnetns = {self.enter_context(Host()).name}\n{text}"
         self.switches[name] = self.enter_context(Switch(
             self.folder / name,
             f"{SMALL}[switch]\nname = {name}\ncores = {cpu}\n{self.settings}\n{text}",
@@ -94,7 +97,7 @@ class Racks(contextlib.ExitStack):
         text, hops = f"[vlan 1]\naddress = {self.address(leaf, 1, True)}\n", []
         for host in HOSTS:
             self.box.ip(f"link add port{leaf}{host} type veth peer name h{leaf}{host}")
-            text += self.port(f"h{leaf}{host}", f"port{leaf}{host}", "50M")
+            text += self.port(f"h{leaf}{host}", f"port{leaf}{host}", self.host_speed)
         for uplink in UPLINKS:
             direct = self.middle in ("cables", "vlans")
             subnet, own = (10 + uplink, leaf) if direct else (10 * leaf + uplink, 1)

@@ -190,6 +190,28 @@ def test_the_agent_reports_a_qp_before_its_first_frame(fabric):
     eventually(lambda: not fabric.switch.show("forecasts")["qps"])
 
 
+def test_the_nccl_plugin_takes_its_address_from_the_agent_which_skips_loopback_qps(fabric):
+    if not fabric.routed:
+        pytest.skip("a switch that only bridges has no address to hear it at")
+    client, (server_address, client_address) = fabric.guests[1], fabric.addresses[4]
+    client.copy_in(program("rocesw-agent"), program("libnccl-profiler-rocesw.so"),
+                   program("nccl_rank"), key_file(fabric.folder))
+    client.run("chmod 600 /bin/key; export ROCESW_SWITCHES=10.0.2.1 ROCESW_KEY_FILE=/bin/key; "
+               "rm -f /tmp/agent; rocesw-agent >/tmp/agent 2>&1 & echo $! >/tmp/agent.pid; "
+               "until [ -s /tmp/agent ]; do sleep 0.1; done")
+
+    # With no NIC allowed, its own guess is the loopback interface.
+    with capturing(fabric.namespace, fabric.folder / "ranks.pcap", "udp dst port 4792"):
+        client.run("ROCESW_SWITCHES=10.0.2.1 ROCESW_KEY_FILE=/bin/key NCCL_IB_HCA=none "
+                   "NCCL_SOCKET_IFNAME=lo nccl_rank /bin/libnccl-profiler-rocesw.so "
+                   f"{client.gid_index(client_address)} ::ffff:{server_address}")
+    said = client.run("kill $(cat /tmp/agent.pid); cat /tmp/agent")
+    assert re.findall(r"connected .* peer=(\S+)", said) == [server_address]
+    records = [bytes(udp)[-48:-16] for *_, udp in packets(fabric.folder / "ranks.pcap")]
+    addresses = [".".join(map(str, each[-4:])) for each in records if each[:4] == b"\6\0\0\40"]
+    assert addresses[-1] == client_address
+
+
 def test_a_program_of_ours_runs_in_a_guest(machines, tmp_path):
     _, (guest, _) = machines
     for text in "first", "second":

@@ -19,5 +19,6 @@ unit_tests += {
   'dataplane/qp_table': [rig],
   'dataplane/rings': [rig],
   'dataplane/route': [rig],
+  'dataplane/turns': [fabric_rig],
   'dataplane/threads': [threaded_rig],
 }

@@ -263,6 +263,34 @@ static void with_every_next_hop_down_frames_are_counted_as_such(void **state)
     assert_int_equal(rig.peers[2].record_count, BURST);
 }
 
+/* Sends 8 flows of UDP between one pair of hosts, and returns a bit for each port that they took.
+ */
+static unsigned ports_taken_after(tick_t silence, bool ipv6)
+{
+    const uint64_t before[2] = {rig.peers[1].record_count, rig.peers[2].record_count};
+
+    rig_run(silence);
+    for (unsigned n = 0; n < 8; n++)
+        rig_inject_frame((struct frame_spec){.to = FAR_HOST, .ipv6 = ipv6, .udp_port = 53 + n});
+    return (rig.peers[1].record_count > before[0]) << 1 | (rig.peers[2].record_count > before[1])
+                                                              << 2;
+}
+
+static void other_traffic_follows_a_pin_only_after_a_silence(void **state)
+{
+    for (unsigned ipv6 = 0; ipv6 < 2; ipv6++) {
+        const char *pair = ipv6 ? "fd00::2-fd00:63::2" : "10.0.0.2-10.0.99.2";
+
+        rig_routed(3, "[routes]\n0.0.0.0/0 = 10.0.1.2, 10.0.2.2\n::/0 = fd00:1::2, fd00:2::2");
+        assert_int_equal(ports_taken_after(0, ipv6), 6);
+        for (unsigned port = 1, was = 6; port <= 3; was = 1U << port++) {
+            rig_set(port < 3 ? "pins %s=p%u" : "pins %s=", pair, port);
+            assert_int_equal(ports_taken_after(10 * TICKS_PER_US, ipv6), was);
+            assert_int_equal(ports_taken_after(10 * TICKS_PER_MS, ipv6), port < 3 ? 1U << port : 6);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -275,6 +303,7 @@ int main(void)
         RIG_TEST(qps_stay_on_surviving_next_hops),
         RIG_TEST(a_qp_that_finds_room_later_keeps_its_hashed_path),
         RIG_TEST(a_silent_qp_keeps_its_path_while_its_frames_are_queued),
+        RIG_TEST(other_traffic_follows_a_pin_only_after_a_silence),
         RIG_TEST(with_every_next_hop_down_frames_are_counted_as_such),
     };
 

@@ -4,6 +4,7 @@ unit_tests += {
   'lib/config_errors': [config],
   'lib/config_patch': [config],
   'lib/dcqcn': [host],
+  'lib/forecasts': [forecast_timeline],
   'lib/host_frames': [host],
   'lib/host_pacing': [host],
   'lib/host_transport': [host],

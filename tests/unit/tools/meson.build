@@ -1,6 +1,7 @@
 unit_tests += {
   'tools/job_groups': [lab_traffic, rig_parts],
   'tools/lab': [lab],
+  'tools/nccl_stream': [nccl_streams],
   'tools/options': [options],
   'tools/report_parts': [lab_report],
   'tools/report_results': [lab_compare],

@@ -10,7 +10,7 @@ import logging
 import os
 from typing import Iterable
 
-from . import _patches, _settings
+from . import _nccl, _patches, _settings
 
 __all__ = ["enable", "disable"]
 __version__ = "0.1.0"
@@ -36,8 +36,11 @@ def enable(*, switches: str | Iterable[str] | None = None,
     """
     global _observer
     try:
-        settings = _settings.read(dict(switches=switches, key_file=key_file, job=job,
-                                       priority=priority, address=address, record=record))
+        given = dict(switches=switches, key_file=key_file, job=job, priority=priority,
+                     address=address, record=record)
+        settings = _settings.read(given)
+        if settings.switches:
+            _nccl.set_up_plugin(given)
         if _observer is None:
             _observer = _patches.Observer(importlib.import_module("torch"))
         _observer.start(settings)

@@ -47,7 +47,6 @@ class Adapter:
             return
         self.version = version
         self.searches = ddp.find_unused_parameters and not ddp.static_graph
-        self.model.timed = group.gloo
         self.unhook()
         try:
             layout = self.read_layout(ddp, group)

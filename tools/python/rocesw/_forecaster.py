@@ -125,7 +125,7 @@ class Forecaster:
         passes = model.passes
         sent = model.finish(self.backward_site)
         demands = [(ready, bytes_of(sends)) for _, ready, sends in sent]
-        if model.timed and end is not None:
+        if end is not None:
             self.link.learn(demands, end)
         if self.ledger.recording:
             for (key, _, sends), (start, stop) in zip(sent, self.link.schedule(demands)):

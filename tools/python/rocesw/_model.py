@@ -17,7 +17,6 @@ from ._sequence import learnt
 class Model:
     def __init__(self) -> None:
         self.buckets = Buckets()
-        self.timed = True  # the end of its backward pass is the end of its transfers
         self.stamps: list[tuple[int, float]] = []  # (parameter, time), as gradients come
         self.passes = 0  # that have exchanged gradients
         self.armed = False  # the next gradients will be exchanged

@@ -1,7 +1,6 @@
 """What one rank sends, and to whom, for each collective.
 
-Gloo's patterns agree to the byte with its TCP streams. NCCL's are those of its ring algorithm with
-the ranks in order, and have not been run; every backend but gloo is taken to be like NCCL.
+These are gloo's patterns, which agree to the byte with its TCP streams.
 """
 
 from __future__ import annotations
@@ -19,10 +18,9 @@ GLOO_HEADER_BYTES = 48  # a message has one, follows an offer, and is asked for 
 class Group:
     """`ranks` are the members' global ranks, and `me` is this process's place among them."""
 
-    def __init__(self, ranks: Sequence[int], me: int, gloo: bool) -> None:
+    def __init__(self, ranks: Sequence[int], me: int) -> None:
         self.ranks = tuple(ranks)
         self.me = me
-        self.gloo = gloo
 
 
 def ceiling(dividend: int, divisor: int) -> int:
@@ -64,19 +62,6 @@ def gloo_messages(op: str, sizes: Sequence[int], item: int, n: int, me: int,
         yield from direct_messages(op, sizes, me, root)
 
 
-def nccl_messages(op: str, sizes: Sequence[int], n: int, me: int, root: int) -> Iterator[Message]:
-    size = sum(sizes)
-    ring = {"all_reduce": 2 * size * (n - 1) // n,
-            "reduce_scatter": size * (n - 1) // n,
-            "all_gather": size * (n - 1),
-            "broadcast": 0 if (me + 1) % n == root else size,
-            "reduce": 0 if me == root else size}
-    if op in ring:
-        yield me + 1, ring[op], 1
-    else:
-        yield from direct_messages(op, sizes, me, root)
-
-
 def direct_messages(op: str, sizes: Sequence[int], me: int, root: int) -> Iterator[Message]:
     if op in ("send", "gather"):
         yield root, sum(sizes), 1
@@ -96,8 +81,7 @@ def sends(group: Group, op: str, sizes: tuple[int, ...], item: int = 1, root: in
 
     def bytes_to_peers(me: int) -> dict[int, tuple[int, int]]:
         totals: dict[int, tuple[int, int]] = {}
-        for peer, size, count in (gloo_messages(op, sizes, item, n, me, root) if group.gloo
-                                  else nccl_messages(op, sizes, n, me, root)):
+        for peer, size, count in gloo_messages(op, sizes, item, n, me, root):
             if size and peer % n != me:
                 before = totals.get(peer % n, (0, 0))
                 totals[peer % n] = before[0] + size, before[1] + count
@@ -105,8 +89,6 @@ def sends(group: Group, op: str, sizes: tuple[int, ...], item: int = 1, root: in
 
     def framing(peer: int, count: int) -> int:
         """Requests for a peer's messages are counted only where data goes its way as well."""
-        if not group.gloo:
-            return 0
         asked = 1 if op == "all_to_all" else bytes_to_peers(peer).get(group.me, (0, 0))[1]
         return (2 * count + asked) * GLOO_HEADER_BYTES
 

@@ -39,22 +39,16 @@ def interface_address(name: str) -> str:
     raise ValueError(f"{name!r} is neither an IP address nor an interface that has one")
 
 
-def own_address(settings: Settings, gloo: bool) -> Address:
-    """As set; else gloo's own choice; else the address from which the first switch is reached."""
-    name = settings.address or (os.environ.get("GLOO_SOCKET_IFNAME", "") if gloo else "")
+def own_address(settings: Settings) -> Address:
+    """As set, or else gloo's own choice."""
+    name = settings.address or os.environ.get("GLOO_SOCKET_IFNAME", "")
     if name:
         try:
             return Address.parse(name)
         except ValueError:
             return Address.parse(interface_address(name.split(",")[0]))
-    if gloo or not settings.switches:
-        found = socket.getaddrinfo(socket.gethostname(), None, type=socket.SOCK_STREAM)
-        return Address.parse(str(found[0][4][0]))
-    switch = settings.switches[0]
-    with socket.socket(socket.AF_INET6 if ":" in switch[0] else socket.AF_INET,
-                       socket.SOCK_DGRAM) as probe:
-        probe.connect(switch)
-        return Address.parse(probe.getsockname()[0])
+    found = socket.getaddrinfo(socket.gethostname(), None, type=socket.SOCK_STREAM)
+    return Address.parse(str(found[0][4][0]))
 
 
 class Peers:

@@ -7,6 +7,7 @@ import time
 import weakref
 from typing import Any, Hashable, Mapping, Sequence
 
+from . import _nccl
 from ._calls import Method, read_call, read_coalesced
 from ._ddp import Adapter
 from ._forecaster import Forecaster
@@ -32,8 +33,7 @@ class Session:
         self.reader = Reader(torch)
         self.tracer = Tracer()
         self.outlet = Outlet(settings)
-        gloo = "nccl" not in str(torch.distributed.get_backend()).lower()
-        self.peers = Peers(world.rank(), functools.partial(own_address, settings, gloo),
+        self.peers = Peers(world.rank(), functools.partial(own_address, settings),
                            self.c10d._get_default_store)
         self.ledger = Ledger(self.peers.reachable, bool(settings.record))
         self.forecaster = Forecaster(self.ledger)
@@ -44,7 +44,7 @@ class Session:
         self.model_ran = False  # since the last backward pass
 
     def group(self, process_group: Any, on_cpu: bool) -> Group | None:
-        """None for a group that torch.distributed did not make, whose members are unknown."""
+        """None unless it is gloo's, and was made by torch.distributed, which knows its members."""
         known = self.groups.get(process_group)
         if known is None:
             known = self.groups[process_group] = {}
@@ -57,8 +57,11 @@ class Session:
                 known[on_cpu] = None
             else:
                 mixed = backend == "undefined" or "cpu:gloo" in backend
-                known[on_cpu] = Group(ranks, process_group.rank(),
-                                      backend == "gloo" or mixed and on_cpu)
+                if backend != "gloo" and not (mixed and on_cpu):
+                    _nccl.leave_to_plugin("nccl" if backend == "undefined" else backend)
+                    known[on_cpu] = None
+                    return None
+                known[on_cpu] = Group(ranks, process_group.rank())
                 for neighbour in {1, len(ranks) - 1} - {0, len(ranks)}:  # asked for in good time
                     self.peers.reachable(ranks[(process_group.rank() + neighbour) % len(ranks)])
         return known[on_cpu]
@@ -71,7 +74,7 @@ class Session:
             return
         sends = read_call(self.reader, method, group, args[1:], keywords)
         self.works.pop(id(work), None)
-        if self.forecaster.call((method.op, group, self.reader.site()), sends, group.gloo, began):
+        if self.forecaster.call((method.op, group, self.reader.site()), sends, True, began):
             self.works[id(work)] = began
             if len(self.works) > KEPT_WORKS:
                 del self.works[next(iter(self.works))]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import ipaddress
 import os
 import re
@@ -78,14 +79,16 @@ def default_job() -> str:
     return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
 
 
+def text_of(given: Mapping[str, object], name: str) -> str:
+    value = given.get(name)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ",".join(map(str, value))
+    return (os.environ.get(variable(name), "") if value is None else str(value)).strip()
+
+
 def read(given: Mapping[str, object]) -> Settings:
     """What is not `given` comes from the environment. Raises ValueError with the cause."""
-    def text(name: str) -> str:
-        value = given.get(name)
-        if isinstance(value, Iterable) and not isinstance(value, str):
-            return ",".join(map(str, value))
-        return (os.environ.get(variable(name), "") if value is None else str(value)).strip()
-
+    text = functools.partial(text_of, given)
     switches = tuple(dict.fromkeys(map(parse_switch, text("switches").replace(",", " ").split())))
     job, priority = text("job"), text("priority")
     if not switches and not text("record"):
