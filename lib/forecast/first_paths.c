@@ -83,9 +83,9 @@ static void gather_edges(struct leaf_graph *graph, const struct timeline *timeli
 
 static uint8_t free_colour(const uint16_t *users, unsigned colours)
 {
-    for (uint8_t colour = 1; colour <= colours; colour++)
+    for (unsigned colour = 1; colour <= colours; colour++)
         if (!users[colour])
-            return colour;
+            return (uint8_t)colour;
     return 0;
 }
 

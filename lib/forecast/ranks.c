@@ -7,7 +7,7 @@
 /* The rank's own entry, or else the one that it would replace. */
 static struct known_rank *entry_for(const struct ranks *ranks, uint64_t id)
 {
-    struct known_rank *bucket = &ranks->each[mix64(id) % RANK_BUCKETS * RANK_WAYS],
+    struct known_rank *bucket = &ranks->each[mix64(id) % (MAX_RANKS / RANK_WAYS) * RANK_WAYS],
                       *oldest = bucket;
 
     for (struct known_rank *each = bucket; each < bucket + RANK_WAYS; each++) {
@@ -22,8 +22,7 @@ static struct known_rank *entry_for(const struct ranks *ranks, uint64_t id)
 int ranks_set(struct ranks *ranks, uint64_t id, const struct ip_address *address, tick_t now,
               struct error *error)
 {
-    if (!ranks->each &&
-        !(ranks->each = calloc((size_t)RANK_BUCKETS * RANK_WAYS, sizeof(*ranks->each))))
+    if (!ranks->each && !(ranks->each = calloc(MAX_RANKS, sizeof(*ranks->each))))
         return error_no_memory(error);
     *entry_for(ranks, id) = (struct known_rank){id, now | 1, *address};
     return 0;

@@ -4,7 +4,7 @@
 
 #include "lib/forecast/forecast.h"
 
-#define RANK_BUCKETS 16384
+#define MAX_RANKS 131072
 #define RANK_WAYS 8 /* a full bucket forgets the rank that was heard longest ago */
 
 struct ranks {

@@ -32,6 +32,7 @@ ROWS = {
         "control/config/apply.h MAX_LISTED_CHANGES control/config/reload.c MAX_LOGGED_CHANGES",
     "Transfers to come": "lib/forecast/timeline.h TIMELINE_TRANSFERS TIMELINE_JOBS",
     "Announced": "lib/forecast/announced_qps.h MAX_ANNOUNCED_QPS",
+    "Ranks": "lib/forecast/ranks.h MAX_RANKS RANK_WAYS",
     "Host pairs": "lib/forecast/trust.h MAX_PAIR_COUNTERS",
     "Switches": "lib/forecast/client.c MAX_SWITCHES",
     "Hosts; traffic": "tools/gen/config.h GEN_MAX_HOSTS GEN_MAX_TRAFFIC",

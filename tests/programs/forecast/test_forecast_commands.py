@@ -7,6 +7,7 @@ import pytest
 
 from conftest import ROOT, program
 from datagrams import idle_switch, pending
+from probe import eventually
 
 pytestmark = pytest.mark.sanitized
 
@@ -111,3 +112,16 @@ def test_help_and_the_manual_have_every_key(switch):
     keys = re.findall(r"^    (\w+)  ", switch.run("help", "forecast", "add"), re.M)
     manual = (ROOT / "docs/forecast-wire.md").read_text()
     assert len(keys) == 10 and all(f"`{key}`" in manual for key in keys)
+
+
+def test_the_plan_is_listed_and_no_two_columns_have_one_name(tmp_path):
+    with idle_switch(tmp_path) as switch:
+        for start, size in ("90s", "2MB"), ("60s", "1KB"):
+            switch.run("forecast", "add", "source=10.0.1.2", "destination=10.0.2.2",
+                       f"bytes={size}", f"start={start}")
+        eventually(lambda: [(row["bytes"], row["port"])
+                            for row in switch.show("forecasts")["plan"]],
+                   lambda rows: rows == [(1000, None), (2000000, None)])
+        headings = [line.split() for line in switch.run("show", "forecasts").splitlines()
+                    if line.split()[:1] == ["JOB"]]
+        assert len(headings) == 2 and all(len(set(each)) == len(each) for each in headings)

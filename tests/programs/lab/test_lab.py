@@ -114,7 +114,8 @@ def test_an_interrupted_run_keeps_its_results(tmp_path):
 def test_every_shipped_scenario_is_tested_here():
     text = "".join((ROOT / "tests/programs" / name).read_text()
                    for name in ("lab/test_lab.py", "lab/test_lab_io.py", "lab/test_lab_clusters.py",
-                                "tune/test_tune_lab.py", "forecast/test_forecasts_lab.py"))
+                                "tune/test_tune_lab.py", "forecast/test_forecasts_lab.py",
+                                "forecast/test_forecast_times.py"))
     assert [path.name for path in CONF.glob("*.ini") if f'"{path.name}"' not in text] == []
 
 
