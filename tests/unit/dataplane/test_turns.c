@@ -1,7 +1,7 @@
 /* Announced jobs that take turns on too few uplinks. */
 #include "tests/rig/scenarios.h"
 
-/* Two jobs, each of which fills the only uplink of both leaves. */
+/* Each job fills the only uplink of both leaves. */
 #define JOB(name, hosts, phases)                                                                   \
     "[job " #name "]\nhosts = " hosts "\nchunks = 16\nphases = " phases "\n"
 #define FABRIC LEAVES(2, 1) "speed = %s\n[forecast]\nenabled = yes\n%s\n"
@@ -54,13 +54,15 @@ static void collectives_of_100_ms_take_turns_with_pauses_of_2_ms_at_most(void **
     }
 }
 
+/* The two short jobs never leave the link free. */
 static void a_long_collective_is_not_starved_by_a_stream_of_short_ones(void **state)
 {
     fabric_open(FABRIC JOB(a, "0, 4", "all_reduce 20MB")
-                    JOB(b, "1, 5", "all_reduce 8MB") "iterations = 40\n",
+                    JOB(b, "1, 5", "all_reduce 8MB") "iterations = 12\n" JOB(
+                        c, "3, 7", "all_reduce 8MB") "iterations = 12\n",
                 "100G", "");
     end_whole();
-    assert_true(first_end() < 9 * MS); /* alone it takes 1.6 ms, and the other job 26 ms */
+    assert_true(first_end() < 9 * MS); /* alone it takes 1.6 ms, and the others 16 ms */
 }
 
 int main(void)
