@@ -2,6 +2,7 @@
 #include "dataplane/plan/reservation.h"
 
 #include "dataplane/forecast/table.h"
+#include "dataplane/qos/pfc.h"
 
 #define LINGER_BYTES 393216
 #define LEAST_LINGER (30 * TICKS_PER_US) /* faster links do not shorten a round trip */
@@ -344,7 +345,7 @@ tick_t reservation_paused_ticks(const struct worker *worker, const struct reserv
     const struct pause_timer *timer =
         &worker->sw->ports[reservation->request_port].imposed[reservation->flow_hdr.priority];
 
-    return sub_floor(READ_ONCE(timer->total), sub_floor(READ_ONCE(timer->until), worker->now));
+    return pause_elapsed(timer, worker->now);
 }
 
 tick_t reservation_linger(const struct tables *tables, unsigned port)

@@ -52,15 +52,10 @@ static bool is_listed(const char *list, const char *name)
     return excludes;
 }
 
-static bool is_link_local(const struct ip_address *address)
-{
-    return address->version == 6 && address->bytes[0] == 0xfe && (address->bytes[1] & 0xc0) == 0x80;
-}
-
 /* IPv4 comes before IPv6, as in NCCL. */
 static void keep_better(struct ip_address *best, struct ip_address other)
 {
-    if (!is_link_local(&other) && (!best->version || other.version < best->version))
+    if (!ip_is_link_local(&other) && (!best->version || other.version < best->version))
         *best = other;
 }
 
