@@ -14,6 +14,7 @@
 #include "control/api/dpdk_telemetry.h"
 #include "control/api/handler.h"
 #include "control/config/reload.h"
+#include "control/forecast/job.h"
 #include "control/forecast/socket.h"
 #include "control/kernel/taps.h"
 #include "control/loop/background.h"
@@ -141,6 +142,11 @@ static bool is_being_tuned(const struct control_loop *loop, tick_t now)
     return tuning_is_running(tuning_of(loop), now);
 }
 
+static const struct timeline *forecasts_of(const struct control_loop *loop)
+{
+    return &planner_of(loop)->timeline;
+}
+
 static int start_control_loop(struct daemon *daemon, struct error *error)
 {
     const struct control_loop_options options = {
@@ -153,6 +159,7 @@ static int start_control_loop(struct daemon *daemon, struct error *error)
         .clock = eal_now,
         .planner_holdoff_factor = PLANNER_HOLDOFF_FACTOR,
         .spare_watermarks = is_being_tuned,
+        .forecasts = forecasts_of,
     };
 
     daemon->loop.epoch_ns = read_epoch_ns();

@@ -36,11 +36,12 @@ planner = declare_dependency(
 
 # A switch's side of tuning, which is handed the time too.
 tuning = declare_dependency(
-  dependencies: [control, tune],
+  dependencies: [control, forecast_timeline, tune],
   link_whole: static_library('tuning',
     'tune/commands.c',
     'tune/lease.c',
     'tune/override.c',
+    'tune/qp_watch.c',
     'tune/sampler.c',
     'tune/target.c',
     'tune/tuning.c',

@@ -11,6 +11,7 @@
 #include "dataplane/switch.h"
 
 struct control_loop;
+struct timeline;
 
 /* The jobs of one timer are polled together, as soon as any of them is due. */
 enum control_timer {
@@ -87,6 +88,9 @@ struct control_loop_options {
 
     /* Whether forecasts must leave ECN watermarks alone for now. Null in the lab. */
     bool (*spare_watermarks)(const struct control_loop *loop, tick_t now);
+
+    /* The forecast transfers, on whose hosts a tuner times steps. */
+    const struct timeline *(*forecasts)(const struct control_loop *loop);
 };
 
 /* Starts zeroed, and may not move once it has started. */

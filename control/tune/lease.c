@@ -20,10 +20,11 @@ enum lease_verb {
     VERB_KEEP,
     VERB_REVERT,
     VERB_END,
+    VERB_REPORT,
 };
 
-static const char *const verb_names[] = {"look", "begin",  "sample", "try",
-                                         "keep", "revert", "end",    NULL};
+static const char *const verb_names[] = {"look",   "begin", "sample", "try", "keep",
+                                         "revert", "end",   "report", NULL};
 
 /* The words of `tune lease`. */
 struct lease_request {
@@ -32,6 +33,7 @@ struct lease_request {
     tick_t term;
     struct tune_sample names;
     struct tune_setting setting;
+    const char *report; /* JSON */
 };
 
 #define AT(field) offsetof(struct lease_request, field)
@@ -44,8 +46,8 @@ static const struct setting lease_table[] = {
 };
 
 /*
- * The groups, each with the fan-in of its busiest port. It uses its own sampler, so no tuner's
- * window is affected.
+ * The groups, each with the fan-in and the counters of its port with the most QPs. It uses its own
+ * sampler, so no tuner's window is affected.
  */
 static int sample_groups(const struct tuning *tuning, struct tune_sample *sample,
                          struct error *error)
@@ -61,16 +63,18 @@ static int sample_groups(const struct tuning *tuning, struct tune_sample *sample
         const struct sampled_queue *sampled = &sampler.sampled[i];
         struct tune_record *record = &sample->records[sampled->group];
 
-        if (sampled->qps > record->qps_area)
-            *record = (struct tune_record){.qps_area = sampled->qps,
-                                           .counted_area = 1,
-                                           .frame_bytes = sampled->seen.frame_bytes};
+        if (sampled->qps > record->qps_area) {
+            *record = sampled->before;
+            record_merge_ports(record, &sampled->seen);
+            record->qps_area = sampled->qps;
+            record->counted_area = 1;
+        }
     }
     sampler_release(&sampler);
     return result;
 }
 
-/* KEY=VALUE..., and then for each group of a trial its name and its watermarks. */
+/* KEY=VALUE..., and then a report, or for each group of a trial its name and its watermarks. */
 static int parse_lease(const struct command_call *call, struct lease_request *request,
                        struct error *error)
 {
@@ -81,7 +85,9 @@ static int parse_lease(const struct command_call *call, struct lease_request *re
         const char *word = call->arguments[i];
         unsigned group = request->names.count;
 
-        if (strchr(word, '=')) {
+        if (request->verb == VERB_REPORT && *word == '{') {
+            request->report = word;
+        } else if (strchr(word, '=')) {
             result = marks ? assignment_parse(watermark_table, word, marks, error)
                            : assignment_parse(lease_table, word, request, error);
         } else if (group == TUNE_MAX_GROUPS) {
@@ -97,6 +103,17 @@ static int parse_lease(const struct command_call *call, struct lease_request *re
     if (!result && !request->owner && request->verb != VERB_LOOK)
         result = error_set(error, EINVAL, "a lease needs an owner");
     return result ? -EINVAL : 0;
+}
+
+static int keep_report(struct tuning *tuning, const char *text, struct error *error)
+{
+    json_t *report = text ? json_loads(text, 0, NULL) : NULL;
+
+    if (!report)
+        return error_set(error, EINVAL, "a report is one JSON object");
+    json_decref(tuning->central_report);
+    tuning->central_report = report;
+    return 0;
 }
 
 /* `request->names` gets the sample, where the verb has one. */
@@ -117,6 +134,8 @@ static int serve_lease(struct tuning *tuning, struct lease_request *request,
     if (tuning->owner != request->owner)
         return error_set(error, ECANCELED, "tuning was stopped on %s",
                          sw_config(tuning->source.sw)->name);
+    if (request->verb == VERB_REPORT)
+        return keep_report(tuning, request->report, error);
     tuning->owned_until = until;
     tune_target_poll(&tuning->target, tuning->now);
     switch (request->verb) {

@@ -27,7 +27,8 @@ void config_edits_set(struct config_edits *edits, const char *section,
 {
     start_edit(edits, section, watermarks_words(marks).text);
     for (const struct setting *setting = watermark_table; setting->key; setting++)
-        config_patch_set(&edits->patch, setting->key, setting_value_in(setting, marks));
+        if (watermarks_write(marks, setting))
+            config_patch_set(&edits->patch, setting->key, setting_value_in(setting, marks));
     edits->failed = edits->patch.failed;
 }
 
@@ -77,31 +78,6 @@ struct watermarks override_safe_watermarks(const struct sw *sw, unsigned port,
         (uint64_t)profile->ports[port].needed_headroom_cells * profile->cell_bytes)
         safe.headroom_bytes = SETTING_AUTO;
     return safe;
-}
-
-int override_port(struct threshold_override *override, struct sw *sw, unsigned port,
-                  unsigned priority, const struct watermarks *marks, tick_t until,
-                  struct error *error)
-{
-    const struct config *config = sw_config(sw);
-    struct ini_name section =
-        section_text(SECTION_PORT_PRIORITY, config->ports[port].name, priority);
-    struct watermarks safe = override_safe_watermarks(sw, port, marks);
-    struct config_edits change = {0};
-    bool is_new = !override->undo.count;
-
-    if (is_new)
-        config_edits_save(&override->undo, config, section.text);
-    config_edits_set(&change, section.text, &safe);
-
-    int result =
-        override->undo.failed ? error_no_memory(error) : config_edits_apply(&change, sw, error);
-    if (!result)
-        override->until = until;
-    else if (is_new)
-        config_edits_release(&override->undo);
-    config_edits_release(&change);
-    return result;
 }
 
 int override_revoke(struct threshold_override *override, struct sw *sw, struct error *error)

@@ -1,7 +1,6 @@
 /*
  * A timed override of ECN and PFC thresholds, which the switch undoes when it expires. The caller
- * owns the state. Only the control thread may call, and it passes in the time. Overrides that are
- * active together must not cover the same port and priority.
+ * owns the state. Only the control thread may call, and it passes in the time.
  */
 #pragma once
 
@@ -38,14 +37,6 @@ struct threshold_override {
     struct config_edits undo;
     tick_t until;
 };
-
-/*
- * Gives one lossless priority of a port these watermarks until a time, with no less headroom than
- * it needs. Calling it again, for the same port and priority, changes them or the time.
- */
-int override_port(struct threshold_override *override, struct sw *sw, unsigned port,
-                  unsigned priority, const struct watermarks *marks, tick_t until,
-                  struct error *error);
 
 /* Undoes the override now. After a failure it stays active, and override_poll tries again. */
 int override_revoke(struct threshold_override *override, struct sw *sw, struct error *error);

@@ -20,6 +20,9 @@
 #define DATA_FRAME_BYTES 128   /* ACKs and CNPs are shorter */
 #define MAX_QPS_PER_SCAN 16384 /* of a larger table, every nth is read */
 
+/* A queue is short if its mean wait is below this part of the switch's longest. */
+#define SHORT_WAIT_DIVISOR 4
+
 struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsigned priority)
 {
     const struct config *config = sw_config(sw);
@@ -42,7 +45,9 @@ struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsi
         .fragile = profile->shared_headroom_cells || given->pfc_send == PFC_SEND_OFF ||
                    strcmp(config->policies[POLICY_BUFFER].schema->name, "dynamic"),
         .start = {marks->ecn.min_bytes, marks->ecn.max_bytes, marks->ecn.probability, marks->alpha,
-                  marks->xon_offset_bytes, marks->headroom_bytes},
+                  marks->xon_offset_bytes, marks->headroom_bytes, marks->ecn.enabled},
+        .xon_bytes = marks->xon_bytes,
+        .cell_bytes = profile->cell_bytes,
     };
 }
 
@@ -110,6 +115,8 @@ static void open_window(struct tune_sampler *sampler, struct sampled_queue *samp
 {
     sampled->before = read_counters(sampler, sampled, now);
     sampled->last_area = sampled->before.area;
+    sampled->last_bytes = sampled->before.bytes;
+    sampled->last_paused = sampled->before.paused;
 }
 
 int sampler_init(struct tune_sampler *sampler, const struct sampler_source *source, tick_t now,
@@ -126,10 +133,13 @@ int sampler_init(struct tune_sampler *sampler, const struct sampler_source *sour
         .groups = calloc(1, sizeof(*sampler->groups)),
         .sampled = calloc(count, sizeof(*sampler->sampled)),
         .indexes = calloc(port_count + 1, sizeof(*sampler->indexes)),
+        .watch = source->loop ? qp_watch_new() : NULL,
         .window_at = now,
+        .counted_at = now,
         .clears = tables->clears,
     };
-    if (!sampler->groups || !sampler->sampled || !sampler->indexes)
+    if (!sampler->groups || !sampler->sampled || !sampler->indexes ||
+        (source->loop && !sampler->watch))
         return error_no_memory(error);
     memset(sampler->indexes, -1, port_count * sizeof(*sampler->indexes));
     for (unsigned port = 0; port < port_count; port++)
@@ -147,7 +157,27 @@ void sampler_release(struct tune_sampler *sampler)
     free(sampler->groups);
     free(sampler->sampled);
     free(sampler->indexes);
+    free(sampler->watch);
     *sampler = (struct tune_sampler){0};
+}
+
+static struct sampled_queue *queue_at(struct tune_sampler *sampler, unsigned port,
+                                      unsigned priority)
+{
+    return port < sw_port_count(sampler->source.sw) && sampler->indexes[port][priority] >= 0
+               ? &sampler->sampled[sampler->indexes[port][priority]]
+               : NULL;
+}
+
+/* A bystander's time is booked to its ingress port, whose pauses hold it up. */
+static void count_time(struct sampled_queue *ingress, const struct sampled_queue *egress,
+                       double time)
+{
+    ingress->seen.qp_time += time;
+    if (egress->is_short) {
+        ingress->seen.bystander_time += time;
+        ingress->seen.bystander_paused += time * ingress->paused_share;
+    }
 }
 
 static void count_qps(struct tune_sampler *sampler, unsigned worker, tick_t now, tick_t recently)
@@ -157,63 +187,94 @@ static void count_qps(struct tune_sampler *sampler, unsigned worker, tick_t now,
     uint32_t stride = touched / MAX_QPS_PER_SCAN + 1;
     struct qp_view qp;
 
-    for (uint32_t n = 0; n < touched; n += stride) {
-        if (!qp_stats_read(sw, (struct qp_cursor){worker, n}, &qp) ||
-            qp.egress >= sw_port_count(sw) || sampler->indexes[qp.egress][qp.priority] < 0 ||
-            qp.bytes <= DATA_FRAME_BYTES * qp.frames)
+    for (struct qp_cursor at = {worker, sampler->scans % stride}; at.entry < touched;
+         at.entry += stride) {
+        struct sampled_queue *egress =
+            qp_stats_read(sw, at, &qp) ? queue_at(sampler, qp.egress, qp.priority) : NULL;
+
+        if (!egress || qp.bytes <= DATA_FRAME_BYTES * qp.frames)
             continue;
 
-        struct sampled_queue *sampled = &sampler->sampled[sampler->indexes[qp.egress][qp.priority]];
-        pace_t pace = pace_of(sampler->groups->groups[sampled->group].speed_bps);
+        struct sampled_queue *ingress = queue_at(sampler, qp.ingress, qp.priority);
+        tick_t time = sub_floor(qp.last_seen, sampler->counted_at);
+        if (time && ingress)
+            count_time(ingress, egress, (double)time * stride);
+        if (time && sampler->watch)
+            qp_watch_offer(sampler->watch, at, &qp);
+
+        pace_t pace = pace_of(sampler->groups->groups[egress->group].speed_bps);
         if (sub_floor(now, qp.last_seen) > max_u64(recently, pace_ticks(pace, ACTIVE_QP_BYTES)))
             continue;
-        sampled->qps += stride;
-        sampled->seen.frame_bytes =
-            max_u64(sampled->seen.frame_bytes, qp.bytes / max_u64(qp.frames, 1));
+        egress->qps += stride;
+        egress->seen.frame_bytes =
+            max_u64(egress->seen.frame_bytes, qp.bytes / max_u64(qp.frames, 1));
+        egress->seen.qp_bytes = max_u64(egress->seen.qp_bytes, qp.bytes);
     }
+}
+
+/* Reads how a queue has fared since the latest count. */
+static void review_queue(const struct tune_sampler *sampler, struct sampled_queue *sampled,
+                         tick_t now)
+{
+    const struct tune_group *group = &sampler->groups->groups[sampled->group];
+    struct queue_stats queue =
+        queue_stats_read(sampler->source.sw, sampled->port, sampled->priority, now);
+
+    sampled->qps = 0;
+    sampled->area = fmax(queue.byte_ticks - sampled->last_area, 0);
+    sampled->wait = sampled->area / (double)(sub_floor(queue.counters.bytes, sampled->last_bytes) +
+                                             group->longest_frame_bytes);
+
+    sampled->paused_share = fmin((double)sub_floor(queue.imposed.elapsed, sampled->last_paused) /
+                                     (double)max_u64(now - sampler->counted_at, 1),
+                                 1);
+    sampled->last_area = queue.byte_ticks;
+    sampled->last_bytes = queue.counters.bytes;
+    sampled->last_paused = queue.imposed.elapsed;
 }
 
 void sampler_count_qps(struct tune_sampler *sampler, tick_t now, tick_t recently)
 {
-    const struct sw *sw = sampler->source.sw;
     struct sampled_queue *const end = sampler->sampled + sampler->count;
+    double longest_wait = 0;
 
+    for (struct sampled_queue *sampled = sampler->sampled; sampled < end; sampled++) {
+        review_queue(sampler, sampled, now);
+        longest_wait = fmax(longest_wait, sampled->wait);
+    }
     for (struct sampled_queue *sampled = sampler->sampled; sampled < end; sampled++)
-        sampled->qps = 0;
-    for (unsigned worker = 0; worker < sw_worker_count(sw); worker++)
+        sampled->is_short = sampled->wait < longest_wait / SHORT_WAIT_DIVISOR;
+    for (unsigned worker = 0; worker < sw_worker_count(sampler->source.sw); worker++)
         count_qps(sampler, worker, now, recently);
     for (struct sampled_queue *sampled = sampler->sampled; sampled < end; sampled++) {
-        double area = queue_stats_area(sw, sampled->port, sampled->priority, now);
-        double weight = sampled->qps ? fmax(area - sampled->last_area, 0) : 0;
-
-        sampled->seen.qps_area += weight * sampled->qps;
-        sampled->seen.counted_area += weight;
-        sampled->last_area = area;
+        sampled->seen.qps_area += sampled->area * sampled->qps;
+        sampled->seen.counted_area += sampled->qps ? sampled->area : 0;
     }
+    sampler->counted_at = now;
+    sampler->scans++;
 }
 
-/* A reading that races with its worker may exceed the next one, so differences stop at 0. */
+void sampler_watch_qps(struct tune_sampler *sampler, tick_t now)
+{
+    const struct control_loop *loop = sampler->source.loop;
+
+    if (loop)
+        qp_watch_poll(sampler->watch, sampler->source.sw,
+                      loop->options.forecasts ? loop->options.forecasts(loop) : NULL, now);
+}
+
 static struct tune_record close_window(struct tune_sampler *sampler, struct sampled_queue *sampled,
                                        tick_t now)
 {
     const struct sw *sw = sampler->source.sw;
-    struct tune_record before = sampled->before, record = sampled->seen;
-    const struct tune_record *after = &sampled->before;
+    const struct tune_record before = sampled->before;
 
     open_window(sampler, sampled, now);
+
+    struct tune_record record = record_difference(&sampled->before, &before);
+    record_merge_ports(&record, &sampled->seen);
     sampled->seen = (struct tune_record){0};
-    record.bytes = sub_floor(after->bytes, before.bytes);
-    record.marks = sub_floor(after->marks, before.marks);
-    record.pauses = sub_floor(after->pauses, before.pauses);
-    record.drops = sub_floor(after->drops, before.drops);
-    record.storms =
-        max_u64(sub_floor(after->storms, before.storms), storm_of(sampler, sampled)->active);
-    record.paused = sub_floor(after->paused, before.paused);
-    record.area = record.longest_area = fmax(after->area - before.area, 0);
-    for (unsigned i = 0; i < QUEUE_BUCKETS; i++) {
-        record.histogram[i] = sub_floor(after->histogram[i], before.histogram[i]);
-        record.on += record.histogram[i];
-    }
+    record.storms = max_u64(record.storms, storm_of(sampler, sampled)->active);
     record.headroom_peak_bytes =
         (uint64_t)sw_tables(sw)->profile->cell_bytes *
         pg_stats_read(sw, sampled->port, sampled->priority).headroom_peak_cells;
@@ -223,6 +284,8 @@ static struct tune_record close_window(struct tune_sampler *sampler, struct samp
 void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_sample *sample)
 {
     uint32_t clears = sw_tables(sampler->source.sw)->clears;
+    unsigned only_receiving[TUNE_MAX_GROUPS] = {0};
+    tick_t on = 0;
 
     assert(now >= sampler->window_at);
     sampler_count_qps(sampler, now, 0);
@@ -233,7 +296,15 @@ void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_s
         struct tune_record record = close_window(sampler, &sampler->sampled[i], now);
 
         record_merge_ports(&sample->records[sampler->sampled[i].group], &record);
+        only_receiving[sampler->sampled[i].group] += !record.on && record.qp_time > 0;
+        on = max_u64(on, record.on);
     }
+    /* A port whose sender's ACKs have another priority is in use too. */
+    for (unsigned i = 0; i < sample->count; i++)
+        sample->records[i].only_receiving = only_receiving[i] * on;
+    sampler_watch_qps(sampler, now);
+    if (sampler->watch)
+        qp_watch_take(sampler->watch, sample);
     sampler->window_at = now;
     sampler->clears = clears;
 }

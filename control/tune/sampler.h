@@ -5,7 +5,7 @@
 #pragma once
 
 #include "control/pfc_watchdog.h"
-#include "lib/tune/sample.h"
+#include "control/tune/qp_watch.h"
 
 struct sampler_source {
     struct sw *sw;
@@ -14,6 +14,7 @@ struct sampler_source {
     void (*name_role)(void *context, unsigned port, struct group_name *role);
     uint64_t (*device_drops)(void *context, unsigned port);
     void *context;
+    const struct control_loop *loop; /* null in the lab, whose hosts count bytes and time steps */
 };
 
 /* One lossless priority of one port. */
@@ -21,8 +22,14 @@ struct sampled_queue {
     unsigned port, priority, group;
     struct tune_record before; /* its counters when the window began */
     struct tune_record seen;   /* the QP counts gathered during this window */
+    /* At the latest count of QPs, and in the time before it. */
     double last_area;
-    unsigned qps; /* at the latest count */
+    uint64_t last_bytes;
+    tick_t last_paused;
+    unsigned qps;
+    double area, paused_share;
+    double wait;   /* of its mean byte, in ticks */
+    bool is_short; /* beside the longest queue of the switch */
 };
 
 struct tune_sampler {
@@ -31,7 +38,9 @@ struct tune_sampler {
     struct sampled_queue *sampled;
     unsigned count;
     int (*indexes)[PRIORITIES]; /* by port: the index in `sampled`, or -1 */
-    tick_t window_at;
+    struct qp_watch *watch;     /* or null */
+    tick_t window_at, counted_at;
+    uint32_t scans;
     uint32_t clears;
 };
 
@@ -42,6 +51,9 @@ void sampler_release(struct tune_sampler *sampler);
 
 /* Counts the QPs that sent data lately, or within `recently` if that is longer. */
 void sampler_count_qps(struct tune_sampler *sampler, tick_t now, tick_t recently);
+
+/* Reads the watched QPs. Steps are timed as finely as this is called. */
+void sampler_watch_qps(struct tune_sampler *sampler, tick_t now);
 
 /* Counts the QPs once more, and ends the window. */
 void sampler_take_sample(struct tune_sampler *sampler, tick_t now, struct tune_sample *sample);
@@ -57,5 +69,5 @@ static inline struct sampler_source sampler_source_of(const struct control_loop 
 {
     return (struct sampler_source){loop->sw, pfc_watchdog_of(loop),
                                    .device_drops = loop->options.device_drops,
-                                   .context = loop->options.context};
+                                   .context = loop->options.context, .loop = loop};
 }

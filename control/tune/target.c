@@ -169,6 +169,7 @@ int tune_target_try(struct tune_target *target, const struct tune_sample *names,
     target->override.until = until;
     target->state = LEASE_HELD;
     target->is_baseline = !setting->changed;
+    target->watched_at = 0;
     target->loss_count = sampler_loss_count(&target->sampler);
     return 0;
 }
@@ -203,6 +204,17 @@ int tune_target_restore(struct tune_target *target, struct error *error)
     return result;
 }
 
+static void watch_qps(struct tune_target *target, tick_t now)
+{
+    if (!target->sampler.watch ||
+        (target->watched_at && now < target->watched_at + LOSS_POLL_INTERVAL / 2))
+        return;
+    if (!target->watched_at)
+        qp_watch_begin_trial(target->sampler.watch, now);
+    sampler_watch_qps(&target->sampler, now);
+    target->watched_at = now;
+}
+
 tick_t tune_target_poll(struct tune_target *target, tick_t now)
 {
     if (target->state == LEASE_HELD) {
@@ -215,6 +227,7 @@ tick_t tune_target_poll(struct tune_target *target, tick_t now)
             target->state = LEASE_EXPIRED;
         }
         target->loss_count = loss_count;
+        watch_qps(target, now);
     }
 
     tick_t next = override_poll(&target->override, sw_of(target), now);

@@ -18,7 +18,8 @@ struct tune_target {
     struct threshold_override override;
     enum lease_state state;
     uint64_t loss_count;
-    bool is_baseline; /* this trial runs the baseline, so drops cause no rollback */
+    tick_t watched_at; /* when QPs were last read for the trial, or 0 */
+    bool is_baseline;  /* this trial runs the baseline, so drops cause no rollback */
 };
 
 /* Takes the present watermarks as the start. No trial may be active. Nothing changes on failure. */

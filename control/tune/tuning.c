@@ -5,10 +5,17 @@
 
 #define MAX_LOGGED_EDITS 16
 
-void tuning_release(struct tuning *tuning)
+static void forget_tuners(struct tuning *tuning)
 {
     tuner_free(tuning->tuner);
     tuning->tuner = NULL;
+    json_decref(tuning->central_report);
+    tuning->central_report = NULL;
+}
+
+void tuning_release(struct tuning *tuning)
+{
+    forget_tuners(tuning);
     tune_target_release(&tuning->target);
 }
 
@@ -154,8 +161,7 @@ int tuning_begin(struct tuning *tuning, const struct notifier *warnings, struct 
         result = tune_target_begin(&tuning->target, &tuning->source, tuning->now, warnings, error);
     if (result)
         return result;
-    tuner_free(tuning->tuner);
-    tuning->tuner = NULL;
+    forget_tuners(tuning);
     tuning->owner = 0;
     tuning->was_central = false;
     tuning->trials = 0;
@@ -168,7 +174,7 @@ int tuning_start(struct tuning *tuning, const struct command_call *call,
     const struct tuner_ops ops = {tuning, local_sample, local_try, local_keep, local_revert};
     struct tune_options options;
     struct tuner *tuner = NULL;
-    int result = tune_options_parse(call->arguments, call->argument_count, OPTIONS_OF_START,
+    int result = tune_options_parse(call->arguments, call->argument_count, OPTIONS_OF_START, 1,
                                     &options, error);
 
     /* Beginning forgets the last tuner's history and what `tune restore` needs, so it is last. */
@@ -209,6 +215,9 @@ int tuning_restore(struct tuning *tuning, struct error *error)
         result = tuning_stop(tuning, "`tune restore`", error);
     if (!result && tuning->tuner)
         tuner_forget(tuning->tuner);
+    if (!result && tuning->central_report)
+        json_object_set_new(tuning->central_report, "reason",
+                            json_string("the start was restored"));
     tuning_log_state(tuning);
     if (!result)
         log_event(tuning, "restored", NULL);
@@ -229,6 +238,8 @@ json_t *tuning_status(const struct tuning *tuning, bool with_history)
         all, json_pack("{ss sb ss}", "switch", sw_config(tuning->source.sw)->name, "on_trial",
                        tuning->target.state == LEASE_HELD, "fragment", fragment));
     free(fragment);
+    if (tuning->central_report)
+        json_object_set(all, "central", tuning->central_report);
     return all;
 }
 

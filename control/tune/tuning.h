@@ -21,6 +21,7 @@ struct tuning {
     uint64_t owner;      /* the id of the latest central tuner, or 0 */
     tick_t owned_until;
     bool was_central;
+    json_t *central_report; /* the latest central tuner's status, as it last sent that; or null */
     tick_t now; /* for the functions that are not handed the time; their caller sets it */
 
     uint64_t trials; /* since it began */

@@ -241,15 +241,16 @@ const struct command commands[COMMAND_COUNT] = {
                             .help = "follow the search until it ends"},
     [COMMAND_TUNE_SAVE] = {{"tune", "save"},
                            .cli_only = true,
-                           .help = "write the result as INI, and the history as CSV and a plot",
+                           .help = "write the result as INI and for SONiC, and the history",
                            .arguments = ARGUMENTS_FOLDER},
     [COMMAND_TUNE_SUGGEST] = {{"tune", "suggest"},
                               .cli_only = true,
-                              .help = "the fluid model's watermarks, with no trials",
+                              .help = "the model's watermarks, with no trials",
                               .arguments = ARGUMENTS_OPTIONS,
                               .view.table = "suggestions",
-                              .view.columns = KEYS("group", "qps", "queue_now_bytes", "queue_bytes",
-                                                   "throughput_now_bps", "throughput_bps", "set")},
+                              .view.columns =
+                                  KEYS("group", "qps", "nic", "queue_now_bytes", "queue_bytes",
+                                       "throughput_now_bps", "throughput_bps", "set")},
 };
 
 static const struct {

@@ -3,6 +3,7 @@
  */
 #pragma once
 
+#include "lib/tune/interval.h"
 #include "lib/tune/sample.h"
 
 #define TUNE_CACHE_ENTRIES 16 /* beyond this, the least recently used is evicted */
@@ -22,7 +23,7 @@ struct tune_cache_entry {
     struct traffic_kind under_start, under_best;
     struct tune_setting setting;
     struct tune_metrics start, best;
-    double score;
+    struct score_interval interval;
     uint64_t used_at; /* 0 if it is free */
 };
 

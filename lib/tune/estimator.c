@@ -8,6 +8,9 @@
 #define MIN_MEASURED 6
 #define MAX_MEASURED 12
 
+#define MIN_STEPS 3      /* of each pair of hosts, on average */
+#define STEP_PATIENCES 6 /* a step is timed only once a few have shown its bytes */
+
 #define STEADY 0.2       /* the logarithm of a change in the queue from one window to the next */
 #define SHORT_BYTES 16e3 /* changes in a queue this short are no trend */
 #define SILENT_SHARE 0.25
@@ -63,8 +66,14 @@ static bool is_precise(const struct estimator *estimator)
 enum estimator_state estimator_add(struct estimator *estimator, const struct tune_sample *sample)
 {
     struct tune_record total = sample_total(sample);
-    struct tune_metrics measure = record_metrics(&total);
+    struct tune_metrics measure = sample_metrics(sample);
     double window_share = fmin((double)total.on / (double)estimator->window, 1);
+
+    estimator->steps += sample->steps;
+    estimator->step_time += sample->step_time;
+    estimator->stepless = sample->steps ? 0 : estimator->stepless + sample->length;
+    if (estimator->needs_steps && estimator->stepless > STEP_PATIENCES * estimator->patience)
+        return ESTIMATOR_NO_STEPS;
 
     if (measure.throughput_bps <= SILENT_SHARE * estimator->usual_bps &&
         !sample_is_congested(sample)) {
@@ -78,6 +87,9 @@ enum estimator_state estimator_add(struct estimator *estimator, const struct tun
     }
     accumulate(estimator, sample, &measure, (double)total.bytes + 1);
     estimator->measured += window_share;
+    if (estimator->needs_steps)
+        return estimator->steps >= MIN_STEPS * max_u64(sample->timed_pairs, 1) ? ESTIMATOR_DONE
+                                                                               : ESTIMATOR_MORE;
     return estimator->measured >= (is_precise(estimator) ? MIN_MEASURED : MAX_MEASURED) - 0.5
                ? ESTIMATOR_DONE
                : ESTIMATOR_MORE;
@@ -88,6 +100,8 @@ struct tune_metrics estimator_result(const struct estimator *estimator)
     struct tune_record total = sample_total(&estimator->sum);
     struct tune_metrics measure = record_metrics(&total);
 
+    if (estimator->steps)
+        measure.step_ns = (double)estimator->step_time / (double)estimator->steps / TICKS_PER_NS;
     if (estimator->weight > 0) {
         measure.throughput_bps = estimator->rate / estimator->weight;
         measure.paused = estimator->paused / estimator->weight;

@@ -10,16 +10,20 @@
 enum estimator_state {
     ESTIMATOR_MORE,
     ESTIMATOR_DONE,
-    ESTIMATOR_IDLE, /* no traffic for longer than `patience` */
+    ESTIMATOR_IDLE,     /* no traffic for longer than `patience` */
+    ESTIMATOR_NO_STEPS, /* traffic, but no step in several times that */
 };
 
 struct estimator {
     /* For the caller to set, with the rest zeroed. */
     tick_t window;
     tick_t patience;
+    bool needs_steps; /* it goes on until it has timed a few */
     double usual_bps; /* a window far below this rate, with no queue, counts as idle */
 
-    tick_t silent;
+    tick_t silent, stepless;
+    uint64_t steps;
+    tick_t step_time;
     double settling, measured; /* in windows */
     bool settled;
     double last_level, last_trend;

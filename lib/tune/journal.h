@@ -1,13 +1,9 @@
-/*
- * The log of a tuner's trials, and its result as JSON. Users store that JSON: add keys, and change
- * none. The caller owns the journal, on one thread.
- */
+/* The log of a tuner's trials. The caller owns the journal, on one thread. */
 #pragma once
 
-#include "lib/tune/options.h"
-#include "lib/tune/space.h"
+#include "lib/tune/score.h"
+#include "lib/tune/watermarks.h"
 
-#define TUNE_FORMAT 1
 #define JOURNAL_MAX_TRIALS 10000 /* then the older half is forgotten */
 
 enum trial_kind {
@@ -30,9 +26,8 @@ struct tune_trial {
     enum trial_kind kind;
     enum trial_status verdict;
     struct tune_setting setting;
-    struct tune_metrics measure;
+    struct tune_metrics measures[TUNE_MAX_WORKLOADS];
     uint64_t drops;
-    struct metrics_change change;
     double score;
 };
 
@@ -49,17 +44,3 @@ struct tune_trial *journal_add(struct journal *journal, const struct tune_trial 
 /* Null if the trial is too old to be still in the journal. */
 struct tune_trial *journal_find(const struct journal *journal, uint64_t number);
 void journal_release(struct journal *journal);
-
-/* A study's progress and best result. The pointers are borrowed. */
-struct study_status {
-    const struct tune_options *options;
-    const struct journal *journal;
-    const struct tune_sample *first_sample; /* or null */
-    const struct search_space *space;       /* or null */
-    const struct tune_setting *best;
-    struct tune_metrics start_measure, best_measure;
-    double best_score;
-};
-
-/* Null if memory ran out. */
-json_t *study_status_to_json(const struct study_status *status, bool with_history);

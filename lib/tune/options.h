@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/tune/fluid.h"
+#include "lib/tune/model/incast.h"
 
 enum tune_method {
     METHOD_ANNEAL,
@@ -14,14 +14,20 @@ enum tune_method {
 
 extern const char *const method_names[];
 extern const char *const preset_names[];
+extern const char *const objective_names[];
 
-/* Each field is explained in options.c. */
+struct nic_name {
+    char text[24];
+};
+
+/* Each key is explained in options.c. */
 struct tune_options {
     unsigned method; /* enum tune_method */
     uint64_t trials;
     uint64_t seed;
     unsigned preset; /* enum preset */
     struct objective objective;
+    bool stop_early;
     bool model;
     bool compression;
     bool continuous;
@@ -31,8 +37,15 @@ struct tune_options {
     uint64_t speed_bps;
     tick_t delay;
     uint64_t pool_bytes;
-    unsigned nic;
-    struct fluid_hosts hosts;
+    uint64_t path_mtu;
+    uint64_t transfer_bytes;
+    unsigned nic; /* enum nic_model */
+    struct model_hosts hosts;
+
+    /* These have no key. */
+    unsigned workloads;
+    uint64_t model_frames; /* of each prediction that guides a search */
+    struct nic_name nic_name;
 };
 
 /* Classes of option, and the classes that each command takes. */
@@ -48,7 +61,7 @@ enum option_use {
 };
 
 /* Fails with -EINVAL. Weights that are not given are the preset's. */
-int tune_options_parse(const char *const *words, size_t count, unsigned uses,
+int tune_options_parse(const char *const *words, size_t count, unsigned uses, unsigned workloads,
                        struct tune_options *options, struct error *error);
 
 /* Calls `visit` for each key, but for the `dcqcn_` ones, for help and completion. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/histogram.h"
-#include "lib/tune/fluid.h"
+#include "lib/tune/model/incast.h"
 
 struct group_name {
     char text[96];
@@ -24,7 +24,8 @@ struct tune_group {
     uint64_t needed_headroom_bytes;
     bool fixed_size;         /* the buffer's size is set, so headroom shrinks the pool */
     bool fragile;            /* pausing sooner could drop, or alpha has no effect */
-    struct watermarks start; /* of its first port, but the largest headroom */
+    struct watermarks start; /* of its first port, but the largest headroom; `ecn` of any port */
+    uint64_t xon_bytes, cell_bytes;
 };
 
 /* Times are summed over the group's ports, except where it says otherwise. */
@@ -42,6 +43,19 @@ struct tune_record {
     double qps_area, counted_area; /* their ratio is the mean fan-in, weighted by queued bytes */
     uint64_t frame_bytes;          /* the largest mean of any QP */
     uint64_t headroom_peak_bytes;
+    tick_t only_receiving;  /* of ports in use whose own queues had no traffic */
+    uint64_t busiest_bytes; /* of any one port */
+    uint64_t qp_bytes;      /* the most that any QP has sent */
+    /* In ticks, summed over QPs. A bystander's own egress queue is short. */
+    double qp_time, bystander_time, bystander_paused;
+};
+
+#define TUNE_WATCHED_QPS 256
+
+/* One of the QPs with the least keys, which every switch on its path therefore watches. */
+struct watched_qp {
+    uint64_t key;
+    uint64_t bytes, most_bytes; /* in the window: on all switches together, and on any one */
 };
 
 enum lease_state {
@@ -58,6 +72,12 @@ struct tune_sample {
     tick_t length;
     enum lease_state lease;
     bool disturbed; /* counters were cleared, so the records fall short */
+
+    unsigned watched_count;
+    struct watched_qp watched[TUNE_WATCHED_QPS]; /* by key */
+    uint64_t timed_pairs;                        /* of hosts, whose steps are known */
+    uint64_t steps;   /* of those pairs, that began under the trial and ended in the window */
+    tick_t step_time; /* of all those steps */
 };
 
 /* -1 if there is none. */
@@ -80,6 +100,13 @@ struct tune_record sample_total(const struct tune_sample *sample);
 /* Averages over the time in which traffic flowed. */
 struct tune_metrics record_metrics(const struct tune_record *record);
 
+/* Likewise of all groups. Throughput counts each byte once, however many switches it crosses. */
+struct tune_metrics sample_metrics(const struct tune_sample *sample);
+
+/* What the counters of one port have gained from `before` to `after`. */
+struct tune_record record_difference(const struct tune_record *after,
+                                     const struct tune_record *before);
+
 /* The length that the queue stayed under for `share` of that time, rounded up to a bucket. */
 uint64_t record_percentile_bytes(const struct tune_record *record, double share);
 
@@ -87,8 +114,8 @@ double record_fan_in(const struct tune_record *record);
 bool record_is_congested(const struct tune_record *record, const struct tune_group *group);
 
 /* What the model needs to know of a group under this traffic. */
-struct fluid_link group_link(const struct tune_group *group, const struct tune_record *record,
-                             const struct fluid_hosts *hosts);
+struct model_link group_link(const struct tune_group *group, const struct tune_record *record,
+                             const struct model_hosts *hosts, uint64_t max_frames);
 
 /* The form in which a central tuner receives a sample. Null if memory ran out. */
 json_t *sample_to_json(const struct tune_sample *sample);

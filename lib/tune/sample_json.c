@@ -10,6 +10,7 @@
 
 #define GROUP(field) offsetof(struct tune_group, field)
 #define RECORD(field) offsetof(struct tune_record, field)
+#define SAMPLE(field) offsetof(struct tune_sample, field)
 #define LARGEST 1e30 /* so that sums stay finite */
 
 enum field_type {
@@ -23,36 +24,57 @@ struct field {
     const char *key;
     enum field_type type;
     size_t offset;
+    enum {
+        REQUIRED,
+        OPTIONAL
+    } presence; /* the first release sends no optional field */
 };
 
 static const struct field group_fields[] = {
-    {"priority", FIELD_COUNT, GROUP(priority)},
-    {"ports", FIELD_COUNT, GROUP(ports)},
-    {"speed_bps", FIELD_COUNT, GROUP(speed_bps)},
-    {"delay_ns", FIELD_TIME, GROUP(delay)},
-    {"longest_frame_bytes", FIELD_COUNT, GROUP(longest_frame_bytes)},
-    {"pool_bytes", FIELD_COUNT, GROUP(pool_bytes)},
-    {"inlets", FIELD_COUNT, GROUP(ingress_ports)},
-    {"needed_headroom_bytes", FIELD_COUNT, GROUP(needed_headroom_bytes)},
-    {"fixed_size", FIELD_FLAG, GROUP(fixed_size)},
-    {"fragile", FIELD_FLAG, GROUP(fragile)},
+    {"priority", FIELD_COUNT, GROUP(priority), REQUIRED},
+    {"ports", FIELD_COUNT, GROUP(ports), REQUIRED},
+    {"speed_bps", FIELD_COUNT, GROUP(speed_bps), REQUIRED},
+    {"delay_ns", FIELD_TIME, GROUP(delay), REQUIRED},
+    {"longest_frame_bytes", FIELD_COUNT, GROUP(longest_frame_bytes), REQUIRED},
+    {"pool_bytes", FIELD_COUNT, GROUP(pool_bytes), REQUIRED},
+    {"inlets", FIELD_COUNT, GROUP(ingress_ports), REQUIRED},
+    {"needed_headroom_bytes", FIELD_COUNT, GROUP(needed_headroom_bytes), REQUIRED},
+    {"fixed_size", FIELD_FLAG, GROUP(fixed_size), REQUIRED},
+    {"fragile", FIELD_FLAG, GROUP(fragile), REQUIRED},
+    {"cell_bytes", FIELD_COUNT, GROUP(cell_bytes), OPTIONAL},
+    {"xon_bytes", FIELD_COUNT, GROUP(xon_bytes), OPTIONAL},
     {0},
 };
 
 static const struct field record_fields[] = {
-    {"tx_bytes", FIELD_COUNT, RECORD(bytes)},
-    {"marks", FIELD_COUNT, RECORD(marks)},
-    {"pauses", FIELD_COUNT, RECORD(pauses)},
-    {"drops", FIELD_COUNT, RECORD(drops)},
-    {"storms", FIELD_COUNT, RECORD(storms)},
-    {"paused_ns", FIELD_TIME, RECORD(paused)},
-    {"on_ns", FIELD_TIME, RECORD(on)},
-    {"area", FIELD_AREA, RECORD(area)},
-    {"longest_area", FIELD_AREA, RECORD(longest_area)},
-    {"qps_area", FIELD_AREA, RECORD(qps_area)},
-    {"counted_area", FIELD_AREA, RECORD(counted_area)},
-    {"frame_bytes", FIELD_COUNT, RECORD(frame_bytes)},
-    {"headroom_peak_bytes", FIELD_COUNT, RECORD(headroom_peak_bytes)},
+    {"tx_bytes", FIELD_COUNT, RECORD(bytes), REQUIRED},
+    {"marks", FIELD_COUNT, RECORD(marks), REQUIRED},
+    {"pauses", FIELD_COUNT, RECORD(pauses), REQUIRED},
+    {"drops", FIELD_COUNT, RECORD(drops), REQUIRED},
+    {"storms", FIELD_COUNT, RECORD(storms), REQUIRED},
+    {"paused_ns", FIELD_TIME, RECORD(paused), REQUIRED},
+    {"on_ns", FIELD_TIME, RECORD(on), REQUIRED},
+    {"area", FIELD_AREA, RECORD(area), REQUIRED},
+    {"longest_area", FIELD_AREA, RECORD(longest_area), REQUIRED},
+    {"qps_area", FIELD_AREA, RECORD(qps_area), REQUIRED},
+    {"counted_area", FIELD_AREA, RECORD(counted_area), REQUIRED},
+    {"frame_bytes", FIELD_COUNT, RECORD(frame_bytes), REQUIRED},
+    {"headroom_peak_bytes", FIELD_COUNT, RECORD(headroom_peak_bytes), REQUIRED},
+    {"only_receiving_ns", FIELD_TIME, RECORD(only_receiving), OPTIONAL},
+    {"busiest_bytes", FIELD_COUNT, RECORD(busiest_bytes), OPTIONAL},
+    {"qp_bytes", FIELD_COUNT, RECORD(qp_bytes), OPTIONAL},
+    {"qp_ns", FIELD_AREA, RECORD(qp_time), OPTIONAL},
+    {"bystander_ns", FIELD_AREA, RECORD(bystander_time), OPTIONAL},
+    {"bystander_paused_ns", FIELD_AREA, RECORD(bystander_paused), OPTIONAL},
+    {0},
+};
+
+static const struct field sample_fields[] = {
+    {"disturbed", FIELD_FLAG, SAMPLE(disturbed), OPTIONAL},
+    {"window_ns", FIELD_TIME, SAMPLE(length), OPTIONAL},
+    {"timed_pairs", FIELD_COUNT, SAMPLE(timed_pairs), OPTIONAL},
+    {"steps", FIELD_COUNT, SAMPLE(steps), OPTIONAL},
+    {"steps_ns", FIELD_TIME, SAMPLE(step_time), OPTIONAL},
     {0},
 };
 
@@ -88,7 +110,7 @@ static bool read_fields(const json_t *row, const struct field *fields, void *val
         const json_t *value = json_object_get(row, field->key);
         void *at = (char *)values + field->offset;
 
-        if (!value)
+        if (!value && field->presence == REQUIRED)
             return false;
         if (field->type == FIELD_FLAG)
             *(bool *)at = json_is_true(value);
@@ -103,7 +125,7 @@ static bool read_fields(const json_t *row, const struct field *fields, void *val
 
 json_t *sample_to_json(const struct tune_sample *sample)
 {
-    json_t *rows = json_array();
+    json_t *rows = json_array(), *watched = json_array();
 
     for (unsigned i = 0; i < sample->count; i++) {
         json_t *row = json_pack("{ss}", "group", sample->groups[i].name.text);
@@ -117,8 +139,14 @@ json_t *sample_to_json(const struct tune_sample *sample)
         json_object_set_new(row, "histogram", histogram);
         json_array_append_new(rows, row);
     }
-    return json_pack("{ss sb so so}", "lease", lease_names[sample->lease], "disturbed",
-                     sample->disturbed, "window_ns", time_to_json(sample->length), "groups", rows);
+    for (unsigned i = 0; i < sample->watched_count; i++)
+        json_array_append_new(watched, json_pack("[II]", (json_int_t)sample->watched[i].key,
+                                                 (json_int_t)sample->watched[i].bytes));
+
+    json_t *all = json_pack("{ss so so}", "lease", lease_names[sample->lease], "groups", rows,
+                            "watched_qps", watched);
+    write_fields(all, sample_fields, sample);
+    return all;
 }
 
 static bool read_group(json_t *row, struct tune_group *group, struct tune_record *record)
@@ -136,6 +164,19 @@ static bool read_group(json_t *row, struct tune_group *group, struct tune_record
            group->speed_bps && group->longest_frame_bytes && group->pool_bytes;
 }
 
+/* Each is a pair of its key and its bytes. */
+static void read_watched(const json_t *list, struct tune_sample *sample)
+{
+    sample->watched_count = (unsigned)min_u64(json_array_size(list), TUNE_WATCHED_QPS);
+    for (unsigned i = 0; i < sample->watched_count; i++) {
+        const json_t *pair = json_array_get(list, i);
+        uint64_t bytes = count_from_json(json_array_get(pair, 1));
+
+        sample->watched[i] =
+            (struct watched_qp){count_from_json(json_array_get(pair, 0)), bytes, bytes};
+    }
+}
+
 int sample_from_json(json_t *object, struct tune_sample *sample, struct error *error)
 {
     const char *lease = json_string_value(json_object_get(object, "lease"));
@@ -143,8 +184,8 @@ int sample_from_json(json_t *object, struct tune_sample *sample, struct error *e
     bool valid = lease && json_is_array(rows) && json_array_size(rows) <= TUNE_MAX_GROUPS;
 
     sample->count = valid ? (unsigned)json_array_size(rows) : 0;
-    sample->length = count_from_json(json_object_get(object, "window_ns")) * TICKS_PER_NS;
-    sample->disturbed = json_is_true(json_object_get(object, "disturbed"));
+    read_fields(object, sample_fields, sample);
+    read_watched(json_object_get(object, "watched_qps"), sample);
     sample->lease = LEASE_EXPIRED;
     for (unsigned i = 0; valid && i < ARRAY_SIZE(lease_names); i++)
         if (!strcmp(lease, lease_names[i]))

@@ -8,7 +8,7 @@
 #include "lib/text.h"
 #include "lib/tune/cache.h"
 #include "lib/tune/estimator.h"
-#include "lib/tune/study.h"
+#include "lib/tune/summary.h"
 
 #define WINDOW_BYTES 5000000 /* about one swing of DCQCN, whose timers scale with the speed */
 #define MIN_WINDOW (20 * TICKS_PER_MS)
@@ -40,6 +40,8 @@ struct tuner {
     double usual_bps;
     struct tune_sample sample; /* the latest */
     struct estimator estimator;
+    bool found_no_steps;
+    tick_t searched; /* the time of all trials */
 
     struct journal journal;
     struct study *study; /* the latest */
@@ -93,9 +95,11 @@ static tick_t term_of(const struct tuner *tuner)
 static void start_measuring(struct tuner *tuner, enum tuner_state state)
 {
     tuner->state = state;
-    tuner->estimator = (struct estimator){.window = tuner->window,
-                                          .patience = tuner->options.patience,
-                                          .usual_bps = tuner->usual_bps};
+    tuner->estimator = (struct estimator){
+        .window = tuner->window,
+        .patience = tuner->options.patience,
+        .needs_steps = state == STATE_SEARCHING && tuner->options.objective.kind == OBJECTIVE_STEP,
+        .usual_bps = tuner->usual_bps};
 }
 
 static int try(struct tuner *tuner, const struct tune_setting *setting, struct error *error)
@@ -108,14 +112,6 @@ static int fall_back(struct tuner *tuner, enum tuner_state state, struct error *
     tuner->waited = 0;
     start_measuring(tuner, state);
     return tuner->ops.revert(tuner->ops.context, error);
-}
-
-static bool settings_equal(const struct tune_setting *a, const struct tune_setting *b)
-{
-    FOR_EACH_BIT (i, a->changed & b->changed)
-        if (!watermarks_equal(&a->groups[i], &b->groups[i]))
-            return false;
-    return a->changed == b->changed;
 }
 
 /*
@@ -136,12 +132,12 @@ static int follow_study(struct tuner *tuner, bool is_over, struct error *error)
         if (result || (result = tuner->ops.keep(tuner->ops.context, error)))
             return result;
         notify(&tuner->log, "tuning: after %" PRIu64 " trials, the last good setting scores %.1f",
-               tuner->journal.total, status.best_score);
+               tuner->journal.total, status.interval.score);
     }
     tuner->good.setting = *status.best;
-    tuner->good.start = status.start_measure;
-    tuner->good.best = status.best_measure;
-    tuner->good.score = status.best_score;
+    tuner->good.start = status.start_measures[0];
+    tuner->good.best = status.best_measures[0];
+    tuner->good.interval = status.interval;
     return 0;
 }
 
@@ -162,12 +158,15 @@ static int finish_study(struct tuner *tuner, struct error *error)
         result = fall_back(tuner, STATE_DONE, error);
     if (result)
         return result;
-    notify(&tuner->log, "tuning: the search has ended, with a score of %.1f", tuner->good.score);
+    notify(&tuner->log, "tuning: the search has ended, with a score of %.1f",
+           tuner->good.interval.score);
     if (tuner->options.continuous) {
         tuner->good.under_best = tuner->good.under_start;
         rest_on(tuner, tune_cache_store(&tuner->cache, &tuner->good));
     } else if (!tuner->good.setting.changed) {
-        APPEND(&tuner->reason, "no setting proved better than the start");
+        struct study_status status = study_status(tuner->study);
+
+        explain_start(&status.challenger, &tuner->reason);
     }
     return 0;
 }
@@ -190,11 +189,13 @@ static int open_study(struct tuner *tuner, const struct traffic_kind *kind, stru
     options.trials -= options.continuous ? 0 : tuner->journal.total;
     options.seed += tuner->tunings;
 
-    int result = study_open(&options, &tuner->estimator.sum, &tuner->trial.measure, true,
+    int result = study_open(&options, &tuner->estimator.sum, tuner->trial.measures, true,
                             &tuner->journal, &study, error);
     if (result)
         return result;
     notify(&tuner->log, "tuning: a search begins, for a fan-in of %.0f QPs", kind->fan_in);
+    if (study_status(study).model_warning)
+        notify(&tuner->log, "tuning: %s", study_status(study).model_warning);
     study_close(tuner->study);
     tuner->study = study;
     tuner->needs_study = false;
@@ -210,11 +211,11 @@ static int report(struct tuner *tuner, struct error *error)
     const struct tune_trial *trial = &tuner->trial;
 
     if (trial->kind == TRIAL_REFERENCE && trial->verdict == TRIAL_SCORED) {
-        struct traffic_kind kind = traffic_kind_of(&tuner->estimator.sum, &trial->measure);
+        struct traffic_kind kind = traffic_kind_of(&tuner->estimator.sum, trial->measures);
         bool has_trials =
             tuner->options.continuous || tuner->journal.total + 1 < tuner->options.trials;
 
-        tuner->usual_bps = trial->measure.throughput_bps;
+        tuner->usual_bps = trial->measures[0].throughput_bps;
         tuner->traffic_changes =
             traffic_kinds_match(&kind, &tuner->good.under_start) ? 0 : tuner->traffic_changes + 1;
         if (tuner->needs_study || (tuner->traffic_changes >= CHANGED_REFERENCES && has_trials))
@@ -230,7 +231,7 @@ static int report(struct tuner *tuner, struct error *error)
 static int end_trial(struct tuner *tuner, enum trial_status verdict, struct error *error)
 {
     tuner->trial.verdict = verdict;
-    tuner->trial.measure = estimator_result(&tuner->estimator);
+    tuner->trial.measures[0] = estimator_result(&tuner->estimator);
 
     /* Revert first: switches that did not roll back by themselves still run the trial. */
     int result = verdict == TRIAL_SCORED ? 0 : fall_back(tuner, STATE_WAITING, error);
@@ -260,6 +261,7 @@ static bool trial_has_ended(struct tuner *tuner, enum trial_status *verdict)
         return true;
 
     enum estimator_state state = estimator_add(&tuner->estimator, sample);
+    tuner->found_no_steps = state == ESTIMATOR_NO_STEPS;
     if (state == ESTIMATOR_DONE)
         *verdict = TRIAL_SCORED;
     return state != ESTIMATOR_MORE;
@@ -269,9 +271,14 @@ static int search(struct tuner *tuner, struct error *error)
 {
     enum trial_status verdict;
 
+    tuner->searched += tuner->sample.length;
     tuner->trial.drops += sample_total(&tuner->sample).drops;
     if (!trial_has_ended(tuner, &verdict))
         return 0;
+    if (tuner->found_no_steps && tuner->needs_study)
+        return error_set(
+            error, ENOENT,
+            "no transfers recur, so there is no step to time; for long steps, raise `patience`");
     if (tuner->trial.kind == TRIAL_REFERENCE && !sample_is_congested(&tuner->estimator.sum))
         verdict = TRIAL_VOID;
     return end_trial(tuner, verdict, error);
@@ -300,7 +307,7 @@ static int wait_for_congestion(struct tuner *tuner, struct error *error)
         return 0;
     if (tuner->needs_study && tuner->options.window == SETTING_AUTO)
         tuner->window = window_for(sample);
-    tuner->usual_bps = record_metrics(&total).throughput_bps;
+    tuner->usual_bps = sample_metrics(sample).throughput_bps;
     return next_trial(tuner, error);
 }
 
@@ -392,6 +399,16 @@ void tuner_forget(struct tuner *tuner)
     APPEND(&tuner->reason, "the start was restored");
 }
 
+/* The setting on trial, and the most time that the rest will take. */
+static json_t *progress_to_json(const struct tuner *tuner, const struct study_status *status)
+{
+
+    tick_t left = tuner->searched / tuner->journal.total * (status->trials_left + 1);
+
+    return json_pack("{ss sI}", "trying", study_describe(tuner->study, &tuner->trial.setting).text,
+                     "time_left_ns", (json_int_t)(left / TICKS_PER_NS));
+}
+
 json_t *tuner_to_json(const struct tuner *tuner, bool with_history)
 {
     struct study_status status = {.journal = &tuner->journal};
@@ -400,14 +417,15 @@ json_t *tuner_to_json(const struct tuner *tuner, bool with_history)
         status = study_status(tuner->study);
     status.options = &tuner->options;
     status.best = &tuner->good.setting;
-    status.start_measure = tuner->good.start;
-    status.best_measure = tuner->good.best;
-    status.best_score = tuner->good.score;
+    status.start_measures[0] = tuner->good.start;
+    status.best_measures[0] = tuner->good.best;
+    status.interval = tuner->good.interval;
 
-    json_t *all = json_pack("{ss ss? sI sI}", "state", state_names[tuner->state], "reason",
-                            tuner->reason.text[0] ? tuner->reason.text : NULL, "budget",
-                            (json_int_t)tuner->options.trials, "window_ns",
+    json_t *all = json_pack("{ss ss? sI}", "state", state_names[tuner->state], "reason",
+                            tuner->reason.text[0] ? tuner->reason.text : NULL, "window_ns",
                             (json_int_t)(tuner->window / TICKS_PER_NS));
+    if (tuner->state == STATE_SEARCHING && !tuner->needs_study)
+        json_object_update_new(all, progress_to_json(tuner, &status));
     if (tuner->options.continuous)
         json_object_update_new(all, json_pack("{sI sI si}", "tunings", (json_int_t)tuner->tunings,
                                               "recalls", (json_int_t)tuner->recalls, "kinds",

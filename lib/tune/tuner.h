@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "lib/tune/journal.h"
+#include "lib/tune/options.h"
+#include "lib/tune/sample.h"
 
 /* A trial expires `term` after the latest `try` or `sample`. Each returns 0 or a negative errno. */
 struct tuner_ops {

@@ -49,7 +49,7 @@ static int read_words(const struct command_call *call, struct error *error)
     case COMMAND_FORECAST_ADD:
         return forecast_parse(words, count, &values.transfer, error);
     case COMMAND_TUNE_SUGGEST:
-        return tune_options_parse(words, count, OPTIONS_OF_SUGGEST, &values.options, error);
+        return tune_options_parse(words, count, OPTIONS_OF_SUGGEST, 1, &values.options, error);
     default:
         if (command_handler_find(call->id))
             return run_handler(call, error);
@@ -94,7 +94,7 @@ void seed_commands(char letter)
         "tune start method=grid trials=5\ntune status\ntune history\ntune stop\ntune restore",
         ("tune lease do=begin owner=1\ntune lease do=sample owner=1\n"
          "tune lease do=try owner=1 host/10G/3 ecn_min=10KB ecn_max=40KB alpha=1/4\n"
-         "tune lease do=keep owner=1"),
+         "tune lease do=keep owner=1\ntune lease do=report owner=1 {}"),
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(lines); i++)

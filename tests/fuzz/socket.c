@@ -168,7 +168,8 @@ static void seed_sample(void)
 {
     static struct tune_sample sample = {
         .count = 1,
-        .groups = {{{"host/10G/3"}, 3, 2, 10000000000, .start = {1000, 4000, 0.2, 0.125}}},
+        .groups =
+            {{{"host/10G/3"}, 3, 2, 10000000000, .start = {1000, 4000, 0.2, 0.125, .ecn = true}}},
         .length = TICKS_PER_MS,
     };
     json_t *reply = json_pack("{si ss s{so}}", "version", IPC_VERSION, "status", "ok", "result",

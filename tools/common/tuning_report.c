@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/units.h"
 #include "tools/common/cell.h"
 #include "tools/common/escape.h"
 #include "tools/common/files.h"
@@ -13,7 +14,7 @@
 #include "tools/common/report_files.h"
 #include "tools/common/table.h"
 
-#define FIXED_OUTPUTS 3
+#define FIXED_OUTPUTS 4
 #define PLOT_WIDTH 640 /* of plot_lines, with one row of legend */
 #define PLOT_HEIGHT 347
 
@@ -23,9 +24,10 @@ static const char *const trial_columns[] = {
     "throughput_bps", "queue_bytes", "delay_ns", "paused",  "drops",
 };
 static const char *const group_columns[] = {
-    "ecn_min_bytes", "ecn_max_bytes",    "ecn_probability",
-    "alpha",         "xon_offset_bytes", "headroom_bytes",
+    "ecn_min_bytes",  "ecn_max_bytes", "ecn_probability", "alpha", "xon_offset_bytes",
+    "headroom_bytes", "ecn",
 };
+static const char *const later_trial_columns[] = {"bystanders_paused", "step_ns", "p99_slowdown"};
 
 struct fragment {
     const json_t *summary;
@@ -38,6 +40,8 @@ static void write_cell(FILE *out, const json_t *value, char end)
         csv_text(out, json_string_value(value));
     else if (json_is_number(value))
         fprintf(out, "%.15g", json_number_value(value));
+    else if (json_is_boolean(value))
+        fputs(bool_text(json_is_true(value)), out);
     fputc(end, out);
 }
 
@@ -48,8 +52,10 @@ static void write_row(FILE *out, const json_t *trial, const char *group, const j
     csv_text(out, group);
     fputc(',', out);
     for (size_t i = 0; i < ARRAY_SIZE(group_columns); i++)
-        write_cell(out, json_object_get(marks, group_columns[i]),
-                   i + 1 < ARRAY_SIZE(group_columns) ? ',' : '\n');
+        write_cell(out, json_object_get(marks, group_columns[i]), ',');
+    for (size_t i = 0; i < ARRAY_SIZE(later_trial_columns); i++)
+        write_cell(out, json_object_get(trial, later_trial_columns[i]),
+                   i + 1 < ARRAY_SIZE(later_trial_columns) ? ',' : '\n');
 }
 
 /* A row for each trial and each group that it changed. */
@@ -64,6 +70,8 @@ static int write_csv(FILE *out, const void *summary)
     fputs("group", out);
     for (size_t i = 0; i < ARRAY_SIZE(group_columns); i++)
         fprintf(out, ",%s", group_columns[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(later_trial_columns); i++)
+        fprintf(out, ",%s", later_trial_columns[i]);
     fputc('\n', out);
     json_array_foreach (json_object_get(summary, "history"), index, trial) {
         json_t *groups = json_object_get(trial, "watermarks");
@@ -135,12 +143,24 @@ static int write_fragment(FILE *out, const void *subject)
     return 0;
 }
 
+/* A switch of the first release gives no tables. */
+static int write_sonic(FILE *out, const void *summary)
+{
+    const json_t *tables = json_object_get(summary, "sonic");
+
+    if (tables)
+        return json_output(out, tables);
+    fputs("{}\n", out);
+    return 0;
+}
+
 /* The summary comes last, so that a script that waits for it finds the rest. */
 static void list_fixed(const json_t *summary, struct output_file outputs[FIXED_OUTPUTS])
 {
     outputs[0] = (struct output_file){"history.csv", write_csv, summary};
     outputs[1] = (struct output_file){"history.svg", write_plot, summary};
-    outputs[2] = (struct output_file){SUMMARY_FILE, json_output, summary};
+    outputs[2] = (struct output_file){"sonic.json", write_sonic, summary};
+    outputs[3] = (struct output_file){SUMMARY_FILE, json_output, summary};
 }
 
 int tuning_prepare(const char *folder, struct error *error)
@@ -174,30 +194,74 @@ int tuning_write(json_t *summary, json_t *fragments, const char *folder, struct 
     return result;
 }
 
-int tuning_print(json_t *summary, struct error *error)
+static const char *const measures[] = {
+    "score",   "throughput_bps", "queue_bytes",  "paused",           "bystanders_paused",
+    "step_ns", "mean_fct_ns",    "p99_slowdown", "communication_ns", NULL};
+
+/* A row for the start and one for the best setting, of the whole or of one scenario. */
+static void add_sides(json_t *rows, const json_t *result, json_t *scenario)
 {
-    static const char *const figures[] = {"state",  "reason",  "method",      "preset", "trials",
-                                          "budget", "tunings", "rolled_back", "drops",  NULL};
-    static const char *const measures[] = {
-        "score",       "throughput_bps", "queue_bytes",      "paused",
-        "mean_fct_ns", "p99_slowdown",   "communication_ns", NULL};
-    static const char *const settings[] = {"group", "ports", "qps", "set", NULL};
     static const char *const sides[] = {"start", "best"};
-    json_t *shown = json_pick(summary, figures), *results = json_array(), *groups = json_array();
-    json_t *group;
+
+    for (size_t i = 0; i < ARRAY_SIZE(sides); i++) {
+        json_t *row = json_pack("{sO* ss}", "scenario", scenario, "setting", sides[i]);
+
+        json_object_update_new(row, json_pick(json_object_get(result, sides[i]), measures));
+        json_array_append_new(rows, row);
+    }
+}
+
+static json_t *interval_text(const json_t *interval)
+{
+    if (isnan(json_get_number(interval, "low")))
+        return json_null();
+    return json_sprintf("%.1f, within %.1f to %.1f (%.0f%% sure, from %.0f repeats)",
+                        json_get_number(interval, "score"), json_get_number(interval, "low"),
+                        json_get_number(interval, "high"),
+                        100 * json_get_number(interval, "confidence"),
+                        json_get_number(interval, "repeats"));
+}
+
+static json_t *figures_of(const json_t *summary)
+{
+    static const char *const figures[] = {
+        "state",  "reason", "switch_count",  "method", "preset",       "nic",     "model_warning",
+        "trials", "budget", "stopped_early", "trying", "time_left_ns", "tunings", "rolled_back",
+        "drops",  NULL};
+    json_t *shown = json_pick(summary, figures), *value;
+    const char *key;
+    void *next;
+
+    json_object_set(shown, "objective",
+                    json_object_get(json_object_get(summary, "objective"), "name"));
+    json_object_set_new(shown, "score", interval_text(json_object_get(summary, "interval")));
+    json_object_foreach_safe(shown, next, key,
+                             value) if (json_is_null(value) || json_is_false(value))
+        json_object_del(shown, key);
+    return shown;
+}
+
+int tuning_print(json_t *status, struct error *error)
+{
+    static const char *const settings[] = {"group", "ports", "qps", "set", NULL};
+    json_t *central = json_object_get(status, "central"), *summary = central ? central : status;
+    json_t *shown = figures_of(status), *results = json_array(), *groups = json_array();
+    json_t *scenarios = json_object_get(summary, "scenarios"), *each;
     size_t index;
 
-    if (json_is_null(json_object_get(shown, "reason")))
-        json_object_del(shown, "reason");
-    for (size_t i = 0; i < ARRAY_SIZE(sides) && json_get_number(summary, "trials") > 0; i++) {
-        json_t *row = json_pack("{ss}", "setting", sides[i]);
-
-        json_object_update_new(row, json_pick(json_object_get(summary, sides[i]), measures));
-        json_array_append_new(results, row);
+    if (central) {
+        json_object_set(shown, "central_state", json_object_get(central, "state"));
+        if (*json_get_text(central, "reason"))
+            json_object_set(shown, "central_reason", json_object_get(central, "reason"));
+        json_object_update_missing_new(shown, figures_of(central));
     }
-    json_array_foreach (json_object_get(summary, "groups"), index, group) {
-        if (json_is_true(json_object_get(group, "searched")))
-            json_array_append_new(groups, json_pick(group, settings));
+    json_array_foreach (scenarios, index, each)
+        add_sides(results, each, json_object_get(each, "title"));
+    if (!scenarios && json_get_number(summary, "trials") > 0)
+        add_sides(results, summary, NULL);
+    json_array_foreach (json_object_get(summary, "groups"), index, each) {
+        if (json_is_true(json_object_get(each, "searched")))
+            json_array_append_new(groups, json_pick(each, settings));
     }
     if (json_array_size(results))
         json_object_set(shown, "results", results);

@@ -9,10 +9,10 @@
 int tuning_prepare(const char *folder, struct error *error);
 
 /*
- * Writes summary.json, history.csv, history.svg, and an INI file for each member of `fragments`,
- * which maps a file's name to its sections. All appear, or none.
+ * Writes summary.json, history.csv, history.svg, sonic.json, and an INI file for each member of
+ * `fragments`, which maps a file's name to its sections. All appear, or none.
  */
 int tuning_write(json_t *summary, json_t *fragments, const char *folder, struct error *error);
 
-/* Prints the summary for people. */
-int tuning_print(json_t *summary, struct error *error);
+/* Prints a summary, or the reply to `tune status`, for people. */
+int tuning_print(json_t *status, struct error *error);

@@ -174,6 +174,9 @@ static int check_traffic(struct gen_config *config, const struct gen_traffic_con
         return error_set(error, EINVAL, "the rate leaves each QP less than 100K");
     if (traffic->bytes / traffic->qps / traffic->message_bytes >= HOST_MAX_REPEATS)
         return error_set(error, EINVAL, "that many bytes need larger messages");
+    if (traffic->compute && (!traffic->bytes || config->run.pcap))
+        return error_set(error, EINVAL,
+                         "compute needs the bytes of a step, and ports rather than pcap");
     if (traffic->priority == SETTING_AUTO)
         return 0;
     for (const struct gen_traffic_config *other = config->traffic; other < traffic; other++)
@@ -199,7 +202,9 @@ static int add_traffic(struct gen_config *config, const struct ini_section *own,
         return -EINVAL;
     traffic->name = own ? name_in(own) : gen_pattern_names[traffic->pattern];
     if (traffic->duration == SETTING_AUTO)
-        traffic->duration = traffic->bytes || config->run.pcap ? SETTING_NONE : DEFAULT_DURATION;
+        traffic->duration = (traffic->bytes && !traffic->compute) || config->run.pcap
+                                ? SETTING_NONE
+                                : DEFAULT_DURATION;
     if (check_traffic(config, traffic, error) || gen_config_add_flows(config, traffic, error))
         return locate_in_section(config, own ? own : ini_section(&config->ini, "traffic"), error);
     return 0;

@@ -56,6 +56,7 @@ struct gen_traffic_config {
     uint64_t bytes;
     tick_t duration;
     tick_t start;
+    tick_t compute; /* between two steps, or SETTING_NONE for one step */
     uint64_t rate_bps;
     uint64_t qps;
     uint64_t message_bytes;

@@ -54,19 +54,24 @@ static int post_share(const struct gen_traffic_config *traffic, struct host_qp *
     return result || !rest.bytes ? result : host_qp_post(qp, &rest, now, error);
 }
 
-int gen_flow_start(struct gen_flow *flow, tick_t now, struct error *error)
+int gen_flow_send_step(struct gen_flow *flow, tick_t now, struct error *error)
 {
     const struct gen_traffic_config *traffic = flow->config->traffic;
     int result = 0;
 
-    flow->state = FLOW_SENDING;
-    flow->started_at = now;
     for (uint64_t i = 0; i < traffic->qps && !result; i++) {
         uint64_t share = traffic->bytes / traffic->qps + (i < traffic->bytes % traffic->qps);
 
         result = post_share(traffic, flow->qps[i][0], share, now, error);
     }
     return result;
+}
+
+int gen_flow_start(struct gen_flow *flow, tick_t now, struct error *error)
+{
+    flow->state = FLOW_SENDING;
+    flow->started_at = now;
+    return gen_flow_send_step(flow, now, error);
 }
 
 static void measure(struct gen_flow *flow, tick_t at)
@@ -112,13 +117,19 @@ bool gen_flow_has_failed_qp(const struct gen_flow *flow)
     return false;
 }
 
-void gen_flow_update_state(struct gen_flow *flow, tick_t now)
+bool gen_flow_is_busy(const struct gen_flow *flow)
 {
-    if (flow->state != FLOW_SENDING)
-        return;
     for (uint64_t i = 0; i < flow->config->traffic->qps; i++)
         if (host_qp_state(flow->qps[i][0]) == HOST_QP_BUSY)
-            return;
+            return true;
+    return false;
+}
+
+void gen_flow_update_state(struct gen_flow *flow, tick_t now)
+{
+    if (flow->state != FLOW_SENDING || gen_flow_is_busy(flow) ||
+        (flow->config->traffic->compute && !gen_flow_has_failed_qp(flow)))
+        return;
     flow->completed = !gen_flow_has_failed_qp(flow);
     measure(flow, flow->completed ? flow->completed_at : now);
     flow->state = flow->completed ? FLOW_DONE : FLOW_FAILED;

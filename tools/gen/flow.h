@@ -33,6 +33,11 @@ void gen_flow_release(struct gen_flow *flow);
 
 int gen_flow_start(struct gen_flow *flow, tick_t now, struct error *error);
 
+/* Sends its bytes once more. */
+int gen_flow_send_step(struct gen_flow *flow, tick_t now, struct error *error);
+
+bool gen_flow_is_busy(const struct gen_flow *flow);
+
 /* Stops sending at once: under heavy loss, go-back-N could take longer to finish than the run. */
 void gen_flow_stop(struct gen_flow *flow, tick_t now);
 

@@ -191,6 +191,37 @@ static bool is_only_answering(const struct gen_run *run, tick_t now)
     return false;
 }
 
+/* When the section's next step begins, or TICK_NEVER while a flow has not completed the last. */
+static tick_t next_step_at(const struct gen_run *run, const struct gen_traffic_config *traffic)
+{
+    tick_t completed_at = 0;
+
+    for (const struct gen_flow *flow = run->flows; flow < run->flows + run->config->flow_count;
+         flow++) {
+        if (flow->config->traffic != traffic)
+            continue;
+        if (flow->state != FLOW_SENDING || gen_flow_is_busy(flow))
+            return TICK_NEVER;
+        completed_at = max_u64(completed_at, flow->completed_at);
+    }
+    return completed_at + traffic->compute;
+}
+
+static int send_due_steps(struct gen_run *run, tick_t now)
+{
+    int result = 0;
+
+    for (const struct gen_traffic_config *traffic = run->config->traffic;
+         traffic < run->config->traffic + run->config->traffic_count; traffic++) {
+        if (!traffic->compute || now < next_step_at(run, traffic))
+            continue;
+        for (size_t i = 0; i < run->config->flow_count && !result; i++)
+            if (run->flows[i].config->traffic == traffic)
+                result = gen_flow_send_step(&run->flows[i], now, &run->diagnosis);
+    }
+    return result;
+}
+
 static tick_t advance_flows(struct gen_run *run, tick_t now)
 {
     tick_t next = TICK_NEVER;
@@ -213,7 +244,9 @@ static tick_t advance_flows(struct gen_run *run, tick_t now)
         next = min_u64(next, flow_event_at(run, flow));
         over &= flow->state >= FLOW_STOPPED;
     }
-    if (over)
+    if (send_due_steps(run, now))
+        fail(run, now);
+    else if (over)
         enter(run, RUN_DRAINING, now);
     return next;
 }

@@ -84,6 +84,9 @@ static const struct setting traffic_settings[] = {
      .help = "Stop sending after this long; auto is 1s, or no limit with bytes or pcap"},
     {"start", SETTING_TIME, TRAFFIC(start), "0s", "0s", "86400s",
      .help = "Wait this long before sending"},
+    {"compute", SETTING_TIME, TRAFFIC(compute), "none", "1us", "3600s", .flags = SETTING_TAKES_NONE,
+     .help = "Send bytes again and again, as a job does: this long after all flows of the section "
+             "complete"},
     {"rate", SETTING_SPEED, TRAFFIC(rate_bps), "unlimited", "100K", "10000G",
      .flags = SETTING_TAKES_UNLIMITED,
      .help = "Top rate of each flow on the wire, shared among its QPs"},

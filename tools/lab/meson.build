@@ -39,6 +39,7 @@ lab = declare_dependency(
     dependencies: [base, dpdk, libpcap]))
 
 rocesw_lab = executable('rocesw-lab',
-  'main.c', 'options.c', 'progress.c', 'tune/command.c', 'tune/fragment.c', 'tune/trial.c',
+  'main.c', 'options.c', 'progress.c', 'tune/arguments.c', 'tune/command.c', 'tune/fragment.c',
+  'tune/fresh.c', 'tune/runner.c', 'tune/trial.c',
   dependencies: [lab, lab_sweep, options, tuning],
   install: true)

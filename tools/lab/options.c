@@ -8,6 +8,8 @@
 #include "lib/units.h"
 #include "tools/lab/scenario.h"
 
+#define ALL_OPERANDS SIZE_MAX
+
 enum option_id {
     /* These shape the results, as the scenario does, and are recorded with them. */
     OPTION_TOPOLOGY,
@@ -54,6 +56,7 @@ static const struct option_spec version_spec[] = {
 struct argument_list {
     struct argument *arguments;
     size_t count;
+    size_t operands, wanted; /* the one to keep, or ALL_OPERANDS */
 };
 
 void print_help(FILE *out)
@@ -85,7 +88,8 @@ static int collect_argument(void *context, const struct argument *argument, stru
     struct argument_list *list = context;
 
     (void)error;
-    list->arguments[list->count++] = *argument;
+    if (argument->spec || list->operands++ == list->wanted || list->wanted == ALL_OPERANDS)
+        list->arguments[list->count++] = *argument;
     return 0;
 }
 
@@ -159,12 +163,13 @@ static int interpret(struct run_options *options, const struct argument *argumen
     return given[OPTION_SEED] ? add_seed(options, given[OPTION_SEED], error) : 0;
 }
 
-int run_options_parse(const char *const *arguments, size_t count, struct run_options *options,
-                      struct error *error)
+int run_options_parse_one(const char *const *arguments, size_t count, size_t scenario,
+                          struct run_options *options, struct error *error)
 {
     static const struct option_syntax syntax = {run_specs, .exact = true,
                                                 .refuses_empty_values = true};
-    struct argument_list list = {.arguments = calloc(count + 1, sizeof(*list.arguments))};
+    struct argument_list list = {.arguments = calloc(count + 1, sizeof(*list.arguments)),
+                                 .wanted = scenario};
     int result = 0;
 
     *options = (struct run_options){
@@ -178,8 +183,15 @@ int run_options_parse(const char *const *arguments, size_t count, struct run_opt
         result = options_parse(&syntax, arguments, count, collect_argument, &list, error);
     if (!result)
         result = interpret(options, list.arguments, list.count, error);
+    options->scenario_count = list.operands;
     free(list.arguments);
     return result;
+}
+
+int run_options_parse(const char *const *arguments, size_t count, struct run_options *options,
+                      struct error *error)
+{
+    return run_options_parse_one(arguments, count, ALL_OPERANDS, options, error);
 }
 
 void run_options_release(struct run_options *options)

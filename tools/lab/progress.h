@@ -8,6 +8,9 @@
 struct progress_bar {
     bool enabled, shown;
     double started_s, drawn_s;
+    struct {
+        char text[42];
+    } label; /* for the caller to set: what is being run */
 };
 
 void progress_start(struct progress_bar *progress, bool wanted);

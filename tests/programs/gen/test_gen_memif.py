@@ -36,6 +36,12 @@ def test_every_byte_arrives(options):
         assert flow["goodput_bps"] == pytest.approx(3000001 * 8e9 / flow["completion_ns"], 1e-3)
 
 
+def test_with_compute_the_bytes_go_again_after_each_silence():
+    report = generate(f"{memif_pair()} --bytes 100KB --compute 200ms --duration 900ms")
+    assert_clean(report)
+    assert report["flows"][0]["delivered_bytes"] in range(300000, 500001)
+
+
 def test_rates_and_times_of_several_traffics():
     report = generate(f"{memif_pair()} --pattern constant --duration 200ms --catch-up 1s "
                       "--set 'traffic slow rate=10M' "

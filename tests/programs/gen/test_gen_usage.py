@@ -68,6 +68,7 @@ def test_flags_override_files_wherever_they_stand(tmp_path):
     ("a b --json=1", "takes no value"),
     ("a b --duration 5", "duration"),
     ("a b --dscp 64", "0 to 63"),
+    ("a b --compute 5ms", "the bytes of a step"),
     ("a b --dcqcn-gain 2", "gain"),
     ("a b --rate 1M --qps 100", "less than 100K"),
     ("a b --senders h9", "there is no host 'h9'"),

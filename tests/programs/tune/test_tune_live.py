@@ -30,12 +30,12 @@ def status(switch):
     return json.loads(switch.run("--json", "tune", "status"))["tune"]
 
 
-def make_switch(folder, name, devices):
+def make_switch(folder, name, devices, more=""):
     (folder / name).mkdir()
     ports = "".join(f"[port p{n}]\ndevice = {device}\nspeed = {SPEED}\n"
                     for n, device in enumerate(devices))
     return Switch(folder / name,
-                  f"[switch]\nname = {name}\nidle = sleep\nstall = 20ms\n{SONIC}{ports}")
+                  f"[switch]\nname = {name}\nidle = sleep\nstall = 20ms\n{SONIC}{more}{ports}")
 
 
 def memif(folder, cable, number, role):
@@ -43,9 +43,9 @@ def memif(folder, cable, number, role):
 
 
 @contextlib.contextmanager
-def incast(hosts):
+def incast(hosts, more=""):
     with Generator(f"{' '.join(hosts)} --speed {SPEED} --duration 280s --timeout 290s "
-                   "--ack-timeout 20s") as run:
+                   f"--ack-timeout 20s {more}") as run:
         run.await_start()
         yield run
 
@@ -93,6 +93,7 @@ def test_a_switch_waits_for_traffic_and_refuses_what_it_should(one, tmp_path):
             ("start trails=3", 2, "trials"), ("start preset=fast", 2, "latency"),
             ("start 60", 2, "KEY=VALUE"), ("start dcqcn_gain=2", 2, "gain"),
             ("start out=/proc/none", 1, "/proc/none"), ("suggest trials=3", 2, "trials"),
+            ("start objective=tail", 2, "for the lab"),
             ("lease do=try", 2, "owner"), ("lease do=keep owner=1", 1, "stopped")]:
         done = call([switch], "tune", *words.split())
         assert (done.returncode, cause in done.stderr) == (code, True), (words, done.stderr)
@@ -120,6 +121,75 @@ def test_suggest_needs_no_trial_nor_even_a_switch(one):
         [row] = eventually(lambda: suggest([switch]), lambda rows: len(rows) == 1)
     assert (row["group"], row["qps"]) == (f"host/{SPEED}/3", 4) and watermarks(switch) == start
     switch.run("set", "priority", "3", *row["set"].split())
+
+
+def test_suggest_warns_when_the_switch_measures_other_nics_than_it_assumed(one):
+    switch, hosts = one
+    switch.run("set", "priority", "3", "ecn_min=100KB", "ecn_max=400KB", "ecn_probability=20%")
+
+    def warning(*words):
+        done = call([switch], "--json", "tune", "suggest", "bytes=1MB", *words)
+        [row] = json.loads(done.stdout)["suggestions"]
+        assert (row["model_warning"] or "") in done.stderr
+        return row["model_warning"]
+
+    with incast(hosts):
+        eventually(lambda: any(qp["bytes"] > 10e6 for qp in switch.show("qps")))
+        eventually(lambda: warning() is None)
+        assert "(NIC: default, changed)" in warning("dcqcn_enabled=no")
+
+
+def test_a_central_tuner_counts_each_byte_once_and_leaves_its_result_on_each_switch(two):
+    switches, hosts = two
+    with incast(hosts):
+        done = call(switches, "--json", "tune", "start", "trials=3", "model=no")
+    summary = json.loads(done.stdout)["tune"]
+    assert 0.3 < summary["start"]["throughput_bps"] / 500e6 < 1.15
+    assert "s left; trying " in done.stderr
+    for switch in switches:
+        central = status(switch)["central"]
+        assert (central["state"], central["trials"], central["switch_count"]) == ("done", 3, 2)
+        assert central["start"] == summary["start"]
+        assert summary["reason"] in switch.run("tune", "status")
+
+
+def test_a_switch_times_the_steps_of_a_job(one):
+    """A step is 4 x 1 MB through one port, which takes 65 ms, and 100 ms of computing."""
+    switch, hosts = one
+    with incast(hosts, "--bytes 1MB --compute 100ms"):
+        done = call([switch], "--json", "tune", "start", "objective=step", "trials=1",
+                    f"out={switch.socket.parent}/out")
+    assert 160e6 < json.loads(done.stdout)["tune"]["start"]["step_ns"] < 300e6, done.stderr
+
+
+@pytest.mark.slow
+def test_the_step_of_a_job_gets_as_short_as_with_no_marking(one, tmp_path):
+    switch, hosts = one
+    switch.run("set", "priority", "3", "ecn_min=16KiB", "ecn_max=64KiB")
+    with incast(hosts, "--bytes 2MB --compute 60ms"):
+        done = call([switch], "--json", "tune", "start", "objective=step", "trials=20",
+                    f"out={tmp_path}/out")
+    summary = json.loads(done.stdout)["tune"]
+    print({key: summary[key] for key in ("start", "best", "interval", "reason")})
+    least_ns = 60e6 + 4 * 2e6 * 8 * (4178 / 4096) / 500e6 * 1e9
+    assert 0.98 * least_ns < summary["best"]["step_ns"] < 1.04 * least_ns
+    assert summary["start"]["step_ns"] > 1.04 * least_ns
+
+
+@pytest.mark.slow
+def test_ten_searches_of_ten_keep_the_start_where_nothing_can_improve_on_it(tmp_path):
+    """The senders are not ECN-capable, and a static limit leaves alpha no effect."""
+    ports = [memif(tmp_path, "a0", n, "server") for n in range(5)]
+    hosts = [memif(tmp_path, "a0", n, "client") for n in range(5)]
+    with make_switch(tmp_path, "a", ports, "[buffer]\npolicy = static\n") as switch, \
+            incast(hosts, "--ecn no"):
+        start = watermarks(switch)
+        for seed in range(1, 11):
+            done = call([switch], "--json", "tune", "start", "trials=24", f"seed={seed}",
+                        f"out={tmp_path}/out")
+            summary = json.loads(done.stdout)["tune"]
+            print(summary["trials"], summary["reason"], summary["interval"])
+            assert summary["trials"] > 15 and watermarks(switch) == start
 
 
 @pytest.mark.sanitized
@@ -190,7 +260,7 @@ def test_one_switch_shortens_its_queue_and_its_result_loads(one, tmp_path):
         after = mean_queue(switch, "p4")
         print(done.stdout, f"{before} B to {after} B in {seconds:.0f} s")
     assert after < before / 2
-    assert len(list(csv.DictReader((out / "history.csv").open()))) == 30
+    assert len(list(csv.DictReader((out / "history.csv").open()))) == status(switch)["trials"]
 
     tuned = watermarks(switch)
     switch.run("tune", "restore")

@@ -230,6 +230,55 @@ static void a_trial_is_not_saved_and_does_not_undo_a_reload(void **state)
     config_free(good);
 }
 
+static const struct timeline *forecasts_of(const struct control_loop *loop)
+{
+    return &planner_of(loop)->timeline;
+}
+
+static void run_jobs(tick_t duration)
+{
+    for (tick_t end = rig.now + duration; rig.now < end; rig_run(MS)) {
+        control_loop_poll(&rig_loop, CONTROL_TIMER_PERIODIC, rig.now);
+        control_loop_poll(&rig_loop, CONTROL_TIMER_PLANNER, rig.now);
+    }
+}
+
+/* Host 0's job is forecast, and takes 30 ms a step. Host 1 has a period of its own, of 10 ms. */
+static void a_tuner_times_the_steps_of_forecast_hosts_alone(void **state)
+{
+    struct flow *job = rig_simple_flow(0, 1, LOSSLESS_DSCP, 4000, 0);
+    struct flow *other = rig_simple_flow(1, 0, LOSSLESS_DSCP, 4000, 0);
+    struct forecast forecast = {.kind = FORECAST_TRANSFER,
+                                .job = "job",
+                                .priority = 3,
+                                .confidence = 100,
+                                .bytes = 4000000};
+
+    assert_int_equal(ip_parse("10.0.0.2", &forecast.source, &error), 0);
+    assert_int_equal(ip_parse("10.0.1.2", &forecast.destination, &error), 0);
+    start_loop((struct control_loop_options){.forecasts = forecasts_of});
+    run("tune lease do=begin owner=1");
+    run("tune lease do=try owner=1");
+    for (unsigned i = 0; i < 30; i++) {
+        if (i % 3 == 0) {
+            forecast.id++;
+            assert_int_equal(planner_submit(&rig_loop, &forecast, rig.now, &error), 0);
+            run_jobs(MS);
+            job->count = 1000;
+        }
+        other->count = 500;
+        run_jobs((i % 3 ? 10 : 9) * MS);
+        if (i == 1)
+            run("tune lease do=sample owner=1");
+    }
+
+    json_t *sample = json_object_get(run("tune lease do=sample owner=1"), "tune");
+    json_int_t steps = json_integer_value(json_object_get(sample, "steps"));
+    assert_in_range(steps, 4, 9);
+    assert_near((uint64_t)json_integer_value(json_object_get(sample, "steps_ns")), steps * 30000000,
+                1);
+}
+
 #define LOOP_TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void)
@@ -241,6 +290,7 @@ int main(void)
         LOOP_TEST(a_change_that_the_workers_do_not_take_up_succeeds_with_a_warning),
         LOOP_TEST(the_planner_is_woken_once_and_holds_off_as_its_driver_asks),
         LOOP_TEST(a_trial_is_not_saved_and_does_not_undo_a_reload),
+        LOOP_TEST(a_tuner_times_the_steps_of_forecast_hosts_alone),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

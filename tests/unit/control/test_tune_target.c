@@ -8,6 +8,7 @@
 
 static struct tune_target target;
 static struct tune_sample sample;
+static const struct control_loop no_forecasts;
 
 static void begin(unsigned ports, const char *settings)
 {
@@ -15,7 +16,8 @@ static void begin(unsigned ports, const char *settings)
 
     rig_routed(ports, START "%s", settings);
 
-    const struct sampler_source source = {.sw = rig.sw, .watchdog = &rig.watchdog};
+    const struct sampler_source source = {
+        .sw = rig.sw, .watchdog = &rig.watchdog, .loop = &no_forecasts};
     assert_int_equal(tune_target_begin(&target, &source, rig.now, &(struct notifier){0}, &error),
                      0);
     tune_target_sample(&target, rig.now, TICK_NEVER, &sample);
@@ -35,8 +37,8 @@ static void try(uint64_t ecn_min_bytes, uint64_t headroom_bytes, tick_t until)
 
     assert_in_range(group, 0, TUNE_MAX_GROUPS - 1);
     setting.changed = UINT64_C(1) << (unsigned)group % TUNE_MAX_GROUPS;
-    setting.groups[group] =
-        (struct watermarks){ecn_min_bytes, 400000, 0.5, 1.0 / 64, SETTING_AUTO, headroom_bytes};
+    setting.groups[group] = (struct watermarks){ecn_min_bytes, 400000,         0.5, 1.0 / 64,
+                                                SETTING_AUTO,  headroom_bytes, true};
     assert_int_equal(tune_target_try(&target, &sample, &setting, until, &error), 0);
 }
 
@@ -88,6 +90,88 @@ static void silence_does_not_dilute_a_record(void **state)
         run(30 * MS);
     }
     assert_near((uint64_t)record_metrics(take()).throughput_bps, 10e9, 5);
+}
+
+/* Hosts 0 and 1 congest port 2. With `bystander`, host 0 also sends a little to port 3. */
+static struct tune_metrics measure_incast(bool bystander)
+{
+    begin(4, "alpha = 1/64");
+    rig_simple_flow(0, 2, LOSSLESS_DSCP, 4000, ENDLESS);
+    rig_simple_flow(1, 2, LOSSLESS_DSCP, 4000, ENDLESS);
+    if (bystander)
+        rig_simple_flow(0, 3, LOSSLESS_DSCP, 4000, ENDLESS)->percent = 10;
+    run(5 * MS);
+    take();
+    run(10 * MS);
+    return record_metrics(take());
+}
+
+static void only_qps_with_a_short_queue_of_their_own_are_bystanders(void **state)
+{
+    struct tune_metrics alone = measure_incast(false);
+
+    /* Two senders are paused for half the time, of three ports in use. */
+    assert_near((uint64_t)(1000 * alone.paused), 333, 15);
+    assert_true(alone.bystanders_paused == 0);
+    teardown(state);
+    assert_near((uint64_t)(1000 * measure_incast(true).bystanders_paused), 400, 20);
+}
+
+static void steps_are_learnt_beside_other_traffic_and_belong_to_their_trial(void **state)
+{
+    begin(4, "");
+    rig_simple_flow(1, 3, LOSSLESS_DSCP, 4000, ENDLESS)->percent = 5;
+
+    struct flow *job = rig_simple_flow(0, 2, LOSSLESS_DSCP, 4000, 0);
+    for (tick_t compute = 20 * MS; compute <= 40 * MS; compute += 20 * MS) {
+        uint64_t steps = 0;
+
+        try(20000, SETTING_AUTO, TICK_NEVER);
+        for (unsigned i = 0; i < 8; i++) {
+            job->count = 1000;
+            run(compute);
+            take();
+            steps += sample.steps;
+            if (sample.steps)
+                assert_near((uint64_t)sample_metrics(&sample).step_ns,
+                            (double)compute / TICKS_PER_NS, 1);
+        }
+        assert_true(steps >= 3 && sample.timed_pairs == 1);
+    }
+}
+
+static void a_burst_that_began_under_the_trial_before_starts_no_step(void **state)
+{
+    begin(3, "");
+
+    struct flow *job = rig_simple_flow(0, 2, LOSSLESS_DSCP, 4000, 0);
+    try(20000, SETTING_AUTO, TICK_NEVER);
+    for (unsigned i = 0; i < 10; i++) {
+        job->count = 2000;
+        run(3 * MS);
+        if (i == 6)
+            try(30000, SETTING_AUTO, TICK_NEVER);
+        run(17 * MS);
+        take();
+        if (i >= 5)
+            assert_int_equal(sample.steps, i == 5 || i == 9);
+    }
+}
+
+static void a_trial_may_turn_marking_off_but_never_on(void **state)
+{
+    struct tune_setting setting = {0};
+    struct error error;
+
+    begin(2, "[port p1 priority 3]\necn = no");
+    for (unsigned ecn = 0; ecn < 2; ecn++) {
+        setting.changed = 1;
+        setting.groups[0] = sonic_watermarks;
+        setting.groups[0].ecn = ecn;
+        assert_int_equal(tune_target_try(&target, &sample, &setting, TICK_NEVER, &error), 0);
+        assert_int_equal(sw_config(rig.sw)->ports[0].priorities[3].ecn.enabled, ecn);
+        assert_false(sw_config(rig.sw)->ports[1].priorities[3].ecn.enabled);
+    }
 }
 
 static void a_trial_that_nobody_renews_lapses_to_the_last_good_setting(void **state)
@@ -146,6 +230,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_record_has_the_queue_the_rate_and_the_fan_in),
         TEST(silence_does_not_dilute_a_record),
+        TEST(only_qps_with_a_short_queue_of_their_own_are_bystanders),
+        TEST(steps_are_learnt_beside_other_traffic_and_belong_to_their_trial),
+        TEST(a_burst_that_began_under_the_trial_before_starts_no_step),
+        TEST(a_trial_may_turn_marking_off_but_never_on),
         TEST(a_trial_that_nobody_renews_lapses_to_the_last_good_setting),
         TEST(a_trial_that_drops_or_storms_is_rolled_back_at_once),
         TEST(a_trial_never_has_less_headroom_than_losslessness_needs),

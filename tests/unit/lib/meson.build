@@ -10,6 +10,7 @@ unit_tests += {
   'lib/host_transport': [host],
   'lib/ini': [config],
   'lib/receiver': [forecast_wire],
+  'lib/tune_measures': [tune],
   'lib/tuner': [tune],
   'lib/units': [base],
   'lib/wire': [base],

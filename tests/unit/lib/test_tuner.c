@@ -1,26 +1,30 @@
-/* The live tuner on a virtual clock, against a mock switch that answers from the fluid model. */
+/* The live tuner on a virtual clock, against a mock switch that answers from the model. */
 #include "tests/unit/unit.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/tune/model/nics.h"
+#include "lib/tune/search/space.h"
 #include "lib/tune/tuner.h"
 
 #define MS TICKS_PER_MS
 #define SPEED_BPS UINT64_C(100000000000)
+#define NOISY_SEARCHES 60
 #define LONGEST (3600 * TICKS_PER_S)
-
-static const struct watermarks sonic = {1 << 20, 2 << 20, 0.05, 0.125, SETTING_AUTO, SETTING_AUTO};
 
 static struct fake {
     /* For the test to set. */
     unsigned qps;
-    double noise;      /* of throughput; the queue has ten times as much */
-    double load;       /* scales the throughput */
-    bool indifferent;  /* every setting gives what the start does */
-    tick_t phase;      /* traffic is on and off for so long in turn, unless 0 */
-    double safe_alpha; /* a smaller one drops */
+    enum nic_model nic;
+    uint64_t transfer_bytes;
+    double noise;        /* of throughput; the queue has ten times as much */
+    double load;         /* scales the throughput */
+    bool indifferent;    /* every setting gives what the start does */
+    tick_t phase;        /* traffic is on and off for so long in turn, unless 0 */
+    uint64_t step_bytes; /* of a job that sends them again and again, unless 0 */
+    double safe_alpha;   /* a smaller one drops */
 
     struct tuner *tuner;
     struct random random;
@@ -35,11 +39,12 @@ static struct fake {
 
 static struct tune_metrics predict(const struct watermarks *marks)
 {
-    const struct fluid_link link = {SPEED_BPS, TICKS_PER_US,         16 << 20, 4154, fake.qps,
-                                    32,        fluid_default_hosts()};
+    const struct model_link link = {
+        SPEED_BPS,           TICKS_PER_US,        16 << 20, 4154, fake.qps, 32,
+        nic_hosts(fake.nic), fake.transfer_bytes, 1 << 20};
 
     if (fake.predicted_qps != fake.qps || !watermarks_equal(marks, &fake.predicted_for))
-        fake.predicted = fluid_predict(&link, marks);
+        fake.predicted = model_predict(&link, marks, 1);
     fake.predicted_for = *marks;
     fake.predicted_qps = fake.qps;
     return fake.predicted;
@@ -47,7 +52,7 @@ static struct tune_metrics predict(const struct watermarks *marks)
 
 static struct tune_record record_of(tick_t length)
 {
-    struct tune_metrics measure = predict(fake.indifferent ? &sonic : &fake.in_force);
+    struct tune_metrics measure = predict(fake.indifferent ? &sonic_watermarks : &fake.in_force);
     double bps = measure.throughput_bps * fake.load * exp(fake.noise * random_normal(&fake.random));
     double queue = measure.queue_bytes * exp(10 * fake.noise * random_normal(&fake.random));
     struct tune_record record = {
@@ -60,6 +65,8 @@ static struct tune_record record_of(tick_t length)
         .qps_area = fake.qps,
         .counted_area = 1,
         .frame_bytes = 4154,
+        .qp_bytes = fake.transfer_bytes,
+        .busiest_bytes = bytes_in(length, (uint64_t)bps),
     };
 
     record.histogram[queue_bucket((uint64_t)queue)] = length;
@@ -72,7 +79,7 @@ static int sample(void *context, tick_t term, struct tune_sample *taken, struct 
     taken->groups[0] = (struct tune_group){
         {"host/100G/3"},        .priority = 3,         .ports = 33,
         .speed_bps = SPEED_BPS, .delay = TICKS_PER_US, .longest_frame_bytes = 4218,
-        .pool_bytes = 16 << 20, .ingress_ports = 32,   .start = sonic};
+        .pool_bytes = 16 << 20, .ingress_ports = 32,   .start = sonic_watermarks};
     fake.sampled_at = fake.now;
     if (fake.qps && !(fake.phase && fake.now / fake.phase % 2))
         taken->records[0] = record_of(taken->length);
@@ -82,6 +89,10 @@ static int sample(void *context, tick_t term, struct tune_sample *taken, struct 
         fake.in_force = fake.good;
         fake.harms++;
     }
+    if (fake.step_bytes && taken->length) {
+        taken->steps = taken->timed_pairs = 1;
+        taken->step_time = taken->length * fake.step_bytes / taken->records[0].bytes;
+    }
     taken->lease = fake.lease;
     return 0;
 }
@@ -89,7 +100,7 @@ static int sample(void *context, tick_t term, struct tune_sample *taken, struct 
 static int try(void *context, tick_t term, const struct tune_sample *names,
                const struct tune_setting *setting, struct error *error)
 {
-    fake.in_force = setting->changed ? setting->groups[0] : sonic;
+    fake.in_force = setting->changed ? setting->groups[0] : sonic_watermarks;
     fake.lease = LEASE_HELD;
     fake.tries++;
     return 0;
@@ -120,9 +131,14 @@ static void start(unsigned seed, const char *word)
 
     snprintf(seed_word, sizeof(seed_word), "seed=%u", seed);
     tuner_free(fake.tuner);
-    fake = (struct fake){
-        .qps = 16, .noise = 0.003, .load = 1, .random = {seed}, .good = sonic, .in_force = sonic};
-    assert_int_equal(tune_options_parse(words, word ? 3 : 2, OPTIONS_OF_START, &options, &error),
+    fake = (struct fake){.qps = 16,
+                         .transfer_bytes = 16000000,
+                         .noise = 0.003,
+                         .load = 1,
+                         .random = {seed},
+                         .good = sonic_watermarks,
+                         .in_force = sonic_watermarks};
+    assert_int_equal(tune_options_parse(words, word ? 3 : 2, OPTIONS_OF_START, 1, &options, &error),
                      0);
     assert_int_equal(tuner_new(&options, &ops, &(struct notifier){0}, &fake.tuner, &error), 0);
 }
@@ -174,7 +190,7 @@ static void run_until(const char *state)
 
 static void assert_tuned(void)
 {
-    struct tune_metrics before = predict(&sonic), after = predict(&fake.good);
+    struct tune_metrics before = predict(&sonic_watermarks), after = predict(&fake.good);
 
     assert_int_equal(fake.lease, LEASE_NONE);
     assert_true(watermarks_equal(&fake.in_force, &fake.good));
@@ -190,7 +206,7 @@ static void it_waits_for_congestion_and_then_halves_the_queue(void **state)
     assert_true(is_in("waiting") && !fake.tries);
     fake.qps = 16;
     run_until("done");
-    assert_int_equal(figure("trials"), 30);
+    assert_in_range(figure("trials"), 15, 30);
     assert_tuned();
 }
 
@@ -222,18 +238,61 @@ static void a_fall_in_load_is_not_blamed_on_a_trial(void **state)
     assert_in_range(voided, 1, 7);
 }
 
-static void noise_seldom_passes_for_a_gain(void **state)
+static bool says(const char *key, const char *words)
 {
-    unsigned fooled = 0;
+    json_t *status = tuner_to_json(fake.tuner, false);
+    const char *text = json_string_value(json_object_get(status, key));
+    bool found = text && strstr(text, words);
 
-    for (unsigned seed = 1; seed <= 12; seed++) {
-        start(seed, "model=no");
+    json_decref(status);
+    return found;
+}
+
+static void noise_does_not_pass_for_a_gain(void **state)
+{
+    unsigned fooled = 0, explained = 0;
+
+    for (unsigned seed = 1; seed <= NOISY_SEARCHES; seed++) {
+        start(seed, seed % 2 ? "floor=0" : "model=no");
         fake.indifferent = true;
-        fake.noise = 0.01;
+        fake.noise = 0.005 * (1 + seed % 4);
         run_until("done");
-        fooled += !watermarks_equal(&fake.good, &sonic);
+        fooled += !watermarks_equal(&fake.good, &sonic_watermarks);
+        explained += says("reason", "no setting proved better than the start");
     }
-    assert_in_range(fooled, 0, 2);
+    assert_in_range(fooled, 0, 1);
+    assert_int_equal(fooled + explained, NOISY_SEARCHES);
+}
+
+static void it_stops_once_trials_are_unlikely_to_pay_and_never_later_than_it_said(void **state)
+{
+    start(7, "trials=200");
+    while (figure("trials") < 3)
+        step();
+    assert_true(says("trying", "alpha"));
+
+    tick_t promised = fake.now + figure("time_left_ns") * TICKS_PER_NS;
+    assert_in_range(promised, 100 * fake.now / 3, 300 * fake.now / 3);
+    run_until("done");
+    assert_in_range(figure("trials"), 15, 100);
+    assert_true(fake.now < promised);
+    assert_tuned();
+}
+
+static void for_the_step_it_keeps_slow_nics_from_being_marked(void **state)
+{
+    start(8, "objective=step");
+    fake.nic = NIC_CONNECTX;
+    fake.step_bytes = 100000000;
+    run_until("done");
+    assert_true(predict(&sonic_watermarks).throughput_bps < 50e9);
+    assert_true(predict(&fake.good).throughput_bps > 97e9);
+    assert_true(says("model_warning", "nic=connectx would fit"));
+
+    start(8, "objective=step");
+    run_until("failed");
+    assert_true(says("reason", "no transfers recur"));
+    assert_true(fake.lease == LEASE_NONE && fake.tries == 1);
 }
 
 static void a_trial_that_drops_never_becomes_the_good_one(void **state)
@@ -246,13 +305,14 @@ static void a_trial_that_drops_never_becomes_the_good_one(void **state)
     }
     assert_in_range(fake.harms, 1, 4);
     assert_int_equal(figure("rolled_back"), fake.harms);
-    assert_true(predict(&fake.good).queue_bytes < predict(&sonic).queue_bytes);
+    assert_true(predict(&fake.good).queue_bytes < predict(&sonic_watermarks).queue_bytes);
 }
 
 static void stopping_in_a_trial_restores_the_last_good_setting(void **state)
 {
     start(5, NULL);
-    while (watermarks_equal(&fake.good, &sonic) || watermarks_equal(&fake.in_force, &fake.good))
+    while (watermarks_equal(&fake.good, &sonic_watermarks) ||
+           watermarks_equal(&fake.in_force, &fake.good))
         step();
     tuner_stop(fake.tuner, "the test");
     assert_true(is_in("stopped"));
@@ -294,7 +354,9 @@ int main(void)
         TEST(it_waits_for_congestion_and_then_halves_the_queue),
         TEST(silences_between_phases_are_not_scored),
         TEST(a_fall_in_load_is_not_blamed_on_a_trial),
-        TEST(noise_seldom_passes_for_a_gain),
+        TEST(noise_does_not_pass_for_a_gain),
+        TEST(it_stops_once_trials_are_unlikely_to_pay_and_never_later_than_it_said),
+        TEST(for_the_step_it_keeps_slow_nics_from_being_marked),
         TEST(a_trial_that_drops_never_becomes_the_good_one),
         TEST(stopping_in_a_trial_restores_the_last_good_setting),
         TEST(continuous_tuning_rests_follows_the_traffic_and_remembers),

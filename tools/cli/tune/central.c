@@ -10,7 +10,7 @@
 #include "tools/cli/client.h"
 
 #define DEFAULT_TERM (5 * TICKS_PER_S)
-#define WORDS_PER_GROUP 7
+#define WORDS_PER_GROUP 8
 
 size_t central_switch_count(const struct client_options *options)
 {
@@ -34,21 +34,24 @@ int central_call(const struct client_options *options, size_t n, const char *con
     return result;
 }
 
-/* Sends `tune lease` to the nth switch. `trial` is null, or words separated by one space. */
+/* Sends `tune lease` to the nth switch. `trial` is null, words separated by one space, or JSON. */
 static int lease(struct central_tuner *central, size_t n, const char *verb, tick_t term,
                  const char *trial, json_t **body, struct error *error)
 {
-    const char *words[5 + TUNE_MAX_GROUPS * WORDS_PER_GROUP];
+    const char *words[6 + TUNE_MAX_GROUPS * WORDS_PER_GROUP];
     char *line, *rest;
     size_t count = 0;
     json_t *unwanted = NULL;
 
+    bool is_json = trial && *trial == '{';
     if (asprintf(&line, "tune lease do=%s owner=%" PRIu64 " for=%s %s", verb, central->owner,
-                 time_text(term).text, trial ? trial : "") < 0)
+                 time_text(term).text, trial && !is_json ? trial : "") < 0)
         return error_no_memory(error);
-    for (char *word = strtok_r(line, " ", &rest); word && count < ARRAY_SIZE(words);
+    for (char *word = strtok_r(line, " ", &rest); word && count + 1 < ARRAY_SIZE(words);
          word = strtok_r(NULL, " ", &rest))
         words[count++] = word;
+    if (is_json)
+        words[count++] = trial;
 
     int result = central_call(central->options, n, words, count, central->warnings,
                               body ? body : &unwanted, error);
@@ -71,28 +74,30 @@ static int send_to_all(struct central_tuner *central, const char *verb, struct e
     return first;
 }
 
-static int gather(struct central_tuner *central, const char *verb, tick_t term,
-                  struct tune_sample *sample, struct error *error)
+static int read_sample(struct central_tuner *central, size_t n, const char *verb, tick_t term,
+                       struct tune_sample *sample, struct error *error)
 {
-    int result = 0;
+    json_t *body = NULL;
+    int result = lease(central, n, verb, term, NULL, &body, error);
 
-    memset(sample, 0, sizeof(*sample));
-    for (size_t n = 0; n < central_switch_count(central->options) && !result; n++) {
-        json_t *body = NULL;
-
-        result = lease(central, n, verb, term, NULL, &body, error);
-        if (!result)
-            result = sample_from_json(body, &central->part, error);
-        if (!result)
-            result = sample_merge(sample, &central->part, error);
-        json_decref(body);
-    }
+    if (!result)
+        result = sample_from_json(body, sample, error);
+    json_decref(body);
     return result;
 }
 
-static int sample_all(void *central, tick_t term, struct tune_sample *sample, struct error *error)
+static int sample_all(void *context, tick_t term, struct tune_sample *sample, struct error *error)
 {
-    return gather(central, "sample", term, sample, error);
+    struct central_tuner *central = context;
+    int result = 0;
+
+    memset(sample, 0, sizeof(*sample));
+    for (size_t n = 0; n < central->claimed && !result; n++) {
+        result = read_sample(central, n, "sample", term, &central->part, error);
+        if (!result)
+            result = sample_merge(sample, &central->part, error);
+    }
+    return result;
 }
 
 static int try_all(void *context, tick_t term, const struct tune_sample *names,
@@ -131,20 +136,24 @@ struct tuner_ops central_tuner_ops(struct central_tuner *central)
     return (struct tuner_ops){central, sample_all, try_all, keep_all, revert_all};
 }
 
-int central_sample(struct central_tuner *central, struct tune_sample *sample, struct error *error)
+int central_look(struct central_tuner *central, size_t n, struct tune_sample *sample,
+                 struct error *error)
 {
-    return gather(central, "look", DEFAULT_TERM, sample, error);
+    return read_sample(central, n, "look", DEFAULT_TERM, sample, error);
 }
 
 int central_begin(struct central_tuner *central, struct error *error)
 {
-    /* `begin` discards the state for `tune restore`, so first check that every switch answers. */
-    struct tune_sample *sample = malloc(sizeof(*sample));
-    int result = sample ? central_sample(central, sample, error) : error_no_memory(error);
+    unsigned groups = 0;
+    int result = 0;
 
-    if (!result && !sample->count)
+    /* `begin` discards the state for `tune restore`, so first check that every switch answers. */
+    for (size_t n = 0; n < central_switch_count(central->options) && !result; n++) {
+        result = central_look(central, n, &central->part, error);
+        groups += central->part.count;
+    }
+    if (!result && !groups)
         result = error_set(error, ENOENT, "no priority is lossless, so there is nothing to tune");
-    free(sample);
     if (!result && getrandom(&central->owner, sizeof(central->owner), 0) < 0)
         result = error_set(error, EIO, "cannot get a random number: %s", strerror(errno));
     central->owner = central->owner >> 2 | 1;
@@ -153,6 +162,17 @@ int central_begin(struct central_tuner *central, struct error *error)
         central->claimed += !result;
     }
     return result;
+}
+
+void central_report(struct central_tuner *central, json_t *status)
+{
+    json_object_set_new(status, "switch_count", json_integer((json_int_t)central->claimed));
+
+    char *text = json_dumps(status, JSON_COMPACT);
+    struct error ignored; /* the first release knows no reports */
+    for (size_t n = 0; text && n < central->claimed; n++)
+        lease(central, n, "report", DEFAULT_TERM, text, NULL, &ignored);
+    free(text);
 }
 
 json_t *central_end(struct central_tuner *central)

@@ -26,10 +26,14 @@ int central_call(const struct client_options *options, size_t n, const char *con
 int central_begin(struct central_tuner *central, struct error *error);
 struct tuner_ops central_tuner_ops(struct central_tuner *central);
 
+/* Leaves the tuner's status on each switch, for its `tune status`. A switch may refuse it. */
+void central_report(struct central_tuner *central, json_t *status);
+
 /*
  * Ends the leases, leaving the last good setting. Returns the status of each switch that answered.
  */
 json_t *central_end(struct central_tuner *central);
 
-/* Samples the switches' port groups and fan-ins, without taking a lease. */
-int central_sample(struct central_tuner *central, struct tune_sample *sample, struct error *error);
+/* The nth switch's port groups, each with the counters of one port. It takes no lease. */
+int central_look(struct central_tuner *central, size_t n, struct tune_sample *sample,
+                 struct error *error);

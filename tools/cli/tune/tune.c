@@ -6,14 +6,13 @@
 #include <string.h>
 #include <strings.h>
 
-#include "lib/net/wire.h"
 #include "lib/text.h"
-#include "lib/tune/suggest.h"
 #include "lib/units.h"
 #include "tools/cli/client.h"
 #include "tools/cli/handlers.h"
 #include "tools/cli/signals.h"
 #include "tools/cli/tune/central.h"
+#include "tools/cli/tune/suggest.h"
 #include "tools/common/axis.h"
 #include "tools/common/cell.h"
 #include "tools/common/json.h"
@@ -22,8 +21,6 @@
 
 #define OUT_KEY "out="
 #define WATCH_STEP (100 * TICKS_PER_MS)
-#define DEFAULT_FRAME_BYTES 4154 /* a payload of 4096 */
-#define DEFAULT_QPS 8
 
 struct tune_session {
     const struct client_options *options;
@@ -53,25 +50,35 @@ static void say(void *context, const char *text)
     fputc('\n', stderr);
 }
 
-static void show_progress(struct tune_session *session, const json_t *status)
+/* True if there was something new to show. */
+static bool show_progress(struct tune_session *session, const json_t *status)
 {
     const json_t *best = json_object_get(status, "best");
     double trials = json_get_number(status, "trials");
 
     if (trials == session->shown_trials || isnan(trials))
-        return;
+        return false;
     session->shown_trials = trials;
     if (trials == 0) {
         fputs("waiting for a lossless queue to congest\n", stderr);
-        return;
+        return true;
     }
     fprintf(stderr, "trial %3.0f", trials);
     if (!json_object_get(status, "tunings"))
         fprintf(stderr, " of %.0f", json_get_number(status, "budget"));
     fprintf(stderr, ": last good score %.1f, queue %s", json_get_number(best, "score"),
             value_label(UNIT_BYTES, json_get_number(best, "queue_bytes")).text);
-    fprintf(stderr, ", throughput %s\n",
+    fprintf(stderr, ", throughput %s",
             value_label(UNIT_BPS, json_get_number(best, "throughput_bps")).text);
+    if (json_object_get(status, "trying")) {
+        const char *trying = json_get_text(status, "trying");
+
+        fprintf(stderr, "; up to %.0f s left; trying ",
+                ceil(json_get_number(status, "time_left_ns") / 1e9));
+        print_escaped(stderr, trying, strlen(trying));
+    }
+    fputc('\n', stderr);
+    return true;
 }
 
 static int print_json(json_t *body, struct error *error)
@@ -194,11 +201,16 @@ static void drive(struct tune_session *session, struct tuner *tuner)
     for (tick_t due; (due = tuner_poll(tuner, clock_now())) != TICK_NEVER;) {
         json_t *status = tuner_to_json(tuner, false);
 
-        show_progress(session, status);
+        if (show_progress(session, status))
+            central_report(&session->central, status);
         json_decref(status);
         if (!sleep_until(due))
             tuner_stop(tuner, "interrupted");
     }
+
+    json_t *outcome = tuner_to_json(tuner, false);
+    central_report(&session->central, outcome);
+    json_decref(outcome);
 }
 
 static int tune_centrally(struct tune_session *session, const struct tune_options *options,
@@ -243,7 +255,7 @@ static int start(struct tune_session *session, const struct command_call *call, 
     if (folder && !*folder)
         return error_set(error, EINVAL, "out= needs a folder");
 
-    int result = tune_options_parse(words + 2, count - 2, OPTIONS_OF_START, &options, error);
+    int result = tune_options_parse(words + 2, count - 2, OPTIONS_OF_START, 1, &options, error);
     if (!result && folder)
         result = tuning_prepare(folder, error);
     if (result)
@@ -253,66 +265,6 @@ static int start(struct tune_session *session, const struct command_call *call, 
     result = central_call(session->options, 0, words, count, session->warnings, &none, error);
     json_decref(none);
     return result || !folder ? result : watch(session, folder, error);
-}
-
-/* Adds a hypothetical port of the given speed, with SONiC's default watermarks. */
-static void add_hypothetical_port(const struct tune_options *options, struct tune_sample *sample)
-{
-    struct tune_group *group = &sample->groups[sample->count++];
-
-    *group = (struct tune_group){
-        .speed_bps = options->speed_bps,
-        .delay = options->delay,
-        .longest_frame_bytes = DEFAULT_FRAME_BYTES,
-        .pool_bytes = options->pool_bytes,
-        .ingress_ports = options->qps == SETTING_AUTO ? DEFAULT_QPS : options->qps,
-        .start = {1 << 20, 2 << 20, 0.05, 0.125, SETTING_AUTO, SETTING_AUTO},
-    };
-    APPEND(&group->name, "%s", speed_text(options->speed_bps).text);
-}
-
-/* If no QP is active, assumes one from each of the other ports. */
-static json_t *suggest_rows(const struct tune_options *options, const struct tune_sample *sample)
-{
-    bool any_active = sample_total(sample).counted_area > 0;
-    json_t *rows = json_array();
-
-    for (unsigned i = 0; i < sample->count; i++) {
-        struct fluid_link link =
-            group_link(&sample->groups[i], &sample->records[i], &options->hosts);
-
-        if (options->qps != SETTING_AUTO)
-            link.qps = (unsigned)options->qps;
-        else if (!any_active)
-            link.qps = (unsigned)max_u64(link.ingress_ports, 2);
-        if (!any_active || sample->records[i].counted_area > 0)
-            json_array_append_new(
-                rows, suggestion_to_json(&sample->groups[i], &link, &options->objective));
-    }
-    return rows;
-}
-
-static int suggest(struct tune_session *session, const struct command_call *call,
-                   struct error *error)
-{
-    struct tune_sample *sample = calloc(1, sizeof(*sample));
-    struct tune_options options;
-    int result = sample ? tune_options_parse(call->arguments, call->argument_count,
-                                             OPTIONS_OF_SUGGEST, &options, error)
-                        : error_no_memory(error);
-
-    if (!result && options.speed_bps != SETTING_AUTO)
-        add_hypothetical_port(&options, sample);
-    else if (!result)
-        result = central_sample(&session->central, sample, error);
-
-    json_t *rows = result ? NULL : json_pack("{so}", "suggestions", suggest_rows(&options, sample));
-    if (!result)
-        result = session->options->json ? client_print_json(rows, error)
-                                        : tables_print(rows, &commands[call->id].view, error);
-    json_decref(rows);
-    free(sample);
-    return result;
 }
 
 static int print_body(const struct tune_session *session, enum command_id id, json_t *body,
@@ -369,7 +321,7 @@ static int tune_run(const struct invocation *invocation, const struct command_ca
     if (call->id == COMMAND_TUNE_START)
         return start(&session, call, error);
     if (call->id == COMMAND_TUNE_SUGGEST)
-        return suggest(&session, call, error);
+        return suggest_run(&session.central, call, error);
     if (call->id != COMMAND_TUNE_WATCH && call->id != COMMAND_TUNE_SAVE)
         return forward_to_all(&session, invocation, call->id, error);
     if (central_switch_count(session.options) > 1)

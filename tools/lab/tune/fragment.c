@@ -61,7 +61,8 @@ static int add_differing_sections(const struct lab_trial_switch *wanted,
             struct ini_name section = section_for(wanted, port, priority, form);
             if (form < FORMS && !json_object_get(sections, section.text))
                 json_object_set_new(sections, section.text,
-                                    json_string(watermarks_lines(&want).text));
+                                    json_sprintf("%s%s", watermarks_lines(&want).text,
+                                                 want.ecn > have.ecn ? "ecn = yes\n" : ""));
         }
     }
     return differing;
@@ -107,8 +108,25 @@ static int refine(const struct trial_request *scenario, const struct lab_trial *
     return result;
 }
 
+static struct ini_name file_of_scenario(unsigned n)
+{
+    struct ini_name name = {"best"};
+
+    if (n)
+        APPEND(&name, "-scenario%u", n + 1);
+    APPEND(&name, ".ini");
+    return name;
+}
+
+const char *fragment_of_scenario(const json_t *fragments, unsigned n)
+{
+    const json_t *own = json_object_get(fragments, file_of_scenario(n).text);
+
+    return json_string_value(own ? own : json_object_get(fragments, file_of_scenario(0).text));
+}
+
 static int add_scenario_fragment(const struct trial_request *request,
-                                 const struct lab_trial *wanted, json_t *fragments,
+                                 const struct lab_trial *wanted, unsigned n, json_t *fragments,
                                  struct error *error)
 {
     json_t *sections = json_object();
@@ -126,8 +144,12 @@ static int add_scenario_fragment(const struct trial_request *request,
     if (differing > 0)
         differing =
             error_set(error, EIO, "the result cannot be written as sections of this scenario");
-    if (!differing && json_object_set_new(fragments, "best.ini", join_sections(sections)))
+    if (!differing &&
+        json_object_set_new(fragments, file_of_scenario(n).text, join_sections(sections)))
         differing = error_no_memory(error);
+    if (!differing && n &&
+        !strcmp(fragment_of_scenario(fragments, n), fragment_of_scenario(fragments, 0)))
+        json_object_del(fragments, file_of_scenario(n).text);
     json_decref(sections);
     return differing;
 }
@@ -146,19 +168,24 @@ static int add_switch_fragment(struct lab_trial_switch *each, json_t *fragments,
     return result;
 }
 
-int fragments_make(const struct trial_request *request, const struct tune_sample *names,
-                   const struct tune_setting *setting, json_t **fragments, struct error *error)
+int fragments_make(const struct trial_request *requests, unsigned count,
+                   const struct tune_sample *names, const struct tune_setting *setting,
+                   json_t **fragments, struct error *error)
 {
-    struct lab_trial wanted;
-    int result = lab_trial_open(&wanted, request, error);
+    int result = 0;
 
     *fragments = json_object();
-    if (!result)
-        result = lab_trial_apply(&wanted, names, setting, error);
-    if (!result)
-        result = add_scenario_fragment(request, &wanted, *fragments, error);
-    for (uint32_t i = 0; wanted.count > 1 && i < wanted.count && !result; i++)
-        result = add_switch_fragment(&wanted.switches[i], *fragments, error);
-    lab_trial_close(&wanted);
+    for (unsigned n = 0; n < count && !result; n++) {
+        struct lab_trial wanted;
+
+        result = lab_trial_open(&wanted, &requests[n], error);
+        if (!result)
+            result = lab_trial_apply(&wanted, names, setting, error);
+        if (!result)
+            result = add_scenario_fragment(&requests[n], &wanted, n, *fragments, error);
+        for (uint32_t i = 0; count == 1 && wanted.count > 1 && i < wanted.count && !result; i++)
+            result = add_switch_fragment(&wanted.switches[i], *fragments, error);
+        lab_trial_close(&wanted);
+    }
     return result;
 }

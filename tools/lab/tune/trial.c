@@ -1,5 +1,6 @@
 #include "tools/lab/tune/trial.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "lib/text.h"
@@ -167,16 +168,20 @@ static int take_results(struct lab_trial *lab_trial, struct trial_outcome *outco
         return error_no_memory(error);
 
     struct tune_record total = sample_total(&outcome->sample);
-    outcome->measure = record_metrics(&total);
-    outcome->measure.throughput_bps = json_get_number(summary, "goodput_bps");
-    outcome->measure.queue_bytes = json_get_number(summary, "mean_queue_bytes");
-    outcome->drops = total.drops;
-    outcome->end = results.end;
-    outcome->stopped = results.outcome == OUTCOME_STOPPED || results.outcome == OUTCOME_DEADLOCK;
-    outcome->mean_fct_ns = json_get_number(summary, "mean_fct_ns");
-    outcome->mean_slowdown = json_get_number(summary, "mean_slowdown");
-    outcome->p99_slowdown = json_get_number(summary, "p99_slowdown");
-    outcome->communication_ns = json_get_number(summary, "communication_ns");
+    struct tune_metrics measure = record_metrics(&total);
+    measure.throughput_bps = json_get_number(summary, "goodput_bps");
+    measure.queue_bytes = json_get_number(summary, "mean_queue_bytes");
+    measure.step_ns = fmax(json_get_number(summary, "iteration_ns"), 0);
+    measure.tail = fmax(json_get_number(summary, "p99_slowdown"), 0);
+    outcome->figures = (struct run_figures){
+        .measure = measure,
+        .drops = total.drops,
+        .end = results.end,
+        .stopped = results.outcome == OUTCOME_STOPPED || results.outcome == OUTCOME_DEADLOCK,
+        .mean_fct_ns = json_get_number(summary, "mean_fct_ns"),
+        .mean_slowdown = json_get_number(summary, "mean_slowdown"),
+        .communication_ns = json_get_number(summary, "communication_ns"),
+    };
     json_decref(summary);
     return 0;
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "control/tune/target.h"
-#include "lib/tune/journal.h"
 #include "tools/lab/lab.h"
 
 struct trial_request {
@@ -28,14 +27,19 @@ struct lab_trial {
     bool each_port;
 };
 
+struct run_figures {
+    struct tune_metrics
+        measure; /* with the hosts' goodput and the jobs' steps, as `run` reports them */
+    uint64_t drops;
+    tick_t end;
+    bool stopped;                                        /* flows could not end */
+    double mean_fct_ns, mean_slowdown, communication_ns; /* or NAN */
+};
+
 /* It holds no pointer, so that a child process can hand it back. */
 struct trial_outcome {
     struct tune_sample sample;
-    struct tune_metrics measure; /* with the hosts' goodput, as `run` reports it */
-    uint64_t drops;
-    tick_t end;
-    bool stopped; /* flows could not end */
-    double mean_fct_ns, mean_slowdown, p99_slowdown, communication_ns;
+    struct run_figures figures;
 };
 
 /* `lab_trial` may not move. Close it whether or not this fails. */

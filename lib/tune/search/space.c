@@ -1,8 +1,10 @@
-#include "lib/tune/space.h"
+#include "lib/tune/search/space.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "lib/tune/sonic.h"
 
 #define MIN_ALPHA (1.0 / 256) /* the least that a switch takes */
 #define MAX_ALPHA 1.0
@@ -11,9 +13,11 @@
 #define MAX_XON_FRAMES 16
 #define WIDEST_SPAN_BYTES 8e6 /* or so many round trips, if that is more */
 #define WIDEST_SPAN_TRIPS 16
-#define HEADROOM_MARGIN 2 /* over the most that was ever used */
+#define WIDEST_RAMP_LATENESS                                                                       \
+    0.57 /* a ramp gets later by its span up to here, then by its probability */
+#define STEP_PROBABILITY_AT 0.15F /* 2 % */
+#define HEADROOM_MARGIN 2         /* over the most that was ever used */
 #define EDGE 0.1 /* a draw reaches this far past each end, since the best often lies on one */
-#define ATTEMPTS 200
 
 /*
  * Headroom above the need may be there for a slow peer. It is given up only where that frees
@@ -42,24 +46,31 @@ static int by_weight(const void *left, const void *right)
 }
 
 void space_init(struct search_space *space, const struct tune_sample *first_sample,
-                const struct fluid_hosts *hosts, bool compressed)
+                const struct tune_options *options)
 {
+    const bool compressed = options->compression;
+    unsigned congested_priorities = 0;
     double area = 0;
 
+    for (unsigned i = 0; options->workloads > 1 && i < first_sample->count; i++)
+        if (record_is_congested(&first_sample->records[i], &first_sample->groups[i]))
+            congested_priorities |= 1U << first_sample->groups[i].priority;
     space->compressed = compressed;
+    space->alike = options->workloads > 1;
     space->count = 0;
     for (unsigned i = 0; i < first_sample->count; i++) {
         const struct tune_group *group = &first_sample->groups[i];
         const struct tune_record *record = &first_sample->records[i];
 
-        if (compressed && !record_is_congested(record, group))
+        if (compressed && !record_is_congested(record, group) &&
+            !(congested_priorities && congested_priorities >> group->priority & 1))
             continue;
 
         struct space_group *added = &space->groups[space->count++];
         *added = (struct space_group){
             .index = i,
             .weight = record->area + 1,
-            .link = group_link(group, record, hosts),
+            .link = group_link(group, record, &options->hosts, options->model_frames),
             .start = group->start,
             .least_alpha = group->fragile ? group->start.alpha : MIN_ALPHA,
         };
@@ -70,12 +81,16 @@ void space_init(struct search_space *space, const struct tune_sample *first_samp
     for (unsigned i = 0; i < space->count; i++)
         space->groups[i].weight = (space->groups[i].weight / area + 1.0 / space->count) / 2;
     qsort(space->groups, space->count, sizeof(space->groups[0]), by_weight);
+    for (unsigned i = 1; space->alike && i < space->count; i++)
+        space->groups[0].least_alpha =
+            fmax(space->groups[0].least_alpha, space->groups[i].least_alpha);
 }
 
-void space_of_link(struct search_space *space, const struct fluid_link *link,
+void space_of_link(struct search_space *space, const struct model_link *link,
                    const struct watermarks *start)
 {
     space->compressed = true;
+    space->alike = false;
     space->count = 1;
     space->groups[0] = (struct space_group){.weight = 1,
                                             .link = *link,
@@ -100,16 +115,6 @@ static uint64_t rounded(double value)
     return (uint64_t)llround(value / (double)unit) * unit;
 }
 
-/* Rounds to two digits, but an alpha near a power of two to that power, as switch chips need. */
-static double rounded_ratio(double ratio, bool is_alpha)
-{
-    double octaves = log2(ratio);
-
-    if (is_alpha && fabs(octaves - round(octaves)) < 0.1)
-        return exp2(round(octaves));
-    return (double)rounded(1e6 * ratio) / 1e6;
-}
-
 float space_alpha_at(double alpha)
 {
     return (float)fmin(fmax(log(alpha / MIN_ALPHA) / log(MAX_ALPHA / MIN_ALPHA), 0), 1);
@@ -117,20 +122,24 @@ float space_alpha_at(double alpha)
 
 struct watermarks space_watermarks(const struct space_group *group, const float at[PARAMS])
 {
-    const struct fluid_link *link = &group->link;
+    const struct model_link *link = &group->link;
     double frame = (double)link->frame_bytes;
     double trip_bytes = (double)bytes_in(4 * link->delay, link->speed_bps);
     double widest =
         fmin((double)link->pool_bytes / 2, fmax(WIDEST_SPAN_BYTES, WIDEST_SPAN_TRIPS * trip_bytes));
     double alpha = between(MIN_ALPHA, MAX_ALPHA, at[PARAM_ALPHA]);
+    double min_bytes = between(frame, widest, at[PARAM_MIN]);
     struct watermarks marks = group->start;
 
-    marks.ecn_min_bytes = rounded(between(frame, widest / 4, at[PARAM_MIN]));
-    marks.ecn_max_bytes = rounded((double)marks.ecn_min_bytes +
-                                  between(MIN_SPAN_FRAMES * frame, widest, at[PARAM_SPAN]));
-    marks.ecn_probability =
-        rounded_ratio(between(MIN_PROBABILITY, 1, at[PARAM_PROBABILITY]), false);
-    marks.alpha = fmax(rounded_ratio(alpha, true), group->least_alpha);
+    marks.alpha = fmax(sonic_alpha(alpha), exp2(ceil(log2(group->least_alpha))));
+    marks.ecn &= at[PARAM_MIN] < 1 && min_bytes < model_longest_queue_bytes(link, marks.alpha);
+    if (marks.ecn) {
+        marks.ecn_min_bytes = rounded(min_bytes);
+        marks.ecn_max_bytes = rounded((double)marks.ecn_min_bytes +
+                                      between(MIN_SPAN_FRAMES * frame, widest, at[PARAM_SPAN]));
+        marks.ecn_probability =
+            sonic_probability(between(MIN_PROBABILITY, 1, at[PARAM_PROBABILITY]));
+    }
     if (at[PARAM_XON_OFFSET] > 0)
         marks.xon_offset_bytes =
             rounded(between(frame, MAX_XON_FRAMES * frame, at[PARAM_XON_OFFSET]));
@@ -148,22 +157,13 @@ void space_setting(const struct search_space *space, const struct search_point *
     memset(setting, 0, sizeof(*setting));
     for (unsigned i = 0; i < space->count; i++) {
         const struct space_group *group = &space->groups[i];
+        unsigned source = space->alike ? 0 : i;
 
         setting->changed |= UINT64_C(1) << group->index;
-        setting->groups[group->index] = space_watermarks(group, point->at[i]);
+        setting->groups[group->index] = space_watermarks(&space->groups[source], point->at[source]);
+        if (space->alike)
+            setting->groups[group->index].headroom_bytes = group->most_headroom_bytes;
     }
-}
-
-bool space_allows(const struct search_space *space, const struct search_point *point)
-{
-    for (unsigned i = 0; space->compressed && i < space->count; i++) {
-        const struct space_group *group = &space->groups[i];
-        struct watermarks marks = space_watermarks(group, point->at[i]);
-
-        if ((double)marks.ecn_min_bytes >= fluid_pause_bytes(&group->link, marks.alpha))
-            return false;
-    }
-    return true;
 }
 
 void space_tie(const struct search_space *space, struct search_point *point)
@@ -177,18 +177,31 @@ static float clamped(double at)
     return (float)fmin(fmax(at, 0), 1);
 }
 
+struct search_point space_shape(const struct search_space *space, enum marking_shape shape,
+                                double lateness, float alpha_at)
+{
+    struct search_point point = {0};
+
+    if (shape == SHAPE_RAMP) {
+        point.at[0][PARAM_SPAN] = clamped(lateness / WIDEST_RAMP_LATENESS);
+        point.at[0][PARAM_PROBABILITY] = clamped((1 - lateness) / (1 - WIDEST_RAMP_LATENESS));
+    } else {
+        point.at[0][PARAM_MIN] = point.at[0][PARAM_SPAN] = clamped(lateness);
+        point.at[0][PARAM_PROBABILITY] = STEP_PROBABILITY_AT;
+    }
+    point.at[0][PARAM_ALPHA] = alpha_at;
+    space_tie(space, &point);
+    return point;
+}
+
 void space_draw(const struct search_space *space, struct random *random, struct search_point *point)
 {
     memset(point, 0, sizeof(*point));
-    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
-        for (unsigned i = 0; i < (space->compressed ? 1 : space->count); i++)
-            for (unsigned param = 0; param < (space->compressed ? MAIN_PARAMS : PARAMS); param++)
-                point->at[i][param] = clamped((1 + 2 * EDGE) * random_unit(random) - EDGE);
-        if (space->compressed)
-            space_tie(space, point);
-        if (space_allows(space, point))
-            return;
-    }
+    for (unsigned i = 0; i < (space->compressed ? 1 : space->count); i++)
+        for (unsigned param = 0; param < (space->compressed ? MAIN_PARAMS : PARAMS); param++)
+            point->at[i][param] = clamped((1 + 2 * EDGE) * random_unit(random) - EDGE);
+    if (space->compressed)
+        space_tie(space, point);
 }
 
 double random_normal(struct random *random)
@@ -198,8 +211,8 @@ double random_normal(struct random *random)
     return radius * cos(2 * M_PI * random_unit(random));
 }
 
-static void shift(const struct search_space *space, struct random *random,
-                  const struct search_step *step_size, struct search_point *point)
+void space_step(const struct search_space *space, struct random *random,
+                const struct search_step *step_size, struct search_point *point)
 {
     unsigned first = step_size->one_group ? (unsigned)random_below(random, space->count) : 0;
     unsigned end = step_size->one_group ? first + 1 : space->count;
@@ -214,21 +227,6 @@ static void shift(const struct search_space *space, struct random *random,
             if (!space->compressed)
                 step = step_size->radius * random_normal(random);
         }
-    }
-}
-
-void space_step(const struct search_space *space, struct random *random,
-                const struct search_step *step_size, struct search_point *point)
-{
-    size_t bytes = space->count * sizeof(point->at[0]);
-    struct search_point from;
-
-    memcpy(&from, point, bytes);
-    for (unsigned attempt = 0; attempt < ATTEMPTS; attempt++) {
-        shift(space, random, step_size, point);
-        if (space_allows(space, point))
-            return;
-        memcpy(point, &from, bytes);
     }
 }
 

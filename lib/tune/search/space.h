@@ -5,10 +5,11 @@
 #pragma once
 
 #include "lib/random.h"
+#include "lib/tune/options.h"
 #include "lib/tune/sample.h"
 
 enum param {
-    PARAM_MIN,
+    PARAM_MIN,  /* at 1, marking is off */
     PARAM_SPAN, /* from the minimum to the maximum */
     PARAM_PROBABILITY,
     PARAM_ALPHA,
@@ -25,7 +26,7 @@ struct search_point {
 struct space_group {
     unsigned index; /* in the sample, and so in a setting */
     double weight;  /* its part in the congestion; they add up to 1 */
-    struct fluid_link link;
+    struct model_link link;
     struct watermarks start;
     double least_alpha;
     uint64_t least_headroom_bytes, most_headroom_bytes; /* both SETTING_AUTO, or neither */
@@ -33,27 +34,40 @@ struct space_group {
 
 struct search_space {
     bool compressed;
+    bool alike;     /* every group takes the first one's watermarks, but for its headroom */
     unsigned count; /* the most congested comes first */
     struct space_group groups[TUNE_MAX_GROUPS];
 };
 
 /*
  * Builds the space from a sample taken under the start. A compressed space has only the groups that
- * congest, its random points treat all groups alike, and it allows no setting that pauses before it
- * marks.
+ * congest, and its random points treat all groups alike. Several workloads get one setting, for
+ * every group of a priority that congests.
  */
 void space_init(struct search_space *space, const struct tune_sample *first_sample,
-                const struct fluid_hosts *hosts, bool compressed);
+                const struct tune_options *options);
 
 /* Builds the space of one link. */
-void space_of_link(struct search_space *space, const struct fluid_link *link,
+void space_of_link(struct search_space *space, const struct model_link *link,
                    const struct watermarks *start);
 
 float space_alpha_at(double alpha);
+
+/* Marking is off if the queue cannot reach its start. SONiC can express every result exactly. */
 struct watermarks space_watermarks(const struct space_group *group, const float at[PARAMS]);
 void space_setting(const struct search_space *space, const struct search_point *point,
                    struct tune_setting *setting);
-bool space_allows(const struct search_space *space, const struct search_point *point);
+
+/* Most good settings are near one of these shapes. */
+enum marking_shape {
+    SHAPE_RAMP, /* from an empty queue */
+    SHAPE_STEP, /* few marks up to a threshold, and then every frame */
+    SHAPES,
+};
+
+/* For all groups alike. `lateness` goes from 0, which marks the shortest queue, to 1. */
+struct search_point space_shape(const struct search_space *space, enum marking_shape shape,
+                                double lateness, float alpha_at);
 
 /* Gives every group the first one's coordinates. */
 void space_tie(const struct search_space *space, struct search_point *point);
@@ -64,7 +78,6 @@ struct search_step {
     bool all_params; /* else only the main parameters move */
 };
 
-/* Both give a point that space_allows, if they can find one. */
 void space_draw(const struct search_space *space, struct random *random,
                 struct search_point *point);
 void space_step(const struct search_space *space, struct random *random,
