@@ -18,7 +18,9 @@
 #include "control/forecast/socket.h"
 #include "control/kernel/taps.h"
 #include "control/loop/background.h"
-#include "control/ports.h"
+#include "control/ports/change.h"
+#include "control/ports/devices.h"
+#include "control/ports/stats.h"
 #include "control/sd_notify.h"
 #include "control/tune/tuning.h"
 #include "dataplane/stats/workers.h"
@@ -155,6 +157,7 @@ static int start_control_loop(struct daemon *daemon, struct error *error)
         .wake = wake,
         .resume = resume,
         .builds_on_threads = true,
+        .port_changes = &daemon_port_changes,
         .device_drops = device_drops,
         .clock = eal_now,
         .planner_holdoff_factor = PLANNER_HOLDOFF_FACTOR,
@@ -169,9 +172,10 @@ static int start_control_loop(struct daemon *daemon, struct error *error)
 /* `*config` becomes null once the switch owns it. */
 static int start(struct daemon *daemon, struct config **config, struct error *error)
 {
-    struct port_device_info devices[MAX_PORTS];
+    struct port_opening opening = {0};
     struct sw_options options = {.io = pollers_io(&daemon->pollers),
-                                 .facts = devices,
+                                 .facts = opening.needs.facts,
+                                 .may_add_ports = true,
                                  .resident = true,
                                  .has_slow_path = true,
                                  .dispose = background_free,
@@ -181,7 +185,8 @@ static int start(struct daemon *daemon, struct config **config, struct error *er
     int result =
         server_open(daemon->events, (*config)->socket, on_request, daemon, &daemon->server, error);
     if (!result)
-        result = ports_open(daemon, *config, devices, &options.descriptors, error);
+        result = ports_open(daemon, *config, &opening, error);
+    options.descriptors = opening.descriptors;
     if (!result)
         result = sw_create(*config, &options, &daemon->sw, error);
     if (result)

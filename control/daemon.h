@@ -3,6 +3,7 @@
 
 #include "control/api/server.h"
 #include "control/loop/loop.h"
+#include "control/ports/frame_memory.h"
 #include "dataplane/poller.h"
 
 struct daemon {
@@ -16,9 +17,13 @@ struct daemon {
     struct notifier log;
     const char *const *files; /* of its configuration */
     size_t file_count;
-    struct device_stats losses_at_clear[MAX_PORTS];
+    struct {
+        struct device_stats at_clear; /* of the port's present device */
+        struct device_stats of_earlier_devices;
+    } losses[MAX_PORTS];
+    struct device_stats removed_ports_losses;
     bool eal_started;
-    uint64_t frame_memory_bytes;
+    struct frame_memory frame_memory;
     tick_t started_at;
     tick_t longest_turn; /* of the event loop, in the thread's CPU time, since the last clear */
     bool is_stopping;

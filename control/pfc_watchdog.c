@@ -10,7 +10,7 @@ int pfc_watchdog_init(struct watchdog *watchdog, struct sw *sw, const struct not
 {
     *watchdog =
         (struct watchdog){.sw = sw, .notifier = notifier ? *notifier : (struct notifier){0}};
-    watchdog->storms = calloc(sw_port_count(sw), sizeof(*watchdog->storms));
+    watchdog->storms = calloc(sw_port_capacity(sw), sizeof(*watchdog->storms));
     return watchdog->storms ? 0 : error_no_memory(error);
 }
 
@@ -20,20 +20,31 @@ void pfc_watchdog_release(struct watchdog *watchdog)
     watchdog->storms = NULL;
 }
 
+static void follow_oldest_frame(struct pfc_storm *storm, const struct queue_stats *queue,
+                                tick_t now)
+{
+    if (queue->frames && (int32_t)(queue->departures - storm->noted_departures) < 0)
+        return;
+    storm->queued_since = queue->frames ? storm->noted_at : now;
+    storm->noted_at = now;
+    storm->noted_departures = queue->departures + queue->frames;
+}
+
 /* When this queue's state will change if nothing else does, or TICK_NEVER. */
 static tick_t next_transition(const struct sw *sw, struct pfc_storm *storm, unsigned port,
                               unsigned priority, tick_t now)
 {
     const struct config *config = sw_config(sw);
-    bool watched = config->watchdog.action != STORM_OFF && sw_tables(sw)->ports[port].up &&
-                   config->ports[port].priorities[priority].lossless;
+    bool can_pause =
+        sw_tables(sw)->ports[port].up && config->ports[port].priorities[priority].lossless;
+    struct queue_stats queue =
+        can_pause ? queue_stats_read(sw, port, priority, now) : (struct queue_stats){0};
 
-    if (!watched) {
+    follow_oldest_frame(storm, &queue, now);
+    if (!can_pause || config->watchdog.action == STORM_OFF) {
         storm->stuck = false;
         return storm->active ? now : TICK_NEVER;
     }
-
-    struct queue_stats queue = queue_stats_read(sw, port, priority, now);
     if (storm->active)
         return queue.last_xoff + config->watchdog.restoration;
 
@@ -89,6 +100,8 @@ tick_t pfc_watchdog_poll(struct watchdog *watchdog, tick_t now)
             else
                 next = min_u64(next, at);
             active |= (uint8_t)(storm->active << priority);
+            if (sw_config(sw)->ports[port].is_vacant)
+                storm->detected = storm->restored = 0;
         }
         /* If this fails, the next poll tries again. */
         if (sw_set_storms(sw, port, action == STORM_DROP ? active : 0,

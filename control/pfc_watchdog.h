@@ -15,6 +15,10 @@ struct pfc_storm {
     tick_t stuck_at;
     uint64_t detected;
     uint64_t restored;
+    /* Kept for `why`, whatever the action. No frame in the queue came before `queued_since`. */
+    tick_t queued_since;
+    tick_t noted_at; /* becomes that, once `departures` has reached `noted_departures` */
+    uint32_t noted_departures;
 };
 
 struct watchdog {

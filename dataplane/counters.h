@@ -44,6 +44,8 @@ enum drop_reason {
     DROP_CPU_TX_LIMIT,
     DROP_STRAY_OAM,
     DROP_INJECTED,
+    DROP_MARTIAN_SOURCE,
+    DROP_EMULATED_LOSS,
     /* The device's own losses, which the daemon adds. */
     DROP_DEVICE_RX_FULL,
     DROP_DEVICE_RX_ERROR,
@@ -87,11 +89,12 @@ struct ingress_counters {
     uint64_t bytes;
     uint64_t consumed; /* MAC control, link-local, or addressed to the switch */
     uint64_t flooded;
-    uint64_t copies;   /* made for flooding */
-    uint64_t cpu_tx;   /* made by control, to leave by this port */
-    uint64_t pauses;   /* 802.3x frames, which are ignored */
-    uint64_t oam_msgs; /* hellos, probes and pings that were answered */
-    uint64_t unlearnt; /* frames whose source MAC found no room in the FDB */
+    uint64_t copies;    /* made for flooding */
+    uint64_t cpu_tx;    /* made by control, to leave by this port */
+    uint64_t pauses;    /* 802.3x frames, which are ignored */
+    uint64_t oam_msgs;  /* hellos, probes and pings that were answered */
+    uint64_t mac_flaps; /* times that a MAC was found to keep moving to this port */
+    uint64_t unlearnt;  /* frames whose source MAC found no room in the FDB */
     struct pg_counters groups[GROUPS];
     uint64_t drops[DROP_REASONS];
 };
@@ -109,8 +112,14 @@ struct queue_counters {
 
 struct egress_counters {
     uint64_t pfc_frames;
+    uint64_t into_cable, into_cable_bytes;     /* an emulated one; these do not count as sent */
+    uint64_t out_of_cable, out_of_cable_bytes; /* and taken by the device */
     struct queue_counters queues[PRIORITIES];
     uint64_t drops[DROP_REASONS];
+};
+
+struct frame_totals {
+    uint64_t received, generated, sent, consumed, dropped;
 };
 
 struct worker_counters {

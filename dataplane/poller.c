@@ -10,6 +10,11 @@
 #define LONG_NAP (250 * TICKS_PER_US)
 #define SHORT_NAPS_FOR (20 * TICKS_PER_MS) /* after the last work */
 
+static struct device *device_of(const struct pollers *pollers, unsigned port)
+{
+    return __atomic_load_n(&pollers->devices[port], __ATOMIC_ACQUIRE);
+}
+
 static unsigned transmit(void *context, unsigned worker, unsigned port, struct rte_mbuf **frames,
                          unsigned count)
 {
@@ -18,14 +23,14 @@ static unsigned transmit(void *context, unsigned worker, unsigned port, struct r
 
     (void)worker;
     return device_tx_burst_by_priority(
-        pollers->devices[port], meta->group == CONTROL_GROUP ? DEVICE_CONTROL : meta->priority,
+        device_of(pollers, port), meta->group == CONTROL_GROUP ? DEVICE_CONTROL : meta->priority,
         frames, (uint16_t)count);
 }
 
 static struct rte_mbuf *allocate(void *context, unsigned length)
 {
     const struct pollers *pollers = context;
-    struct rte_mbuf *frame = rte_pktmbuf_alloc(pollers->pool);
+    struct rte_mbuf *frame = rte_pktmbuf_alloc(__atomic_load_n(&pollers->pool, __ATOMIC_ACQUIRE));
 
     if (frame)
         frame->pkt_len = frame->data_len = (uint16_t)length;
@@ -34,9 +39,8 @@ static struct rte_mbuf *allocate(void *context, unsigned length)
 
 static struct rte_mbuf *copy(void *context, const struct rte_mbuf *frame)
 {
-    const struct pollers *pollers = context;
-
-    return rte_pktmbuf_copy(frame, pollers->pool, 0, UINT32_MAX);
+    (void)context;
+    return rte_pktmbuf_copy(frame, frame->pool, 0, UINT32_MAX);
 }
 
 static void release(void *context, struct rte_mbuf *frame)
@@ -68,7 +72,7 @@ static unsigned receive(void *context, unsigned port, unsigned queue, struct rte
 {
     const struct pollers *pollers = context;
 
-    return device_rx_burst(pollers->devices[port], (uint16_t)queue, frames, BURST);
+    return device_rx_burst(device_of(pollers, port), (uint16_t)queue, frames, BURST);
 }
 
 static tick_t read_clock(void *context)

@@ -22,6 +22,15 @@ static inline bool portset_has(const struct portset *set, unsigned port)
     return set->words[port / 64] >> (port % 64) & 1;
 }
 
+static inline bool portset_is_empty(const struct portset *set)
+{
+    uint64_t any = 0;
+
+    for (size_t word = 0; word < ARRAY_SIZE(set->words); word++)
+        any |= set->words[word];
+    return !any;
+}
+
 /* Visits the members, which must all be below `limit`. The body may remove the current member. */
 #define FOR_EACH_PORT(port, set, limit)                                                            \
     for (unsigned port##_base = 0, port; port##_base < (limit); port##_base += 64)                 \

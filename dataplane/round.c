@@ -131,14 +131,44 @@ static bool must_send(const struct worker *worker)
     return worker->wants_poll || worker->bytes_since_poll >= BYTES_BETWEEN_POLLS;
 }
 
+/* The inputs that stay keep their state. */
+static NOINLINE void list_inputs(struct round *round)
+{
+    const struct worker *worker = round->worker;
+    const struct config *config = worker->tables->config;
+    struct portset listed = {0};
+    unsigned kept = 0;
+
+    for (struct round_input *input = round->inputs; input < round->inputs + round->count; input++) {
+        if (config_has_port(config, input->port)) {
+            portset_add(&listed, input->port);
+            round->inputs[kept++] = *input;
+        } else if (input->lag != RX_CURRENT) {
+            set_lag(round, input, RX_CURRENT);
+        }
+    }
+    round->count = kept;
+    for (unsigned port = 0; port < worker->port_count; port++) {
+        int queue = sw_rx_queue(config, worker->index, port);
+
+        if (queue >= 0 && config_has_port(config, port) && !portset_has(&listed, port))
+            round->inputs[round->count++] = (struct round_input){
+                .port = (uint8_t)port, .queue = (uint8_t)queue, .buffered_since = TICK_NEVER};
+    }
+    round->ports_generation = worker->tables->ports_generation;
+}
+
 bool round_run(struct round *round, tick_t now)
 {
-    struct round_input *const end = round->inputs + round->count;
     struct worker *worker = round->worker;
     const uint64_t before = worker->progress;
     bool any_busy = false;
 
     send_due(round, now);
+    if (UNLIKELY(round->ports_generation != worker->tables->ports_generation))
+        list_inputs(round);
+
+    struct round_input *const end = round->inputs + round->count;
     for (struct round_input *input = round->inputs; input < end; input++) {
         if (must_send(worker)) {
             now = round->io.clock(round->io.context);
@@ -158,11 +188,5 @@ void round_init(struct round *round, struct worker *worker, const struct round_i
 {
     *round = (struct round){.worker = worker, .io = *io, .polled_at = now, .gap_limit = MIN_GAP};
     round->due = worker_poll(worker, now);
-    for (unsigned port = 0; port < worker->port_count; port++) {
-        int queue = sw_rx_queue(worker->tables->config, worker->index, port);
-
-        if (queue >= 0)
-            round->inputs[round->count++] = (struct round_input){
-                .port = (uint8_t)port, .queue = (uint8_t)queue, .buffered_since = TICK_NEVER};
-    }
+    list_inputs(round);
 }

@@ -48,6 +48,7 @@ struct round {
     tick_t polled_at;
     tick_t gap_limit; /* a longer time between two polls is a gap */
     tick_t due;       /* after a round that did nothing: when the next has work without a frame */
+    uint32_t ports_generation; /* of the tables that `inputs` are from */
     unsigned count;
     struct round_input inputs[MAX_PORTS];
 };

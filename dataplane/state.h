@@ -15,8 +15,10 @@
 
 #include "dataplane/cpu/punt.h"
 #include "dataplane/l2/fdb.h"
+#include "dataplane/l2/loop_guard.h"
 #include "dataplane/l3/neigh_queue.h"
 #include "dataplane/portset.h"
+#include "dataplane/qos/cable.h"
 #include "dataplane/qp/qp_table.h"
 #include "dataplane/switch.h"
 #include "dataplane/tables.h"
@@ -44,6 +46,7 @@ struct rxq {
     tick_t headroom_before;               /* and the time before that */
     struct ingress_counters counters;
     struct priority_group groups[GROUPS];
+    struct loop_guard loop_guard;
 };
 
 /* An egress queue: frames linked by frame_meta.next. Written by the port's owner. */
@@ -94,6 +97,8 @@ struct port {
     tick_t histograms[PRIORITIES][QUEUE_BUCKETS]; /* of each queue's length; never cleared */
     tick_t yield_until;                           /* when `yielding` next changes */
     uint64_t neighbor_id; /* of the rocesw at the link's other end, from its OAM frames; or 0 */
+    uint64_t pausing_mac; /* the source of the last PFC frame received, as mac_word; or 0 */
+    struct cable cable;
 };
 
 /*
@@ -134,8 +139,8 @@ struct worker {
     _Alignas(CACHE_LINE) struct sw *sw;
     const struct tables *tables;
     unsigned index;
-    unsigned port_count;
-    bool instrumented;       /* its tables have instruments */
+    unsigned port_count;     /* as in its tables */
+    bool instrumented;       /* its tables have instruments, or it has emulated cables */
     uint32_t faulted_frames; /* frames that faults are holding */
     tick_t now;
     uint64_t progress;
@@ -166,6 +171,7 @@ struct worker {
 
     struct portset pausing;         /* ports whose rxq on this worker wants XOFF */
     struct portset multi_rxq_ports; /* its ports that other workers also read */
+    struct portset cables;          /* its ports whose emulated cables hold frames */
     struct portset waiting;         /* its ports that have a time in `wake_at` */
     tick_t *wake_at;                /* by port */
 
@@ -174,7 +180,8 @@ struct worker {
     tick_t overflow_until; /* `ageing` after a frame last found the QP table full; or 0 */
 
     struct worker_counters counters;
-    int64_t carried; /* its count of the frames in the switch at the last clear */
+    struct frame_totals removed_ports; /* what ports had counted when others took their indexes */
+    int64_t carried;                   /* its count of the frames in the switch at the last clear */
     tick_t cleared_at;
     uint32_t generation; /* of `tables`; tells control when an RCU grace period has ended */
     struct pool_use use;
@@ -185,8 +192,9 @@ struct sw {
     struct tables *tables;
     struct sw_options options;
     uint64_t hash_seed;
-    uint64_t identity; /* this switch's id in OAM frames; never 0 */
-    unsigned port_count;
+    uint64_t identity;      /* this switch's id in OAM frames; never 0 */
+    unsigned port_count;    /* with the vacant ones; it never falls */
+    unsigned port_capacity; /* of every array by port */
     unsigned worker_count;
     struct port *ports;
     uint8_t *owners; /* by port */
@@ -209,6 +217,12 @@ static inline charge_t charge_of(uint32_t cells, uint32_t descriptors)
 static inline uint32_t charge_part(charge_t charge, enum resource resource)
 {
     return (uint32_t)(charge >> 32 * resource);
+}
+
+static inline void worker_update_instrumented(struct worker *worker)
+{
+    worker->instrumented = instruments_any(&worker->tables->instruments) ||
+                           worker->tables->has_cables || !portset_is_empty(&worker->cables);
 }
 
 /* Has the worker serve one of its ports in its next poll. */

@@ -30,19 +30,18 @@ static uint64_t fingerprint(const struct config *config)
 
 static bool allocate(struct sw *sw, const struct config *config)
 {
-    sw->ports = allocate_lines(sw->port_count, sizeof(*sw->ports));
+    sw->ports = allocate_lines(sw->port_capacity, sizeof(*sw->ports));
     sw->workers = allocate_lines(sw->worker_count, sizeof(*sw->workers));
-    sw->owners = calloc(sw->port_count, sizeof(*sw->owners));
-    sw->facts = calloc(sw->port_count, sizeof(*sw->facts));
-    sw->links = calloc(sw->port_count, sizeof(*sw->links));
+    sw->owners = calloc(sw->port_capacity, sizeof(*sw->owners));
+    sw->facts = calloc(sw->port_capacity, sizeof(*sw->facts));
+    sw->links = calloc(sw->port_capacity, sizeof(*sw->links));
     sw->policy_states = calloc(policy_catalog()->count, sizeof(void *));
     sw->reservations = pages_map(sizeof(*sw->reservations), sw->options.resident);
     if (!sw->reservations || !sw->ports || !sw->workers || !sw->owners || !sw->facts ||
         !sw->links || !sw->policy_states || !fdb_init(&sw->fdb, sw->options.resident))
         return false;
 
-    for (unsigned port = 0; port < sw->port_count; port++) {
-        sw->owners[port] = (uint8_t)config->ports[port].worker;
+    for (unsigned port = 0; port < config->port_count; port++) {
         sw->links[port] = true;
         if (sw->options.facts)
             sw->facts[port] = sw->options.facts[port];
@@ -62,7 +61,7 @@ int sw_create(struct config *config, const struct sw_options *options, struct sw
     if (!made)
         return error_no_memory(error);
     made->options = *options;
-    made->port_count = config->port_count;
+    made->port_capacity = options->may_add_ports ? MAX_PORTS : config->port_count;
     made->worker_count = config->worker_count;
     made->hash_seed =
         config->hash_seed == SETTING_AUTO ? fingerprint(config) : mix64(config->hash_seed);
@@ -89,6 +88,7 @@ void sw_destroy(struct sw *sw)
                 sw->options.io.free(sw->options.io.context, frame);
             }
         }
+        cable_release(&sw->ports[port].cable, &sw->options.io);
     }
     for (unsigned worker = 0; sw->workers && worker < sw->worker_count; worker++)
         worker_release(&sw->workers[worker]);

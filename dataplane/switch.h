@@ -38,6 +38,7 @@ struct sw_options {
     const struct port_device_info *facts; /* one for each port, or null */
     uint64_t seed;
     uint64_t descriptors; /* how many mbufs the buffer may use; 0 if unlimited */
+    bool may_add_ports;   /* up to MAX_PORTS; otherwise only where one was removed */
     bool resident;        /* fault in the tables' pages at once, not as they are used */
     bool has_slow_path;   /* allows punts, cpu_tx and sw_set_kernel_routes */
     /* Has `release` free a table that is no longer used, maybe on another thread. May be null. */
@@ -83,6 +84,18 @@ int sw_clear_counters(struct sw *sw, struct error *error);
 int sw_apply_with_fib(struct sw *sw, struct config *config, struct fib *fib, struct error *error);
 int sw_set_kernel_routes_with_fib(struct sw *sw, struct kernel_routes *kernel, struct fib *fib,
                                   struct error *error);
+
+/* Gives what is known of a port that a coming change adds at this index. Its link starts down. */
+void sw_expect_port(struct sw *sw, unsigned port, const struct port_device_info *device);
+
+/* As `descriptors` in the options, for the changes that follow. */
+void sw_set_descriptors(struct sw *sw, uint64_t descriptors);
+
+/* Fails as sw_apply would, short of running out of memory, and changes nothing. */
+int sw_check(const struct sw *sw, const struct config *config, struct error *error);
+
+/* Once sw_settled holds after this, no worker is in a call of its driver's that began before it. */
+int sw_begin_grace_period(struct sw *sw, struct error *error);
 
 /* True once every worker has adopted the newest tables. */
 bool sw_settled(const struct sw *sw);

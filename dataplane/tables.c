@@ -10,7 +10,7 @@
 
 #include "dataplane/forecast/table.h"
 #include "dataplane/inspect/faults.h"
-#include "dataplane/state.h"
+#include "dataplane/worker.h"
 #include "lib/config/change.h"
 
 static void config_tables_free(void *argument)
@@ -97,7 +97,7 @@ void tables_release(struct sw *sw)
 
 static size_t tables_bytes(const struct sw *sw)
 {
-    return sizeof(struct tables) + sw->port_count * sizeof(struct port_status);
+    return sizeof(struct tables) + sw->port_capacity * sizeof(struct port_status);
 }
 
 /* A new switch's tables, which have no configuration yet. */
@@ -135,17 +135,24 @@ static void publish(struct sw *sw, struct tables *tables)
 {
     assert(tables->older == sw->tables); /* nothing was published since it was copied */
     tables->fdb = &sw->fdb;
+    tables->has_cables = false;
     memset(tables->vlans_up, 0, sizeof(tables->vlans_up));
     for (unsigned port = 0; port < sw->port_count; port++) {
         struct port_status *status = &tables->ports[port];
-        bool up = sw->links[port] && tables->config->ports[port].enabled;
+        const struct port_config *given = &tables->config->ports[port];
+        bool is_enabled = given->enabled && !fib_is_shut_down(tables->fib, port);
+        bool up = sw->links[port] && is_enabled;
 
         if (up && !status->up)
             status->up_generation = tables->generation;
         status->up = up;
+        status->is_enabled = is_enabled;
+        /* The link's state is left out: frames may come before control has seen it come up. */
+        status->rx_discards = is_enabled ? status->storm_drop : UINT8_MAX;
+        tables->has_cables |= port_emulates_cable(given);
         status->forced_pause = status->asked_pause | faults_storms(&tables->instruments, port);
-        if (up && !tables->config->ports[port].l3.address_count)
-            add_vlans(tables->vlans_up, &tables->config->ports[port]);
+        if (up && !given->l3.address_count)
+            add_vlans(tables->vlans_up, given);
     }
     instruments_hold(&tables->instruments);
     tables->setup->users++;
@@ -161,7 +168,7 @@ static bool give_policy_state(struct sw *sw, struct tables *tables, enum policy_
 {
     const struct policy *policy = tables_policy(tables, kind);
     const struct policy_catalog *catalog = policy_catalog();
-    size_t bytes = policy->state_bytes ? policy->state_bytes(sw->port_count) : 0;
+    size_t bytes = policy->state_bytes ? policy->state_bytes(sw->port_capacity) : 0;
     size_t stride = div_round_up(bytes, CACHE_LINE) * CACHE_LINE;
     size_t n = 0;
 
@@ -178,30 +185,69 @@ static bool give_policy_state(struct sw *sw, struct tables *tables, enum policy_
     return true;
 }
 
-static int fill_config_tables(struct sw *sw, struct tables *tables, struct config_tables *derived,
-                              const struct config *config, struct error *error)
+/* The caller frees `*profile`, even after a failure. */
+static int make_profile(const struct sw *sw, const struct config *config,
+                        struct buffer_profile **profile, struct error *error)
 {
-    int result = buffer_profile_make(config, sw->facts, &derived->profile, error);
+    if (config->port_count > sw->port_capacity)
+        return error_set(error, EINVAL, "this switch has no room for another port");
 
-    if (result)
-        return result;
-    if (sw->options.descriptors && derived->profile->descriptors > sw->options.descriptors)
+    int result = buffer_profile_make(config, sw->facts, profile, error);
+    if (!result && sw->options.descriptors && (*profile)->descriptors > sw->options.descriptors)
         return error_set(error, EINVAL,
                          "that needs memory for %" PRIu64
                          " frames and the switch started with %" PRIu64
                          "; put it in the file and restart",
-                         derived->profile->descriptors, sw->options.descriptors);
-    for (unsigned i = 0; i < config->vlan_count; i++)
-        if (config->vlans[i].l3.address_count)
-            derived->vlan_router[config->vlans[i].id] = (uint16_t)(i + 1);
+                         (*profile)->descriptors, sw->options.descriptors);
+    return result;
+}
 
+int sw_check(const struct sw *sw, const struct config *config, struct error *error)
+{
+    struct buffer_profile *profile = NULL;
+    int result = make_profile(sw, config, &profile, error);
+
+    free(profile);
+    return result;
+}
+
+/* No worker looks at an index before it has tables with a port there. */
+static bool add_ports(struct sw *sw, struct tables *tables, const struct config *config)
+{
+    assert(config->port_count >= sw->port_count);
+    for (unsigned port = sw->port_count; port < config->port_count; port++) {
+        sw->owners[port] = (uint8_t)config->ports[port].worker;
+        for (unsigned worker = 0; worker < sw->worker_count; worker++)
+            if (!worker_prepare_port(&sw->workers[worker], config, port))
+                return false;
+    }
+    for (unsigned port = 0; port < config->port_count; port++) {
+        bool was_there = sw->tables && config_has_port(sw->tables->config, port);
+
+        if (was_there == config_has_port(config, port))
+            continue;
+        tables->ports_generation = tables->generation;
+        if (!was_there)
+            tables->ports[port] = (struct port_status){.added_generation = tables->generation};
+    }
+    sw->port_count = config->port_count;
+    return true;
+}
+
+static int fill_config_tables(struct sw *sw, struct tables *tables, struct config_tables *derived,
+                              const struct config *config, struct error *error)
+{
+    int result = make_profile(sw, config, &derived->profile, error);
+
+    if (result)
+        return result;
     tables->setup = derived;
     tables->config = config;
     tables->profile = derived->profile;
     for (int kind = 0; kind < POLICY_KINDS; kind++)
         if (!give_policy_state(sw, tables, kind))
             return error_no_memory(error);
-    return 0;
+    return add_ports(sw, tables, config) ? 0 : error_no_memory(error);
 }
 
 int sw_apply_with_fib(struct sw *sw, struct config *config, struct fib *fib, struct error *error)
@@ -252,6 +298,23 @@ int sw_set_device(struct sw *sw, unsigned port, const struct port_device_info *d
         config_free(config);
     }
     return result;
+}
+
+void sw_expect_port(struct sw *sw, unsigned port, const struct port_device_info *device)
+{
+    assert(port < sw->port_capacity && !config_has_port(sw->tables->config, port));
+    sw->facts[port] = *device;
+    sw->links[port] = false;
+}
+
+void sw_set_descriptors(struct sw *sw, uint64_t descriptors)
+{
+    sw->options.descriptors = descriptors;
+}
+
+int sw_begin_grace_period(struct sw *sw, struct error *error)
+{
+    return sw_set_forecast_table(sw, sw->tables->forecast_table, error);
 }
 
 int sw_set_kernel_routes_with_fib(struct sw *sw, struct kernel_routes *kernel, struct fib *fib,

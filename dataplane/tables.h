@@ -17,21 +17,25 @@ struct config_tables {
     unsigned users;
     struct config *config;
     struct buffer_profile *profile;
-    uint16_t vlan_router[VLAN_IDS]; /* 1 + the index in config->vlans if routed, or 0 */
 };
 
 struct port_status {
-    bool up;                /* it has a link, and is enabled */
-    uint8_t storm_drop;     /* priorities that the watchdog drops, in both directions */
-    uint8_t storm_forward;  /* priorities whose XOFF the watchdog ignores */
-    uint8_t asked_pause;    /* priorities that the `pause` command holds in XOFF */
-    uint8_t forced_pause;   /* `asked_pause`, and the priorities of injected storms */
-    uint32_t up_generation; /* when it last came up */
+    bool up;                   /* it has a link, and is enabled */
+    bool is_enabled;           /* by its setting, and its tap has not been shut down */
+    uint8_t rx_discards;       /* priorities that it drops on arrival */
+    uint8_t storm_drop;        /* priorities that the watchdog drops, in both directions */
+    uint8_t storm_forward;     /* priorities whose XOFF the watchdog ignores */
+    uint8_t asked_pause;       /* priorities that the `pause` command holds in XOFF */
+    uint8_t forced_pause;      /* `asked_pause`, and the priorities of injected storms */
+    uint32_t up_generation;    /* when it last came up */
+    uint32_t added_generation; /* when a port last took this index */
 };
 
 struct tables {
-    uint32_t generation; /* from 1 */
-    uint32_t clears;     /* from 1; a worker clears its counters when this changes */
+    uint32_t generation;       /* from 1 */
+    uint32_t clears;           /* from 1; a worker clears its counters when this changes */
+    uint32_t ports_generation; /* when a port was last added or removed */
+    bool has_cables;           /* some port emulates one */
     const struct config *config;
     union {
         const struct buffer_profile *profile;

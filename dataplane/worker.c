@@ -48,32 +48,29 @@ bool worker_init(struct worker *worker, struct sw *sw, const struct config *conf
 {
     worker->sw = sw;
     worker->index = index;
-    worker->port_count = sw->port_count;
     worker->random.state = mix64(sw->options.seed + index * GOLDEN_RATIO_64);
     worker->sweep_at = worker->fences_at = worker->probes_at = TICK_NEVER;
     worker->announce_at = worker->plan_at = worker->yield_at = TICK_NEVER;
     worker->paths = pages_map(sizeof(*worker->paths), sw->options.resident);
-    worker->rxqs = calloc(sw->port_count, sizeof(struct rxq *));
-    worker->wake_at = calloc(sw->port_count, sizeof(*worker->wake_at));
+    worker->rxqs = calloc(sw->port_capacity, sizeof(struct rxq *));
+    worker->wake_at = calloc(sw->port_capacity, sizeof(*worker->wake_at));
     if (!worker->paths || !worker->rxqs || !worker->wake_at)
         return false;
-    for (unsigned port = 0; port < sw->port_count; port++) {
-        int queue = sw_rx_queue(config, index, port);
-
-        if (queue < 0)
-            continue;
-        worker->rxqs[port] = aligned_alloc(CACHE_LINE, sizeof(struct rxq));
-        if (!worker->rxqs[port])
-            return false;
-        memset(worker->rxqs[port], 0, sizeof(struct rxq));
-        if (!worker->rxqs[worker->oam_port])
-            worker->oam_port = port;
-        if (queue == 0 && config->ports[port].rx_queues > 1)
-            portset_add(&worker->multi_rxq_ports, port);
-    }
     return qp_table_init(&worker->qps, (uint32_t)config->qps.capacity, sw->options.resident) &&
            (sw->worker_count == 1 || handoff_init(worker)) &&
            (!sw->options.has_slow_path || make_slow_path(worker));
+}
+
+bool worker_prepare_port(struct worker *worker, const struct config *config, unsigned port)
+{
+    free(worker->rxqs[port]); /* of a change that then failed */
+    worker->rxqs[port] = NULL;
+    if (sw_rx_queue(config, worker->index, port) < 0)
+        return true;
+    worker->rxqs[port] = aligned_alloc(CACHE_LINE, sizeof(struct rxq));
+    if (worker->rxqs[port])
+        memset(worker->rxqs[port], 0, sizeof(struct rxq));
+    return worker->rxqs[port];
 }
 
 void worker_release(struct worker *worker)
@@ -90,7 +87,7 @@ void worker_release(struct worker *worker)
     pages_unmap(worker->cpu_tx, sizeof(*worker->cpu_tx));
     pages_unmap(worker->neigh_queues, sizeof(*worker->neigh_queues));
     qp_table_release(&worker->qps);
-    for (unsigned port = 0; worker->rxqs && port < worker->port_count; port++)
+    for (unsigned port = 0; worker->rxqs && port < worker->sw->port_capacity; port++)
         free(worker->rxqs[port]);
     free(worker->rxqs);
     free(worker->wake_at);
@@ -122,23 +119,64 @@ static void clear_rxq(struct rxq *rxq)
     }
 }
 
+static void clear_own_part(struct worker *worker, unsigned port)
+{
+    if (worker->rxqs[port])
+        clear_rxq(worker->rxqs[port]);
+    if (worker->sw->owners[port] == worker->index)
+        clear_port(&worker->sw->ports[port], worker->now);
+}
+
 static void clear_counters(struct worker *worker)
 {
-    struct sw *sw = worker->sw;
-
     WRITE_ONCE(worker->carried, worker_unaccounted(worker));
-    for (unsigned port = 0; port < sw->port_count; port++) {
-        if (worker->rxqs[port])
-            clear_rxq(worker->rxqs[port]);
-        if (sw->owners[port] == worker->index)
-            clear_port(&sw->ports[port], worker->now);
-    }
+    for (unsigned port = 0; port < worker->port_count; port++)
+        clear_own_part(worker, port);
+    counters_clear(&worker->removed_ports, sizeof(worker->removed_ports));
     counters_clear(&worker->counters, sizeof(worker->counters));
     faults_clear_counters(worker);
     for (int r = 0; r < RESOURCES; r++)
         WRITE_ONCE(worker->shared_peak[r], 0);
     WRITE_ONCE(worker->headroom_peak_cells, 0);
     WRITE_ONCE(worker->cleared_at, worker->now);
+}
+
+/* For an index that is new to the worker. */
+static void add_port(struct worker *worker, unsigned port)
+{
+    const struct sw *sw = worker->sw;
+
+    if (worker->rxqs[port] && !worker->rxqs[worker->oam_port])
+        worker->oam_port = port;
+    if (sw->owners[port] == worker->index && worker->tables->config->ports[port].rx_queues > 1)
+        portset_add(&worker->multi_rxq_ports, port);
+    if (worker->handoffs)
+        worker->handoffs[sw->owners[port]].ports_owned++;
+    WRITE_ONCE(worker->port_count, port + 1);
+}
+
+static void follow_port(struct worker *worker, unsigned port, const struct port_status *was)
+{
+    const struct port_status *status = &worker->tables->ports[port];
+    bool came_up = status->up && status->up_generation != was->up_generation;
+    bool went_down = was->up && (!status->up || came_up);
+
+    if (status->added_generation != was->added_generation) {
+        worker_keep_totals(worker, port);
+        clear_own_part(worker, port);
+    }
+    if (went_down && worker->rxqs[port] && !worker->tables->config->ports[port].l3.address_count)
+        fdb_forget_port(&worker->sw->fdb, port);
+    if (came_up && worker->rxqs[port])
+        buffer_link_up(worker, port);
+    if (worker->sw->owners[port] != worker->index)
+        return;
+    if (went_down) {
+        pfc_link_down(worker, port);
+        cable_link_down(worker, port);
+    }
+    if (came_up)
+        pfc_link_up(worker, port);
 }
 
 /* Switches to the tables that control has published, and lets it free the old ones. */
@@ -148,25 +186,18 @@ static NOINLINE void adopt_tables(struct worker *worker, const struct tables *ta
 
     assert(!old || old->generation == worker->generation); /* so control has not freed it */
     worker->tables = tables;
-    worker->instrumented = instruments_any(&tables->instruments);
+    while (worker->port_count < tables->config->port_count)
+        add_port(worker, worker->port_count);
+    worker_update_instrumented(worker);
     if (old)
         faults_retire(worker, &old->instruments);
     if (!old || old->clears != tables->clears)
         clear_counters(worker);
     for (unsigned port = 0; port < worker->port_count; port++) {
-        const struct port_status *status = &tables->ports[port];
-        bool came_up = old && status->up && status->up_generation != old->ports[port].up_generation;
-
-        if (came_up && worker->rxqs[port])
-            buffer_link_up(worker, port);
-        if (worker->sw->owners[port] != worker->index)
-            continue;
-        if (old && old->ports[port].up &&
-            (!status->up || status->up_generation != old->ports[port].up_generation))
-            pfc_link_down(worker, port);
-        if (came_up)
-            pfc_link_up(worker, port);
-        worker_wake(worker, port);
+        if (old)
+            follow_port(worker, port, &old->ports[port]);
+        if (worker->sw->owners[port] == worker->index)
+            worker_wake(worker, port);
     }
     worker->freed = true;
     paths_review_all(worker);
@@ -182,13 +213,18 @@ static NOINLINE void adopt_tables(struct worker *worker, const struct tables *ta
     __atomic_store_n(&worker->generation, tables->generation, __ATOMIC_RELEASE);
 }
 
-static ALWAYS_INLINE void begin_call(struct worker *worker, tick_t now)
+static ALWAYS_INLINE void adopt_newest(struct worker *worker)
 {
     const struct tables *newest = __atomic_load_n(&worker->sw->tables, __ATOMIC_ACQUIRE);
 
-    worker->now = now;
     if (UNLIKELY(newest != worker->tables))
         adopt_tables(worker, newest);
+}
+
+static ALWAYS_INLINE void begin_call(struct worker *worker, tick_t now)
+{
+    worker->now = now;
+    adopt_newest(worker);
     if (worker->handoffs)
         buffer_sync(worker);
 }
@@ -214,6 +250,7 @@ static void deliver_handoffs(struct worker *worker, struct rte_mbuf **frames, un
 {
     unsigned data = 0;
 
+    adopt_newest(worker); /* the sender's tables may have a port that ours lack */
     for (unsigned i = 0; i < count; i++) {
         const struct frame_meta *meta = meta_of(frames[i]);
 
@@ -318,6 +355,8 @@ tick_t worker_poll(struct worker *worker, tick_t now)
         if (worker->progress != before) /* XON leaves now */
             next = serve_ports(worker);
     }
+    if (UNLIKELY(worker->instrumented))
+        next = min_u64(next, cables_serve(worker));
     worker->bytes_since_poll = 0;
     worker->wants_poll = false;
     return min_u64(min_u64(next, slow), qps_due(worker));

@@ -52,6 +52,7 @@ ipc = declare_dependency(
   link_with: static_library('ipc',
     'api/commands.c',
     'api/events.c',
+    'api/filters.c',
     'api/inspect.c',
     'api/ipc.c',
     'api/ipc_client.c',

@@ -43,7 +43,11 @@ static int make_folders(struct server_socket *listener, struct error *error)
             if (!listener->first_made_end)
                 listener->first_made_end = strlen(path);
         } else if (errno != EEXIST) {
-            return error_set(error, errno, "cannot make the folder %s: %s", path, strerror(errno));
+            return error_set(
+                error, errno,
+                "cannot make the folder %s: %s; set [switch] socket to a path that this user may "
+                "write, such as /tmp/rocesw.sock, and give rocesw the same with --socket",
+                path, strerror(errno));
         }
         *slash = '/';
     }

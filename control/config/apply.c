@@ -26,6 +26,7 @@ struct config_update {
     enum update_stage stage;
     bool is_released;
     bool is_reload;
+    bool is_check;
     struct config_patch patch; /* of a `set` */
     struct update_outcome outcome;
 
@@ -37,6 +38,8 @@ struct config_update {
     struct config *next; /* null after a reload that changes nothing */
     struct fib *fib;     /* null if the one in force fits `next` */
     json_t *fib_warnings;
+    struct port_change *port_change; /* or null */
+    bool has_prepared_ports;
 };
 
 LIST_HEAD(config_updates, config_update);
@@ -112,8 +115,25 @@ static void release_fib(void *fib)
     fib_free(fib);
 }
 
+static bool changes_ports(const struct config_update *update, const struct config *running,
+                          const struct config *next)
+{
+    const struct port_change_ops *ops = update->loop->options.port_changes;
+
+    return ops && ops->is_needed(running, next);
+}
+
+static void end_port_change(struct config_update *update, bool is_applied)
+{
+    if (update->port_change)
+        update->loop->options.port_changes->end(update->port_change, is_applied);
+    update->port_change = NULL;
+    update->has_prepared_ports = false;
+}
+
 static void drop_build(struct config_update *update)
 {
+    end_port_change(update, false);
     if (update->fib)
         background_free(release_fib, update->fib, fib_entries(update->fib));
     background_free_config(update->next);
@@ -158,10 +178,19 @@ static int publish(struct config_update *update, struct config *next, bool stops
 {
     struct control_loop *loop = update->loop;
     struct update_outcome *outcome = &update->outcome;
+
+    if (update->has_prepared_ports)
+        loop->options.port_changes->offer(update->port_change, next);
+    if (update->is_check) {
+        int result = sw_check(loop->sw, next, &outcome->error);
+
+        background_free_config(next);
+        return result;
+    }
+
     const struct notifier warnings = warnings_into(outcome->warnings);
     struct warning_filter filter = {json_object(), &warnings};
     struct config *before = config_hold(sw_config(loop->sw));
-
     buffer_profile_warn(sw_tables(loop->sw)->profile, before,
                         &(struct notifier){add_known_warning, &filter});
 
@@ -171,6 +200,7 @@ static int publish(struct config_update *update, struct config *next, bool stops
         background_free_config(next);
     } else {
         update->fib = NULL;
+        end_port_change(update, true);
         if (stops_tuner)
             tuning_abandon(tuning_of(loop), now, &warnings);
         log_changes(loop, &outcome->changes, update->is_reload ? "reload" : "set", now);
@@ -200,7 +230,9 @@ static int make_set(struct config_update *update, const struct config *base, str
         result = config_merge(update->base, update->next, base, next, error);
     else
         *next = config_hold(update->next);
-    if (!result && !fib_inputs_equal(update->next ? update->next : base, *next)) {
+
+    const struct config *built = update->next ? update->next : base;
+    if (!result && (!fib_inputs_equal(built, *next) || changes_ports(update, built, *next))) {
         config_free(*next);
         return -EWOULDBLOCK;
     }
@@ -242,6 +274,8 @@ static bool begin_build(void *context)
     update->base = config_hold(sw_config(sw));
     update->base_fib = sw_tables(sw)->fib;
     update->kernel = sw_kernel_routes(sw);
+    if (update->loop->options.port_changes)
+        update->port_change = update->loop->options.port_changes->begin(update->loop);
     return true;
 }
 
@@ -256,24 +290,51 @@ static void gather_fib_warnings(struct config_update *update)
     json_decref(filter.known);
 }
 
+/* Replaces the loaded configuration by one whose ports are where the switch has them. */
+static int make_reload(struct config_update *update)
+{
+    const struct notifier warnings = warnings_into(update->outcome.warnings);
+    struct error *error = &update->outcome.error;
+    struct config *loaded = update->next;
+    int result = config_check_restarts(update->base, loaded, &warnings, error);
+
+    if (result)
+        return result;
+    update->next = NULL;
+    if (!config_reads_alike(update->base, loaded))
+        result = config_keep_indexes(update->base, loaded, &update->next, error);
+    config_free(loaded);
+    return result;
+}
+
+static int prepare_ports(struct config_update *update)
+{
+    struct error *error = &update->outcome.error;
+
+    if (!changes_ports(update, update->base, update->next))
+        return 0;
+    if (!update->port_change)
+        return error_no_memory(error);
+
+    int result = update->loop->options.port_changes->prepare(update->port_change, update->base,
+                                                             update->next, update->is_check, error);
+    update->has_prepared_ports = !result;
+    return result == -EWOULDBLOCK ? -EIO : result;
+}
+
 static void run_build(void *context)
 {
     struct config_update *update = context;
     struct update_outcome *outcome = &update->outcome;
-    const struct notifier warnings = warnings_into(outcome->warnings);
 
     json_array_clear(update->fib_warnings);
-    outcome->result =
-        update->is_reload
-            ? config_check_restarts(update->base, update->next, &warnings, &outcome->error)
-            : config_patch_apply(&update->patch, update->base, &update->next, &outcome->error);
-    if (outcome->result)
+    outcome->result = update->is_reload ? make_reload(update)
+                                        : config_patch_apply(&update->patch, update->base,
+                                                             &update->next, &outcome->error);
+    if (!outcome->result && update->next)
+        outcome->result = prepare_ports(update);
+    if (outcome->result || !update->next)
         return;
-    if (update->is_reload && config_reads_alike(update->base, update->next)) {
-        config_free(update->next);
-        update->next = NULL;
-        return;
-    }
     list_changes(update, update->base, update->next);
     if (fib_inputs_equal(update->base, update->next))
         return;
@@ -306,7 +367,7 @@ static void proceed(struct config_update *update, int result, tick_t now)
         json_array_clear(update->outcome.changes.rows);
         update->outcome.changes.count = 0;
     }
-    if (result || is_followed(update))
+    if (result || update->is_check || is_followed(update))
         end_update(update);
     else
         control_loop_wake(loop, CONTROL_TIMER_SLOW_PATH, now);
@@ -386,8 +447,8 @@ static struct config_update *new_update(struct control_loop *loop)
     return update;
 }
 
-struct config_update *config_update_patch(struct control_loop *loop, struct config_patch *patch,
-                                          tick_t now)
+static struct config_update *start_set(struct control_loop *loop, struct config_patch *patch,
+                                       bool is_check, tick_t now)
 {
     struct config_update *update = new_update(loop);
 
@@ -395,10 +456,23 @@ struct config_update *config_update_patch(struct control_loop *loop, struct conf
         config_patch_release(patch);
         return NULL;
     }
+    update->is_check = is_check;
     update->patch = *patch;
     *patch = (struct config_patch){0};
     proceed(update, apply_set(update, now), now);
     return update;
+}
+
+struct config_update *config_update_patch(struct control_loop *loop, struct config_patch *patch,
+                                          tick_t now)
+{
+    return start_set(loop, patch, false, now);
+}
+
+struct config_update *config_update_check(struct control_loop *loop, struct config_patch *patch,
+                                          tick_t now)
+{
+    return start_set(loop, patch, true, now);
 }
 
 struct config_update *config_update_replace(struct control_loop *loop, struct config *loaded,

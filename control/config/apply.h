@@ -1,7 +1,7 @@
 /*
  * The one way by which an operator's change reaches a running switch. A change of settings alone is
- * applied at once. One that needs a new FIB is prepared by the builder, while other commands are
- * served, and is then applied as a whole. For the control thread.
+ * applied at once. One that needs a new FIB or a device is prepared by the builder, while other
+ * commands are served, and is then applied as a whole. For the control thread.
  */
 #pragma once
 
@@ -34,6 +34,10 @@ struct config_update *config_update_patch(struct control_loop *loop, struct conf
                                           tick_t now);
 struct config_update *config_update_replace(struct control_loop *loop, struct config *loaded,
                                             tick_t now);
+
+/* As config_update_patch, but it ends where the change would be applied. */
+struct config_update *config_update_check(struct control_loop *loop, struct config_patch *patch,
+                                          tick_t now);
 
 /*
  * Null until the update has been refused, or applied and followed by every job. The loop's `resume`

@@ -1,4 +1,5 @@
-/* `set`, and the commands that are short for one: block, drain, pin and their reverses. */
+/* `set` and `check`, and what is short for a `set`: remove, and block, drain, pin and their
+ * reverses. */
 #include <errno.h>
 #include <string.h>
 
@@ -26,7 +27,9 @@ static int reply_when_ended(const struct command_context *context)
 /* Applies the patch as one `set`, and releases it. */
 static int change(const struct command_context *context, struct config_patch *patch)
 {
-    struct config_update *update = config_update_patch(context->loop, patch, context->now);
+    struct config_update *update = (context->call->id == COMMAND_CHECK
+                                        ? config_update_check
+                                        : config_update_patch)(context->loop, patch, context->now);
 
     if (!update)
         return error_no_memory(context->error);
@@ -51,25 +54,47 @@ static int set(const struct command_context *context)
     return change_by_words(context, context->call->arguments, context->call->argument_count);
 }
 COMMAND_REGISTER(COMMAND_SET, COMMAND_CHANGES, set);
+COMMAND_REGISTER(COMMAND_CHECK, COMMAND_READS, set);
 
-static int set_port_flag(const struct command_context *context, const char *key, bool flag)
+/* Starts a patch in the section of the port that the command names. */
+static int begin_port_patch(const struct command_context *context, struct config_patch *patch)
 {
     const char *name = context->call->arguments[0];
-    struct config_patch patch = {0};
     unsigned port;
-
-    if (context->reply->cursor.held)
-        return reply_when_ended(context);
-
     int result = config_find_port(sw_config(context->loop->sw), name, &port, context->error);
 
     if (result)
         return result;
-    config_patch_layer(&patch, NULL);
-    config_patch_section(&patch, section_text(SECTION_PORT, name, 0).text);
+    config_patch_layer(patch, NULL);
+    config_patch_section(patch, section_text(SECTION_PORT, name, 0).text);
+    return 0;
+}
+
+static int set_port_flag(const struct command_context *context, const char *key, bool flag)
+{
+    struct config_patch patch = {0};
+
+    if (context->reply->cursor.held)
+        return reply_when_ended(context);
+    if (begin_port_patch(context, &patch))
+        return -EINVAL;
     config_patch_set(&patch, key, VALUE_BOOL(flag));
     return change(context, &patch);
 }
+
+static int remove_port(const struct command_context *context)
+{
+    struct config_patch patch = {0};
+
+    if (context->reply->cursor.held)
+        return reply_when_ended(context);
+    if (begin_port_patch(context, &patch))
+        return -EINVAL;
+    config_patch_restore(&patch, "interface", NULL);
+    config_patch_restore(&patch, "device", NULL);
+    return change(context, &patch);
+}
+COMMAND_REGISTER(COMMAND_REMOVE, COMMAND_CHANGES, remove_port);
 
 static int block(const struct command_context *context)
 {

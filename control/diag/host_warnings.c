@@ -26,13 +26,18 @@ const struct host_warning_label host_warning_labels[HOST_WARNING_KINDS] = {
     [HOST_WARNING_XOFF_IGNORED] =
         {"xoff_ignored", "the peer goes on sending after XOFF; enable PFC for this priority "
                          "on it, and make it trust DSCP or PCP as this port does"},
+    [HOST_WARNING_BRIDGED_LOOP] =
+        {"bridged_loop",
+         "a MAC keeps moving between this port and another, as in a loop, so its flooding is "
+         "limited meanwhile; there is no spanning tree, so unplug or route one link of the loop"},
 };
 
 int host_warnings_init(struct host_warnings *host_warnings, const struct sw *sw,
                        const struct notifier *notifier, struct error *error)
 {
-    *host_warnings = (struct host_warnings){.sw = sw, .notifier = *notifier};
-    host_warnings->states = calloc(sw_port_count(sw), sizeof(*host_warnings->states));
+    *host_warnings = (struct host_warnings){
+        .sw = sw, .notifier = *notifier, .generation = sw_tables(sw)->generation};
+    host_warnings->states = calloc(sw_port_capacity(sw), sizeof(*host_warnings->states));
     return host_warnings->states ? 0 : error_no_memory(error);
 }
 
@@ -141,13 +146,18 @@ static void check_port(struct host_warnings *host_warnings, unsigned port, bool 
             [HOST_WARNING_NO_CNPS] = !any_cnp && state->marked_polls > GRACE_POLLS,
             [HOST_WARNING_XOFF_IGNORED] =
                 lossless && ignores_xoff(host_warnings->sw, state, port, priority, &stats, now),
+            [HOST_WARNING_BRIDGED_LOOP] = !priority && stats.in.mac_flaps,
         };
         for (unsigned warning = 0; warning < HOST_WARNING_KINDS; warning++) {
             if (!found[warning] || state->active >> warning & 1)
                 continue;
             state->active |= (uint8_t)(1U << warning);
-            notify(&host_warnings->notifier, "warning: port %s priority %u: %s", config->name,
-                   priority, host_warning_text(host_warnings->sw, port, warning));
+            if (warning == HOST_WARNING_BRIDGED_LOOP)
+                notify(&host_warnings->notifier, "warning: port %s: %s", config->name,
+                       host_warning_labels[warning].text);
+            else
+                notify(&host_warnings->notifier, "warning: port %s priority %u: %s", config->name,
+                       priority, host_warning_text(host_warnings->sw, port, warning));
         }
     }
 }
@@ -167,8 +177,17 @@ tick_t host_warnings_poll(struct host_warnings *host_warnings, tick_t now)
     }
 
     bool any_cnp = worker_stats_total(sw).counters.notifications != 0;
-    for (unsigned port = 0; port < sw_port_count(sw); port++)
-        check_port(host_warnings, port, any_cnp, now);
+    bool is_settled = sw_settled(sw);
+    for (unsigned port = 0; port < sw_port_count(sw); port++) {
+        bool is_new = sw_tables(sw)->ports[port].added_generation > host_warnings->generation;
+
+        if (is_new || sw_config(sw)->ports[port].is_vacant)
+            memset(host_warnings->states[port], 0, sizeof(*host_warnings->states));
+        if (!sw_config(sw)->ports[port].is_vacant && (is_settled || !is_new))
+            check_port(host_warnings, port, any_cnp, now);
+    }
+    if (is_settled)
+        host_warnings->generation = sw_tables(sw)->generation;
     return host_warnings->due;
 }
 

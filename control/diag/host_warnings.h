@@ -13,6 +13,7 @@ enum host_warning {
     HOST_WARNING_NO_ECT,
     HOST_WARNING_NO_CNPS,
     HOST_WARNING_XOFF_IGNORED,
+    HOST_WARNING_BRIDGED_LOOP, /* of a whole port, and kept with its priority 0 */
     HOST_WARNING_KINDS,
 };
 
@@ -37,6 +38,7 @@ struct host_warnings {
     struct notifier notifier;
     struct host_warning_state (*states)[PRIORITIES]; /* by port */
     uint32_t clears;
+    uint32_t generation; /* of the tables at the last poll */
     tick_t due;
 };
 

@@ -8,14 +8,18 @@
 #define MIN_PAUSE_SHARE 0.1
 #define FULL_SHARE 0.8 /* of a port's speed, in frames' own bytes */
 #define MIN_LENGTH_DIVISOR 16
-#define NO_PORT MAX_PORTS
+
+/* How long before a pause began its frames may have come, if their queue has drained since. */
+#define FILLING_TIME (100 * TICKS_PER_MS)
 
 struct pfc_cause_search {
     const struct qp_rates *rates;
     const struct sw *sw;
+    const struct watchdog *watchdog;
     unsigned port, priority;
     struct pfc_causes *causes;
-    struct ingress_load sent[MAX_PORTS]; /* from `port`, by egress */
+    struct portset holding; /* egress ports whose queues may hold frames of QPs from `port` */
+    struct portset reached; /* those to which such QPs have sent while it was pausing */
 };
 
 static const struct queue_rate *rate_of(const struct pfc_cause_search *search, unsigned port)
@@ -55,12 +59,38 @@ static bool has_egress(const struct pfc_cause_search *search, const struct qp_ra
     return qp->priority == search->priority && qp->egress < sw_port_count(search->sw);
 }
 
+/* Whether the QP has sent since the oldest frame that this port's queue may hold came. */
+static bool has_sent_since_queued(const struct pfc_cause_search *search, const struct qp_rate *qp,
+                                  unsigned port)
+{
+    return qp->bps > 0 ||
+           qp->last_seen >= search->watchdog->storms[port][search->priority].queued_since;
+}
+
+/* The pauses' total is counted back from the last one's end, so this allows for all of them. */
+static bool has_sent_during_pauses(const struct pfc_cause_search *search, const struct qp_rate *qp)
+{
+    const struct pause_stats pauses = queue_of(search, search->port).imposed;
+
+    return qp->last_seen + pauses.total + FILLING_TIME >= pauses.until;
+}
+
+static bool may_be_queued(const struct pfc_cause_search *search, const struct qp_rate *qp)
+{
+    return qp->bps > 0 ||
+           (is_stuck(search, qp->egress) && has_sent_since_queued(search, qp, qp->egress));
+}
+
 static void trace_qp(void *context, const struct qp_rate *qp)
 {
     struct pfc_cause_search *search = context;
 
-    if (has_egress(search, qp) && qp->ingress == search->port)
-        add_load(&search->sent[qp->egress], qp);
+    if (!has_egress(search, qp) || qp->ingress != search->port)
+        return;
+    if (may_be_queued(search, qp))
+        portset_add(&search->holding, qp->egress);
+    if (has_sent_during_pauses(search, qp))
+        portset_add(&search->reached, qp->egress);
 }
 
 static void attribute_qp(void *context, const struct qp_rate *qp)
@@ -74,19 +104,20 @@ static void attribute_qp(void *context, const struct qp_rate *qp)
          queue++) {
         if (queue->port != qp->egress)
             continue;
-        if (qp->bps > 0 || queue->cause == PFC_CAUSE_DRAINED || is_stuck(search, queue->port)) {
+        if (queue->cause == PFC_CAUSE_DRAINED ? has_sent_during_pauses(search, qp)
+                                              : may_be_queued(search, qp)) {
             add_load(&queue->senders[qp->ingress], qp);
             qp_ranking_offer(&queue->qps, PFC_CAUSES_MAX_QPS, qp);
         }
         return;
     }
     if (qp->ingress == search->port && causes->count && !causes->more &&
-        causes->queues->cause != PFC_CAUSE_DRAINED)
+        causes->queues->cause != PFC_CAUSE_DRAINED &&
+        has_sent_since_queued(search, qp, causes->queues->port))
         qp_ranking_offer(&causes->victims, PFC_CAUSES_MAX_QPS, qp);
 }
 
 static enum pfc_cause classify_queue(const struct pfc_cause_search *search,
-                                     const struct watchdog *watchdog,
                                      const struct congested_queue *queue)
 {
     const struct tables *tables = sw_tables(search->sw);
@@ -95,7 +126,9 @@ static enum pfc_cause classify_queue(const struct pfc_cause_search *search,
 
     if (tables->config->ports[queue->port].blocked)
         return PFC_CAUSE_BLOCKED;
-    if (watchdog->storms[queue->port][search->priority].active)
+    /* A storm lasts while any XOFF comes, but a queue that moves by itself is only being paused. */
+    if (search->watchdog->storms[queue->port][search->priority].active &&
+        (rate->bps <= 0 || tables->config->watchdog.action != STORM_ALERT))
         return PFC_CAUSE_STORM;
     if (rate->paused_share >= MIN_PAUSE_SHARE)
         return PFC_CAUSE_PAUSED;
@@ -134,7 +167,10 @@ static bool take_longest(struct pfc_cause_search *search, double *lengths, doubl
             causes->more++;
         else
             causes->queues[causes->count++] = (struct congested_queue){
-                .port = longest, .cause = cause, .traced = search->sent[longest].qps};
+                .port = longest,
+                .cause = cause,
+                .traced = portset_has(
+                    cause == PFC_CAUSE_DRAINED ? &search->reached : &search->holding, longest)};
     }
 }
 
@@ -148,7 +184,7 @@ static void find_queues(struct pfc_cause_search *search)
 
     if (pausing || rate_of(search, search->port)->pausing_share > 0) {
         for (unsigned port = 0; port < sw_port_count(sw); port++)
-            if (search->sent[port].bps > 0 || (search->sent[port].qps && is_stuck(search, port)))
+            if (portset_has(&search->holding, port))
                 lengths[port] = length_of(search, port);
         if (take_longest(search, lengths, held, PFC_CAUSES))
             return;
@@ -165,37 +201,38 @@ static void find_queues(struct pfc_cause_search *search)
     for (unsigned port = 0; port < sw_port_count(sw); port++) {
         uint64_t peak = queue_of(search, port).counters.peak_bytes;
 
-        lengths[port] = search->sent[port].qps ? (double)peak : 0;
+        lengths[port] = portset_has(&search->reached, port) ? (double)peak : 0;
     }
     take_longest(search, lengths, cell * pg.shared_peak_cells, PFC_CAUSE_DRAINED);
 }
 
-static void classify_queues(struct pfc_cause_search *search, const struct watchdog *watchdog)
+static void classify_queues(struct pfc_cause_search *search)
 {
     struct pfc_causes *causes = search->causes;
 
     qp_rates_visit(search->rates, attribute_qp, search);
     for (unsigned n = 0; n < causes->count; n++)
         if (causes->queues[n].cause != PFC_CAUSE_DRAINED)
-            causes->queues[n].cause = classify_queue(search, watchdog, &causes->queues[n]);
+            causes->queues[n].cause = classify_queue(search, &causes->queues[n]);
 }
 
 void pfc_causes_of_pausing(const struct qp_rates *rates, const struct watchdog *watchdog,
                            unsigned port, unsigned priority, struct pfc_causes *causes)
 {
-    struct pfc_cause_search search = {rates, rates->sw, port, priority, .causes = causes};
+    struct pfc_cause_search search = {rates, rates->sw, watchdog, port, priority, .causes = causes};
 
     *causes = (struct pfc_causes){0};
     qp_rates_visit(rates, trace_qp, &search);
     find_queues(&search);
-    classify_queues(&search, watchdog);
+    classify_queues(&search);
 }
 
 void pfc_causes_of_queue(const struct qp_rates *rates, const struct watchdog *watchdog,
                          unsigned port, unsigned priority, struct pfc_causes *causes)
 {
-    struct pfc_cause_search search = {rates, rates->sw, NO_PORT, priority, .causes = causes};
+    struct pfc_cause_search search = {rates,   rates->sw, watchdog,
+                                      NO_PORT, priority,  .causes = causes};
 
     *causes = (struct pfc_causes){.count = 1, .queues = {{.port = port, .traced = true}}};
-    classify_queues(&search, watchdog);
+    classify_queues(&search);
 }

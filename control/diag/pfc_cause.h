@@ -1,6 +1,7 @@
 /*
  * Finds why a port pauses its peer. No queue is walked: an egress queue is assumed to hold a port's
- * frames if QPs lead from the port to the queue, and those QPs are sending or the queue is stuck.
+ * frames if QPs lead from the port to the queue, and those QPs are sending, or the queue is stuck
+ * and they have sent since its oldest frame came.
  * The caller owns the result. For the control thread, once qp_rates_update has returned true.
  */
 #pragma once

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "control/diag/pfc_cause.h"
+#include "control/lldp/job.h"
 #include "control/pfc_watchdog.h"
 #include "control/show/qp_rates.h"
 #include "control/show/show.h"
@@ -127,11 +128,47 @@ static void add_priority(const struct show_context *show, unsigned priority,
     }
 }
 
-static json_t *show_why(const struct show_context *show)
+/* The neighbour on a port that has this MAC; or with null, any of them if all have one MAC. */
+static const struct hop *find_neighbor(const struct show_context *show,
+                                       const struct mac_address *mac)
 {
-    if (!show_update_rates(show))
-        return json_object();
+    const struct fib *fib = show->tables->fib;
+    const struct hop *found = NULL;
 
+    for (const struct hop *hop = fib->hops; hop < fib->hops + fib->hop_count; hop++) {
+        if ((mac && memcmp(hop->macs, mac, sizeof(*mac)) != 0) ||
+            hop_known_port(show->tables, hop) != show->first_port)
+            continue;
+        if (found && memcmp(hop->macs, found->macs, sizeof(*mac)) != 0)
+            return NULL;
+        found = found ? found : hop;
+    }
+    return found;
+}
+
+/* What is at the link's other end, by its PFC frames, the neighbours and LLDP. */
+static json_t *peer_row(const struct show_context *show)
+{
+    struct mac_address mac;
+    bool has_paused = port_pausing_peer(show->sw, show->first_port, &mac);
+    const struct hop *hop = has_paused ? find_neighbor(show, &mac) : NULL;
+    json_t *lldp = lldp_rows(lldp_of(show->loop), show->config, show->first_port,
+                             show->first_port + 1, show->now);
+    json_t *row = json_object();
+
+    if (!hop)
+        hop = find_neighbor(show, NULL);
+    if (hop && !has_paused)
+        memcpy(&mac, hop->macs, sizeof(mac));
+    put_text(row, "name", json_string_value(json_object_get(json_array_get(lldp, 0), "neighbor")));
+    put_text(row, "address", hop ? ip_text(&hop->address).text : NULL);
+    put_text(row, "mac", hop || has_paused ? mac_text(&mac).text : NULL);
+    json_decref(lldp);
+    return row;
+}
+
+static json_t *explain_port(const struct show_context *show)
+{
     const struct port_config *port = &show->config->ports[show->first_port];
     const struct buffer_profile *profile = show->tables->profile;
     struct pfc_causes *causes = malloc(sizeof(*causes));
@@ -140,6 +177,8 @@ static json_t *show_why(const struct show_context *show)
     FOR_EACH_BIT (priority, profile->ports[show->first_port].lossless)
         json_array_append_new(lossless, json_integer((json_int_t)priority));
     put_text(why, "port", port->name);
+    put_text(why, "mac", mac_text(&port->l3.mac).text);
+    put(why, "peer", peer_row(show));
     put_text(why, "link", link_state(show, show->first_port));
     put(why, "lossless", lossless);
     put_flag(why, "sends_pfc", port->pfc_send != PFC_SEND_OFF);
@@ -155,5 +194,30 @@ static json_t *show_why(const struct show_context *show)
         add_priority(show, priority, causes, why);
     free(causes);
     return why;
+}
+
+/* The first parts update the rates. Without a port, each of the rest explains one. */
+static json_t *show_why(const struct show_context *show)
+{
+    struct {
+        struct qp_cursor rates; /* first, where show_update_rates keeps it */
+        unsigned next_port;
+    } at;
+    struct show_context part = *show;
+
+    READ_POSITION(show, &at);
+    if (!at.next_port && !show_update_rates(show))
+        return json_object();
+    if (show->has_port)
+        return explain_port(show);
+
+    json_t *ports = json_array();
+    part.first_port = show_next_port(show, at.next_port);
+    if (part.first_port < show->end_port)
+        json_array_append_new(ports, explain_port(&part));
+    at.next_port = part.first_port + 1;
+    show->cursor->more = at.next_port < show->end_port;
+    WRITE_POSITION(show, &at);
+    return json_pack("{ss so}", "name", show->config->name, "ports", ports);
 }
 SHOW_REGISTER(COMMAND_WHY, show_why);

@@ -9,6 +9,7 @@
 #include "dataplane/pages.h"
 #include "dataplane/stats/switch_info.h"
 #include "lib/config/codecs.h"
+#include "lib/text.h"
 
 #define MAX_DETAIL_BYTES 40000 /* room for a setting's longest value, old and new */
 
@@ -17,7 +18,7 @@ struct event_log_entry {
     uint64_t wall_ns;
     uint64_t offset; /* of its details, in all bytes ever written to the `texts` ring */
     uint32_t bytes;
-    uint32_t from_port;
+    uint64_t ports[2]; /* the hashes of the names of its port and its "from_port", or 0 */
 };
 
 struct event_log {
@@ -53,14 +54,10 @@ static const struct event_log_entry *entry_of(const struct event_log *event_log,
     return &event_log->entries[number % EVENT_LOG_ENTRIES];
 }
 
-static unsigned port_or_none(const struct event_log *event_log, const char *name)
+/* Ports are known by name, since another may take the index of one that is removed. */
+static uint64_t hash_of_port(const char *name)
 {
-    struct error ignored;
-    unsigned port;
-
-    return name && !config_find_port(sw_config(event_log->sw), name, &port, &ignored)
-               ? port
-               : NO_EVENT_PORT;
+    return name ? text_hash(0, name) | 1 : 0;
 }
 
 /* Details that cannot be kept are left out, and the event still counts. */
@@ -70,13 +67,23 @@ void event_log_add(struct event_log *event_log, struct event_header header, json
     if (event_log) {
         assert(header.port == NO_EVENT_PORT || header.port < sw_port_count(event_log->sw));
 
-        size_t bytes = json_dumpb(details, event_log->texts + event_log->written % EVENT_LOG_BYTES,
+        const char *port =
+            header.port == NO_EVENT_PORT ? NULL : sw_config(event_log->sw)->ports[header.port].name;
+        json_t *text = json_pack("{ss*}", "port", port);
+
+        json_object_update(text, details);
+
+        size_t bytes = json_dumpb(text, event_log->texts + event_log->written % EVENT_LOG_BYTES,
                                   MAX_DETAIL_BYTES, JSON_COMPACT);
         struct event_log_entry entry = {
-            header, event_log->epoch_ns + header.at / TICKS_PER_NS, event_log->written,
+            header,
+            event_log->epoch_ns + header.at / TICKS_PER_NS,
+            event_log->written,
             bytes <= MAX_DETAIL_BYTES ? (uint32_t)bytes : 0,
-            port_or_none(event_log, json_string_value(json_object_get(details, "from_port")))};
+            {hash_of_port(port),
+             hash_of_port(json_string_value(json_object_get(details, "from_port")))}};
 
+        json_decref(text);
         event_log->entries[++event_log->newest % EVENT_LOG_ENTRIES] = entry;
         event_log->written += entry.bytes;
         event_log->evicted =
@@ -91,29 +98,35 @@ void event_log_add(struct event_log *event_log, struct event_header header, json
 
 struct event_filter {
     uint64_t kinds;
-    bool ports[NO_EVENT_PORT + 1];
+    unsigned port_count; /* 0 for any port, or none */
+    uint64_t ports[MAX_PORTS];
 };
 
 static int make_filter(const struct event_log *event_log, const struct event_query *query,
                        struct event_filter *filter, struct error *error)
 {
     struct ini_name name;
-    unsigned port = NO_EVENT_PORT;
+    unsigned port;
 
     filter->kinds = query->kinds;
-    memset(filter->ports, !query->ports, sizeof(filter->ports));
+    filter->port_count = 0;
     if (!query->ports)
         return 0;
-    for (const char *at = query->ports; list_next(&at, &name); filter->ports[port] = true)
+    for (const char *at = query->ports; filter->port_count < MAX_PORTS && list_next(&at, &name);) {
         if (config_find_port(sw_config(event_log->sw), name.text, &port, error))
             return -EINVAL;
-    return port == NO_EVENT_PORT ? error_set(error, EINVAL, "port: the list is empty") : 0;
+        filter->ports[filter->port_count++] = hash_of_port(name.text);
+    }
+    return filter->port_count ? 0 : error_set(error, EINVAL, "port: the list is empty");
 }
 
 static bool filter_matches(const struct event_filter *filter, const struct event_log_entry *entry)
 {
-    return filter->kinds >> entry->header.kind & 1 &&
-           (filter->ports[entry->header.port] || filter->ports[entry->from_port]);
+    bool has_port = !filter->port_count;
+
+    for (unsigned i = 0; i < filter->port_count; i++)
+        has_port |= filter->ports[i] == entry->ports[0] || filter->ports[i] == entry->ports[1];
+    return has_port && filter->kinds >> entry->header.kind & 1;
 }
 
 /* The sequence number after which the reply starts. */
@@ -138,11 +151,9 @@ static json_t *event_to_json(const struct event_log *event_log, uint64_t number)
 {
     const struct event_log_entry *entry = entry_of(event_log, number);
     const struct event_header *header = &entry->header;
-    const struct port_config *ports = sw_config(event_log->sw)->ports;
-    json_t *event = json_pack("{sI sI ss ss ss*}", "seq", (json_int_t)number, "time_ns",
-                              (json_int_t)entry->wall_ns, "kind", event_kind_names[header->kind],
-                              "event", header->event, "port",
-                              header->port == NO_EVENT_PORT ? NULL : ports[header->port].name);
+    json_t *event =
+        json_pack("{sI sI ss ss}", "seq", (json_int_t)number, "time_ns", (json_int_t)entry->wall_ns,
+                  "kind", event_kind_names[header->kind], "event", header->event);
 
     json_object_update_new(event, json_loadb(event_log->texts + entry->offset % EVENT_LOG_BYTES,
                                              entry->bytes, 0, NULL));

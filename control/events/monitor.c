@@ -59,7 +59,7 @@ int event_monitor_init(struct event_monitor *monitor, const struct sampler_sourc
     const struct sw *sw = source->sw;
 
     *monitor = (struct event_monitor){*source, event_log, .clears = sw_tables(sw)->clears};
-    monitor->ports = calloc(sw_port_count(sw), sizeof(*monitor->ports));
+    monitor->ports = calloc(sw_port_capacity(sw), sizeof(*monitor->ports));
     if (!monitor->ports)
         return error_no_memory(error);
     for (unsigned port = 0; port < sw_port_count(sw); port++)
@@ -209,7 +209,7 @@ static void check_port_drops(const struct port_scan *scan, const struct port_sta
 
 static void log_link(const struct port_scan *scan, bool up)
 {
-    bool enabled = sw_config(scan->sw)->ports[scan->port].enabled;
+    bool enabled = sw_tables(scan->sw)->ports[scan->port].is_enabled;
 
     log_event(scan, EVENT_LINK, up ? "up" : "down", json_pack("{sb}", "enabled", enabled));
 }
@@ -219,7 +219,7 @@ static void check_link(const struct port_scan *scan)
 {
     const struct port_status *status = &sw_tables(scan->sw)->ports[scan->port];
     struct port_status *known = &scan->tracked->link;
-    bool came_up = status->up_generation != known->up_generation;
+    bool came_up = status->up_generation > known->up_generation;
 
     if (came_up && known->up)
         log_link(scan, false);

@@ -220,6 +220,23 @@ static void clear_job(void *state, tick_t now)
     remove_ended(state, MAX_LISTED_FAULTS);
 }
 
+/* A fault whose ports have all been removed ends, or it would hit the ports that come after them.
+ */
+static void reconfigure_job(void *state, const struct notifier *warnings)
+{
+    struct injected_faults *injected = state;
+
+    for (struct injected_fault *each = injected->each; each < injected->each + injected->count;
+         each++) {
+        bool has_port = false;
+
+        FOR_EACH_PORT (port, &each->fault->spec.ports, MAX_PORTS)
+            has_port |= config_has_port(sw_config(injected->sw), port);
+        if (each->active && !has_port && !end(injected, each, &(struct error){0}))
+            notify(warnings, "fault %" PRIu64 " has ended with its port", each->id);
+    }
+}
+
 static const struct control_job faults_job = {
     .order = 400,
     .state_bytes = sizeof(struct injected_faults),
@@ -227,6 +244,7 @@ static const struct control_job faults_job = {
     .stop = stop_job,
     .poll = poll_job,
     .clear = clear_job,
+    .reconfigure = reconfigure_job,
 };
 CONTROL_JOB_REGISTER(faults_job);
 

@@ -55,7 +55,8 @@ int keys_parse_ports(const struct config *config, const char *key, const char *l
     if (list)
         return keys_parse_list(key, list, take_port, &(struct port_reader){config, ports}, error);
     for (unsigned port = 0; port < config->port_count; port++)
-        portset_add(ports, port);
+        if (config_has_port(config, port))
+            portset_add(ports, port);
     return 0;
 }
 

@@ -27,7 +27,7 @@ struct record_session {
     struct inspect_session session;
     struct flight_recorder_spec spec;
     struct ini_name qp_names[FLIGHT_RECORDER_QPS];
-    unsigned series; /* two for each of the switch's ports, then the QPs */
+    unsigned series; /* two for each port that a switch can have, then the QPs */
     bool is_exporting;
     struct sample_cursor readers[MAX_WORKERS];
     tick_t origin, end, longest_gap;
@@ -239,7 +239,7 @@ static void sum_qp(struct record_session *record, unsigned qp, tick_t until, jso
 /* start_ns, end_ns, rx_bytes, tx_bytes, marked_packets; at the first worker's times. */
 static bool export_qp(struct record_session *record, json_t *series, json_t *rows)
 {
-    unsigned qp = record->series - 2 * sw_port_count(record->session.sw);
+    unsigned qp = record->series - 2 * MAX_PORTS;
     const struct sample_cursor *first = &record->readers[0];
 
     put_text(series, "qp", record->qp_names[qp].text);
@@ -277,7 +277,7 @@ static enum collect_progress collect(struct inspect_session *session, bool is_qu
                                      json_t *result)
 {
     struct record_session *record = (struct record_session *)session;
-    unsigned links = 2 * sw_port_count(session->sw);
+    unsigned links = 2 * MAX_PORTS;
 
     put_flag(result, "triggered", has_triggered(record));
     if (!is_quiescent || !has_triggered(record))

@@ -67,6 +67,10 @@ static void put_headers(json_t *row, const struct trace_record *record)
     put_count(row, "length_bytes", record->length);
     put(row, "source", address_of(record, true));
     put(row, "destination", address_of(record, false));
+    put(row, "ttl",
+        number_if(
+            headers->ip_version,
+            record->bytes[headers->l3 + (headers->ip_version == 4 ? IPV4_TTL : IPV6_HOP_LIMIT)]));
     put(row, "opcode", number_if(roce, roce ? bth_opcode(record->bytes, headers) : 0));
     put(row, "qp", number_if(roce, roce ? bth_field(record->bytes, headers, BTH_QP_WORD) : 0));
     put(row, "psn", number_if(roce, roce ? bth_field(record->bytes, headers, BTH_PSN_WORD) : 0));

@@ -140,6 +140,7 @@ static bool same_content(enum kernel_cache_table table, const struct kernel_entr
 {
     return a->is_static == b->is_static && a->type == b->type && a->group == b->group &&
            a->nexthop == b->nexthop && (table != KERNEL_LINKS || a->state == b->state) &&
+           a->mtu == b->mtu && a->lower == b->lower && a->is_enslaved == b->is_enslaved &&
            !memcmp(&a->mac, &b->mac, sizeof(a->mac)) && a->path_count == b->path_count &&
            !memcmp(a->paths, b->paths, a->path_count * sizeof(a->paths[0]));
 }
@@ -198,6 +199,9 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
     bool deleted;
     enum kernel_cache_table table = kernel_entry_parse(message, &buffer, &deleted);
 
+    if (received->unsupported && !deleted &&
+        !cache->unsupported[received->unsupported].address.version)
+        cache->unsupported[received->unsupported] = received->prefix;
     if (table == KERNEL_TABLES)
         return;
 

@@ -34,6 +34,22 @@ struct kernel_path {
     uint32_t index; /* of its link; in a group, the next hop's id */
 };
 
+/* What the kernel may have, and the switch does not follow. */
+enum kernel_feature {
+    KERNEL_SUPPORTED,
+    KERNEL_OTHER_TABLE,
+    KERNEL_BY_SOURCE,
+    KERNEL_BY_TOS,
+    KERNEL_ENCAPSULATION,
+    KERNEL_FEATURES,
+};
+
+enum link_stacking {
+    STACKED_NOT,
+    STACKED_MACVLAN,
+    STACKED_OTHER, /* such as a VLAN device */
+};
+
 /* One entry of any table. Its key is `prefix` and `number`. */
 struct kernel_entry {
     struct ip_prefix prefix; /* zero for a link or a next hop */
@@ -44,10 +60,15 @@ struct kernel_entry {
     bool is_static;
     bool has_duplicates; /* the kernel has other routes with this key, behind this one */
     bool group;
-    uint8_t type;       /* RTN_, of a route or a next hop */
-    uint32_t state;     /* a link's IFF_ flags, or a neighbour's NUD_ */
-    uint32_t nexthop;   /* the id of a route's, or 0 */
-    tick_t grace_until; /* not 0 for a neighbour that the kernel has lost */
+    uint8_t type;        /* RTN_, of a route or a next hop */
+    uint32_t state;      /* a link's IFF_ flags, or a neighbour's NUD_ */
+    uint32_t nexthop;    /* the id of a route's, or 0 */
+    tick_t grace_until;  /* not 0 for a neighbour that the kernel has lost */
+    uint32_t mtu;        /* a link's, or the one by which a route forwards; or 0 */
+    uint32_t lower;      /* the index of the link that a link is stacked on, or 0 */
+    uint8_t stacking;    /* enum link_stacking */
+    bool is_enslaved;    /* a link, to a bridge, a bond or a VRF */
+    uint8_t unsupported; /* enum kernel_feature */
     struct mac_address mac;
     uint16_t path_count;
     struct kernel_path paths[];
@@ -79,6 +100,7 @@ struct kernel_cache {
     bool lost_static;  /* an entry that we may have installed was removed */
     bool full;         /* a route was ignored, past MAX_ROUTES of the kernel's */
     size_t static_route_count;
+    struct ip_prefix unsupported[KERNEL_FEATURES]; /* the first route seen with each, or zero */
     struct kernel_sweep sweep;
 };
 

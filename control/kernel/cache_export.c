@@ -1,24 +1,29 @@
 /* Exports the kernel cache to the switch, choosing one route for each prefix. */
 #include "control/kernel/cache.h"
 
+#include <net/if.h>
 #include <stdlib.h>
 
+#include <linux/if.h>
 #include <linux/rtnetlink.h>
 
+#include "lib/config/codecs.h"
+
+/* A tap, or a macvlan on one. */
 struct tap_link {
     uint32_t index;
     uint16_t interface;
     bool enabled; /* the user has not set it down */
+    bool is_virtual;
 };
 
 struct cache_export {
     const struct kernel_cache *cache;
     const struct tables *tables;
     struct kernel_routes *exported;
-    struct tap_link links[MAX_PORTS + MAX_ROUTED_VLANS];
+    struct tap_link links[MAX_PORTS + MAX_ROUTED_VLANS + MAX_VIRTUAL_MACS];
     size_t link_count;
     size_t path_capacity;
-    bool last_is_live; /* the last route, which one of a higher metric may yet replace */
     bool failed;
     enum kernel_cache_table table; /* that it has come to */
     struct kernel_cursor at;
@@ -131,7 +136,7 @@ static uint32_t store_paths(struct cache_export *export, const struct route_cand
     return (uint32_t)(exported->path_count - count);
 }
 
-/* The lowest metric wins, unless all its links are down and another's are not. */
+/* The lowest metric that has a link up wins. With none, Linux tries a shorter prefix. */
 static void export_route(struct cache_export *export, const struct kernel_entry *entry)
 {
     struct kernel_routes *exported = export->exported;
@@ -140,34 +145,75 @@ static void export_route(struct cache_export *export, const struct kernel_entry 
                                          &entry->prefix, sizeof(entry->prefix));
     struct route_candidate route;
 
-    if (entry->is_static || (same_prefix && export->last_is_live) ||
-        !translate(export, entry, &route))
+    if (entry->is_static || same_prefix || !translate(export, entry, &route) ||
+        (route.path_count && !route.live))
         return;
+    exported->routes[exported->route_count++] =
+        (struct kernel_route){entry->prefix, route.kind, (uint8_t)route.path_count,
+                              store_paths(export, &route), (uint16_t)entry->mtu};
+}
 
-    bool live = route.live || !route.path_count;
-    if (same_prefix && !live)
+/* IPv4's broadcast address of the subnet, or IPv6's address of any of its routers (RFC 4291). */
+static void export_broadcast(struct cache_export *export, const struct kernel_entry *entry)
+{
+    struct ip_address address = subnet_of(&entry->prefix).address;
+    unsigned bits = address.version == 4 ? 32 : 128;
+
+    if (entry->prefix.length + 2U > bits)
         return;
-    exported->route_count += !same_prefix;
-    exported->routes[exported->route_count - 1] = (struct kernel_route){
-        entry->prefix, route.kind, (uint8_t)route.path_count, store_paths(export, &route)};
-    export->last_is_live = live;
+    for (unsigned bit = entry->prefix.length; address.version == 4 && bit < bits; bit++)
+        address.bytes[bit / 8] |= (uint8_t)(0x80 >> bit % 8);
+    export->exported->broadcasts[export->exported->broadcast_count++] = address;
 }
 
 static void export_address(struct cache_export *export, const struct kernel_entry *entry)
 {
     struct kernel_routes *exported = export->exported;
+    const struct tap_link *link = find_link(export, entry->number);
+    bool is_shut_down = link && !link->enabled;
 
-    if (!prefix_is_unroutable(&(struct ip_prefix){entry->prefix.address, 128}))
-        exported->addresses[exported->address_count++] = entry->prefix.address;
+    /* Linux keeps IPv4 addresses in use on a link that is down. */
+    if (prefix_is_unroutable(&(struct ip_prefix){entry->prefix.address, 128}) ||
+        (is_shut_down && entry->prefix.address.version == 6))
+        return;
+    exported->addresses[exported->address_count++] = entry->prefix.address;
+    if (link && link->enabled)
+        export_broadcast(export, entry);
 }
 
 static void export_neighbor(struct cache_export *export, const struct kernel_entry *entry)
 {
     const struct tap_link *link = find_link(export, entry->number);
 
-    if (link && !entry->is_static)
+    if (link && !link->is_virtual && !entry->is_static)
         export->exported->neighbors[export->exported->neighbor_count++] =
             (struct kernel_neighbor){entry->prefix.address, link->interface, entry->mac};
+}
+
+/* Each tap as the kernel has it, and the macvlans that are up on one: VRRP's backup has no carrier.
+ */
+static void export_links(struct cache_export *export)
+{
+    struct kernel_routes *exported = export->exported;
+    size_t virtual_count = 0;
+
+    for (const struct kernel_entry *entry =
+             kernel_cache_seek(export->cache, KERNEL_LINKS, &(struct kernel_cursor){0});
+         entry; entry = entry->next) {
+        bool is_virtual = entry->stacking == STACKED_MACVLAN;
+        const struct tap_link *tap = find_link(export, is_virtual ? entry->lower : entry->number);
+
+        if (!tap || (is_virtual && (!(entry->state & IFF_LOWER_UP) || !tap->enabled ||
+                                    virtual_count == MAX_VIRTUAL_MACS)))
+            continue;
+        exported->links[exported->link_count++] = (struct kernel_link){
+            tap->interface, is_virtual, !tap->enabled, entry->mac, .mtu = entry->mtu};
+        if (is_virtual)
+            export->links[export->link_count + virtual_count++] =
+                (struct tap_link){entry->number, tap->interface, true, true};
+    }
+    export->link_count += virtual_count;
+    qsort(export->links, export->link_count, sizeof(export->links[0]), compare_links);
 }
 
 static bool prepare(struct cache_export *export, const uint32_t indexes[INTERFACES])
@@ -180,17 +226,22 @@ static bool prepare(struct cache_export *export, const uint32_t indexes[INTERFAC
                               sizeof(*exported->routes));
     exported->neighbors = calloc(cache->counts[KERNEL_NEIGHBORS] + 1, sizeof(*exported->neighbors));
     exported->paths = calloc(export->path_capacity, sizeof(*exported->paths));
-    if (!exported->addresses || !exported->routes || !exported->neighbors || !exported->paths)
+    exported->broadcasts =
+        calloc(cache->counts[KERNEL_ADDRESSES] + 1, sizeof(*exported->broadcasts));
+    exported->links = calloc(cache->counts[KERNEL_LINKS] + 1, sizeof(*exported->links));
+    if (!exported->broadcasts || !exported->links || !exported->addresses || !exported->routes ||
+        !exported->neighbors || !exported->paths)
         return false;
     for (uint16_t interface = 0; interface < INTERFACES; interface++) {
         uint32_t index = indexes[interface];
 
         exported->taps[interface] = index;
-        if (index && export->link_count < ARRAY_SIZE(export->links))
+        if (index && export->link_count < MAX_PORTS + MAX_ROUTED_VLANS)
             export->links[export->link_count++] =
-                (struct tap_link){index, interface, kernel_cache_link_is_up(cache, index)};
+                (struct tap_link){index, interface, kernel_cache_link_is_up(cache, index), false};
     }
     qsort(export->links, export->link_count, sizeof(export->links[0]), compare_links);
+    export_links(export);
     return true;
 }
 

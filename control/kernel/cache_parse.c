@@ -4,6 +4,7 @@
 #include <net/if.h>
 
 #include <libmnl/libmnl.h>
+#include <linux/if.h>
 #include <linux/nexthop.h>
 #include <linux/rtnetlink.h>
 
@@ -81,6 +82,8 @@ static bool is_dead(unsigned flags)
 
 static void add_path(struct kernel_entry *entry, struct kernel_path path)
 {
+    if (path.encapsulated)
+        entry->unsupported = KERNEL_ENCAPSULATION;
     if (entry->path_count < MAX_NEXT_HOPS)
         entry->paths[entry->path_count++] = path;
 }
@@ -136,16 +139,41 @@ static bool read_prefix(const struct rtmsg *header, const struct nlattr *destina
     return !prefix_is_unroutable(prefix);
 }
 
+static bool read_nested(const struct nlattr *attribute, struct netlink_attributes *attributes)
+{
+    return attribute &&
+           read_attributes(mnl_attr_get_payload(attribute), length_of(attribute), attributes);
+}
+
+/* For IPv6, Linux forwards by a route's MTU only if that is locked. */
+static uint32_t forwarding_mtu(const struct rtmsg *header, const struct nlattr *metrics)
+{
+    struct netlink_attributes found;
+
+    if (!read_nested(metrics, &found) ||
+        (header->rtm_family == AF_INET6 && !(number_of(found.of[RTAX_LOCK]) >> RTAX_MTU & 1)))
+        return 0;
+    return (uint32_t)min_u64(number_of(found.of[RTAX_MTU]), UINT16_MAX);
+}
+
 static bool read_route(const struct nlmsghdr *message, struct kernel_entry *entry)
 {
     struct netlink_attributes found;
     const struct rtmsg *header = open_message(message, sizeof(*header), &found);
 
     if (!header || (header->rtm_family != AF_INET && header->rtm_family != AF_INET6) ||
-        header->rtm_table != RT_TABLE_MAIN || header->rtm_flags & RTM_F_CLONED ||
-        header->rtm_src_len || header->rtm_tos ||
+        header->rtm_table == RT_TABLE_LOCAL || header->rtm_flags & RTM_F_CLONED ||
         !read_prefix(header, found.of[RTA_DST], &entry->prefix))
         return false;
+    entry->unsupported = header->rtm_table != RT_TABLE_MAIN ? KERNEL_OTHER_TABLE
+                         : header->rtm_src_len              ? KERNEL_BY_SOURCE
+                         : header->rtm_tos                  ? KERNEL_BY_TOS
+                                                            : KERNEL_SUPPORTED;
+    if (entry->unsupported)
+        return false;
+    entry->mtu = forwarding_mtu(header, found.of[RTA_METRICS]);
+    if (found.of[RTA_ENCAP])
+        entry->unsupported = KERNEL_ENCAPSULATION;
     entry->number = number_of(found.of[RTA_PRIORITY]);
     entry->is_static = header->rtm_protocol == RTPROT_ROCESW;
     entry->nexthop = number_of(found.of[RTA_NH_ID]);
@@ -187,6 +215,20 @@ static bool read_nexthop(const struct nlmsghdr *message, struct kernel_entry *en
     return entry->group || found.of[NHA_BLACKHOLE] || found.of[NHA_OIF];
 }
 
+static enum link_stacking stacking_of(const struct nlattr *link_info)
+{
+    struct netlink_attributes found;
+
+    if (!read_nested(link_info, &found) || !found.of[IFLA_INFO_KIND] ||
+        mnl_attr_validate(found.of[IFLA_INFO_KIND], MNL_TYPE_NUL_STRING))
+        return STACKED_NOT;
+
+    const char *kind = mnl_attr_get_str(found.of[IFLA_INFO_KIND]);
+    return !strcmp(kind, "macvlan") ? STACKED_MACVLAN
+           : !strcmp(kind, "veth")  ? STACKED_NOT
+                                    : STACKED_OTHER;
+}
+
 static bool read_link(const struct nlmsghdr *message, struct kernel_entry *entry)
 {
     struct netlink_attributes found;
@@ -195,7 +237,14 @@ static bool read_link(const struct nlmsghdr *message, struct kernel_entry *entry
     if (!header || header->ifi_family != AF_UNSPEC)
         return false;
     entry->number = (uint32_t)header->ifi_index;
-    entry->state = header->ifi_flags & (IFF_UP | IFF_RUNNING);
+    entry->state = header->ifi_flags & (IFF_UP | IFF_RUNNING | IFF_LOWER_UP);
+    entry->mtu = number_of(found.of[IFLA_MTU]);
+    entry->is_enslaved = found.of[IFLA_MASTER];
+    if (length_of(found.of[IFLA_ADDRESS]) == sizeof(entry->mac))
+        memcpy(&entry->mac, mnl_attr_get_payload(found.of[IFLA_ADDRESS]), sizeof(entry->mac));
+    entry->stacking = stacking_of(found.of[IFLA_LINKINFO]);
+    if (entry->stacking && !found.of[IFLA_LINK_NETNSID])
+        entry->lower = number_of(found.of[IFLA_LINK]);
     return true;
 }
 

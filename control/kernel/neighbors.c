@@ -56,23 +56,14 @@ static bool is_stopped(const struct sw *sw, unsigned interface)
     return false;
 }
 
-static const struct tap *tap_on_link(const struct taps *taps, uint32_t index)
-{
-    const struct config *config = sw_config(taps->sw);
-
-    for (unsigned n = 0; n < config->port_count + config->vlan_count; n++)
-        if (taps->indexes[nth_interface_number(config, n)] == index)
-            return taps->of[nth_interface_number(config, n)];
-    return NULL;
-}
-
 /* Returns whether the neighbour has expired. */
 static bool refresh(struct taps *taps, struct kernel_entry *entry, tick_t now)
 {
     if (!entry->grace_until && entry->state != NUD_STALE)
         return false;
 
-    const struct tap *tap = tap_on_link(taps, entry->number);
+    unsigned interface = taps_interface_of(taps, sw_config(taps->sw), entry->number);
+    const struct tap *tap = interface == NO_INTERFACE ? NULL : taps->of[interface];
     if (tap && entry->grace_until && is_stopped(taps->sw, tap->interface))
         entry->grace_until = now + NEIGHBOR_GRACE;
     if (entry->grace_until && now >= entry->grace_until)

@@ -127,6 +127,22 @@ int netlink_use_neighbor(struct netlink *netlink, uint32_t index, const struct i
     return submit(netlink, &request);
 }
 
+static void put_gateway(struct netlink_request *request, const struct kernel_entry *route,
+                        const struct ip_address *gateway)
+{
+    struct {
+        sa_family_t family;
+        uint8_t bytes[sizeof(gateway->bytes)];
+    } via = {.family = AF_INET6};
+
+    if (gateway->version == route->prefix.address.version) {
+        put_address(request, RTA_GATEWAY, gateway);
+        return;
+    }
+    memcpy(via.bytes, gateway->bytes, sizeof(via.bytes));
+    mnl_attr_put(request->message, RTA_VIA, sizeof(via), &via);
+}
+
 static void put_paths(struct netlink_request *request, const struct kernel_entry *route)
 {
     struct nlattr *nest = mnl_attr_nest_start(request->message, RTA_MULTIPATH);
@@ -135,7 +151,7 @@ static void put_paths(struct netlink_request *request, const struct kernel_entry
         struct rtnexthop *hop = mnl_nlmsg_put_extra_header(request->message, sizeof(*hop));
 
         hop->rtnh_ifindex = (int)route->paths[n].index;
-        put_address(request, RTA_GATEWAY, &route->paths[n].gateway);
+        put_gateway(request, route, &route->paths[n].gateway);
         hop->rtnh_len =
             (unsigned short)((char *)mnl_nlmsg_get_payload_tail(request->message) - (char *)hop);
     }

@@ -30,6 +30,7 @@ static bool wants_taps(const struct config *config)
 static void close_all(struct slow_path *slow)
 {
     taps_close(&slow->taps);
+    icmp_close(&slow->icmp);
     netlink_close(&slow->netlink);
     netns_close(&slow->netns);
     slow->running = false;
@@ -50,10 +51,12 @@ static int open_all(struct slow_path *slow, struct error *error)
     result = netlink_open(&slow->netlink, &slow->netns);
     if (!result)
         result = netlink_set_link(&slow->netlink, LOOPBACK_INDEX, NULL, 0, true);
-    if (result) {
+    if (result)
         error_set(error, -result, "cannot use netlink (%s)", strerror(-result));
+    else
+        result = icmp_open(&slow->icmp, &slow->netns, error);
+    if (result)
         close_all(slow);
-    }
     slow->running = slow->is_opening = !result;
     return result;
 }
@@ -124,7 +127,8 @@ static bool taps_lag(const struct slow_path *slow)
     bool lag = slow->taps.are_stale;
 
     for (unsigned port = 0; port < config->port_count; port++)
-        lag |= before->ports[port].enabled != config->ports[port].enabled;
+        lag |= port >= before->port_count ||
+               before->ports[port].enabled != config->ports[port].enabled;
     return slow->install.config && lag;
 }
 
@@ -166,10 +170,12 @@ static void handle_punt(void *argument, const struct msg *msg)
         lldp_receive(slow->lldp, msg->port, msg->bytes, msg->length, eal_now());
     if (!slow->running)
         return;
-    if (msg->kind != PUNT_RESOLVE)
-        taps_deliver(&slow->taps, msg);
-    else
+    if (msg->kind == PUNT_RESOLVE)
         sync_resolve(slow, memcpy(&path, msg->bytes, sizeof(path)));
+    else if (msg->kind == PUNT_TOO_LONG)
+        icmp_send_too_long(&slow->icmp, msg);
+    else
+        taps_deliver(&slow->taps, msg);
 }
 
 static tick_t slow_path_poll(struct slow_path *slow, tick_t now)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "control/kernel/icmp.h"
 #include "control/kernel/neighbors.h"
 #include "control/kernel/static_routes.h"
 #include "control/loop/builder.h"
@@ -46,6 +47,7 @@ struct slow_path {
     struct netns netns;
     struct netlink netlink;
     struct taps taps;
+    struct icmp_sockets icmp;
     struct static_routes static_routes;
     struct install_slice install;
     size_t kernel_route_count; /* the cache's, less the static ones, as of the last poll */
@@ -57,6 +59,7 @@ struct slow_path {
     struct path deferred[MAX_DEFERRED_RESOLVES]; /* to resolve, once netlink is free */
     uint64_t resyncs_seen;
     bool warned_full;
+    unsigned warned_of; /* a bit for each enum kernel_feature */
     tick_t busy_at;
     tick_t changed_at; /* when the cache first differed from the switch, or 0 */
     tick_t published_at;

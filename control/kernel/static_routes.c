@@ -41,9 +41,13 @@ static void install_addresses(const struct static_routes_pass *pass, unsigned n)
 {
     const struct interface_config *l3 = nth_interface(pass->config, n);
     uint32_t index = link_of(pass, nth_interface_number(pass->config, n));
+    /* One that the kernel has had and lost was removed by an operator. */
+    uint32_t seen =
+        index ? pass->taps->of[nth_interface_number(pass->config, n)]->seen_addresses : 0;
 
     for (unsigned i = 0; index && i < l3->address_count; i++)
-        if (!kernel_cache_find(pass->cache, KERNEL_ADDRESSES, &l3->addresses[i], index))
+        if (!(seen >> i & 1) &&
+            !kernel_cache_find(pass->cache, KERNEL_ADDRESSES, &l3->addresses[i], index))
             warn_if_refused(
                 pass, netlink_set_address(pass->taps->netlink, index, &l3->addresses[i], true),
                 "address", prefix_text(&l3->addresses[i]).text);
@@ -52,7 +56,8 @@ static void install_addresses(const struct static_routes_pass *pass, unsigned n)
 static void install_neighbor(const struct static_routes_pass *pass,
                              const struct neighbor_config *neighbor)
 {
-    uint32_t index = link_of(pass, interface_toward(pass->config, &neighbor->address));
+    uint32_t index =
+        link_of(pass, interface_in_zone(pass->config, &neighbor->address, neighbor->zone));
     const struct kernel_entry *known = kernel_cache_find(
         pass->cache, KERNEL_NEIGHBORS, &(struct ip_prefix){neighbor->address, 0}, index);
 
@@ -116,7 +121,7 @@ static bool prune_route(const struct static_routes_pass *pass, const struct kern
 static bool prune_neighbor(const struct static_routes_pass *pass, const struct kernel_entry *entry)
 {
     const struct ip_address *address = &entry->prefix.address;
-    unsigned interface = interface_toward(pass->config, address);
+    unsigned interface = taps_interface_of(pass->taps, pass->config, entry->number);
     const struct hop *hop = fib_hop(pass->fib, address, interface);
 
     if (hop && !hop->learnt && link_of(pass, interface) == entry->number)

@@ -99,6 +99,8 @@ static bool continue_export(struct slow_path *slow, tick_t until)
     update->export = NULL;
     if (!update->routes)
         end_update(slow, false);
+    else
+        taps_find_overrides(&slow->taps, update->routes);
     return update->routes;
 }
 
@@ -182,6 +184,27 @@ static void end_install(void *context, tick_t now)
     control_loop_wake(slow->loop, CONTROL_TIMER_SLOW_PATH, now);
 }
 
+static void warn_of_unsupported(struct slow_path *slow)
+{
+    static const char *const texts[KERNEL_FEATURES] = {
+        [KERNEL_OTHER_TABLE] =
+            "is not in the main table, so the switch ignores it, as it does rules",
+        [KERNEL_BY_SOURCE] = "depends on the source, so the switch ignores it",
+        [KERNEL_BY_TOS] = "depends on the TOS, so the switch ignores it",
+        [KERNEL_ENCAPSULATION] = "has a next hop that encapsulates, which the switch leaves out",
+    };
+
+    for (unsigned feature = KERNEL_SUPPORTED + 1; feature < KERNEL_FEATURES; feature++) {
+        const struct ip_prefix *prefix = &slow->netlink.cache.unsupported[feature];
+
+        if (!prefix->address.version || slow->warned_of >> feature & 1)
+            continue;
+        slow->warned_of |= 1U << feature;
+        notify(slow->log, "warning: the kernel's route %s %s; others like it are not reported",
+               prefix_text(prefix).text, texts[feature]);
+    }
+}
+
 /* Reads the kernel's messages, and returns whether there are more. */
 static bool poll_kernel(struct slow_path *slow, tick_t now)
 {
@@ -196,6 +219,7 @@ static bool poll_kernel(struct slow_path *slow, tick_t now)
         notify(slow->log, "warning: the kernel has more than %d routes, and the rest are not used",
                MAX_ROUTES);
     slow->warned_full |= cache->full;
+    warn_of_unsupported(slow);
     slow->kernel_route_count = cache->counts[KERNEL_ROUTES] - cache->static_route_count;
     if (!more && netlink_in_sync(&slow->netlink) && static_routes->stage == STATIC_DONE &&
         (cache->lost_static || slow->resyncs_seen != slow->netlink.resyncs))

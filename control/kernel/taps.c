@@ -37,6 +37,14 @@ bool tap_is_wanted(const struct config *config, unsigned interface)
     return vlan_is_empty && config->slow_path == SLOW_PATH_YES;
 }
 
+unsigned taps_interface_of(const struct taps *taps, const struct config *config, uint32_t index)
+{
+    for (unsigned n = 0; n < config->port_count + config->vlan_count; n++)
+        if (taps->indexes[nth_interface_number(config, n)] == index)
+            return nth_interface_number(config, n);
+    return NO_INTERFACE;
+}
+
 /* Leaves the descriptor open. */
 static void forget_tap(struct taps *taps, unsigned interface)
 {
@@ -97,6 +105,8 @@ static bool plan_changes(struct taps *taps)
 
     if (taps->are_stale && !plan_removals(taps, config))
         return false;
+    if (taps->are_stale)
+        taps->slow_path_ports = (struct portset){0};
     for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
         unsigned interface = nth_interface_number(config, n);
         const struct tap *tap = taps->of[interface];
@@ -174,6 +184,9 @@ int taps_end_changes(struct taps *taps, struct error *error)
         if (!result && !taps->of[interface])
             result = add_tap(taps, change);
         if (!result) {
+            if (change->was.mtu != change->wanted.mtu ||
+                !interfaces_equal(&change->was.l3, &change->wanted.l3))
+                taps->of[interface]->seen_addresses = 0;
             taps->of[interface]->settings = change->wanted;
             continue;
         }
@@ -190,6 +203,55 @@ int taps_end_changes(struct taps *taps, struct error *error)
     taps->changes = NULL;
     taps->change_count = 0;
     return failure;
+}
+
+static void find_removed_addresses(struct taps *taps, struct tap *tap, struct kernel_link *link)
+{
+    const struct interface_config *l3 = &tap->settings.l3;
+
+    for (unsigned i = 0; i < l3->address_count; i++) {
+        if (kernel_cache_find(&taps->netlink->cache, KERNEL_ADDRESSES, &l3->addresses[i],
+                              taps->indexes[tap->interface]))
+            tap->seen_addresses |= 1U << i;
+        else if (tap->seen_addresses >> i & 1)
+            link->removed[link->removed_count++] = l3->addresses[i];
+    }
+}
+
+static void warn_of_other_links(struct taps *taps, struct tap *tap)
+{
+    const uint32_t index = taps->indexes[tap->interface];
+    const char *cause = NULL;
+
+    for (const struct kernel_entry *link =
+             kernel_cache_seek(&taps->netlink->cache, KERNEL_LINKS, &(struct kernel_cursor){0});
+         link; link = link->next) {
+        if (link->number == index && link->is_enslaved)
+            cause = "is in a bridge, a bond or a VRF";
+        else if (link->lower == index && link->stacking == STACKED_OTHER)
+            cause = "has a device on it that is no macvlan";
+    }
+    if (cause && !tap->has_warned)
+        notify(taps->log, "warning: the tap %s %s, which the switch does not follow", tap->name,
+               cause);
+    tap->has_warned = cause;
+}
+
+void taps_find_overrides(struct taps *taps, struct kernel_routes *exported)
+{
+    for (struct kernel_link *link = exported->links; link < exported->links + exported->link_count;
+         link++) {
+        struct tap *tap = taps->of[link->interface];
+
+        if (!tap || link->is_virtual)
+            continue;
+        if (!memcmp(&link->mac, &tap->settings.l3.mac, sizeof(link->mac)))
+            link->mac = (struct mac_address){0};
+        if (link->mtu == tap->settings.mtu)
+            link->mtu = 0;
+        find_removed_addresses(taps, tap, link);
+        warn_of_other_links(taps, tap);
+    }
 }
 
 void taps_close(struct taps *taps)

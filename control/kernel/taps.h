@@ -19,6 +19,8 @@ struct tap {
     char name[IF_NAMESIZE];
     bool broken;                  /* the user has deleted it */
     struct tap_settings settings; /* as last set in the kernel */
+    uint32_t seen_addresses;      /* a bit for each of those that the kernel has since reported */
+    bool has_warned;              /* of a link on or over it that the switch does not follow */
     /* Frames. */
     uint64_t to_kernel;
     uint64_t from_kernel;
@@ -61,8 +63,17 @@ static inline bool taps_are_changing(const struct taps *taps)
  */
 int taps_end_changes(struct taps *taps, struct error *error);
 
+/*
+ * Reduces the links of an export to what an operator has changed, and warns of what the switch
+ * cannot follow. The kernel's cache must be as it was exported.
+ */
+void taps_find_overrides(struct taps *taps, struct kernel_routes *exported);
+
 /* They may not be changing. */
 void taps_close(struct taps *taps);
+
+/* The interface whose tap is this link, or NO_INTERFACE. */
+unsigned taps_interface_of(const struct taps *taps, const struct config *config, uint32_t index);
 
 /* Hands a frame to the kernel, if its interface has a tap. */
 void taps_deliver(struct taps *taps, const struct msg *msg);

@@ -391,9 +391,14 @@ tick_t lldp_poll(struct lldp *lldp, const struct config *config, tick_t now)
 {
     if (now < lldp->poll_at)
         return lldp->poll_at;
-    for (unsigned port = 0; port < lldp->port_count; port++) {
+    for (unsigned port = 0; port < config->port_count; port++) {
         struct lldp_port *state = &lldp->ports[port];
 
+        if (config->ports[port].is_vacant) {
+            lldp_set_link(lldp, port, false, false);
+            *state = (struct lldp_port){0};
+            continue;
+        }
         advertise(lldp, config, port, now);
         for (unsigned index = state->neighbor_count; index--;) {
             if (now >= expiry_of(state->neighbors[index]))
@@ -508,7 +513,7 @@ json_t *lldp_rows(const struct lldp *lldp, const struct config *config, unsigned
         for (unsigned i = 0; i < state->neighbor_count; i++)
             if (now < expiry_of(state->neighbors[i]))
                 describe(&config->ports[port], state, state->neighbors[i], now, add_row(rows));
-        if (json_array_size(rows) == before)
+        if (json_array_size(rows) == before && !config->ports[port].is_vacant)
             describe(&config->ports[port], state, NULL, now, add_row(rows));
     }
     return rows;

@@ -12,7 +12,7 @@ static void send_frame(void *sw, unsigned port, const uint8_t *frame, uint32_t l
 static int start_job(struct control_loop *loop, void *state, tick_t now, struct error *error)
 {
     (void)now;
-    return lldp_create(sw_port_count(loop->sw), &(struct lldp_sender){send_frame, loop->sw},
+    return lldp_create(sw_port_capacity(loop->sw), &(struct lldp_sender){send_frame, loop->sw},
                        &loop->options.log, state, error);
 }
 

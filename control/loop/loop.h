@@ -11,6 +11,7 @@
 #include "dataplane/switch.h"
 
 struct control_loop;
+struct port_change;
 struct timeline;
 
 /* The jobs of one timer are polled together, as soon as any of them is due. */
@@ -58,6 +59,20 @@ struct control_job {
     static const struct control_job *const job##_entry                                             \
         __attribute__((used, section("rocesw_control_jobs"))) = &(job)
 
+/* The steps of a change that needs devices or frame memory. They are those of one build. */
+struct port_change_ops {
+    bool (*is_needed)(const struct config *running, const struct config *next);
+    /* Null if memory ran out. */
+    struct port_change *(*begin)(struct control_loop *loop);
+    /* On the builder's thread. With `is_check`, it leaves no device open. */
+    int (*prepare)(struct port_change *change, const struct config *running,
+                   const struct config *next, bool is_check, struct error *error);
+    /* After a `prepare` that succeeded: tells the switch what `next` will have. */
+    void (*offer)(struct port_change *change, const struct config *next);
+    /* Frees it. */
+    void (*end)(struct port_change *change, bool is_applied);
+};
+
 /* All that differs between roceswd and the lab. Any function may be null. */
 struct control_loop_options {
     bool is_lab; /* start only the jobs that are marked `runs_in_lab` */
@@ -74,6 +89,8 @@ struct control_loop_options {
 
     /* Whether long builds of a FIB get a thread. Otherwise each has ended as it is submitted. */
     bool builds_on_threads;
+
+    const struct port_change_ops *port_changes; /* null if ports have no devices */
 
     /* The frames that a port's device has lost on arrival. The lab has no devices. */
     uint64_t (*device_drops)(void *context, unsigned port);

@@ -1,8 +1,9 @@
 /* `show` for whole ports: their links, drops and warnings. */
 #include "control/diag/host_warnings.h"
+#include "control/ports/hotplug.h"
 #include "control/show/show.h"
 
-static json_t *addresses_of(const struct interface_config *l3)
+json_t *address_list(const struct interface_config *l3)
 {
     json_t *addresses = json_array();
 
@@ -23,7 +24,7 @@ static json_t *trunk_of(const struct port_config *port)
 
 const char *link_state(const struct show_context *show, unsigned port)
 {
-    if (!show->config->ports[port].enabled)
+    if (!show->tables->ports[port].is_enabled)
         return "disabled";
     return show->tables->ports[port].up ? "up" : "down";
 }
@@ -46,15 +47,19 @@ static void describe_port(const struct show_context *show, unsigned port, json_t
     put_optional(row, "tx_backlog_ns", profile->tx_backlog / TICKS_PER_NS);
     put_flag(row, "drops_pfc", device->drops_pfc);
     put_text(row, "link", link_state(show, port));
+    put_text(row, "link_cause",
+             fib_is_shut_down(show->tables->fib, port) ? "its tap is shut down"
+                                                       : hotplug_absence(show->loop, port));
     put_flag(row, "blocked", given->blocked);
+    put_flag(row, "drain", given->drain);
     put_optional(row, "speed_bps", profile->speed_bps);
     put_count(row, "wire_speed_bps", profile->wire_bps);
     put_flag(row, "wire_speed_known", profile->wire_known);
     put_optional(row, "link_speed_bps", profile->link_bps);
     put_count(row, "headroom_speed_bps", profile->headroom_bps);
     put_count(row, "mtu", given->mtu);
-    put_text(row, "mac", mac_text(&given->l3.mac).text);
-    put(row, "addresses", addresses_of(&given->l3));
+    put_text(row, "mac", mac_text(&fib_interface(show->tables->fib, port)->mac).text);
+    put(row, "addresses", address_list(&given->l3));
     put_optional(row, "vlan", given->vlan);
     put(row, "trunk", trunk_of(given));
     put_count(row, "worker", given->worker);
@@ -75,7 +80,7 @@ json_t *show_ports(const struct show_context *show)
 {
     json_t *rows = json_array();
 
-    for (unsigned port = show->first_port; port < show->end_port; port++)
+    FOR_EACH_SHOWN_PORT (port, show)
         describe_port(show, port, add_row(rows));
     return rows;
 }
@@ -85,7 +90,7 @@ json_t *show_drops(const struct show_context *show)
 {
     json_t *rows = json_array();
 
-    for (unsigned port = show->first_port; port < show->end_port; port++) {
+    FOR_EACH_SHOWN_PORT (port, show) {
         struct port_stats stats = ports_read_stats(show->daemon, port);
 
         for (unsigned reason = 0; reason < DROP_REASONS; reason++) {
@@ -107,14 +112,15 @@ static json_t *show_warnings(const struct show_context *show)
 {
     json_t *rows = json_array();
 
-    for (unsigned port = show->first_port; port < show->end_port; port++) {
+    FOR_EACH_SHOWN_PORT (port, show) {
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             FOR_EACH_BIT (warning,
                           host_warnings_active(host_warnings_of(show->loop), port, priority)) {
                 json_t *row = add_row(rows);
 
                 put_text(row, "port", show->config->ports[port].name);
-                put_count(row, "priority", priority);
+                put(row, "priority",
+                    warning == HOST_WARNING_BRIDGED_LOOP ? json_null() : json_integer(priority));
                 put_text(row, "warning", host_warning_labels[warning].name);
                 put_text(row, "meaning", host_warning_text(show->sw, port, warning));
             }

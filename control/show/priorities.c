@@ -43,7 +43,7 @@ static json_t *priority_rows(const struct show_context *show, struct priority_ta
     unsigned count = table.with_flood_pg ? FLOOD_GROUP + 1 : PRIORITIES;
     json_t *rows = json_array();
 
-    for (unsigned port = show->first_port; port < show->end_port; port++) {
+    FOR_EACH_SHOWN_PORT (port, show) {
         struct port_stats stats = ports_read_stats(show->daemon, port);
 
         for (unsigned priority = 0; priority < count; priority++) {

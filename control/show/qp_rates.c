@@ -16,7 +16,7 @@ int qp_rates_create(const struct sw *sw, struct qp_rates **rates, struct error *
     if (!made)
         return error_no_memory(error);
     made->sw = sw;
-    made->queues = calloc(sw_port_count(sw) + 1, sizeof(*made->queues));
+    made->queues = calloc(sw_port_capacity(sw) + 1, sizeof(*made->queues));
 
     bool whole = made->queues;
     for (unsigned worker = 0; worker < sw_worker_count(sw); worker++) {
@@ -77,6 +77,7 @@ static void update_qp_rate(struct qp_rates *rates, struct qp_cursor cursor, tick
         *rate = (struct qp_rate){.identity = identity, .at = max_u64(rate->at, cleared_at)};
     rate->worker = (uint8_t)cursor.worker;
     rate->entry = cursor.entry;
+    rate->last_seen = qp.last_seen;
     rate->ingress = (uint8_t)qp.ingress;
     rate->egress = (uint16_t)qp.egress;
     rate->priority = (uint8_t)qp.priority;

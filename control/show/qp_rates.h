@@ -15,7 +15,7 @@
 struct qp_rate {
     uint64_t identity; /* 0 for a free entry */
     uint64_t bytes, marks;
-    tick_t at;
+    tick_t at, last_seen;
     float bps, marks_per_s;
     uint32_t entry;
     uint16_t egress; /* or QP_NO_EGRESS */

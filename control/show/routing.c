@@ -2,6 +2,7 @@
 #include "control/kernel/slow_path.h"
 #include "control/show/show.h"
 #include "dataplane/stats/workers.h"
+#include "lib/api/ipc.h"
 
 void put_interface(const struct show_context *show, json_t *row, unsigned interface)
 {
@@ -37,12 +38,35 @@ struct route_range next_routes(const struct show_context *show)
     return range;
 }
 
+/* The port or VLAN of each next hop, which a link-local one's address does not tell. */
+static json_t *interface_name(const struct show_context *show, unsigned interface)
+{
+    if (interface_vlan(interface))
+        return json_sprintf("vlan%u", interface_vlan(interface));
+    return interface == NO_INTERFACE ? json_null() : ipc_text(show->config->ports[interface].name);
+}
+
+static bool wants_route(const struct show_context *show, const struct route *route)
+{
+    const struct ip_address *destination = &show->filter.destination.address;
+    const struct ip_prefix *within = &show->filter.within;
+    bool has_port = !show->has_port;
+
+    for (unsigned n = 0; n < route->path_count; n++)
+        has_port |= route->paths[n].interface == show->first_port;
+    return has_port && hosts_have(within, &route->prefix.address) &&
+           route->prefix.length >= within->length &&
+           (!destination->version ||
+            route == fib_lookup(show->tables->fib, destination->version, destination->bytes));
+}
+
 static json_t *show_routes(const struct show_context *show)
 {
     static const char *const kinds[] = {
         [ROUTE_LOCAL] = "local",         [ROUTE_GATEWAY] = "static",
         [ROUTE_DISCARD] = "drop",        [ROUTE_UNREACHABLE] = "unreachable",
         [ROUTE_CONNECTED] = "connected", [ROUTE_UNROUTABLE] = NULL,
+        [ROUTE_BROADCAST] = NULL,
     };
     struct route_range range = next_routes(show);
     json_t *rows = json_array();
@@ -50,19 +74,23 @@ static json_t *show_routes(const struct show_context *show)
     for (const struct route *route = range.first; route < range.end; route++) {
         bool gateways = route->kind == ROUTE_GATEWAY;
 
-        if (!kinds[route->kind])
+        if (!kinds[route->kind] || !wants_route(show, route))
             continue;
 
         json_t *row = add_row(rows);
-        json_t *next_hops = json_array();
-        for (unsigned n = 0; gateways && n < route->path_count; n++)
+        json_t *next_hops = json_array(), *interfaces = json_array();
+        for (unsigned n = 0; gateways && n < route->path_count; n++) {
             json_array_append_new(next_hops, json_string(ip_text(&route->paths[n].gateway).text));
+            json_array_append_new(interfaces, interface_name(show, route->paths[n].interface));
+        }
         put_text(row, "prefix", prefix_text(&route->prefix).text);
         put_text(row, "kind", gateways && route->learnt ? "kernel" : kinds[route->kind]);
         put(row, "next_hops", next_hops);
         put_interface(show, row,
                       route->path_count && !gateways ? route->paths[0].interface : NO_INTERFACE);
         put_origin(row, route->learnt);
+        put(row, "via", interfaces);
+        put_optional(row, "mtu", route->mtu);
     }
     return rows;
 }
@@ -97,7 +125,7 @@ static bool add_configured(const struct show_context *show, json_t *rows,
         if (ip_compare(&given[count / 2].address, &at->address) < 0)
             given += count - count / 2;
     for (unsigned n = 0; given < end && n < ROWS_PER_PART; given++, n++) {
-        uint16_t interface = interface_toward(config, &given->address);
+        uint16_t interface = interface_in_zone(config, &given->address, given->zone);
 
         add_neighbor(show, rows, (struct kernel_neighbor){given->address, interface, given->mac},
                      false);

@@ -1,5 +1,7 @@
 #include "control/show/show.h"
 
+#include <errno.h>
+
 #include "dataplane/stats/switch_info.h"
 
 #define PORTS_PER_PART 4 /* a few milliseconds, if each trunks every VLAN */
@@ -29,16 +31,20 @@ int show_run(const struct command_context *context, show_function *function)
         .now = context->now,
         .cursor = &context->reply->cursor,
     };
+    bool has_filter = command->keys && call->id != COMMAND_TOP; /* whose keys are the CLI's */
 
-    if (call->argument_count) {
-        int result =
-            config_find_port(show.config, call->arguments[0], &show.first_port, context->error);
+    if (has_filter && command_keys(call, &show.filter, context->error))
+        return -EINVAL;
 
-        if (result)
-            return result;
+    const char *port = has_filter             ? show.filter.port
+                       : call->argument_count ? call->arguments[0]
+                                              : NULL;
+    if (port && config_find_port(show.config, port, &show.first_port, context->error))
+        return -EINVAL;
+    show.has_port = port;
+    if (port)
         show.end_port = show.first_port + 1;
-    }
-    if (command->arguments == ARGUMENTS_OPTIONAL_PORT) {
+    if (command->arguments == ARGUMENTS_OPTIONAL_PORT && call->id != COMMAND_WHY) {
         unsigned listed;
 
         READ_POSITION(&show, &listed);

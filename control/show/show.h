@@ -6,9 +6,10 @@
 
 #include "control/api/handler.h"
 #include "control/api/rows.h"
-#include "control/ports.h"
+#include "control/ports/stats.h"
 #include "dataplane/stats/qps.h"
 #include "dataplane/tables.h"
+#include "lib/api/filters.h"
 
 struct show_context {
     const struct daemon *daemon;
@@ -18,9 +19,23 @@ struct show_context {
     const struct config *config;
     unsigned first_port; /* those that were asked for; in `show`, this part's share of them */
     unsigned end_port;
+    bool has_port;             /* the command names one */
+    struct show_filter filter; /* of a command that has those keys */
     tick_t now;
     struct reply_cursor *cursor;
 };
+
+/* The first port from `port` on that is not vacant, or else `end_port`. */
+static inline unsigned show_next_port(const struct show_context *show, unsigned port)
+{
+    while (port < show->end_port && show->config->ports[port].is_vacant)
+        port++;
+    return port;
+}
+
+#define FOR_EACH_SHOWN_PORT(port, show)                                                            \
+    for (unsigned port = show_next_port(show, (show)->first_port); (port) < (show)->end_port;      \
+         (port) = show_next_port(show, (port) + 1))
 
 /* Returns the value of the command's noun, or null if memory ran out. */
 typedef json_t *show_function(const struct show_context *show);
@@ -53,7 +68,14 @@ struct snapshot_position {
 /* Narrows the ports to those of this part, which follow the first `listed`, and adds to that. */
 void show_take_ports(struct show_context *show, unsigned *listed);
 
+/* Whether a row about this port, which may be none, passes the filter. */
+static inline bool show_wants_port(const struct show_context *show, unsigned port)
+{
+    return !show->has_port || port == show->first_port;
+}
+
 /* What several commands share. */
+json_t *address_list(const struct interface_config *l3);
 json_t *show_ports(const struct show_context *show);
 json_t *show_drops(const struct show_context *show);
 const char *link_state(const struct show_context *show, unsigned port);

@@ -1,4 +1,6 @@
 /* `show` for the switch as a whole. */
+#include <inttypes.h>
+
 #include "control/loop/background.h"
 #include "control/show/show.h"
 #include "dataplane/stats/switch_info.h"
@@ -10,17 +12,18 @@
 static json_t *show_switch(const struct show_context *show)
 {
     struct frame_stats frames = ports_read_frame_stats(show->daemon);
-    const struct rte_mempool *pool = show->daemon->pollers.pool;
+    struct frame_memory_stats memory = frame_memory_read(&show->daemon->frame_memory);
     json_t *row = json_object();
 
     put_text(row, "name", show->config->name);
+    put(row, "id", json_sprintf("%016" PRIx64, sw_info_read(show->sw).identity));
     put_text(row, "version", ROCESW_VERSION);
     put_time(row, "uptime_ns", show->now - show->daemon->started_at);
-    put_count(row, "ports", show->config->port_count);
+    put_count(row, "ports", config_count_ports(show->config));
     put_count(row, "workers", sw_worker_count(show->sw));
-    put_count(row, "frame_memory_bytes", show->daemon->frame_memory_bytes);
-    put_count(row, "frame_buffers", pool->size);
-    put_count(row, "free_frame_buffers", rte_mempool_avail_count(pool));
+    put_count(row, "frame_memory_bytes", memory.bytes);
+    put_count(row, "frame_buffers", memory.buffers);
+    put_count(row, "free_frame_buffers", memory.free_buffers);
     put_count(row, "carried_packets", frames.carried);
     put_count(row, "received_packets", frames.received);
     put_count(row, "generated_packets", frames.generated);
@@ -41,7 +44,7 @@ static void describe_worker(const struct show_context *show, unsigned index, jso
     int cpu = show->config->worker_cpus[index];
     json_t *ports = json_array();
 
-    for (unsigned port = 0; port < show->config->port_count; port++)
+    FOR_EACH_SHOWN_PORT (port, show)
         if (sw_info_read(show->sw).owners[port] == index)
             json_array_append_new(ports, ipc_text(show->config->ports[port].name));
     put_count(row, "worker", index);

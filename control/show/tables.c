@@ -1,9 +1,10 @@
-/* `show` for the forwarding tables: MACs and QPs. */
+/* `show` for the forwarding tables: VLANs, MACs and QPs. */
 #include <stdlib.h>
 
 #include "control/events/qp_moves.h"
 #include "control/show/qp_rates.h"
 #include "control/show/qp_snapshot.h"
+#include "dataplane/l2/mac.h"
 #include "dataplane/stats/fdb.h"
 #include "dataplane/stats/qps.h"
 
@@ -15,12 +16,58 @@ static const char *port_name(const struct show_context *show, unsigned port)
     return port < show->config->port_count ? show->config->ports[port].name : NULL;
 }
 
+/* Adds a row if the VLAN has a port or an address. Returns how many ports it lists. */
+static size_t add_vlan(const struct show_context *show, json_t *rows, unsigned vlan)
+{
+    const struct interface_config *l3 = interface_config(show->config, interface_of(0, vlan));
+    json_t *untagged = json_array(), *tagged = json_array();
+
+    FOR_EACH_SHOWN_PORT (port, show)
+        if (carries_vlan(&show->config->ports[port], vlan))
+            json_array_append_new(show->config->ports[port].vlan == vlan ? untagged : tagged,
+                                  ipc_text(port_name(show, port)));
+
+    size_t members = json_array_size(untagged) + json_array_size(tagged);
+    json_t *row = members || l3 ? add_row(rows) : NULL;
+    put_count(row, "vlan", vlan);
+    put_flag(row, "up", interface_is_up(show->tables, interface_of(0, vlan)));
+    put(row, "untagged", untagged);
+    put(row, "tagged", tagged);
+    put(row, "addresses", l3 ? address_list(l3) : json_array());
+    put_text(row, "mac",
+             l3 ? mac_text(&fib_interface(show->tables->fib, interface_of(0, vlan))->mac).text
+                : NULL);
+    return members;
+}
+
+static json_t *show_vlans(const struct show_context *show)
+{
+    json_t *rows = json_array();
+    unsigned listed;
+
+    READ_POSITION(show, &listed);
+    for (size_t work = 0; listed < VLAN_IDS - 2 && work < ROWS_PER_PART;)
+        work += 1 + add_vlan(show, rows, ++listed);
+    show->cursor->more = listed < VLAN_IDS - 2;
+    WRITE_POSITION(show, &listed);
+    return rows;
+}
+SHOW_REGISTER(COMMAND_SHOW_VLANS, show_vlans);
+
 static int compare_macs(const void *a, const void *b)
 {
     const struct fdb_entry *x = a, *y = b;
 
     return x->vlan != y->vlan ? (int)x->vlan - (int)y->vlan
                               : memcmp(&x->mac, &y->mac, sizeof(x->mac));
+}
+
+static bool wants_mac(const struct show_context *show, const struct fdb_entry *entry)
+{
+    const struct mac_address *mac = &show->filter.mac;
+
+    return show_wants_port(show, entry->port) && number_range_has(show->filter.vlan, entry->vlan) &&
+           (!mac_word(mac) || mac_word(mac) == mac_word(&entry->mac));
 }
 
 /* The cursor holds the addresses as they were at the first part. */
@@ -35,7 +82,9 @@ static json_t *show_macs(const struct show_context *show)
         if (!entries)
             return NULL;
         reply_cursor_hold(show->cursor, entries, free);
-        at.count = sw_read_fdb(show->sw, entries);
+        for (size_t i = 0, count = sw_read_fdb(show->sw, entries); i < count; i++)
+            if (wants_mac(show, &entries[i]))
+                entries[at.count++] = entries[i];
         qsort(entries, at.count, sizeof(*entries), compare_macs);
     }
 
@@ -84,6 +133,18 @@ json_t *add_qp_row(const struct show_context *show, json_t *rows, const struct q
     return row;
 }
 
+static bool wants_qp(const struct show_context *show, const struct qp_view *qp)
+{
+    const struct show_filter *filter = &show->filter;
+
+    return (show_wants_port(show, qp->ingress) || show_wants_port(show, qp->egress)) &&
+           hosts_have(&filter->source, &qp->source) &&
+           hosts_have(&filter->destination, &qp->destination) &&
+           number_range_has(filter->qp, qp->number) &&
+           number_range_has(filter->priority, qp->priority) &&
+           number_range_has(filter->vlan, qp->vlan);
+}
+
 /* Entries never move, so a QP that is there throughout is in exactly one part. */
 static size_t next_qps(const struct show_context *show, struct qp_snapshot *found)
 {
@@ -94,7 +155,7 @@ static size_t next_qps(const struct show_context *show, struct qp_snapshot *foun
     for (unsigned step = 0;
          step < ENTRIES_PER_PART && count < QPS_PER_PART && qp_cursor_find(show->sw, &at);
          step++, at.entry++) {
-        if (!qp_stats_read(show->sw, at, &found[count].qp))
+        if (!qp_stats_read(show->sw, at, &found[count].qp) || !wants_qp(show, &found[count].qp))
             continue;
         found[count].worker = at.worker;
         qp_snapshot_find_route(show->tables->fib, &found[count++]);

@@ -42,9 +42,8 @@ static void rank_qp(void *context, const struct qp_rate *qp)
 {
     struct top_qps *fastest = context;
     const struct show_context *show = fastest->show;
-    bool all = show->end_port - show->first_port == show->config->port_count;
 
-    if (qp->bps > 0 && (all || qp->ingress == show->first_port || qp->egress == show->first_port))
+    if (qp->bps > 0 && (show_wants_port(show, qp->ingress) || show_wants_port(show, qp->egress)))
         qp_ranking_offer(&fastest->ranking, QP_RANKING_MAX, qp);
 }
 

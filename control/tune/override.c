@@ -41,6 +41,20 @@ void config_edits_save(struct config_edits *edits, const struct config *config, 
     edits->failed = edits->patch.failed;
 }
 
+void config_edits_forget_port(struct config_edits *edits, const char *name)
+{
+    const struct ini_name section = section_text(SECTION_PORT, name, 0);
+    const size_t length = strlen(section.text);
+
+    for (size_t i = edits->failed ? 0 : edits->count; i--;) {
+        if (strncasecmp(edits->each[i], section.text, length) != 0 || edits->each[i][length] != ' ')
+            continue;
+        free(edits->each[i]);
+        memmove(&edits->each[i], &edits->each[i + 1], (--edits->count - i) * sizeof(*edits->each));
+        config_patch_remove_layer(&edits->patch, i);
+    }
+}
+
 int config_edits_build(const struct config_edits *edits, const struct config *base,
                        struct config **config, struct error *error)
 {

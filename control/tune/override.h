@@ -30,6 +30,9 @@ void config_edits_save(struct config_edits *edits, const struct config *config,
 int config_edits_build(const struct config_edits *edits, const struct config *base,
                        struct config **config, struct error *error);
 int config_edits_apply(const struct config_edits *edits, struct sw *sw, struct error *error);
+
+/* Leaves out the edits of a port that has been removed. */
+void config_edits_forget_port(struct config_edits *edits, const char *name);
 void config_edits_release(struct config_edits *edits);
 
 /* Starts zeroed, and is active while `undo` holds an edit. */

@@ -38,7 +38,7 @@ struct tune_group sampler_describe_port(const struct sw *sw, unsigned port, unsi
         .delay = given->delay,
         .longest_frame_bytes = mtu_frame_bytes((uint32_t)given->mtu),
         .pool_bytes = (uint64_t)profile->shared[CELLS] * profile->cell_bytes,
-        .ingress_ports = sw_port_count(sw) - 1,
+        .ingress_ports = config_count_ports(config) - 1,
         .needed_headroom_bytes =
             (uint64_t)port_profile->needed_headroom_cells * profile->cell_bytes,
         .fixed_size = config->buffer.size_bytes != SETTING_AUTO && !profile->shared_headroom_cells,
@@ -132,7 +132,7 @@ int sampler_init(struct tune_sampler *sampler, const struct sampler_source *sour
         .source = *source,
         .groups = calloc(1, sizeof(*sampler->groups)),
         .sampled = calloc(count, sizeof(*sampler->sampled)),
-        .indexes = calloc(port_count + 1, sizeof(*sampler->indexes)),
+        .indexes = calloc(sw_port_capacity(source->sw) + 1, sizeof(*sampler->indexes)),
         .watch = source->loop ? qp_watch_new() : NULL,
         .window_at = now,
         .counted_at = now,
@@ -141,7 +141,7 @@ int sampler_init(struct tune_sampler *sampler, const struct sampler_source *sour
     if (!sampler->groups || !sampler->sampled || !sampler->indexes ||
         (source->loop && !sampler->watch))
         return error_no_memory(error);
-    memset(sampler->indexes, -1, port_count * sizeof(*sampler->indexes));
+    memset(sampler->indexes, -1, sw_port_capacity(source->sw) * sizeof(*sampler->indexes));
     for (unsigned port = 0; port < port_count; port++)
         FOR_EACH_BIT (priority, tables->profile->ports[port].lossless)
             if (!result)

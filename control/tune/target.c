@@ -109,7 +109,7 @@ static void edit_priority(const struct tune_target *target, const struct config 
         alike = alike && watermarks_equal(&marks[count], &marks[0]);
         count++;
     }
-    alike = alike && count && count == start->port_count;
+    alike = alike && count && count == config_count_ports(start);
     if (alike)
         config_edits_set(edits, section_text(SECTION_PRIORITY, NULL, priority).text, &marks[0]);
     for (unsigned i = 0; i < count; i++) {
@@ -282,6 +282,8 @@ bool tune_target_conflicts_with(const struct tune_target *target, const struct c
 {
     const struct config *config = sw_config(sw_of(target));
 
+    if (!config_same_ports(config, next))
+        return true;
     for (unsigned priority = 0; priority < PRIORITIES; priority++)
         if (section_differs(config, next, section_text(SECTION_PRIORITY, NULL, priority).text))
             return true;
@@ -289,7 +291,8 @@ bool tune_target_conflicts_with(const struct tune_target *target, const struct c
         const struct port_config *a = &config->ports[port], *b = &next->ports[port];
 
         if (a->speed_bps != b->speed_bps || a->wire_speed_bps != b->wire_speed_bps ||
-            a->delay != b->delay || a->peer_response != b->peer_response)
+            a->delay != b->delay || a->mtu != b->mtu || a->emulate_delay != b->emulate_delay ||
+            a->emulate_jitter != b->emulate_jitter || a->peer_response != b->peer_response)
             return true;
         for (unsigned priority = 0; priority < PRIORITIES; priority++)
             if (a->priorities[priority].lossless != b->priorities[priority].lossless ||

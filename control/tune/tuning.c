@@ -304,12 +304,27 @@ static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
     return tuning_poll(state, now);
 }
 
+static void reconfigure_job(void *state, const struct notifier *warnings)
+{
+    struct tuning *tuning = state;
+    const struct config *before = tuning->source.loop->replaced;
+
+    (void)warnings;
+    for (unsigned port = 0; port < before->port_count; port++) {
+        if (!config_has_port(before, port) || config_has_port(sw_config(tuning->source.sw), port))
+            continue;
+        config_edits_forget_port(&tuning->target.original, before->ports[port].name);
+        config_edits_forget_port(&tuning->target.good, before->ports[port].name);
+    }
+}
+
 static const struct control_job tuning_job = {
     .order = 300,
     .state_bytes = sizeof(struct tuning),
     .start = start_job,
     .stop = stop_job,
     .poll = poll_job,
+    .reconfigure = reconfigure_job,
 };
 CONTROL_JOB_REGISTER(tuning_job);
 

@@ -14,9 +14,9 @@ bool cpu_tx_send(struct sw *sw, unsigned port, unsigned vlan, const uint8_t *fra
     uint16_t priority = NETWORK_CONTROL_PRIORITY;
     struct headers headers;
 
-    if (!ring || length > MSG_MAX_BYTES ||
-        parse_headers(frame, length, length, &headers) != PARSE_OK || headers_tagged(&headers) ||
-        headers.type == TYPE_MAC_CONTROL)
+    if (!ring || port >= READ_ONCE(sw->workers[sw->owners[port]].port_count) ||
+        length > MSG_MAX_BYTES || parse_headers(frame, length, length, &headers) != PARSE_OK ||
+        headers_tagged(&headers) || headers.type == TYPE_MAC_CONTROL)
         return false;
     if (headers.ip_version && !is_discovery(frame, length, &headers))
         priority = sw->tables->config->dscp_priority[headers.traffic_class >> DSCP_SHIFT];

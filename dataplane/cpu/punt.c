@@ -7,7 +7,6 @@
 
 #define ICMPV6_ROUTER_SOLICITATION 133
 #define ICMPV6_REDIRECT 137
-#define IPV4_DONT_FRAGMENT 0x4000
 #define PROTOCOL_OSPF 89
 #define PROTOCOL_VRRP 112
 #define BGP_PORT 179
@@ -20,7 +19,7 @@ static const struct {
 } limits[PUNT_CLASSES] = {
     [PUNT_LINK] = {200, 64},       [PUNT_NEIGHBOR] = {2000, 1024}, [PUNT_RESOLVE] = {2000, 1024},
     [PUNT_ROUTING] = {20000, 512}, [PUNT_LOCAL] = {10000, 512},    [PUNT_GROUP] = {500, 64},
-    [PUNT_ERROR] = {500, 64},
+    [PUNT_ERROR] = {500, 64},      [PUNT_TOO_LONG] = {2000, 256},
 };
 
 bool is_discovery(const uint8_t *frame, uint32_t length, const struct headers *headers)
@@ -108,15 +107,26 @@ bool punt_copy(struct worker *worker, struct rte_mbuf *frame)
 
 void punt_error(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason)
 {
-    const struct frame_meta *meta = meta_of(frame);
-    /* The kernel would answer with fragments, not with an error. */
-    bool fragmentable =
-        reason == DROP_MTU && meta->ip_version == 4 &&
-        !(load_be16(frame_data(frame) + meta->l3 + IPV4_FRAGMENT) & IPV4_DONT_FRAGMENT);
-
-    if (!fragmentable && ingress_has_tap(worker, frame))
+    if (ingress_has_tap(worker, frame))
         copy_to_control(worker, frame, PUNT_ERROR);
     ingress_drop(worker, frame, reason);
+}
+
+void punt_too_long(struct worker *worker, struct rte_mbuf *frame, uint32_t mtu)
+{
+    const struct frame_meta *meta = meta_of(frame);
+    const size_t quoted =
+        min_u64(frame->data_len - meta->l3, sizeof(struct too_long_packet) - sizeof(mtu));
+    struct msg *msg =
+        ingress_has_tap(worker, frame)
+            ? reserve_msg(worker, meta->ingress, PUNT_TOO_LONG, 0, sizeof(mtu) + quoted)
+            : NULL;
+
+    if (msg) {
+        memcpy(mempcpy(msg->bytes, &mtu, sizeof(mtu)), frame_data(frame) + meta->l3, quoted);
+        msg_ring_commit(&worker->punts->rings[PUNT_TOO_LONG], msg);
+    }
+    ingress_drop(worker, frame, DROP_MTU);
 }
 
 void punt_resolve(struct worker *worker, unsigned port, const struct path *path)

@@ -17,7 +17,13 @@ enum punt_class {
     PUNT_LOCAL,    /* anything else for one of the switch's addresses */
     PUNT_GROUP,    /* any other broadcast or multicast */
     PUNT_ERROR,    /* a dropped frame, for which the kernel sends an ICMP error */
+    PUNT_TOO_LONG, /* no frame: a `struct too_long_packet`, with as much of `packet` as there is */
     PUNT_CLASSES,
+};
+
+struct too_long_packet {
+    uint32_t mtu;
+    uint8_t packet[1232]; /* from the IP header: the most that an ICMPv6 error quotes */
 };
 
 /* One for each worker. */
@@ -37,6 +43,9 @@ bool punt_copy(struct worker *worker, struct rte_mbuf *frame);
 
 /* Drops a frame that has not been rewritten, and has the kernel send its source an ICMP error. */
 void punt_error(struct worker *worker, struct rte_mbuf *frame, enum drop_reason reason);
+
+/* Drops a routed frame that is over an MTU, and has control tell its source. */
+void punt_too_long(struct worker *worker, struct rte_mbuf *frame, uint32_t mtu);
 
 /* Asks the kernel to resolve a neighbour, for a frame from `port`. */
 void punt_resolve(struct worker *worker, unsigned port, const struct path *path);

@@ -80,7 +80,6 @@ uint32_t instruments_receive(struct worker *worker, unsigned port, struct rte_mb
 unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_mbuf **frames,
                               unsigned count)
 {
-    const struct sw_io *io = &worker->sw->options.io;
     struct capture_staged copies;
     struct trace_staged records;
     struct flight_recorder_staged readings;
@@ -89,7 +88,7 @@ unsigned instruments_transmit(struct worker *worker, unsigned port, struct rte_m
     trace_sending(worker, frames, count, &records);
     flight_recorder_sending(worker, frames, count, &readings);
 
-    unsigned sent = io->transmit(io->context, worker->index, port, frames, count);
+    unsigned sent = cable_transmit(worker, port, frames, count);
     capture_sent(worker, &copies, sent);
     trace_sent(worker, &records, sent);
     flight_recorder_sent(worker, &readings, sent);

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <net/if.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,6 +16,26 @@
 #define MAX_MTU 9216
 
 static struct device *open_devices;
+
+static uint16_t receive_nothing(struct device *device, uint16_t queue, struct rte_mbuf **frames,
+                                uint16_t count)
+{
+    (void)device;
+    (void)queue;
+    (void)frames;
+    (void)count;
+    return 0;
+}
+
+static uint16_t transmit_nothing(struct device *device, struct rte_mbuf **frames, uint16_t count)
+{
+    return receive_nothing(device, 0, frames, count);
+}
+
+struct device *const no_device = &(struct device){
+    .ops = {.receive = receive_nothing, .transmit = transmit_nothing},
+    .info = {.driver = "none", .node = -1},
+};
 
 void device_notify(const struct device *device, const char *format, ...)
 {
@@ -81,6 +102,25 @@ static int resolve(const struct device_spec *spec, struct devargs *devargs,
     if (!devargs_get(devargs, "iface", 0, interface))
         return error_set(error, EINVAL, "%s needs iface=INTERFACE", devargs->name);
     return name_interface(devargs, interface, error);
+}
+
+bool device_is_missing(const struct device_spec *spec)
+{
+    const struct device_driver *driver;
+    struct devargs devargs = {0};
+
+    return resolve(spec, &devargs, &driver, &(struct error){0}) == 0 &&
+           (driver == &af_packet_driver || driver == &xdp_driver) && !if_nametoindex(devargs.name);
+}
+
+bool device_specs_collide(const struct device_spec *a, const struct device_spec *b)
+{
+    const struct device_driver *driver;
+    struct devargs one = {0}, other = {0};
+    struct error ignored;
+
+    return resolve(a, &one, &driver, &ignored) == 0 && resolve(b, &other, &driver, &ignored) == 0 &&
+           strcmp(one.name, other.name) == 0;
 }
 
 int device_check(const struct device_spec *spec, const char **key, struct error *error)
@@ -161,6 +201,7 @@ static int open_device(const struct device_spec *spec, const struct notifier *no
     status = driver->open(device, &devargs, error);
     assert(device->ops.close); /* a driver sets its ops before anything can fail */
     device->spec = NULL;
+    device->info.mtu = spec->mtu;
     if (status < 0)
         device_close(device);
     else
@@ -200,7 +241,12 @@ int device_start(struct device *device, struct rte_mempool *pool, struct error *
 
 bool device_poll_link(struct device *device)
 {
-    return device->ops.poll_link(device);
+    return device != no_device && device->ops.poll_link(device);
+}
+
+bool device_is_gone(const struct device *device)
+{
+    return device->ops.is_gone && device->ops.is_gone(device);
 }
 
 void device_set_speed(struct device *device, uint64_t speed_bps)
@@ -212,7 +258,8 @@ void device_set_speed(struct device *device, uint64_t speed_bps)
 void device_stats(struct device *device, struct device_stats *stats)
 {
     *stats = (struct device_stats){.tx_errors = atomic_load(&device->tx_errors)};
-    device->ops.stats(device, stats);
+    if (device != no_device)
+        device->ops.stats(device, stats);
 }
 
 void device_stats_add_since(struct device_stats *total, const struct device_stats *now,
@@ -244,7 +291,7 @@ void device_close(struct device *device)
 {
     struct device **link = &open_devices;
 
-    if (!device)
+    if (!device || device == no_device)
         return;
     device->ops.close(device);
     while (*link != device)

@@ -1,6 +1,7 @@
 /*
  * Opens and drives DPDK devices, and works around their drivers' quirks. For roceswd and
- * rocesw-gen. One control thread owns the devices and makes every call but the bursts. Each receive
+ * rocesw-gen. One control thread owns the devices and makes every call but the bursts, though one
+ * other thread at a time may open, start or close a device that is not in use. Each receive
  * queue, and the transmit side, is polled by one thread that eal_thread_start made.
  */
 #pragma once
@@ -53,6 +54,8 @@ struct device_info {
     uint32_t data_room;      /* the bytes that a buffer needs after its headroom */
     uint32_t held_frames;    /* the most buffers that the driver keeps for itself */
     int node;                /* a NIC's NUMA node, or -1 */
+    uint32_t mtu;            /* that it was opened with */
+    uint32_t max_mtu;        /* that it could be opened with, or 0 if there is no known limit */
 };
 
 struct device_pause_stats {
@@ -77,6 +80,15 @@ struct device;
 /* Checks what needs no device. On failure, `key` is the port's setting that is at fault. */
 int device_check(const struct device_spec *spec, const char **key, struct error *error);
 
+/* Whether the device is a Linux interface that does not exist now. */
+bool device_is_missing(const struct device_spec *spec);
+
+/* Whether both name one interface or DPDK device. */
+bool device_specs_collide(const struct device_spec *a, const struct device_spec *b);
+
+/* Stands in for a device that is not there: it has no link, and takes and gives no frame. */
+extern struct device *const no_device;
+
 /*
  * Finds or creates the device, so that its needs are known before frame memory is made. Errors and
  * remarks start with "port NAME: ". The notifier's context must outlive the device.
@@ -93,6 +105,10 @@ int device_start(struct device *device, struct rte_mempool *pool, struct error *
  * reconnect only inside it. When a link comes up, `link_bps` and `ring_frames` may change.
  */
 bool device_poll_link(struct device *device);
+
+/* Whether its Linux interface has been deleted, renamed or moved. It then only remains to close it.
+ */
+bool device_is_gone(const struct device *device);
 void device_stats(struct device *device, struct device_stats *stats);
 
 /* Gives the rate at which the port sends, by which a Linux interface sizes its send buffer. */

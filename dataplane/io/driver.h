@@ -25,6 +25,7 @@ struct device_ops {
     uint16_t (*transmit_by_priority)(struct device *, unsigned priority, struct rte_mbuf **,
                                      uint16_t count);
     void (*set_speed)(struct device *, uint64_t speed_bps); /* may be null */
+    bool (*is_gone)(const struct device *);                 /* may be null */
 };
 
 struct device {

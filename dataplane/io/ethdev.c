@@ -126,6 +126,7 @@ static void describe(struct ethdev *ethdev, const struct rte_eth_dev_info *dpdk)
                                      &ethdev->tx_descriptors);
     ethdev->interface_index = dpdk->if_index;
     info->driver = dpdk->driver_name;
+    info->max_mtu = ethdev->ignores_mtu ? 0 : largest_mtu(dpdk);
     info->ring_frames = ethdev->rx_descriptors;
     info->ring_overflows = true;
     info->held_frames =

@@ -57,6 +57,7 @@ io = declare_dependency(
     'eal/eal.c',
     'eal/eal_arguments.c',
     'eal/eal_log.c',
+    'eal/frame_stack.c',
     'eal/hardware.c',
     'eal/memory.c',
     'eal/mempool.c',

@@ -42,7 +42,9 @@ void bridge_burst(struct rx_burst *burst)
         }
 
         enum drop_reason reason = vlan_set_egress(mbuf, egress);
-        if (UNLIKELY(reason != DROP_NONE))
+        if (UNLIKELY(reason == DROP_MTU) && meta->routed)
+            rx_reject_too_long(burst, frame, egress.mtu);
+        else if (UNLIKELY(reason != DROP_NONE))
             rx_drop(burst, frame, reason);
     }
 }

@@ -67,7 +67,7 @@ int fdb_find(const struct fdb *fdb, const uint8_t *mac, unsigned vlan)
     return -1;
 }
 
-bool fdb_learn(struct fdb *fdb, const uint8_t *mac, unsigned vlan, unsigned port)
+enum fdb_learning fdb_learn(struct fdb *fdb, const uint8_t *mac, unsigned vlan, unsigned port)
 {
     uint64_t number = mac_number(mac);
     uint64_t *bucket = bucket_of(fdb, number, vlan);
@@ -90,11 +90,13 @@ bool fdb_learn(struct fdb *fdb, const uint8_t *mac, unsigned vlan, unsigned port
             }
         }
         if (!slot)
-            return false;
-        if (was == fresh || replace(slot, was, fresh))
-            return true;
+            return FDB_FULL;
+        if (was == fresh)
+            return FDB_LEARNT;
+        if (replace(slot, was, fresh))
+            return was && port_of(was) != port ? FDB_MOVED : FDB_LEARNT;
     }
-    return false;
+    return FDB_FULL;
 }
 
 void fdb_age(struct fdb *fdb)
@@ -114,6 +116,16 @@ void fdb_clear(struct fdb *fdb)
     for (size_t slot = 0; slot < FDB_SLOTS; slot++)
         if (READ_ONCE(fdb->slots[slot]))
             WRITE_ONCE(fdb->slots[slot], 0);
+}
+
+void fdb_forget_port(struct fdb *fdb, unsigned port)
+{
+    for (size_t slot = 0; slot < FDB_SLOTS; slot++) {
+        uint64_t entry = READ_ONCE(fdb->slots[slot]);
+
+        if (entry && port_of(entry) == port)
+            replace(&fdb->slots[slot], entry, 0);
+    }
 }
 
 bool fdb_read(const struct fdb *fdb, size_t slot, struct fdb_entry *entry)

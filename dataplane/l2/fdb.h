@@ -30,8 +30,16 @@ void fdb_release(struct fdb *fdb);
 /* Returns the MAC's port, or -1 if it is unknown. */
 int fdb_find(const struct fdb *fdb, const uint8_t *mac, unsigned vlan);
 
-/* False if there was no room, and frames to this address will be flooded. */
-bool fdb_learn(struct fdb *fdb, const uint8_t *mac, unsigned vlan, unsigned port);
+enum fdb_learning {
+    FDB_LEARNT,
+    FDB_MOVED, /* from another port */
+    FDB_FULL,  /* frames to this address will be flooded */
+};
+
+enum fdb_learning fdb_learn(struct fdb *fdb, const uint8_t *mac, unsigned vlan, unsigned port);
+
+/* For the workers that read the port, once they no longer learn on it. */
+void fdb_forget_port(struct fdb *fdb, unsigned port);
 
 /* The rest are for control. */
 void fdb_age(struct fdb *fdb);

@@ -38,8 +38,13 @@ void flood_frame(struct worker *worker, struct rte_mbuf *frame)
     const struct config *config = worker->tables->config;
     struct frame_meta *meta = meta_of(frame);
     int last = -1; /* the last port gets the frame itself */
-    bool punted = is_group_mac(frame_data(frame) + ETH_DESTINATION) && punt_copy(worker, frame);
 
+    if (!meta->routed && !loop_guard_allows_flood(worker, meta->ingress)) {
+        ingress_drop(worker, frame, DROP_FLOOD_LIMIT);
+        return;
+    }
+
+    bool punted = is_group_mac(frame_data(frame) + ETH_DESTINATION) && punt_copy(worker, frame);
     STAT_ADD(ingress_counters_of(worker, frame)->flooded, 1);
     frame_set_qp(frame, NULL);
     for (unsigned port = 0; port < config->port_count; port++) {

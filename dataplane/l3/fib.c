@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "lib/config/codecs.h"
+
 #define MAX_WARNINGS 8
 #define EMPTY_VLAN_MTU 1500
 
@@ -72,6 +74,15 @@ const struct hop *fib_hop(const struct fib *fib, const struct ip_address *addres
     return bsearch(&wanted, fib->hops, fib->hop_count, sizeof(*fib->hops), hop_compare);
 }
 
+bool fib_has_virtual_mac(const struct fib *fib, unsigned interface, uint64_t mac_word)
+{
+    for (size_t i = 0; i < fib->virtual_mac_count; i++)
+        if (fib->virtual_macs[i].mac_word == mac_word &&
+            fib->virtual_macs[i].interface == interface)
+            return true;
+    return false;
+}
+
 const struct interface_config *interface_config(const struct config *config, unsigned interface)
 {
     if (interface < config->port_count)
@@ -108,11 +119,27 @@ uint16_t interface_toward(const struct config *config, const struct ip_address *
     return NO_INTERFACE;
 }
 
-uint16_t interface_cache_lookup(struct interface_cache *cache, const struct config *config,
-                                const struct ip_address *address)
+uint16_t interface_in_zone(const struct config *config, const struct ip_address *address,
+                           const char *zone)
 {
+    unsigned port, vlan;
+
+    if (!zone || !*zone)
+        return interface_toward(config, address);
+    return zone_find(config, zone, &port, &vlan) &&
+                   interface_config(config, interface_of(port, vlan))
+               ? interface_of(port, vlan)
+               : NO_INTERFACE;
+}
+
+uint16_t next_hop_interface(struct interface_cache *cache, const struct config *config,
+                            const struct route_config *route, unsigned n)
+{
+    const struct ip_address *address = &route->next_hops[n];
     struct path *slot = &cache->slots[address_slot(address)];
 
+    if (route->zones)
+        return interface_in_zone(config, address, route->zones[n].text);
     if (ip_compare(&slot->gateway, address))
         *slot = (struct path){.gateway = *address, .interface = interface_toward(config, address)};
     return slot->interface;
@@ -126,6 +153,8 @@ bool interfaces_equal(const struct interface_config *a, const struct interface_c
 
 bool port_vlans_equal(const struct config *a, const struct config *b)
 {
+    if (!config_same_ports(a, b))
+        return false;
     for (unsigned port = 0; port < a->port_count; port++) {
         const struct port_config *x = &a->ports[port], *y = &b->ports[port];
 
@@ -139,7 +168,8 @@ bool fib_inputs_equal(const struct config *a, const struct config *b)
 {
     if (a->route_count != b->route_count || (a->route_count && a->routes != b->routes) ||
         a->neighbor_count != b->neighbor_count ||
-        (a->neighbor_count && a->neighbors != b->neighbors) || a->vlan_count != b->vlan_count)
+        (a->neighbor_count && a->neighbors != b->neighbors) || a->vlan_count != b->vlan_count ||
+        !config_same_ports(a, b))
         return false;
 
     bool same_mtus = port_vlans_equal(a, b);
@@ -206,30 +236,43 @@ bool fib_flatten(struct fib *fib)
            flatten(&fib->spans[1], fib->routes + ipv4, fib->route_count - ipv4);
 }
 
+static const char *why_unreachable(const struct ip_address *address, const char *zone)
+{
+    if (zone && *zone)
+        return "on an interface that has no address";
+    return ip_is_link_local(address) ? "link-local and names no port, as in fe80::2%PORT"
+                                     : "on no connected subnet";
+}
+
 void fib_warn(const struct fib *fib, const struct config *config, const struct notifier *notifier)
 {
     struct interface_cache interfaces = {0};
     size_t found = 0;
 
     for (size_t i = 0; i < config->neighbor_count; i++) {
-        const struct ip_address *address = &config->neighbors[i].address;
+        const struct neighbor_config *given = &config->neighbors[i];
 
-        if (interface_toward(config, address) == NO_INTERFACE && ++found <= MAX_WARNINGS)
-            notify(notifier, "neighbour %s is on no connected subnet, so it is not used",
-                   ip_text(address).text);
+        if (interface_in_zone(config, &given->address, given->zone) == NO_INTERFACE &&
+            ++found <= MAX_WARNINGS)
+            notify(notifier, "neighbour %s is %s, so it is not used",
+                   zoned_text(&given->address, given->zone).text,
+                   why_unreachable(&given->address, given->zone));
     }
     for (size_t i = 0; i < config->route_count; i++) {
         const struct route_config *route = &config->routes[i];
 
         for (unsigned n = 0; n < route->next_hop_count; n++) {
             const struct ip_address *address = &route->next_hops[n];
-            uint16_t interface = interface_cache_lookup(&interfaces, config, address);
+            uint16_t interface = next_hop_interface(&interfaces, config, route, n);
 
             if (!fib_has_tap(fib, interface) && !fib_hop(fib, address, interface) &&
                 ++found <= MAX_WARNINGS)
                 notify(notifier, "next hop %s of route %s is %s, so it is not used",
-                       ip_text(address).text, prefix_text(&route->prefix).text,
-                       interface != NO_INTERFACE ? "not in [neighbors]" : "on no connected subnet");
+                       zoned_text(address, next_hop_zone(route, n)).text,
+                       prefix_text(&route->prefix).text,
+                       interface != NO_INTERFACE
+                           ? "not in [neighbors]"
+                           : why_unreachable(address, next_hop_zone(route, n)));
         }
     }
     if (found > MAX_WARNINGS)

@@ -36,6 +36,22 @@ struct route {
     uint8_t member_count; /* the paths whose gateway's MAC is known */
     const struct path *paths;
     const struct member *members;
+    uint16_t mtu; /* its own, or 0 */
+};
+
+/* A port or a routed VLAN, as its configuration and its tap make it. */
+struct router_interface {
+    uint64_t mac_word; /* as in l2/mac.h; one that no frame has if it is shut down */
+    struct mac_address mac;
+    bool is_shut_down;
+    uint32_t mtu;
+    const struct kernel_link *link; /* only while the FIB is being built; or null */
+};
+
+/* Another MAC to which an interface's routed frames are sent. */
+struct virtual_mac {
+    uint64_t mac_word;
+    uint16_t interface;
 };
 
 struct fib {
@@ -58,7 +74,12 @@ struct fib {
     uint64_t gateways[INTERFACES / 64]; /* interfaces on which a route has ever had a next hop */
     struct portset member_ports;        /* routed ports on which a route has a member */
     size_t unresolved_count;
-    struct path *unresolved; /* each gateway on a tap whose MAC is not known, once */
+    struct path *unresolved;             /* each gateway on a tap whose MAC is not known, once */
+    struct router_interface *interfaces; /* in the order of nth_interface */
+    uint16_t vlan_interfaces[VLAN_IDS];  /* 1 + the index there if the VLAN is routed, or 0 */
+    size_t virtual_mac_count;
+    struct virtual_mac *virtual_macs;
+    uint16_t least_route_mtu; /* 0 if no route has one */
 };
 
 /* The generation in which a member joined its route. */
@@ -77,6 +98,21 @@ static inline bool fib_has_tap(const struct fib *fib, unsigned interface)
 {
     return interface < INTERFACES && fib->taps[interface / 64] >> interface % 64 & 1;
 }
+
+static inline bool fib_is_shut_down(const struct fib *fib, unsigned port)
+{
+    return fib->interfaces[port].is_shut_down;
+}
+
+/* The interface must be a port or a routed VLAN. */
+static inline struct router_interface *fib_interface(const struct fib *fib, unsigned interface)
+{
+    unsigned vlan = interface_vlan(interface);
+
+    return &fib->interfaces[vlan ? fib->vlan_interfaces[vlan] - 1U : interface];
+}
+
+bool fib_has_virtual_mac(const struct fib *fib, unsigned interface, uint64_t mac_word);
 
 /* Returns interface `n`, counting the ports first and then the VLANs. */
 static inline const struct interface_config *nth_interface(const struct config *config, unsigned n)
@@ -101,7 +137,7 @@ const struct interface_config *interface_config(const struct config *config, uns
 
 bool interfaces_equal(const struct interface_config *a, const struct interface_config *b);
 
-/* Whether each port of one switch has the same VLANs and MTU in both. */
+/* Whether one switch has the same ports in both, with the same VLANs and MTUs. */
 bool port_vlans_equal(const struct config *a, const struct config *b);
 
 /* A VLAN interface's MTU is the highest of its ports'. */
@@ -109,6 +145,10 @@ uint32_t interface_mtu(const struct config *config, unsigned interface);
 
 /* The interface whose configured subnet holds `address`, or NO_INTERFACE. */
 uint16_t interface_toward(const struct config *config, const struct ip_address *address);
+
+/* As interface_toward; but with a zone that is not null or empty, the routed interface so named. */
+uint16_t interface_in_zone(const struct config *config, const struct ip_address *address,
+                           const char *zone);
 
 /* The index of an address in a small direct-mapped cache. */
 static inline uint8_t address_slot(const struct ip_address *address)
@@ -121,8 +161,9 @@ struct interface_cache {
     struct path slots[UINT8_MAX + 1];
 };
 
-uint16_t interface_cache_lookup(struct interface_cache *cache, const struct config *config,
-                                const struct ip_address *address);
+/* The interface of a configured route's next hop. */
+uint16_t next_hop_interface(struct interface_cache *cache, const struct config *config,
+                            const struct route_config *route, unsigned n);
 
 /*
  * Whether two configurations of one switch are sure to give the same FIB. It reads no route or

@@ -3,11 +3,13 @@
 
 #include <stdlib.h>
 
+#include "dataplane/l2/mac.h"
 #include "lib/random.h"
 
 static const struct ip_prefix unroutable[] = {
     {{4, {127}}, 8},         {{4, {224}}, 4},  {{4, {255, 255, 255, 255}}, 32},
     {{6, {0xfe, 0x80}}, 10}, {{6, {0xff}}, 8}, {{6, {0}}, 127},
+    {{4, {0}}, 32},
 };
 
 static const struct kernel_routes no_kernel_routes;
@@ -33,6 +35,8 @@ void kernel_routes_free(struct kernel_routes *kernel)
     if (!kernel)
         return;
     free(kernel->addresses);
+    free(kernel->broadcasts);
+    free(kernel->links);
     free(kernel->routes);
     free(kernel->paths);
     free(kernel->neighbors);
@@ -52,6 +56,8 @@ void fib_free(struct fib *fib)
     free(fib->paths);
     free(fib->members);
     free(fib->unresolved);
+    free(fib->interfaces);
+    free(fib->virtual_macs);
     free(fib);
 }
 
@@ -70,13 +76,57 @@ static size_t sort_unique(void *items, size_t count, size_t size,
     return kept;
 }
 
+static void follow_link(struct fib *fib, const struct kernel_link *link)
+{
+    struct router_interface *interface = fib_interface(fib, link->interface);
+
+    if (link->is_virtual) {
+        fib->virtual_macs[fib->virtual_mac_count++] =
+            (struct virtual_mac){mac_word(&link->mac), link->interface};
+        return;
+    }
+    if (mac_word(&link->mac))
+        interface->mac = link->mac;
+    if (link->mtu)
+        interface->mtu = (uint32_t)min_u64(interface->mtu, link->mtu);
+    interface->is_shut_down = link->is_shut_down;
+    interface->mac_word = link->is_shut_down ? NO_MAC_WORD : mac_word(&interface->mac);
+    interface->link = link;
+}
+
+static void add_interfaces(struct fib_builder *builder)
+{
+    const struct config *config = builder->config;
+    const struct kernel_routes *kernel = builder->kernel;
+    struct fib *fib = builder->fib;
+
+    for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
+        const struct interface_config *l3 = nth_interface(config, n);
+        unsigned interface = nth_interface_number(config, n);
+
+        fib->interfaces[n] = (struct router_interface){.mac_word = mac_word(&l3->mac),
+                                                       .mac = l3->mac,
+                                                       .mtu = interface_mtu(config, interface)};
+        if (interface_vlan(interface))
+            fib->vlan_interfaces[interface_vlan(interface)] = (uint16_t)(n + 1);
+        if (kernel->taps[interface] && l3->address_count)
+            fib->taps[interface / 64] |= UINT64_C(1) << interface % 64;
+    }
+    for (size_t i = 0; i < kernel->link_count; i++)
+        if (fib_has_tap(fib, kernel->links[i].interface))
+            follow_link(fib, &kernel->links[i]);
+}
+
 static void add_hop(struct fib_builder *builder, const struct kernel_neighbor *neighbor,
                     bool learnt)
 {
-    const struct interface_config *l3 = interface_config(builder->config, neighbor->interface);
     unsigned vlan = interface_vlan(neighbor->interface);
 
-    if (!l3)
+    if (!interface_config(builder->config, neighbor->interface))
+        return;
+
+    const struct router_interface *ours = fib_interface(builder->fib, neighbor->interface);
+    if (ours->is_shut_down)
         return;
 
     /*
@@ -88,7 +138,7 @@ static void add_hop(struct fib_builder *builder, const struct kernel_neighbor *n
     *hop = (struct hop){
         .port = vlan ? 0 : neighbor->interface,
         .vlan = (uint16_t)vlan,
-        .mtu = interface_mtu(builder->config, neighbor->interface),
+        .mtu = ours->mtu,
         .id = (uint32_t)mix_bytes(scoped ? mix64(neighbor->interface + 1U) : 0, &neighbor->address,
                                   sizeof(neighbor->address)) |
               1,
@@ -96,7 +146,7 @@ static void add_hop(struct fib_builder *builder, const struct kernel_neighbor *n
         .learnt = learnt,
     };
     memcpy(hop->macs + ETH_DESTINATION, &neighbor->mac, sizeof(neighbor->mac));
-    memcpy(hop->macs + ETH_SOURCE, &l3->mac, sizeof(l3->mac));
+    memcpy(hop->macs + ETH_SOURCE, &ours->mac, sizeof(ours->mac));
 }
 
 static int rank_hops(const void *a, const void *b)
@@ -113,8 +163,8 @@ static void add_hops(struct fib_builder *builder)
 
     for (size_t i = 0; i < config->neighbor_count; i++) {
         const struct neighbor_config *given = &config->neighbors[i];
-        struct kernel_neighbor neighbor = {given->address,
-                                           interface_toward(config, &given->address), given->mac};
+        struct kernel_neighbor neighbor = {
+            given->address, interface_in_zone(config, &given->address, given->zone), given->mac};
 
         add_hop(builder, &neighbor, false);
     }
@@ -140,10 +190,36 @@ static void add_path(struct fib *fib, struct route *route, struct path path)
     route->path_count++;
 }
 
-static struct route *add_local(struct fib *fib, const struct ip_address *address)
+static struct route *add_host_route(struct fib *fib, const struct ip_address *address,
+                                    enum route_kind kind)
 {
-    return add_route(fib, (struct ip_prefix){*address, address->version == 4 ? 32 : 128},
-                     ROUTE_LOCAL);
+    return add_route(fib, (struct ip_prefix){*address, address->version == 4 ? 32 : 128}, kind);
+}
+
+/* Whether an operator has taken a configured address out of use. */
+static bool is_withdrawn(const struct kernel_link *link, const struct ip_prefix *address)
+{
+    for (unsigned i = 0; link && i < link->removed_count; i++)
+        if (!memcmp(&link->removed[i], address, sizeof(*address)))
+            return true;
+    return link && link->is_shut_down;
+}
+
+/* As in Linux, a route goes when all of its interfaces are shut down. */
+static void add_static_route(struct fib *fib, const struct config *config,
+                             const struct route_config *given, struct interface_cache *interfaces)
+{
+    struct route *route =
+        add_route(fib, given->prefix, given->next_hop_count ? ROUTE_GATEWAY : ROUTE_DISCARD);
+
+    for (unsigned n = 0; n < given->next_hop_count; n++) {
+        uint16_t interface = next_hop_interface(interfaces, config, given, n);
+
+        if (interface == NO_INTERFACE || !fib_interface(fib, interface)->is_shut_down)
+            add_path(fib, route,
+                     (struct path){.gateway = given->next_hops[n], .interface = interface});
+    }
+    fib->route_count -= given->next_hop_count && !route->path_count;
 }
 
 static void add_configured_routes(struct fib *fib, const struct config *config)
@@ -157,23 +233,16 @@ static void add_configured_routes(struct fib *fib, const struct config *config)
         struct path link = {.interface = nth_interface_number(config, n)};
 
         for (unsigned i = 0; i < l3->address_count; i++) {
-            if (ip_is_link_local(&l3->addresses[i].address))
+            if (ip_is_link_local(&l3->addresses[i].address) ||
+                is_withdrawn(fib->interfaces[n].link, &l3->addresses[i]))
                 continue;
             add_path(fib, add_route(fib, l3->addresses[i], ROUTE_CONNECTED), link);
-            add_path(fib, add_local(fib, &l3->addresses[i].address), link);
+            add_path(fib, add_host_route(fib, &l3->addresses[i].address, ROUTE_LOCAL), link);
         }
+        fib->interfaces[n].link = NULL;
     }
-    for (size_t i = 0; i < config->route_count; i++) {
-        const struct route_config *given = &config->routes[i];
-        struct route *route =
-            add_route(fib, given->prefix, given->next_hop_count ? ROUTE_GATEWAY : ROUTE_DISCARD);
-
-        for (unsigned n = 0; n < given->next_hop_count; n++)
-            add_path(fib, route,
-                     (struct path){.gateway = given->next_hops[n],
-                                   .interface = interface_cache_lookup(&interfaces, config,
-                                                                       &given->next_hops[n])});
-    }
+    for (size_t i = 0; i < config->route_count; i++)
+        add_static_route(fib, config, &config->routes[i], &interfaces);
 }
 
 static int compare_prefixes(const void *a, const void *b)
@@ -207,7 +276,10 @@ static void merge_kernel_routes(struct fib *fib, const struct kernel_routes *ker
                                                .kind = route->kind,
                                                .learnt = true,
                                                .path_count = route->path_count,
-                                               .paths = &fib->paths[route->first_path]};
+                                               .paths = &fib->paths[route->first_path],
+                                               .mtu = route->mtu};
+        if (route->mtu && (!fib->least_route_mtu || route->mtu < fib->least_route_mtu))
+            fib->least_route_mtu = route->mtu;
     }
     memmove(&fib->routes[ours], &fib->routes[at], (total - at) * sizeof(*fib->routes));
     fib->route_count = ours + total - at;
@@ -222,7 +294,9 @@ static void add_routes(struct fib_builder *builder)
         fib->paths[fib->path_count] = kernel->paths[fib->path_count];
     add_configured_routes(fib, builder->config);
     for (size_t i = 0; i < kernel->address_count; i++)
-        add_local(fib, &kernel->addresses[i])->learnt = true;
+        add_host_route(fib, &kernel->addresses[i], ROUTE_LOCAL)->learnt = true;
+    for (size_t i = 0; i < kernel->broadcast_count; i++)
+        add_host_route(fib, &kernel->broadcasts[i], ROUTE_BROADCAST)->learnt = true;
     fib->route_count = sort_unique(fib->routes, fib->route_count, sizeof(*fib->routes), rank_routes,
                                    compare_prefixes);
     merge_kernel_routes(fib, kernel);
@@ -318,12 +392,15 @@ static bool allocate(struct fib *fib, const struct config *config,
     for (size_t i = 0; i < kernel->route_count; i++)
         members += kernel->routes[i].path_count;
     fib->routes = calloc(ARRAY_SIZE(unroutable) + connected + config->route_count +
-                             kernel->address_count + kernel->route_count,
+                             kernel->address_count + kernel->broadcast_count + kernel->route_count,
                          sizeof(*fib->routes));
     fib->hops = calloc(config->neighbor_count + kernel->neighbor_count + 1, sizeof(*fib->hops));
     fib->paths = calloc(connected + next_hops + kernel->path_count + 1, sizeof(*fib->paths));
     fib->members = calloc(next_hops + members + 1, sizeof(*fib->members));
-    return fib->routes && fib->hops && fib->paths && fib->members;
+    fib->interfaces = calloc(config->port_count + config->vlan_count + 1, sizeof(*fib->interfaces));
+    fib->virtual_macs = calloc(kernel->link_count + 1, sizeof(*fib->virtual_macs));
+    return fib->routes && fib->hops && fib->paths && fib->members && fib->interfaces &&
+           fib->virtual_macs;
 }
 
 static bool fill(struct fib_builder *builder)
@@ -334,14 +411,12 @@ static bool fill(struct fib_builder *builder)
 
     if (!allocate(fib, config, builder->kernel))
         return false;
-    for (unsigned n = 0; n < config->port_count + config->vlan_count; n++) {
-        unsigned interface = nth_interface_number(config, n);
-
-        if (builder->kernel->taps[interface] && nth_interface(config, n)->address_count)
-            fib->taps[interface / 64] |= UINT64_C(1) << interface % 64;
-    }
+    add_interfaces(builder);
     if (builder->previous)
         memcpy(fib->gateways, builder->previous->gateways, sizeof(fib->gateways));
+    for (unsigned port = 0; port < config->port_count; port++)
+        if (config->ports[port].is_vacant)
+            fib->gateways[port / 64] &= ~(UINT64_C(1) << port % 64);
     add_hops(builder);
     add_routes(builder);
     for (struct route *route = fib->routes; route < fib->routes + fib->route_count; route++)

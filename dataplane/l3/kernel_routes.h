@@ -35,6 +35,7 @@ enum route_kind {
     ROUTE_UNREACHABLE, /* the sender gets an ICMP error */
     ROUTE_CONNECTED,   /* it has one path, with no gateway */
     ROUTE_UNROUTABLE,  /* multicast, loopback, link-local */
+    ROUTE_BROADCAST,   /* a subnet's broadcast or router anycast address, which is the kernel's */
 };
 
 struct kernel_route {
@@ -42,6 +43,7 @@ struct kernel_route {
     uint8_t kind; /* enum route_kind */
     uint8_t path_count;
     uint32_t first_path; /* an index into `paths`; routes may share paths */
+    uint16_t mtu;        /* of the frames that it forwards, or 0 */
 };
 
 struct kernel_neighbor {
@@ -50,11 +52,28 @@ struct kernel_neighbor {
     struct mac_address mac;
 };
 
+#define MAX_VIRTUAL_MACS 1024
+
+/* What an operator has done to an interface's tap, or has put on it. Zero is as configured. */
+struct kernel_link {
+    uint16_t interface;
+    bool is_virtual; /* a macvlan on the tap, as VRRP has: only `mac` counts */
+    bool is_shut_down;
+    struct mac_address mac;
+    uint32_t mtu;
+    unsigned removed_count;
+    struct ip_prefix removed[MAX_ADDRESSES]; /* configured addresses that the tap has lost */
+};
+
 /* The struct and its arrays come from malloc. */
 struct kernel_routes {
     bool taps[INTERFACES]; /* interfaces with a tap, on which the kernel does ARP and ND */
     size_t address_count;
     struct ip_address *addresses; /* the switch's own */
+    size_t broadcast_count;
+    struct ip_address *broadcasts; /* for ROUTE_BROADCAST */
+    size_t link_count;
+    struct kernel_link *links;
     size_t route_count;
     struct kernel_route *routes; /* in the order of their prefixes' bytes, no host bits set */
     size_t path_count;

@@ -27,7 +27,7 @@ static ALWAYS_INLINE void rewrite(struct rx_burst *burst, struct rx_frame *frame
         return;
     }
     if (UNLIKELY(frame->l3_bytes > hop->mtu)) {
-        rx_reject(burst, frame, DROP_MTU);
+        rx_reject_too_long(burst, frame, hop->mtu);
         return;
     }
     if (version == 4)
@@ -48,8 +48,29 @@ static ALWAYS_INLINE void rewrite(struct rx_burst *burst, struct rx_frame *frame
         vlan_pop(frame->mbuf);
 }
 
+/* A QP caches its next hop and not its route, so a long frame's route is looked up again. */
+static NOINLINE void check_route_mtus(struct rx_burst *burst)
+{
+    const struct fib *fib = burst->tables->fib;
+
+    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
+        const struct frame_meta *meta = meta_of(frame->mbuf);
+        unsigned ttl = frame->data[meta->l3 + (meta->ip_version == 4 ? IPV4_TTL : IPV6_HOP_LIMIT)];
+
+        if (frame->l3_bytes <= fib->least_route_mtu || ttl <= 1)
+            continue;
+
+        const struct route *route =
+            fib_lookup(fib, meta->ip_version, frame_destination_bytes(frame->mbuf));
+        if (route && route->mtu && frame->l3_bytes > route->mtu)
+            rx_reject_too_long(burst, frame, (uint32_t)min_u64(route->mtu, frame->hop->mtu));
+    }
+}
+
 void rewrite_burst(struct rx_burst *burst)
 {
+    if (UNLIKELY(burst->tables->fib->least_route_mtu))
+        check_route_mtus(burst);
     FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
         if (LIKELY(!(frame->flags & (RX_TAGGED | RX_IPV6))))
             rewrite(burst, frame, ETH_BYTES, 4);

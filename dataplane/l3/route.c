@@ -5,6 +5,24 @@
 #include "dataplane/paths/untracked.h"
 #include "dataplane/pipeline/stages.h"
 
+static bool ends_here(const struct route *route)
+{
+    return route && (route->kind == ROUTE_LOCAL || route->kind == ROUTE_UNROUTABLE ||
+                     route->kind == ROUTE_BROADCAST);
+}
+
+/* RFC 1812, 5.3.7, and RFC 4291, 2.5. Linux also refuses its own addresses, but only for IPv4. */
+static bool has_martian_source(const struct fib *fib, struct rte_mbuf *frame)
+{
+    const struct frame_meta *meta = meta_of(frame);
+    const struct route *route = fib_lookup(fib, meta->ip_version,
+                                           frame_data(frame) + meta->l3 +
+                                               (meta->ip_version == 4 ? IPV4_SOURCE : IPV6_SOURCE));
+
+    return route && (route->kind == ROUTE_UNROUTABLE ||
+                     (route->kind == ROUTE_LOCAL && meta->ip_version == 4));
+}
+
 /* For a frame whose route, if it has one, has no next hop that is both resolved and up. */
 static void handle_no_next_hop(struct rx_burst *burst, struct rx_frame *frame,
                                const struct route *route)
@@ -13,7 +31,7 @@ static void handle_no_next_hop(struct rx_burst *burst, struct rx_frame *frame,
 
     if (!route || route->kind == ROUTE_UNREACHABLE)
         rx_reject(burst, frame, DROP_NO_ROUTE);
-    else if (route->kind == ROUTE_LOCAL || route->kind == ROUTE_UNROUTABLE)
+    else if (ends_here(route))
         rx_leave(burst, frame, VERDICT_PUNT);
     else if (route->kind == ROUTE_DISCARD)
         rx_drop(burst, frame, DROP_DISCARD_ROUTE);
@@ -84,6 +102,12 @@ static void look_up(struct rx_burst *burst, struct rx_frame *frame)
     }
 
     const struct route *route = fib_lookup(tables->fib, destination.version, destination.bytes);
+    if ((!qp || !qp->hop_id) && !ends_here(route) &&
+        UNLIKELY(has_martian_source(tables->fib, frame->mbuf))) {
+        rx_reject(burst, frame, DROP_MARTIAN_SOURCE);
+        return;
+    }
+
     const struct hop *hop = route ? route_only_hop(tables, route, &destination) : NULL;
     if (!qp && route && route_has_live_member(tables, route) && frame_headers(frame->mbuf).roce)
         frame->hop = untracked_route(burst->worker, route, frame->mbuf);

@@ -1,4 +1,5 @@
 /* The classifying stage. */
+#include "dataplane/l2/loop_guard.h"
 #include "dataplane/l2/mac.h"
 #include "dataplane/paths/oam_rx.h"
 #include "dataplane/pipeline/stages.h"
@@ -72,10 +73,19 @@ static ALWAYS_INLINE void check_routed(struct rx_burst *burst, struct rx_frame *
         check_unusual_routed(burst, frame);
 }
 
+static NOINLINE void check_other_mac(struct rx_burst *burst, struct rx_frame *frame)
+{
+    if (fib_has_virtual_mac(burst->tables->fib, burst->port, destination_mac_word(frame->data)))
+        check_routed(burst, frame);
+    else
+        rx_drop(burst, frame, DROP_OTHER_MAC);
+}
+
 static ALWAYS_INLINE void classify_at_routed_port(struct rx_burst *burst,
                                                   const struct rx_port_cfg *port)
 {
-    const uint64_t mac = mac_word(&port->config->ports[burst->port].l3.mac);
+    const struct fib *fib = burst->tables->fib;
+    const uint64_t mac = fib->interfaces[burst->port].mac_word;
 
     FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
         if (!assign_priority(burst, port, frame))
@@ -87,7 +97,7 @@ static ALWAYS_INLINE void classify_at_routed_port(struct rx_burst *burst,
         else if (is_group_mac(frame->data + ETH_DESTINATION))
             rx_leave(burst, frame, VERDICT_PUNT);
         else
-            rx_drop(burst, frame, DROP_OTHER_MAC);
+            check_other_mac(burst, frame);
     }
 }
 
@@ -109,14 +119,33 @@ static ALWAYS_INLINE bool accept_source(struct rx_burst *burst, struct rx_frame 
         return false;
     }
 
-    unsigned router = tables->setup->vlan_router[vlan];
+    unsigned router = tables->fib->vlan_interfaces[vlan];
     *source = (struct last_source){
-        key, router ? mac_word(&tables->config->vlans[router - 1].l3.mac) : NO_MAC_WORD, vlan};
-    if (UNLIKELY(!fdb_learn(&burst->worker->sw->fdb, mac, vlan, burst->port))) {
+        key, router ? tables->fib->interfaces[router - 1].mac_word : NO_MAC_WORD, vlan};
+    if (UNLIKELY(!tables->ports[burst->port].up)) /* its MACs have been forgotten */
+        return true;
+
+    enum fdb_learning learning = fdb_learn(&burst->worker->sw->fdb, mac, vlan, burst->port);
+    if (LIKELY(learning == FDB_LEARNT))
+        return true;
+    if (learning == FDB_MOVED) {
+        loop_guard_note_move(burst->worker, burst->port, key);
+    } else {
         STAT_ADD(ingress_counters_of(burst->worker, frame->mbuf)->unlearnt, 1);
         source->key = NO_MAC_WORD;
     }
     return true;
+}
+
+static NOINLINE void route_virtual_macs(struct rx_burst *burst)
+{
+    FOR_EACH_FRAME (frame, burst, VERDICT_BRIDGE, VERDICT_BRIDGE) {
+        if (fib_has_virtual_mac(burst->tables->fib, interface_of(0, frame->key.vlan),
+                                destination_mac_word(frame->data))) {
+            frame->verdict = VERDICT_ROUTE;
+            check_routed(burst, frame);
+        }
+    }
 }
 
 static ALWAYS_INLINE void classify_at_bridged_port(struct rx_burst *burst,
@@ -144,6 +173,8 @@ static ALWAYS_INLINE void classify_at_bridged_port(struct rx_burst *burst,
         else
             frame->verdict = VERDICT_BRIDGE;
     }
+    if (UNLIKELY(burst->tables->fib->virtual_mac_count))
+        route_virtual_macs(burst);
 }
 
 void classify_burst(struct rx_burst *burst)
@@ -155,8 +186,7 @@ void classify_burst(struct rx_burst *burst)
         .mtu = (uint32_t)config->mtu,
         .dscp_flag = config->trust == TRUST_DSCP ? RX_IP : 0,
     };
-    /* The link's state is left out: frames may come before control has seen it come up. */
-    uint8_t discards = config->enabled ? tables->ports[burst->port].storm_drop : UINT8_MAX;
+    uint8_t discards = tables->ports[burst->port].rx_discards;
 
     if (UNLIKELY(discards))
         discard_priorities(burst, &port, discards);

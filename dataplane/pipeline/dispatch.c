@@ -60,7 +60,10 @@ static NOINLINE void dispatch_exception(const struct rx_burst *burst, const stru
         ingress_drop(worker, mbuf, frame->drop_reason);
         break;
     case VERDICT_REJECT:
-        punt_error(worker, mbuf, frame->drop_reason);
+        if (frame->drop_reason == DROP_MTU)
+            punt_too_long(worker, mbuf, frame->exceeded_mtu);
+        else
+            punt_error(worker, mbuf, frame->drop_reason);
         break;
     case VERDICT_PUNT:
         punt_frame(worker, mbuf);

@@ -18,7 +18,7 @@ enum verdict {
     VERDICT_WAIT_FENCE,    /* while its QP moves */
     /* It ends at this switch. */
     VERDICT_DROP,
-    VERDICT_REJECT, /* a drop, for which the kernel sends an ICMP error */
+    VERDICT_REJECT, /* a drop, for which its source gets an ICMP error */
     VERDICT_PUNT,   /* to control */
     VERDICT_CONSUME_MAC_CONTROL,
     VERDICT_CONSUME_OAM,
@@ -46,10 +46,11 @@ struct rx_frame {
     uint8_t flags;   /* RX_* */
     uint16_t vid;    /* 0 if it is untagged; else RX_VID_TAGGED and the VLAN ID in its tag */
     uint8_t dscp;
-    uint8_t drop_reason; /* with VERDICT_DROP, VERDICT_REJECT or RX_BAD_IP */
-    uint8_t opcode;      /* 0 unless it is RoCE */
-    uint8_t bth;         /* its offset, if it is RoCE */
-    uint32_t l3_bytes;   /* what an MTU limits */
+    uint8_t drop_reason;   /* with VERDICT_DROP, VERDICT_REJECT or RX_BAD_IP */
+    uint8_t opcode;        /* 0 unless it is RoCE */
+    uint8_t bth;           /* its offset, if it is RoCE */
+    uint32_t l3_bytes;     /* what an MTU limits */
+    uint32_t exceeded_mtu; /* with VERDICT_REJECT for DROP_MTU */
     struct rte_mbuf *mbuf;
     uint8_t *data; /* stale once a tag has been added or removed */
     struct qp_key key;
@@ -125,6 +126,12 @@ static inline void rx_reject(struct rx_burst *burst, struct rx_frame *frame,
 {
     rx_leave(burst, frame, VERDICT_REJECT);
     frame->drop_reason = reason;
+}
+
+static inline void rx_reject_too_long(struct rx_burst *burst, struct rx_frame *frame, uint32_t mtu)
+{
+    rx_reject(burst, frame, DROP_MTU);
+    frame->exceeded_mtu = mtu;
 }
 
 /* Moves `*frame` on to the first with a verdict from `low` to `high`. False at the burst's end. */

@@ -115,6 +115,19 @@ static void profile_rings(struct port_profile *port, const struct port_config *c
             max_u64(OBEYING_TX_BACKLOG, pace_ticks(port->wire_pace, OBEYING_TX_BACKLOG_BYTES));
 }
 
+/* An emulated cable holds the shortest frames at the port's speed, and what a stall lets build up.
+ */
+static void profile_cable(struct port_profile *port, const struct port_config *config, tick_t stall)
+{
+    uint64_t bps = port->speed_bps ? port->speed_bps : port->headroom_bps;
+
+    port->cable_delay = config->emulate_delay + config->emulate_jitter;
+    if (port_emulates_cable(config))
+        port->cable_frames =
+            clamp32(2 * (uint64_t)BURST +
+                    div_round_up(bytes_in(port->cable_delay + stall, bps), wire_bytes(0)));
+}
+
 static void profile_headroom(const struct buffer_profile *profile, struct port_profile *port,
                              const struct port_config *config, tick_t stall)
 {
@@ -130,7 +143,8 @@ static void profile_headroom(const struct buffer_profile *profile, struct port_p
      * The frame that caused the XOFF is in headroom as well.
      */
     uint64_t in_flight = 2 * ((uint64_t)wire_bytes(longest) + wire_bytes(PFC_FRAME_BYTES)) +
-                         bytes_in(2 * config->delay, port->headroom_bps) + response;
+                         bytes_in(2 * (config->delay + port->cable_delay), port->headroom_bps) +
+                         response;
     port->needed_headroom_cells = clamp32(worst_cells(profile, in_flight, longest) + longest_cells);
 
     /* Our receive ring and the peer's transmit ring; or, if we stop reading, one burst. */
@@ -192,6 +206,7 @@ static struct buffer_demand add_up_demand(const struct buffer_profile *profile,
         const struct port_profile *port = &profile->ports[i];
         uint64_t queues = config->ports[i].rx_queues;
 
+        demand.descriptors += port->cable_frames;
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
             const struct pg_profile *group = &port->groups[priority];
 
@@ -269,6 +284,7 @@ int buffer_profile_make(const struct config *config, const struct port_device_in
         profile_wire(&made->ports[i], &config->ports[i], &known);
         profile_shaper(&made->ports[i], &config->ports[i]);
         profile_rings(&made->ports[i], &config->ports[i], &known);
+        profile_cable(&made->ports[i], &config->ports[i], config->stall);
         profile_headroom(made, &made->ports[i], &config->ports[i], config->stall);
         profile_groups(made, &made->ports[i], &config->ports[i]);
     }
@@ -318,6 +334,12 @@ void buffer_profile_warn(const struct buffer_profile *profile, const struct conf
         if (port->lossless && given->pfc_send == PFC_SEND_OFF)
             notify(notifier, "port %s has pfc_send = off, so its lossless priorities can drop",
                    given->name);
+        if (port->lossless && given->pfc_send != PFC_SEND_BACKPRESSURE &&
+            given->emulate_jitter > pfc_duration(port->wire_pace, PFC_MAX_QUANTA / 2))
+            notify(notifier,
+                   "port %s has an emulate_jitter of over half a pause (%s), so its pauses can run "
+                   "out, and its lossless priorities drop",
+                   given->name, time_text(pfc_duration(port->wire_pace, PFC_MAX_QUANTA)).text);
         buffer_profile_warn_of_link(profile, config, i, notifier);
         if (port->lossless)
             most_needed = max_u64(most_needed, port->needed_headroom_cells);

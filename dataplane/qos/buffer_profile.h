@@ -61,6 +61,8 @@ struct port_profile {
     struct pg_profile groups[GROUPS];
     uint64_t link_bps;     /* a physical link's speed, else 0 */
     uint64_t headroom_bps; /* what headroom is sized for: `wire_bps`, if there was room */
+    tick_t cable_delay;    /* the longest that its emulated cable holds a frame */
+    uint32_t cable_frames; /* the most frames that it can hold */
 };
 
 struct buffer_profile {

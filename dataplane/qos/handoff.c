@@ -12,16 +12,17 @@
 
 #define MIN_RING_FRAMES 2048
 
-static unsigned ring_frames(const struct handoff *handoff)
+/* A ring must have room for a burst that is flooded to every port that its receiver may own. */
+static unsigned ring_frames(const struct sw *sw)
 {
-    return rte_align32pow2((uint32_t)max_u64(MIN_RING_FRAMES, 2UL * BURST * handoff->ports_owned));
+    return rte_align32pow2((uint32_t)max_u64(MIN_RING_FRAMES, 2UL * BURST * sw->port_capacity));
 }
 
 /* One mapping holds the collected charges, the returned charges, and then the ring. */
-static size_t mapped_bytes(const struct worker *worker, const struct handoff *handoff)
+static size_t mapped_bytes(const struct sw *sw)
 {
-    return 2 * sizeof(struct released_charges) * worker->port_count +
-           (size_t)rte_ring_get_memsize(ring_frames(handoff));
+    return 2 * sizeof(struct released_charges) * sw->port_capacity +
+           (size_t)rte_ring_get_memsize(ring_frames(sw));
 }
 
 bool handoff_init(struct worker *worker)
@@ -31,19 +32,17 @@ bool handoff_init(struct worker *worker)
     worker->handoffs = pages_map(sw->worker_count * sizeof(*worker->handoffs), false);
     if (!worker->handoffs)
         return false;
-    for (unsigned port = 0; port < sw->port_count; port++)
-        worker->handoffs[sw->owners[port]].ports_owned++;
     for (unsigned other = 0; other < sw->worker_count; other++) {
         struct handoff *to = &worker->handoffs[other];
 
         if (other == worker->index)
             continue;
-        to->collected = pages_map(mapped_bytes(worker, to), sw->options.resident);
+        to->collected = pages_map(mapped_bytes(sw), sw->options.resident);
         if (!to->collected)
             return false;
-        to->returned = to->collected + sw->port_count;
-        to->ring = (struct rte_ring *)(to->returned + sw->port_count);
-        if (rte_ring_init(to->ring, "handoff", ring_frames(to), RING_F_SP_ENQ | RING_F_SC_DEQ))
+        to->returned = to->collected + sw->port_capacity;
+        to->ring = (struct rte_ring *)(to->returned + sw->port_capacity);
+        if (rte_ring_init(to->ring, "handoff", ring_frames(sw), RING_F_SP_ENQ | RING_F_SC_DEQ))
             return false;
     }
     return true;
@@ -57,7 +56,7 @@ void handoff_release(struct worker *worker)
 
         while (to->ring && !rte_ring_sc_dequeue(to->ring, &frame))
             worker_free(worker, frame);
-        pages_unmap(to->collected, mapped_bytes(worker, to));
+        pages_unmap(to->collected, mapped_bytes(worker->sw));
     }
     pages_unmap(worker->handoffs, worker->sw->worker_count * sizeof(*worker->handoffs));
 }

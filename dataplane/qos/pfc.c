@@ -1,6 +1,7 @@
 #include "dataplane/qos/pfc.h"
 
 #include "dataplane/inspect/faults.h"
+#include "dataplane/l2/mac.h"
 #include "dataplane/qos/buffer.h"
 #include "lib/net/pfc.h"
 
@@ -26,7 +27,7 @@ uint8_t pfc_wanted(const struct worker *worker, unsigned port)
     for (unsigned queue = 1; queue < config->rx_queues; queue++)
         wanted |=
             READ_ONCE(sw->workers[(worker->index + queue) % sw->worker_count].rxqs[port]->pausing);
-    return config->pfc_send == PFC_SEND_OFF || !config->enabled ? 0 : wanted;
+    return config->pfc_send == PFC_SEND_OFF || !worker->tables->ports[port].is_enabled ? 0 : wanted;
 }
 
 static bool send_frame(struct worker *worker, unsigned port, const struct pfc_message *message)
@@ -84,10 +85,12 @@ static const struct rxq *latest_rxq(const struct worker *worker, unsigned port)
 /* On a link that is faster than we assume, a pause ends early and frames keep coming. */
 static bool may_have_resumed(const struct worker *worker, unsigned port)
 {
+    const struct port_profile *profile = &worker->tables->profile->ports[port];
     const struct port *state = &worker->sw->ports[port];
 
-    return state->pausing && !worker->tables->profile->ports[port].wire_known &&
-           READ_ONCE(latest_rxq(worker, port)->headroom_at) >= state->pfc_sent_at + SHORTEST_PAUSE;
+    return state->pausing && !profile->wire_known &&
+           READ_ONCE(latest_rxq(worker, port)->headroom_at) >=
+               state->pfc_sent_at + 2 * profile->cable_delay + SHORTEST_PAUSE;
 }
 
 /*
@@ -192,6 +195,7 @@ void pfc_receive(struct worker *worker, unsigned port, struct rte_mbuf *frame)
     struct pfc_message message = {0};
 
     pfc_decode(frame_data(frame), frame->data_len, &message);
+    WRITE_ONCE(state->pausing_mac, source_mac_word(frame_data(frame)));
     worker_free(worker, frame);
     FOR_EACH_BIT (priority, message.enabled) {
         struct queue_counters *counters = &state->counters.queues[priority];
@@ -238,6 +242,7 @@ void pfc_link_down(struct worker *worker, unsigned port)
     }
     WRITE_ONCE(state->pausing, 0);
     WRITE_ONCE(state->lapsed, 0);
+    WRITE_ONCE(state->pausing_mac, 0);
 }
 
 void pfc_link_up(struct worker *worker, unsigned port)

@@ -76,3 +76,11 @@ bool queue_holds_frame_from(const struct sw *sw, unsigned port, unsigned priorit
             return true;
     return false;
 }
+
+bool port_pausing_peer(const struct sw *sw, unsigned port, struct mac_address *mac)
+{
+    uint64_t bytes = READ_ONCE(sw->ports[port].pausing_mac) >> 16;
+
+    memcpy(mac->bytes, &bytes, sizeof(mac->bytes));
+    return bytes;
+}

@@ -42,6 +42,9 @@ void queue_histogram_read(const struct sw *sw, unsigned port, unsigned priority,
 /* The priorities, a bit for each, on which a port's peer was last told to pause. */
 uint8_t port_pausing(const struct sw *sw, unsigned port);
 
+/* The source of the last PFC frame that came since the link came up. False if there was none. */
+bool port_pausing_peer(const struct sw *sw, unsigned port, struct mac_address *mac);
+
 /*
  * Whether the queue holds a frame that came in by port `ingress`. It walks the queue, so only a
  * thread that also runs the workers may call it, as in the lab.

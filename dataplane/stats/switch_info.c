@@ -22,6 +22,11 @@ unsigned sw_port_count(const struct sw *sw)
     return sw->port_count;
 }
 
+unsigned sw_port_capacity(const struct sw *sw)
+{
+    return sw->port_capacity;
+}
+
 unsigned sw_worker_count(const struct sw *sw)
 {
     return sw->worker_count;

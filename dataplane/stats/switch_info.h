@@ -21,5 +21,8 @@ const struct tables *sw_tables(const struct sw *sw);
 /* As last given to the switch, or null. */
 const struct kernel_routes *sw_kernel_routes(const struct sw *sw);
 
+/* The indexes in use, with the vacant ones; and the most that there can ever be. */
 unsigned sw_port_count(const struct sw *sw);
+unsigned sw_port_capacity(const struct sw *sw);
+
 unsigned sw_worker_count(const struct sw *sw);

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #include "lib/api/events.h"
+#include "lib/api/filters.h"
 #include "lib/api/inspect.h"
 #include "lib/api/watch.h"
 #include "lib/text.h"
@@ -13,14 +14,19 @@
 #define KEYS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 const struct command commands[COMMAND_COUNT] = {
-    [COMMAND_SHOW_SWITCH] = {{"show", "switch"}, .help = "name, version, uptime and frame totals"},
+    [COMMAND_SHOW_SWITCH] = {{"show", "switch"},
+                             .help = "name, version, uptime and frame totals",
+                             .view.table = "switch",
+                             .view.columns = KEYS("version", "uptime_ns", "ports", "workers",
+                                                  "received_packets", "sent_packets",
+                                                  "queued_packets", "dropped_packets")},
     [COMMAND_SHOW_PORTS] =
         {
             {"show", "ports"},
             .help = "links, addresses and frame counts",
             .arguments = ARGUMENTS_OPTIONAL_PORT,
             .view.table = "ports",
-            .view.columns = KEYS("name", "link", "blocked", "speed_bps", "mtu", "vlan",
+            .view.columns = KEYS("name", "link", "blocked", "drain", "speed_bps", "mtu", "vlan",
                                  "rx_packets", "tx_packets", "dropped_packets", "addresses"),
         },
     [COMMAND_SHOW_QUEUES] =
@@ -73,8 +79,15 @@ const struct command commands[COMMAND_COUNT] = {
                                   KEYS("worker", "cpu", "rx_packets", "busy_ns", "longest_gap_ns",
                                        "stalls", "qps", "untracked_packets", "moves",
                                        "forced_moves", "ports")},
-    [COMMAND_SHOW_MACS] = {{"show", "macs"}, .help = "learned MAC addresses"},
-    [COMMAND_SHOW_ROUTES] = {{"show", "routes"}, .help = "routes and their next hops"},
+    [COMMAND_SHOW_VLANS] = {{"show", "vlans"}, .help = "each VLAN's ports and addresses"},
+    [COMMAND_SHOW_MACS] = {{"show", "macs"},
+                           .help = "learned MAC addresses",
+                           .arguments = ARGUMENTS_OPTIONS,
+                           .keys = mac_filter_settings},
+    [COMMAND_SHOW_ROUTES] = {{"show", "routes"},
+                             .help = "routes and their next hops",
+                             .arguments = ARGUMENTS_OPTIONS,
+                             .keys = route_filter_settings},
     [COMMAND_SHOW_NEIGHBORS] = {{"show", "neighbors"}, .help = "neighbours and their MACs"},
     [COMMAND_SHOW_KERNEL] = {{"show", "kernel"}, .help = "the slow path: its namespace and taps"},
     [COMMAND_SHOW_LLDP] =
@@ -91,6 +104,8 @@ const struct command commands[COMMAND_COUNT] = {
         {
             {"show", "qps"},
             .help = "queue pairs: their paths, frames, marks, CNPs and NAKs",
+            .arguments = ARGUMENTS_OPTIONS,
+            .keys = qp_filter_settings,
             .view.table = "qps",
             .view.columns = KEYS("source", "destination", "qp", "vlan", "priority", "port",
                                  "next_hop", "reason", "moves", "packets", "bytes",
@@ -107,6 +122,12 @@ const struct command commands[COMMAND_COUNT] = {
     [COMMAND_SET] = {{"set"},
                      .help = "change settings, all of them or none",
                      .arguments = ARGUMENTS_SETTINGS},
+    [COMMAND_CHECK] = {{"check"},
+                       .help = "whether `set` would take these, with nothing changed",
+                       .arguments = ARGUMENTS_SETTINGS},
+    [COMMAND_REMOVE] = {{"remove"},
+                        .help = "remove a port; `set port NAME interface=...` adds one",
+                        .arguments = ARGUMENTS_PORT},
     [COMMAND_SAVE] = {{"save"},
                       .help = "write the settings in force to a file, atomically",
                       .arguments = ARGUMENTS_FILE},
@@ -137,8 +158,8 @@ const struct command commands[COMMAND_COUNT] = {
                         .help = "send test frames to a UDP port",
                         .arguments = ARGUMENTS_INJECT},
     [COMMAND_WHY] = {{"why"},
-                     .help = "which queues and QPs make a port pause its peer",
-                     .arguments = ARGUMENTS_PORT},
+                     .help = "what makes a port pause its peer; or the root of every pause",
+                     .arguments = ARGUMENTS_OPTIONAL_PORT},
     [COMMAND_EVENTS] = {{"events"},
                         .help = "follow pauses, storms, links, moves and tuning steps",
                         .arguments = ARGUMENTS_OPTIONS,
@@ -156,6 +177,10 @@ const struct command commands[COMMAND_COUNT] = {
                         .cli_only = true,
                         .help = "run the commands in a file",
                         .arguments = ARGUMENTS_FILE},
+    [COMMAND_IMPORT_SONIC] = {{"import", "sonic"},
+                              .cli_only = true,
+                              .help = "print a SONiC switch's QoS settings, for --config",
+                              .arguments = ARGUMENTS_FILES},
     [COMMAND_CAPTURE] = {{"capture"},
                          .help = "write frames as pcapng, to a file or a pipe",
                          .arguments = ARGUMENTS_OPTIONS,
@@ -271,6 +296,7 @@ static const struct {
     [ARGUMENTS_TRANSFER] = {" KEY=VALUE...", 1, SIZE_MAX},
     [ARGUMENTS_SCHEDULE] = {" FILE", 1, 1},
     [ARGUMENTS_FILE] = {" FILE", 1, 1},
+    [ARGUMENTS_FILES] = {" FILE...", 1, SIZE_MAX},
     [ARGUMENTS_ID] = {" ID [stop|forget]", 1, 2},
     [ARGUMENTS_OPTIONAL_ID] = {" [ID]", 0, 1},
     [ARGUMENTS_JOB] = {" JOB [ID]", 1, 2},

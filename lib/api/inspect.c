@@ -66,10 +66,9 @@ static void format_hosts(const void *value, struct setting_text *out)
     APPEND(out, "%s", prefix->address.version ? prefix_text(prefix).text : "any");
 }
 
-static const struct setting_codec range_codec = {"number or range; any", false, parse_range,
-                                                 format_range};
-static const struct setting_codec hosts_codec = {"address or prefix; any", false, parse_hosts,
-                                                 format_hosts};
+const struct setting_codec range_codec = {"number or range; any", false, parse_range, format_range};
+const struct setting_codec hosts_codec = {"address or prefix; any", false, parse_hosts,
+                                          format_hosts};
 
 const char *fault_action_name(enum fault_action action)
 {

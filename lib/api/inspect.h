@@ -96,6 +96,9 @@ extern const struct setting fault_settings[], delay_settings[], reorder_settings
 
 const char *fault_action_name(enum fault_action action);
 
+extern const struct setting_codec range_codec; /* struct number_range */
+extern const struct setting_codec hosts_codec; /* struct ip_prefix, of version 0 for any */
+
 static inline bool number_range_is_any(struct number_range range)
 {
     return !range.first && range.last == UINT32_MAX;

@@ -22,8 +22,12 @@ static inline size_t config_table_entries(const struct config *config)
 int config_change_settings(const struct config *base, const struct ini_source *changes,
                            size_t count, struct config **config, struct error *error);
 
+/* Makes `loaded` again, with each port that `running` has too at the index that it has there. */
+int config_keep_indexes(const struct config *running, const struct config *loaded,
+                        struct config **config, struct error *error);
+
 /*
- * `changed` and `current` were both made from `base`, and `current` has the same tables and
+ * `changed` and `current` were both made from `base`, and `current` has the same tables, ports and
  * addresses as `base`. Makes a configuration with the changes of both, or fails with -EWOULDBLOCK
  * if they have changed the same section.
  */

@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "lib/text.h"
+#include "lib/units.h"
 
 #define SEPARATORS ", \t"
 
@@ -389,3 +390,48 @@ static void format_listen(const void *value, struct setting_text *out)
 
 const struct setting_codec listen_codec = {"list of addresses, and ports", true, parse_listen,
                                            format_listen};
+
+int zoned_parse(const char *text, struct ip_address *address, struct address_zone *zone,
+                struct error *error)
+{
+    const char *percent = strchrnul(text, '%');
+    struct ini_name bare = {""};
+
+    APPEND(&bare, "%.*s", (int)(percent - text), text);
+    *zone = (struct address_zone){""};
+    if (unicast_parse(bare.text, address, error))
+        return -EINVAL;
+    if (!*percent)
+        return 0;
+    if (!ip_is_link_local(address) || !percent[1])
+        return error_set(error, EINVAL,
+                         "'%.100s' is not a link-local address and its port, such as fe80::2%%up1",
+                         text);
+    APPEND(zone, "%s", percent + 1);
+    return name_check(percent + 1, "-_./:", error);
+}
+
+struct zoned_text zoned_text(const struct ip_address *address, const char *zone)
+{
+    struct zoned_text out = {""};
+
+    APPEND(&out, "%s", ip_text(address).text);
+    if (zone && *zone)
+        APPEND(&out, "%%%s", zone);
+    return out;
+}
+
+bool zone_find(const struct config *config, const char *zone, unsigned *port, unsigned *vlan)
+{
+    struct error ignored;
+    uint64_t id = 0;
+
+    *port = *vlan = 0;
+    if (!config_find_port(config, zone, port, &ignored))
+        return true;
+    if (strncasecmp(zone, "vlan", strlen("vlan")) != 0 ||
+        count_parse(zone + strlen("vlan"), &id, &ignored) || id > VLAN_IDS - 2)
+        return false;
+    *vlan = (unsigned)id;
+    return id;
+}

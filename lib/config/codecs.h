@@ -6,7 +6,6 @@
 
 #include "lib/config/config.h"
 
-#define MAX_NAME_BYTES 63
 #define MAX_CPU 1023
 
 extern const struct setting_codec name_codec; /* const char * */
@@ -28,6 +27,25 @@ bool list_next(const char **at, struct ini_name *item);
 
 /* As ip_parse, for an address that one host can have. */
 int unicast_parse(const char *text, struct ip_address *address, struct error *error);
+
+/* As unicast_parse, but a link-local address may be followed by %ZONE. */
+int zoned_parse(const char *text, struct ip_address *address, struct address_zone *zone,
+                struct error *error);
+
+struct zoned_text {
+    char text[sizeof(struct address_text) + sizeof(struct address_zone)];
+};
+
+/* `zone` may be null or empty. */
+struct zoned_text zoned_text(const struct ip_address *address, const char *zone);
+
+static inline const char *next_hop_zone(const struct route_config *route, unsigned n)
+{
+    return route->zones ? route->zones[n].text : "";
+}
+
+/* Finds the port that a zone names, or else its VLAN, which is otherwise 0. False if neither. */
+bool zone_find(const struct config *config, const char *zone, unsigned *port, unsigned *vlan);
 
 /* The prefix with its host bits cleared. */
 struct ip_prefix subnet_of(const struct ip_prefix *prefix);

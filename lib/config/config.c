@@ -11,32 +11,39 @@
 #include "lib/config/store.h"
 #include "lib/text.h"
 
-/* A change keeps the order of the sections, and adds any new ones after them. */
+/* A change that removes no section keeps their order, and adds any new ones after them. */
 bool store_shares_kind(const struct store *store, enum section_kind kind)
 {
     const struct ini *ini = &store->ini;
 
-    for (size_t i = 0; store->base && i < ini->section_count; i++) {
+    if (!store->base || store->removes_ports ||
+        (store->running && store->running != &store->base->config))
+        return false;
+    for (size_t i = 0; i < ini->section_count; i++) {
         if (ini->sections[i]->kind == (int)kind &&
             (i >= store->base->ini.section_count ||
              ini->sections[i] != store->base->ini.sections[i]))
             return false;
     }
-    return store->base;
+    return true;
+}
+
+/* Whether the section, which may be another store's, is about a port that this one lacks. */
+static bool lacks_port_of(const struct store *store, const struct ini_section *section)
+{
+    struct section_id id;
+    struct error ignored;
+
+    return (section->kind == SECTION_PORT || section->kind == SECTION_PORT_PRIORITY) &&
+           !section_parse(section->name, &id, &ignored) &&
+           !ini_section(&store->ini, section_text(SECTION_PORT, id.name.text, 0).text);
 }
 
 static bool adds_override_without_port(const struct store *store)
 {
-    for (size_t i = store->base->ini.section_count; i < store->ini.section_count; i++) {
-        const struct ini_section *section = store->ini.sections[i];
-        struct section_id id;
-        struct error ignored;
-
-        if (section->kind == SECTION_PORT_PRIORITY &&
-            !section_parse(section->name, &id, &ignored) &&
-            !ini_section(&store->ini, section_text(SECTION_PORT, id.name.text, 0).text))
+    for (size_t i = store->base->ini.section_count; i < store->ini.section_count; i++)
+        if (lacks_port_of(store, store->ini.sections[i]))
             return true;
-    }
     return false;
 }
 
@@ -55,11 +62,14 @@ static int resolve_or_copy_ports(struct store *store, struct error *error)
         return error_no_memory(error);
     memcpy(store->ports, base->ports, bytes);
     store->config.port_count = base->config.port_count;
+    for (unsigned i = 0; i < store->config.port_count; i++)
+        if (store->ports[i].is_vacant)
+            store->ports[i].name = store->ports[i].vacant_name;
     if (store_shares_kind(store, SECTION_PRIORITY) &&
         store_shares_kind(store, SECTION_PORT_PRIORITY))
         return 0;
     for (unsigned i = 0; i < store->config.port_count; i++) {
-        if (resolve_port_priorities(store, &store->ports[i], error))
+        if (!store->ports[i].is_vacant && resolve_port_priorities(store, &store->ports[i], error))
             return -EINVAL;
     }
     return 0;
@@ -112,6 +122,7 @@ static int finish(struct store *store, int result, struct config **config, struc
     }
     store->ini.hide_places = false;
     store->base = NULL;
+    store->running = NULL;
     *config = &store->config;
     return 0;
 }
@@ -185,8 +196,11 @@ static int change(const struct config *base, const struct ini_source *sources, s
 
     if (!result) {
         store->settings_only = kind == CHANGE_LIVE_SETTINGS;
+        store->running = kind == CHANGE_ANY ? NULL : base;
         result = add_sources(store, sources, count, error);
     }
+    if (!result && kind != CHANGE_ANY)
+        store_remove_detached_ports(store);
     result = finish(store, result, &changed, error);
     if (!result && kind != CHANGE_ANY)
         result = config_check_live(base, changed, error);
@@ -223,16 +237,31 @@ int config_merge(const struct config *base, const struct config *changed,
     struct store *store;
     int result = begin(store_of(changed), store_of(changed)->catalog, &store, error);
 
-    if (!result)
+    if (!result) {
         store->ini.layer_count = max_u64(store->ini.layer_count, newer->layer_count);
+        store->running = changed;
+    }
     for (size_t i = 0; i < newer->section_count && !result; i++) {
         struct ini_section *section = newer->sections[i];
         const struct ini_section *was = i < original->section_count ? original->sections[i] : NULL;
 
-        if (section != was)
+        if (section != was && !lacks_port_of(store, section))
             result = ini_section(&store->ini, section->name) == was
                          ? ini_share(&store->ini, section, error)
                          : -EWOULDBLOCK;
+    }
+    return finish(store, result, config, error);
+}
+
+int config_keep_indexes(const struct config *running, const struct config *loaded,
+                        struct config **config, struct error *error)
+{
+    struct store *store;
+    int result = begin(store_of(loaded), store_of(loaded)->catalog, &store, error);
+
+    if (!result) {
+        store->ini.hide_places = false;
+        store->running = running;
     }
     return finish(store, result, config, error);
 }
@@ -253,28 +282,39 @@ static void name_fixed_keys(const char *section, const struct setting *settings,
     }
 }
 
-static const struct port_config *port_named(const struct config *config, const char *name)
+const struct port_config *port_named(const struct config *config, const char *name,
+                                     unsigned likely_index)
 {
-    for (unsigned i = 0; i < config->port_count; i++) {
-        if (strcasecmp(config->ports[i].name, name) == 0)
-            return &config->ports[i];
+    for (unsigned n = 0; n < config->port_count; n++) {
+        const struct port_config *port = &config->ports[(likely_index + n) % config->port_count];
+
+        if (!port->is_vacant && strcasecmp(port->name, name) == 0)
+            return port;
     }
     return NULL;
 }
 
-/* As port_named, for a port that most likely has this index. */
-static const struct port_config *port_at(const struct config *config, unsigned index,
-                                         const char *name)
+unsigned config_count_ports(const struct config *config)
 {
-    if (index < config->port_count && strcasecmp(config->ports[index].name, name) == 0)
-        return &config->ports[index];
-    return port_named(config, name);
+    unsigned count = 0;
+
+    for (unsigned port = 0; port < config->port_count; port++)
+        count += !config->ports[port].is_vacant;
+    return count;
+}
+
+bool config_same_ports(const struct config *a, const struct config *b)
+{
+    for (unsigned port = 0; port < a->port_count; port++)
+        if (config_has_port(a, port) != config_has_port(b, port))
+            return false;
+    return a->port_count == b->port_count;
 }
 
 int config_find_port(const struct config *config, const char *name, unsigned *port,
                      struct error *error)
 {
-    const struct port_config *found = port_named(config, name);
+    const struct port_config *found = port_named(config, name, 0);
 
     if (!found)
         return error_set(error, EINVAL, "there is no port '%.64s'; `show ports` lists them", name);
@@ -292,28 +332,19 @@ static bool has_own_worker(const struct config *config, const char *section)
 static void name_ports(const struct config *running, const struct config *next,
                        const struct notifier *causes)
 {
-    const struct port_config *previous = next->ports;
-
     for (unsigned i = 0; i < running->port_count; i++) {
-        struct port_config port = running->ports[i];
-        const struct port_config *kept = port_at(next, i, port.name);
-        struct ini_name section = section_text(SECTION_PORT, port.name, 0);
+        const struct port_config *kept =
+            running->ports[i].is_vacant ? NULL : port_named(next, running->ports[i].name, i);
 
-        if (!kept || kept < previous)
-            notify(causes, "removing or moving [%s]", section.text);
-        if (!kept)
+        if (!kept || kept->name == running->ports[i].name) /* in a section that both share */
             continue;
-        previous = kept;
-        if (kept->name == port.name) /* it points into a section that both share */
-            continue;
-        /* `auto` follows `cores` and the order of the ports, which are named themselves. */
-        if (!has_own_worker(running, section.text) && !has_own_worker(next, section.text))
+
+        struct port_config port = running->ports[i];
+        struct ini_name section = section_text(SECTION_PORT, port.name, 0);
+        /* `auto` follows `cores`, which is named itself. */
+        if (!has_own_worker(next, section.text))
             port.worker = kept->worker;
         name_fixed_keys(section.text, section_schemas[SECTION_PORT].settings, &port, kept, causes);
-    }
-    for (unsigned i = 0; i < next->port_count; i++) {
-        if (!port_at(running, i, next->ports[i].name))
-            notify(causes, "adding [port %s]", next->ports[i].name);
     }
 }
 
@@ -370,9 +401,12 @@ int config_check_restarts(const struct config *running, const struct config *nex
 int config_check_live(const struct config *running, const struct config *next, struct error *error)
 {
     for (unsigned i = 0; i < next->port_count; i++) {
-        if (!port_at(running, i, next->ports[i].name)) {
-            store_no_such_port(store_of(running), next->ports[i].name, error);
-            APPEND(error, " (a new port needs a restart)");
+        const struct port_config *port = &next->ports[i];
+
+        if (!port->is_vacant && !port->interface && !port->device &&
+            !port_named(running, port->name, i)) {
+            store_no_such_port(store_of(running), port->name, error);
+            APPEND(error, " (a new port needs an interface or a device)");
             return -EINVAL;
         }
     }

@@ -20,6 +20,7 @@
 #define MAX_NEIGHBORS 65536
 #define MAX_ROUTED_VLANS 256
 #define MAX_PINS 4096
+#define MAX_NAME_BYTES 63
 #define PIN_ANY_QP UINT32_MAX
 
 enum idle_mode {
@@ -161,22 +162,44 @@ struct port_config {
     uint64_t worker; /* an index below worker_count: `auto` is resolved to port % workers */
     uint64_t rx_queues;
     struct priority_config priorities[PRIORITIES];
+    bool wait;
+    tick_t emulate_delay;
+    tick_t emulate_jitter;
+    double emulate_loss;
+    /*
+     * A running switch's ports keep their indexes, so one that is removed leaves a vacant entry. It
+     * is disabled, has no device, address or VLAN, and keeps its name, `worker` and `rx_queues`.
+     */
+    bool is_vacant;
+    char vacant_name[MAX_NAME_BYTES + 1];
 };
+
+static inline bool port_emulates_cable(const struct port_config *port)
+{
+    return port->emulate_delay || port->emulate_jitter || port->emulate_loss > 0;
+}
 
 struct vlan_config {
     uint16_t id;
     struct interface_config l3;
 };
 
+/* The link of a link-local address, as in fe80::2%ZONE: a port's name, or vlanN. Or empty. */
+struct address_zone {
+    char text[MAX_NAME_BYTES + 1];
+};
+
 struct route_config {
     struct ip_prefix prefix;            /* host bits are zero */
     unsigned next_hop_count;            /* 0 for `drop` */
     const struct ip_address *next_hops; /* distinct and not our own; maybe on no connected subnet */
+    const struct address_zone *zones;   /* of each next hop, or null if none has one */
 };
 
 struct neighbor_config {
     struct ip_address address; /* not the switch's own; maybe on no connected subnet */
     struct mac_address mac;
+    const char *zone; /* as in struct address_zone, or null */
 };
 
 struct pin {
@@ -252,7 +275,8 @@ struct config {
     uint8_t pcp_priority[PRIORITIES];
 
     unsigned port_count;
-    const struct port_config *ports; /* in the order in which they first appear */
+    const struct port_config
+        *ports; /* in the order in which they first appear; some may be vacant */
     unsigned vlan_count;
     const struct vlan_config *vlans; /* those that have an address */
     size_t route_count;
@@ -280,7 +304,8 @@ int config_parse(const char *name, const char *text, const struct policy_catalog
 
 /*
  * Makes `base` with one change, from the words after `set`: "port", "a", "priority", "3",
- * "ecn_min=50KB"... An empty value removes the key. With `live`, it refuses what needs a restart.
+ * "ecn_min=50KB"... An empty value removes the key. With `live`, it refuses what needs a restart,
+ * adds a port that is given an interface or a device, and removes one whose own is taken away.
  */
 int config_change(const struct config *base, const char *const *words, size_t count, bool live,
                   struct config **config, struct error *error);
@@ -295,6 +320,17 @@ const char *config_written(const struct config *config, const char *section, con
 /* The index of the port that a command names, in any case. */
 int config_find_port(const struct config *config, const char *name, unsigned *port,
                      struct error *error);
+
+static inline bool config_has_port(const struct config *config, unsigned port)
+{
+    return port < config->port_count && !config->ports[port].is_vacant;
+}
+
+/* The ports that are not vacant. */
+unsigned config_count_ports(const struct config *config);
+
+/* Whether the same indexes have a port in both. */
+bool config_same_ports(const struct config *a, const struct config *b);
 
 /* Refuses to go from `running` to `next` if that needs a restart. Both have the same catalog. */
 int config_check_live(const struct config *running, const struct config *next, struct error *error);

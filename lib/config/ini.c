@@ -335,6 +335,21 @@ int ini_share(struct ini *ini, struct ini_section *section, struct error *error)
     return 0;
 }
 
+void ini_remove_section(struct ini *ini, const char *name)
+{
+    uint32_t found = index_find(&ini->index, ini->sections, section_name_at, name);
+
+    if (!found)
+        return;
+    section_release(ini->sections[found - 1]);
+    memmove(&ini->sections[found - 1], &ini->sections[found],
+            (ini->section_count-- - found) * sizeof(struct ini_section *));
+    memset(ini->index.slots, 0, ini->index.size * sizeof(*ini->index.slots));
+    for (size_t i = 0; i < ini->section_count; i++)
+        *index_slot(&ini->index, ini->sections, section_name_at, ini->sections[i]->name) =
+            (uint32_t)i + 1;
+}
+
 void ini_free(struct ini *ini)
 {
     for (size_t i = 0; i < ini->section_count; i++)

@@ -106,6 +106,9 @@ int ini_copy(struct ini *to, const struct ini *from, struct error *error);
 
 /* Shares another's section, in the place of the section of that name or else after the last. */
 int ini_share(struct ini *ini, struct ini_section *section, struct error *error);
+
+/* The later sections move up. There need be none of that name. */
+void ini_remove_section(struct ini *ini, const char *name);
 void ini_free(struct ini *ini);
 
 /* These give null for what is not set, and take null for a section or an entry. */

@@ -33,7 +33,7 @@ static bool starts_assignment(const char *word)
 {
     const char *end = word;
 
-    while (isalnum((unsigned char)*end) || (*end && strchr("_.:/-", *end)))
+    while (isalnum((unsigned char)*end) || (*end && strchr("_.:/-%", *end)))
         end++;
     return end > word && *word != '-' && *text_skip_blanks(end) == '=';
 }

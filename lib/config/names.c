@@ -210,10 +210,11 @@ static int name_route(struct ini_name *key, struct error *error)
 static int name_neighbor(struct ini_name *key, struct error *error)
 {
     struct ip_address address;
+    struct address_zone zone;
 
-    if (unicast_parse(key->text, &address, error))
+    if (zoned_parse(key->text, &address, &zone, error))
         return -EINVAL;
-    snprintf(key->text, sizeof(key->text), "%s", ip_text(&address).text);
+    snprintf(key->text, sizeof(key->text), "%s", zoned_text(&address, zone.text).text);
     return 0;
 }
 

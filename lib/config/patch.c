@@ -217,16 +217,21 @@ int config_patch_apply_settings(const struct config_patch *patch, const struct c
                          : config_change_settings(base, patch->layers, patch->count, config, error);
 }
 
+void config_patch_remove_layer(struct config_patch *patch, size_t index)
+{
+    struct ini_source *layer = &patch->layers[index];
+
+    for (size_t i = 0; i < layer->item_count; i++)
+        free((void *)layer->items[i].name);
+    free((void *)layer->items);
+    free((void *)layer->words);
+    memmove(layer, layer + 1, (--patch->count - index) * sizeof(*layer));
+}
+
 void config_patch_release(struct config_patch *patch)
 {
-    for (size_t layer = 0; layer < patch->count; layer++) {
-        const struct ini_item *items = patch->layers[layer].items;
-
-        for (size_t i = 0; i < patch->layers[layer].item_count; i++)
-            free((void *)items[i].name);
-        free((void *)items);
-        free((void *)patch->layers[layer].words);
-    }
+    while (patch->count)
+        config_patch_remove_layer(patch, patch->count - 1);
     free(patch->layers);
     *patch = (struct config_patch){0};
 }

@@ -98,5 +98,7 @@ int config_patch_apply(const struct config_patch *patch, const struct config *ba
 int config_patch_apply_settings(const struct config_patch *patch, const struct config *base,
                                 struct config **config, struct error *error);
 
+void config_patch_remove_layer(struct config_patch *patch, size_t index);
+
 /* Leaves the patch empty. */
 void config_patch_release(struct config_patch *patch);

@@ -87,7 +87,7 @@ static int parse_egress(const struct store *store, const char *text, struct pin 
                         struct error *error)
 {
     for (pin->port = 0; pin->port < store->config.port_count; pin->port++)
-        if (!strcasecmp(store->ports[pin->port].name, text))
+        if (!store->ports[pin->port].is_vacant && !strcasecmp(store->ports[pin->port].name, text))
             return 0;
     if (!unicast_parse(text, &pin->next_hop, error))
         return 0;
@@ -106,8 +106,7 @@ int resolve_pins(struct store *store, struct error *error)
     config->pins = store->pins = calloc(section->entry_count + 1, sizeof(*store->pins));
     if (!store->pins)
         return error_no_memory(error);
-    if (store_shares_kind(store, SECTION_PINS) &&
-        config->port_count == store->base->config.port_count) {
+    if (store_shares_kind(store, SECTION_PINS) && config_same_ports(config, &store->base->config)) {
         config->pin_count = store->base->config.pin_count;
         memcpy(store->pins, store->base->pins, config->pin_count * sizeof(*store->pins));
         return 0;

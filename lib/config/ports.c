@@ -62,25 +62,23 @@ static int resolve_membership(const struct ini *ini, const struct ini_section *s
     return 0;
 }
 
-static int resolve_workers(const struct store *store, const struct ini_section *section,
-                           struct port_config *port, struct error *error)
+static int check_workers(const struct store *store, const struct ini_section *section,
+                         const struct port_config *port, struct error *error)
 {
     const struct ini_entry *cores = store_entry(store, "switch", "cores");
     unsigned workers = store->config.worker_count;
+    bool lacks_worker = port->worker != SETTING_AUTO && port->worker >= workers;
 
-    if (port->worker == SETTING_AUTO)
-        port->worker = (uint64_t)(port - store->ports) % workers;
-    if (port->worker < workers && port->rx_queues <= workers)
+    if (!lacks_worker && port->rx_queues <= workers)
         return 0;
 
-    const struct ini_entry *entry =
-        ini_find(section, port->worker >= workers ? "worker" : "rx_queues");
+    const struct ini_entry *entry = ini_find(section, lacks_worker ? "worker" : "rx_queues");
     /* Within one file the port's line is the more useful one, wherever [switch] stands. */
     bool cores_came_later = cores && cores->place.layer > entry->place.layer;
     return ini_refuse(&store->ini, cores_came_later ? cores : entry, error,
                       "port %s has %s = %s, but [switch] cores gives %u worker%s%s", port->name,
                       entry->key, entry->value, workers, workers == 1 ? "" : "s",
-                      port->worker >= workers ? ", counted from 0" : "");
+                      lacks_worker ? ", counted from 0" : "");
 }
 
 /* DPDK knows a device by what comes before its arguments, and a PCI domain of 0 is optional. */
@@ -106,7 +104,8 @@ static int check_attachment(const struct store *store, const struct ini_section 
     if (port->interface && port->device)
         return ini_refuse(&store->ini, later_key(section, "interface", "device"), error,
                           "a port has an interface or a device, not both");
-    for (const struct port_config *other = store->ports; other < port; other++) {
+    for (const struct port_config *other = store->ports;
+         other < store->ports + store->config.port_count; other++) {
         if ((port->device && other->device && same_device(port->device, other->device)) ||
             (port->interface && other->interface &&
              strcmp(port->interface, other->interface) == 0)) {
@@ -135,8 +134,7 @@ static int resolve_port(const struct store *store, const struct ini_section *sec
                           speed_text(port->wire_speed_bps).text, speed_text(port->speed_bps).text);
     derive_mac(store, section, &port->l3.mac);
     if (check_attachment(store, section, port, error) ||
-        resolve_membership(ini, section, port, error) ||
-        resolve_workers(store, section, port, error))
+        resolve_membership(ini, section, port, error) || check_workers(store, section, port, error))
         return -EINVAL;
     return resolve_port_priorities(store, port, error);
 }
@@ -147,7 +145,8 @@ int store_no_such_port(const struct store *store, const char *name, struct error
 
     error_set(error, EINVAL, "there is no [port %s]", name);
     for (unsigned i = 0; i < store->config.port_count; i++)
-        nearest_offer(&nearest, store->ports[i].name);
+        if (!store->ports[i].is_vacant)
+            nearest_offer(&nearest, store->ports[i].name);
     nearest_suggest(&nearest, error);
     return -EINVAL;
 }
@@ -183,27 +182,103 @@ static int too_many(const struct ini *ini, const struct ini_section *section, co
     return ini_locate(ini, section->place, error);
 }
 
+void store_remove_detached_ports(struct store *store)
+{
+    const struct config *base = &store->base->config;
+
+    for (const struct port_config *port = base->ports;
+         !store_shares_kind(store, SECTION_PORT) && port < base->ports + base->port_count; port++) {
+        struct ini_name section = section_text(SECTION_PORT, port->name, 0);
+
+        if ((!port->interface && !port->device) || store_entry(store, section.text, "interface") ||
+            store_entry(store, section.text, "device"))
+            continue;
+        ini_remove_section(&store->ini, section.text);
+        for (unsigned priority = 0; priority < PRIORITIES; priority++)
+            ini_remove_section(&store->ini,
+                               section_text(SECTION_PORT_PRIORITY, port->name, priority).text);
+        store->removes_ports = true;
+    }
+}
+
+/* The rest is kept for the frames that are still in the switch. */
+static void vacate(struct port_config *port, const struct port_config *was)
+{
+    *port = *was;
+    snprintf(port->vacant_name, sizeof(port->vacant_name), "%s", was->name);
+    port->name = port->vacant_name;
+    port->is_vacant = true;
+    port->interface = port->device = port->kernel = NULL;
+    port->enabled = port->force_up = port->blocked = port->drain = false;
+    port->fabric = FABRIC_NO;
+    port->l3.address_count = 0;
+    port->vlan = SETTING_NONE;
+    memset(port->trunk, 0, sizeof(port->trunk));
+    port->emulate_delay = port->emulate_jitter = 0;
+    port->emulate_loss = 0;
+    for (unsigned priority = 0; priority < PRIORITIES; priority++) {
+        port->priorities[priority].lossless = false;
+        port->priorities[priority].reserved_bytes = 0;
+    }
+}
+
+/* A new port takes an index that is vacant already and has the same workers, or else the next. */
+static unsigned choose_index(const struct store *store, const struct port_config *port)
+{
+    const struct config *running = store->running;
+    const struct port_config *kept = running ? port_named(running, port->name, 0) : NULL;
+
+    if (kept)
+        return (unsigned)(kept - running->ports);
+    for (unsigned i = 0; running && i < running->port_count; i++) {
+        const struct port_config *was = &running->ports[i];
+
+        if (was->is_vacant && store->ports[i].is_vacant && was->rx_queues == port->rx_queues &&
+            (port->worker == SETTING_AUTO || port->worker == was->worker))
+            return i;
+    }
+    return store->config.port_count;
+}
+
+static int add_port(struct store *store, const struct ini_section *section,
+                    const struct port_config *defaults, struct error *error)
+{
+    struct config *config = &store->config;
+    struct port_config port = *defaults;
+
+    if (resolve_port(store, section, &port, error))
+        return -EINVAL;
+
+    unsigned index = choose_index(store, &port);
+    if (index == MAX_PORTS)
+        return too_many(&store->ini, section, "ports", MAX_PORTS, error);
+    if (port.worker == SETTING_AUTO)
+        port.worker = (index < config->port_count ? store->ports[index].worker : index) %
+                      config->worker_count;
+    store->ports[index] = port;
+    config->port_count += index == config->port_count;
+    return 0;
+}
+
 int resolve_ports(struct store *store, struct error *error)
 {
     const struct ini *ini = &store->ini;
     struct config *config = &store->config;
     struct port_config defaults = {0};
-    size_t count = min_u64(count_sections(ini, SECTION_PORT), MAX_PORTS);
+    size_t count = count_sections(ini, SECTION_PORT);
+    unsigned kept = store->running ? store->running->port_count : 0;
 
-    config->ports = store->ports = calloc(max_u64(count, 1), sizeof(*store->ports));
+    config->ports = store->ports =
+        calloc(min_u64(kept + count + 1, MAX_PORTS), sizeof(*store->ports));
     if (!store->ports)
         return error_no_memory(error);
     if (settings_reset(section_schemas[SECTION_PORT].settings, &defaults, error))
         return -EINVAL;
+    for (; config->port_count < kept; config->port_count++)
+        vacate(&store->ports[config->port_count], &store->running->ports[config->port_count]);
     for (size_t i = 0; i < ini->section_count; i++) {
-        if (ini->sections[i]->kind != SECTION_PORT)
-            continue;
-        if (config->port_count == MAX_PORTS)
-            return too_many(ini, ini->sections[i], "ports", MAX_PORTS, error);
-
-        struct port_config *port = &store->ports[config->port_count++];
-        *port = defaults;
-        if (resolve_port(store, ini->sections[i], port, error))
+        if (ini->sections[i]->kind == SECTION_PORT &&
+            add_port(store, ini->sections[i], &defaults, error))
             return -EINVAL;
     }
     if (check_overrides_have_ports(store, error))

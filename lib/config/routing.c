@@ -98,26 +98,33 @@ void shared_table_release(struct shared_table *table)
         free(table);
 }
 
+/* `zones` has room for the route's, if it has any. */
 static int parse_next_hops(const char *text, struct route_config *route, struct ip_address *hops,
-                           struct error *error)
+                           struct address_zone *zones, struct error *error)
 {
     struct ini_name item;
 
     route->next_hops = hops;
+    route->zones = strchr(text, '%') ? zones : NULL;
     if (strcasecmp(text, "drop") == 0)
         return 0;
     while (list_next(&text, &item)) {
-        struct ip_address *hop = &hops[route->next_hop_count];
+        unsigned n = route->next_hop_count;
+        struct ip_address *hop = &hops[n];
+        struct address_zone zone;
 
         if (route->next_hop_count++ == MAX_NEXT_HOPS)
             return error_set(error, EINVAL, "there are more than %d next hops", MAX_NEXT_HOPS);
-        if (unicast_parse(item.text, hop, error))
+        if (zoned_parse(item.text, hop, &zone, error))
             return -EINVAL;
-        if (hop->version != route->prefix.address.version)
+        if (route->zones)
+            zones[n] = zone;
+        if (hop->version != route->prefix.address.version && !*zone.text)
             return error_set(error, EINVAL, "the next hop %s is not IPv%u, as the prefix is",
                              item.text, route->prefix.address.version);
-        for (const struct ip_address *other = hops; other < hop; other++) {
-            if (ip_compare(other, hop) == 0)
+        for (unsigned other = 0; other < n; other++) {
+            if (ip_compare(&hops[other], hop) == 0 &&
+                strcasecmp(next_hop_zone(route, other), zone.text) == 0)
                 return error_set(error, EINVAL, "the next hop %s is listed twice", item.text);
         }
     }
@@ -128,30 +135,36 @@ static int read_routes(struct store *store, const struct ini_section *section, s
 {
     struct ini_name item;
     size_t count = 0;
-    size_t hop_count = 0;
+    size_t hop_count = 0, zone_count = 0;
 
     for (const struct ini_entry *entry = NULL; (entry = ini_next(section, entry));) {
         const char *at = entry->value;
+        bool has_zones = strchr(at, '%');
 
         if (count++ == MAX_ROUTES)
             return ini_refuse(&store->ini, entry, error, "there are more than %d routes",
                               MAX_ROUTES);
-        for (unsigned i = 0; i < MAX_NEXT_HOPS && list_next(&at, &item); i++)
+        for (unsigned i = 0; i < MAX_NEXT_HOPS && list_next(&at, &item); i++) {
             hop_count++;
+            zone_count += has_zones;
+        }
     }
     if (table_new(&store->routes, count, sizeof(struct route_config),
-                  hop_count * sizeof(struct ip_address), error))
+                  hop_count * sizeof(struct ip_address) + zone_count * sizeof(struct address_zone),
+                  error))
         return -ENOMEM;
 
     struct route_config *routes = (struct route_config *)store->routes->items;
     struct ip_address *hops = (struct ip_address *)(routes + count);
+    struct address_zone *zones = (struct address_zone *)(hops + hop_count);
     for (const struct ini_entry *entry = NULL; (entry = ini_next(section, entry));) {
         struct route_config *route = &routes[store->routes->count++];
 
         if (ini_check_whole(entry, error) || prefix_parse(entry->key, &route->prefix, error) ||
-            parse_next_hops(entry->value, route, hops, error))
+            parse_next_hops(entry->value, route, hops, zones, error))
             return ini_blame(&store->ini, entry, error);
         hops += route->next_hop_count;
+        zones += route->zones ? route->next_hop_count : 0;
     }
     assert(hops <= (struct ip_address *)(routes + count) + hop_count);
     return 0;
@@ -167,13 +180,16 @@ static int read_neighbors(struct store *store, const struct ini_section *section
     struct neighbor_config *neighbors = (struct neighbor_config *)store->neighbors->items;
     for (const struct ini_entry *entry = NULL; (entry = ini_next(section, entry));) {
         struct neighbor_config *neighbor = &neighbors[store->neighbors->count];
+        struct address_zone zone;
 
         if (store->neighbors->count++ == MAX_NEIGHBORS)
             return ini_refuse(&store->ini, entry, error, "there are more than %d neighbours",
                               MAX_NEIGHBORS);
-        if (ip_parse(entry->key, &neighbor->address, error) ||
+        if (zoned_parse(entry->key, &neighbor->address, &zone, error) ||
             mac_codec.parse(entry->value, &neighbor->mac, error))
             return ini_blame(&store->ini, entry, error);
+        /* Whatever shares this table shares the section too. */
+        neighbor->zone = *zone.text ? strchr(entry->key, '%') + 1 : NULL;
     }
     qsort(neighbors, store->neighbors->count, sizeof(*neighbors), compare_addresses);
     return 0;
@@ -191,6 +207,15 @@ struct own_address {
     const struct ini_entry *entry;
 };
 
+static int check_zone(const struct store *store, const char *zone, struct error *error)
+{
+    unsigned port, vlan;
+
+    if (!zone || !*zone || zone_find(&store->config, zone, &port, &vlan))
+        return 0;
+    return store_no_such_port(store, zone, error);
+}
+
 static int check_route(const struct store *store, const struct own_address *own,
                        const struct route_config *route, struct error *error)
 {
@@ -206,6 +231,8 @@ static int check_route(const struct store *store, const struct own_address *own,
         const struct own_address *found = bsearch(&route->next_hops[i], own, store->connected_count,
                                                   sizeof(*own), compare_addresses);
 
+        if (check_zone(store, next_hop_zone(route, i), error))
+            return ini_blame(&store->ini, route_entry(store, route), error);
         if (found)
             return ini_refuse(&store->ini, ini_later(route_entry(store, route), found->entry),
                               error, "the next hop %s of %s is the switch's own address, on [%s]",
@@ -242,6 +269,15 @@ static int check_neighbors(const struct store *store, struct error *error)
             return ini_refuse(&store->ini, ini_later(entry, own->entry), error,
                               "the neighbour %s is the switch's own address, on [%s]", entry->key,
                               own->entry->section->name);
+    }
+    for (size_t i = 0; i < store->config.neighbor_count; i++) {
+        const struct neighbor_config *neighbor = &store->config.neighbors[i];
+
+        if (check_zone(store, neighbor->zone, error))
+            return ini_blame(&store->ini,
+                             store_entry(store, "neighbors",
+                                         zoned_text(&neighbor->address, neighbor->zone).text),
+                             error);
     }
     return 0;
 }
@@ -290,7 +326,7 @@ int resolve_routing(struct store *store, struct error *error)
     config->neighbor_count = store->neighbors->count;
     config->neighbors = (const struct neighbor_config *)store->neighbors->items;
 
-    bool is_checked = base && same_connected(store, base);
+    bool is_checked = base && !store->removes_ports && same_connected(store, base);
     if (is_checked && store->routes == base->routes && store->neighbors == base->neighbors)
         return 0;
     if (store->settings_only)

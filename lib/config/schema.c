@@ -130,7 +130,9 @@ static const struct setting forecast_settings[] = {
 
 static const struct setting port_settings[] = {
     {"interface", SETTING_CUSTOM, PORT(interface), .codec = &interface_codec,
-     .help = "A Linux interface; give this or `device`"},
+     .help = "A Linux interface; give this or `device`. Setting one adds a port to a running switch"},
+    {"wait", SETTING_BOOL, PORT(wait), "no", .flags = LIVE,
+     .help = "Takes an `interface` that does not exist yet, and stays down until it does"},
     {"device", SETTING_TEXT, PORT(device),
      .help = "A PCI address, or any DPDK device string"},
     {"driver", SETTING_CHOICE, PORT(driver), "packet", CHOICES("packet", "xdp"),
@@ -156,7 +158,7 @@ static const struct setting port_settings[] = {
      .flags = LIVE | AUTO,
      .help = "What pause quanta and headroom follow; not below `speed`. `auto` is a physical "
              "link's speed, else the `speed` that the switch started with, else 10G"},
-    {"mtu", SETTING_COUNT, PORT(mtu), "4200", "68", "9216",
+    {"mtu", SETTING_COUNT, PORT(mtu), "4200", "68", "9216", .flags = LIVE,
      .help = "The longest IP packet, in bytes"},
     {"mac", SETTING_CUSTOM, PORT(l3.mac), .flags = LIVE, .codec = &mac_codec,
      .help = "By default a local address made from the names of the switch and the port"},
@@ -182,6 +184,13 @@ static const struct setting port_settings[] = {
              "physical NIC. The neighbour's are always read"},
     {"delay", SETTING_TIME, PORT(delay), "1us", "0", "100ms", .flags = LIVE,
      .help = "One way through the cable and the PHYs, for automatic headroom"},
+    {"emulate_delay", SETTING_TIME, PORT(emulate_delay), "0", "0", "1s", .flags = LIVE,
+     .help = "Delays every frame that the port sends, as a long cable would. Automatic headroom "
+             "allows for as much each way"},
+    {"emulate_jitter", SETTING_TIME, PORT(emulate_jitter), "0", "0", "1s", .flags = LIVE,
+     .help = "Delays each frame by a random time more, up to this, and keeps their order"},
+    {"emulate_loss", SETTING_PROBABILITY, PORT(emulate_loss), "0%", .flags = LIVE,
+     .help = "The share of the port's frames that its cable loses, PFC frames included"},
     {"peer_response", SETTING_TIME, PORT(peer_response), "auto", "0", "100ms",
      .flags = LIVE | AUTO,
      .help = "How long the peer takes to obey a pause, for automatic headroom"},
@@ -284,10 +293,11 @@ const struct section_schema section_schemas[SECTION_KINDS] = {
     [SECTION_ROUTES] = {"routes", NULL,
         "Static routes, all live: `PREFIX = NEXT_HOP, ...` or `PREFIX = drop`. A prefix has no "
         "host bits and is not a connected subnet. Its next hops are of its family, distinct, and "
-        "not the switch's own. One that is on no connected subnet is not used."},
+        "not the switch's own. One that is on no connected subnet is not used. A link-local one, "
+        "`fe80::2%PORT` or `fe80::2%vlanN`, serves either family."},
     [SECTION_NEIGHBORS] = {"neighbors", NULL,
         "Static neighbours, all live: `ADDRESS = MAC`, both unicast. One that is on no connected "
-        "subnet is not used."},
+        "subnet is not used. A link-local one is written as for a route."},
     [SECTION_PINS] = {"pins", NULL,
         "QPs pinned to a path, all live: `SOURCE-DESTINATION/QP = PORT`, or a next hop's address. "
         "Without `/QP` it holds for every QP from the one host to the other. At most 4096."},

@@ -33,8 +33,10 @@ struct store {
     struct ini ini;       /* owns the strings of `config` */
     const struct policy_catalog *catalog;
     atomic_uint holders;
-    const struct store *base; /* while it is being built: what it is a change of, or null */
-    bool settings_only;       /* while it is being built: see config_change_settings */
+    const struct store *base;     /* while it is being built: what it is a change of, or null */
+    bool settings_only;           /* while it is being built: see config_change_settings */
+    const struct config *running; /* likewise: whose ports keep their indexes here, or null */
+    bool removes_ports;           /* likewise: sections of `base` are gone */
 
     const char *policy_names[POLICY_KINDS];
     char *default_socket;
@@ -75,6 +77,13 @@ bool store_shares_kind(const struct store *store, enum section_kind kind);
 
 int resolve_port_priorities(const struct store *store, struct port_config *port,
                             struct error *error);
+
+/* Removes the sections of each port whose interface or device a change has taken away. */
+void store_remove_detached_ports(struct store *store);
+
+/* The port of that name, in any case, or null. It looks at `likely_index` first. */
+const struct port_config *port_named(const struct config *config, const char *name,
+                                     unsigned likely_index);
 
 /* Fails with "there is no [port NAME]", and a near name. */
 int store_no_such_port(const struct store *store, const char *name, struct error *error);

@@ -28,11 +28,12 @@ struct walk_section {
     const void *values;
     const void *inherited; /* for a port's priority, the values that it overrides; else null */
     const void *earlier;   /* the section's values in `walk.earlier` */
+    bool is_port;
 };
 
 struct config_walk {
     const struct store *store;
-    const struct store *earlier; /* to compare with; it has the same ports. Or null */
+    const struct store *earlier; /* to compare with, or null */
     void (*at_section)(const struct config_walk *walk, const struct walk_section *current);
     void (*visit_value)(void *context, const char *section, const char *key, const char *value,
                         bool is_default);
@@ -74,9 +75,10 @@ static void enter_section(const struct config_walk *walk, enum section_kind kind
     struct ini_name section = section_text(kind, name, number);
     bool overrides = kind == SECTION_PORT_PRIORITY;
 
-    walk->at_section(
-        walk, &(struct walk_section){section.text, section_schemas[kind].settings, values,
-                                     overrides ? &walk->store->priorities[number] : NULL, earlier});
+    walk->at_section(walk,
+                     &(struct walk_section){section.text, section_schemas[kind].settings, values,
+                                            overrides ? &walk->store->priorities[number] : NULL,
+                                            earlier, kind == SECTION_PORT});
 }
 
 static const struct vlan_config *find_vlan(const struct store *store, unsigned id)
@@ -88,7 +90,23 @@ static const struct vlan_config *find_vlan(const struct store *store, unsigned i
     return NULL;
 }
 
-/* Only a VLAN can be missing from one of the two. Its values are then null. */
+/* One of the two may be null. */
+static void walk_port(const struct config_walk *walk, const struct port_config *port,
+                      const struct port_config *earlier, unsigned priorities)
+{
+    const char *name = port ? port->name : earlier->name;
+
+    /* A port's name points into its section, so the same pointer means that both share that. */
+    if (!walk->earlier || !port || !earlier || port->name != earlier->name ||
+        memcmp(&port->l3.mac, &earlier->l3.mac, sizeof(port->l3.mac)) != 0)
+        enter_section(walk, SECTION_PORT, name, 0, port, earlier);
+    FOR_EACH_BIT (priority, priorities)
+        enter_section(walk, SECTION_PORT_PRIORITY, name, priority,
+                      port ? &port->priorities[priority] : NULL,
+                      earlier ? &earlier->priorities[priority] : NULL);
+}
+
+/* Only a port or a VLAN can be missing from one of the two. Its values are then null. */
 static void walk_sections(const struct config_walk *walk)
 {
     const struct store *store = walk->store;
@@ -96,7 +114,6 @@ static void walk_sections(const struct config_walk *walk)
     /* A comparison tells only of the keys that a port's priority sets itself. */
     unsigned priorities = walk->earlier ? store->overridden | earlier->overridden : UINT8_MAX;
 
-    assert(earlier->config.port_count >= store->config.port_count);
     for (enum section_kind kind = 0; kind < SINGLE_SECTIONS; kind++)
         enter_section(walk, kind, NULL, 0, store, earlier);
     for (size_t i = 0; i < store->catalog->count; i++) {
@@ -106,21 +123,22 @@ static void walk_sections(const struct config_walk *walk)
         if (takes_item(walk, SECTION_ROWS))
             walk->at_section(walk, &(struct walk_section){section.text, policy->settings,
                                                           store->policy_settings[i], NULL,
-                                                          earlier->policy_settings[i]});
+                                                          earlier->policy_settings[i], false});
     }
     for (unsigned i = 0; i < PRIORITIES; i++)
         enter_section(walk, SECTION_PRIORITY, NULL, i, &store->priorities[i],
                       &earlier->priorities[i]);
+    for (unsigned i = 0; i < earlier->config.port_count; i++) {
+        const struct port_config *port = &earlier->ports[i];
+
+        if (!port->is_vacant && !port_named(&store->config, port->name, i))
+            walk_port(walk, NULL, port, priorities);
+    }
     for (unsigned i = 0; i < store->config.port_count; i++) {
         const struct port_config *port = &store->ports[i];
 
-        /* A port's name points into its section, so equal bytes mean that both share that. */
-        if (!walk->earlier ||
-            memcmp(port, &earlier->ports[i], offsetof(struct port_config, priorities)) != 0)
-            enter_section(walk, SECTION_PORT, port->name, 0, port, &earlier->ports[i]);
-        FOR_EACH_BIT (priority, priorities)
-            enter_section(walk, SECTION_PORT_PRIORITY, port->name, priority,
-                          &port->priorities[priority], &earlier->ports[i].priorities[priority]);
+        if (!port->is_vacant)
+            walk_port(walk, port, port_named(&earlier->config, port->name, i), priorities);
     }
     if (walk->earlier && store->config.vlan_count == earlier->config.vlan_count &&
         memcmp(store->vlans, earlier->vlans, store->config.vlan_count * sizeof(*store->vlans)) == 0)
@@ -193,13 +211,15 @@ static void visit_tables(const struct config_walk *walk)
             return;
         hops.text[0] = '\0';
         for (unsigned hop = 0; hop < route->next_hop_count; hop++)
-            APPEND(&hops, "%s%s", hop ? ", " : "", ip_text(&route->next_hops[hop]).text);
+            APPEND(&hops, "%s%s", hop ? ", " : "",
+                   zoned_text(&route->next_hops[hop], next_hop_zone(route, hop)).text);
         walk->visit_value(walk->context, "routes", prefix_text(&route->prefix).text,
                           route->next_hop_count ? hops.text : "drop", false);
     }
     for (size_t i = skip_listed(walk, config->neighbor_count);
          i < config->neighbor_count && takes_item(walk, 1); i++)
-        walk->visit_value(walk->context, "neighbors", ip_text(&config->neighbors[i].address).text,
+        walk->visit_value(walk->context, "neighbors",
+                          zoned_text(&config->neighbors[i].address, config->neighbors[i].zone).text,
                           mac_text(&config->neighbors[i].mac).text, false);
     for (size_t i = skip_listed(walk, config->pin_count);
          i < config->pin_count && takes_item(walk, 1); i++) {
@@ -247,8 +267,9 @@ static void compare_values(const struct config_walk *walk, const struct walk_sec
     for (const struct setting *setting = current->settings; setting && setting->key; setting++) {
         const struct ini_entry *was = ini_find(earlier, setting->key);
         const struct ini_entry *is = ini_find(section, setting->key);
+        bool comes_or_goes = current->is_port && (!current->values || !current->earlier);
 
-        if (current->inherited && !was && !is)
+        if ((current->inherited || comes_or_goes) && !was && !is)
             continue;
 
         const char *before = value_in_force(current, setting, was, current->earlier, &buffers[0]);

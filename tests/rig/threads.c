@@ -25,7 +25,7 @@
 #define WAIT_NS 20000
 
 /* From the owner of a port to one reader at its far end. */
-struct cable {
+struct rig_cable {
     uint32_t written, read;
     struct rte_mbuf *frames[CABLE_FRAMES];
 };
@@ -49,8 +49,8 @@ struct test_frame {
 struct sw *threaded[THREADED_SWITCHES];
 
 static struct bench {
-    struct poller pollers[POLLERS];                                    /* switch after switch */
-    struct cable cables[THREADED_SWITCHES][THREADED_PORTS][RX_QUEUES]; /* by who receives */
+    struct poller pollers[POLLERS];                                        /* switch after switch */
+    struct rig_cable cables[THREADED_SWITCHES][THREADED_PORTS][RX_QUEUES]; /* by who receives */
     uint32_t next_sent[HOSTS][HOSTS][QPS], next_heard[HOSTS][HOSTS][QPS];
     bool paused[HOSTS];
     bool silent, stopping;
@@ -138,7 +138,7 @@ static void send_across(unsigned side, unsigned port, struct rte_mbuf *frame)
 {
     const struct headers headers = frame_headers(frame);
     uint32_t qp = headers.roce ? bth_field(frame_data(frame), &headers, BTH_QP_WORD) : 0;
-    struct cable *cable = &bench->cables[!side][port][qp % RX_QUEUES];
+    struct rig_cable *cable = &bench->cables[!side][port][qp % RX_QUEUES];
 
     if (cable->written - __atomic_load_n(&cable->read, __ATOMIC_ACQUIRE) == CABLE_FRAMES)
         abort();
@@ -165,7 +165,7 @@ static unsigned transmit(void *context, unsigned worker, unsigned port, struct r
 /* Returns whether more may be waiting. */
 static bool read_port(struct poller *poller, unsigned port, unsigned queue)
 {
-    struct cable *cable = &bench->cables[poller->side][port][queue];
+    struct rig_cable *cable = &bench->cables[poller->side][port][queue];
     unsigned host = 2 * poller->side + port, room = worker_room(poller->worker, port), count = 0;
     struct rte_mbuf *frames[BURST];
 
@@ -311,7 +311,7 @@ int threads_teardown(void **state)
         sw_destroy(threaded[side]);
         threaded[side] = NULL;
         for (unsigned n = 0; n < THREADED_PORTS * RX_QUEUES; n++) {
-            struct cable *cable = &bench->cables[side][n / RX_QUEUES][n % RX_QUEUES];
+            struct rig_cable *cable = &bench->cables[side][n / RX_QUEUES][n % RX_QUEUES];
 
             while (cable->read != cable->written)
                 free(cable->frames[cable->read++ % CABLE_FRAMES]);

@@ -1,74 +1,32 @@
 #include "tools/cli/client.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include "lib/text.h"
+#include "tools/cli/fabric/fabric.h"
+#include "tools/cli/fabric/sockets.h"
 #include "tools/cli/handlers.h"
 #include "tools/cli/help.h"
 #include "tools/common/cell.h"
 #include "tools/common/table.h"
 
-static const char *variable(const char *name, const char *fallback)
-{
-    const char *value = getenv(name);
-
-    return value && *value ? value : fallback;
-}
-
-static int find_only_socket(const char *folder, char found[PATH_MAX], struct error *error)
-{
-    static const char advice[] = "name one with --socket PATH or $ROCESW_SOCKET";
-    struct dirent **entries = NULL;
-    int entry_count = scandir(folder, &entries, NULL, alphasort), socket_count = 0;
-    char names[512] = "";
-
-    if (entry_count < 0 && errno != ENOENT)
-        return error_set(error, EIO, "cannot look for sockets in %s: %s; %s", folder,
-                         strerror(errno), advice);
-    for (int i = 0; i < entry_count; i++) {
-        char path[PATH_MAX];
-        struct stat file;
-
-        snprintf(path, sizeof(path), "%s/%s", folder, entries[i]->d_name);
-        if (!stat(path, &file) && S_ISSOCK(file.st_mode)) {
-            memcpy(found, path, sizeof(path));
-            text_append(names, sizeof(names), "%s%s", socket_count++ ? ", " : "",
-                        entries[i]->d_name);
-        }
-        free(entries[i]);
-    }
-    free(entries);
-
-    if (!socket_count)
-        return error_set(error, ENOENT, "no switch has a socket in %s; %s", folder, advice);
-    if (socket_count > 1)
-        return error_set(error, EINVAL, "%s has several sockets (%s); %s", folder, names, advice);
-    return 0;
-}
-
 int client_call(const struct client_options *options, const char *const *words, size_t count,
                 const struct notifier *warnings, json_t **result, struct error *error)
 {
-    const char *path = options->socket ? options->socket : variable("ROCESW_SOCKET", NULL);
-    char found[PATH_MAX];
+    glob_t found = {0};
+    const char *path;
+    int status = sockets_choose_one(options, &found, &path, error);
 
     *result = NULL;
-    if (!path) {
-        int status = find_only_socket(variable("ROCESW_SOCKET_DIR", SOCKET_FOLDER), found, error);
-
-        if (status)
-            return status;
-        path = found;
-    }
-    return ipc_call(path, words, count, options->timeout_ms, warnings, result, error);
+    if (!status)
+        status = ipc_call(path, words, count, options->timeout_ms, warnings, result, error);
+    globfree(&found);
+    return status;
 }
 
 static void print_remark(const char *kind, const char *text)
@@ -122,22 +80,35 @@ int client_forward(const struct invocation *invocation, json_t **result, struct 
                        result, error);
 }
 
-static int run_command(const struct invocation *invocation, struct error *error)
+static int run_on_one(const struct invocation *invocation, const struct command_call *call,
+                      struct error *error)
 {
-    struct command_call call;
+    const struct cli_handler *handler = cli_handler_find(call->id);
     json_t *result;
-    int status = command_match(invocation->words, invocation->count, &call, error);
 
-    if (status)
-        return status;
-
-    const struct cli_handler *handler = cli_handler_find(call.id);
     if (handler)
-        return handler->run(invocation, &call, error);
-    status = client_forward(invocation, &result, error);
+        return handler->run(invocation, call, error);
+
+    int status = client_forward(invocation, &result, error);
     if (!status)
-        status = client_print(&invocation->options, call.id, result, error);
+        status = client_print(&invocation->options, call->id, result, error);
     json_decref(result);
+    return status;
+}
+
+static int run_command(const struct invocation *given, struct error *error)
+{
+    struct invocation invocation = *given;
+    struct command_call call;
+    glob_t found = {0};
+    int status = command_match(invocation.words, invocation.count, &call, error);
+
+    if (!status && call.id != COMMAND_IMPORT_SONIC) /* which needs no switch */
+        status = sockets_expand(&invocation.options, &found, error);
+    if (!status)
+        status =
+            (invocation.options.is_fabric ? fabric_run : run_on_one)(&invocation, &call, error);
+    globfree(&found);
     return status;
 }
 

@@ -18,9 +18,9 @@ enum option_id {
 };
 
 const struct option_spec cli_options[] = {
-    [OPTION_SOCKET] =
-        {"--socket", 's', "PATH",
-         .help = "the switch's; by default $ROCESW_SOCKET, or the only one in " SOCKET_FOLDER},
+    [OPTION_SOCKET] = {"--socket", 's', "PATH",
+                       .help = "a switch's, or a folder of them; repeatable. By default "
+                               "$ROCESW_SOCKET, or the only one in " SOCKET_FOLDER},
     [OPTION_JSON] = {"--json", 'j', .help = "print JSON, in bytes, nanoseconds and packets"},
     [OPTION_ALL] = {"--all", 'a', .help = "print every column, idle rows, and in help every key"},
     [OPTION_TIMEOUT] = {"--timeout", 't', "TIME",

@@ -14,9 +14,10 @@
 extern const struct option_spec cli_options[];
 
 struct client_options {
-    const char *socket;               /* the last of `sockets`, or null */
-    const char *sockets[MAX_SOCKETS]; /* for `tune` */
+    const char *socket; /* the last of `sockets`, or null */
+    const char *sockets[MAX_SOCKETS];
     size_t socket_count;
+    bool is_fabric; /* there are several, or they are a folder's; set as a command runs */
     uint64_t timeout_ms;
     bool json;
     bool all;

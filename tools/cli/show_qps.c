@@ -1,4 +1,5 @@
-/* `show qps`: the switch sorts each part of its reply, and the CLI sorts the whole. */
+#include "tools/cli/show_qps.h"
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -23,7 +24,7 @@ static int compare_rows(const void *a, const void *b)
     return order ? order : compare_u64(x->rest, y->rest);
 }
 
-static int qps_sort(json_t *result)
+int qps_sort(json_t *result)
 {
     static const char *const numbers[] = {"qp", "vlan", "priority"};
     json_t *rows = json_object_get(result, "qps"), *row;

@@ -94,12 +94,12 @@ static json_t *find_columns(json_t *rows, const char *const *wanted)
         return columns;
 
     json_t *chosen = json_object();
-    for (; *wanted; wanted++) {
-        if ((value = json_object_get(columns, *wanted)))
-            json_object_set(chosen, *wanted, value);
-    }
+    bool any = false;
 
-    bool any = json_object_size(chosen);
+    /* Every view shows which switch a row is from. */
+    json_object_set(chosen, "switch", json_object_get(columns, "switch"));
+    for (; *wanted; wanted++)
+        any |= !json_object_set(chosen, *wanted, json_object_get(columns, *wanted));
     json_decref(any ? columns : chosen);
     return any ? chosen : columns;
 }

@@ -126,6 +126,20 @@ void eal_stop(void)
     eal_arguments_free(&arguments);
 }
 
+int eal_check_later_device(const struct device_spec *spec, struct error *error)
+{
+    struct devargs devargs;
+
+    if (spec->interface || devargs_parse(&devargs, spec->device, error) < 0)
+        return 0; /* device_check reports a bad one */
+    if (!arguments.heap_frames && (devargs.hardware || devargs_is(&devargs, "virtio_user")))
+        return error_set(error, EINVAL,
+                         "port %s: %s needs frames in DPDK's own memory, and the switch started "
+                         "with no such port; put it in the file and restart",
+                         spec->name, devargs.name);
+    return 0;
+}
+
 const char *eal_user_vdev(const char *name)
 {
     for (unsigned i = 0; i < arguments.port_vdevs.count; i++) {

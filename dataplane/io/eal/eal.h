@@ -17,6 +17,9 @@
 int eal_start(const struct device_spec *specs, unsigned count, const char *extra,
               const struct notifier *notifier, struct error *error);
 
+/* Refuses a device that needs something of the EAL for which it was not started. */
+int eal_check_later_device(const struct device_spec *spec, struct error *error);
+
 /* After every device is closed and every pool freed. Leaves no file behind. */
 void eal_stop(void);
 
@@ -26,6 +29,12 @@ void eal_stop(void);
  */
 int eal_mempool_create(uint32_t frames, uint32_t data_room, unsigned threads,
                        struct rte_mempool **pool, struct error *error);
+
+/*
+ * Adds buffers to a pool that may be in use, from any one thread. Fails with -ENOTSUP if a NIC or a
+ * peer has been told where the pool's memory is.
+ */
+int eal_mempool_grow(struct rte_mempool *pool, uint32_t frames, struct error *error);
 void eal_mempool_free(struct rte_mempool *pool);
 
 /* Starts a polling thread on `cpu`, or on any if it is -1, with signals blocked. Join it. */

@@ -9,6 +9,7 @@
 #include "dataplane/io/driver.h"
 #include "dataplane/io/eal/eal.h"
 #include "dataplane/io/eal/eal_state.h"
+#include "dataplane/io/eal/frame_stack.h"
 #include "dataplane/io/eal/hardware.h"
 #include "dataplane/io/eal/memory.h"
 
@@ -16,13 +17,19 @@
 #define CACHE_PEAK_FRAMES (2 * CACHE_FRAMES)
 #define MAX_DATA_ROOM (UINT16_MAX - RTE_PKTMBUF_HEADROOM)
 
+static bool can_grow(void)
+{
+    return !eal_needs_heap_frames() && !rte_mbuf_user_mempool_ops();
+}
+
 /*
  * A stack hands out the buffer that was freed last, which is still in the CPU's cache. DPDK's
  * default, a ring, walks through the whole pool once a queue outgrows a thread's cache.
  */
 static int choose_ops(struct rte_mempool *pool)
 {
-    if (!rte_mbuf_user_mempool_ops() && rte_mempool_set_ops_byname(pool, "stack", NULL) == 0)
+    if (!rte_mbuf_user_mempool_ops() &&
+        rte_mempool_set_ops_byname(pool, can_grow() ? FRAME_STACK_OPS : "stack", NULL) == 0)
         return 0;
     return rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), NULL);
 }
@@ -66,7 +73,8 @@ static int populate_from_mapping(struct rte_mempool *pool, struct error *error)
 
     if (!memory)
         return error_no_memory(error);
-    int status = memory_map(memory, pool_bytes(pool->size, pool->elt_size), error);
+    int status =
+        memory_map(memory, pool_bytes(pool->size - pool->populated_size, pool->elt_size), error);
     if (status < 0) {
         free(memory);
         return status;
@@ -139,6 +147,24 @@ int eal_mempool_create(uint32_t frames, uint32_t data_room, unsigned threads,
     if (status < 0)
         error_prefix(error, "cannot make %" PRIu64 " frame buffers of %u bytes", buffers,
                      data_room);
+    return status;
+}
+
+int eal_mempool_grow(struct rte_mempool *pool, uint32_t frames, struct error *error)
+{
+    const uint32_t before = pool->size;
+
+    if (!can_grow())
+        return error_set(error, ENOTSUP, "frame memory that DPDK shares with a device cannot grow");
+    if (frames > INT32_MAX - before || !frame_stack_resize(pool, before + frames))
+        return error_no_memory(error);
+    __atomic_store_n(&pool->size, before + frames, __ATOMIC_RELAXED);
+
+    int status = populate_from_mapping(pool, error);
+    if (status < 0) {
+        __atomic_store_n(&pool->size, before, __ATOMIC_RELAXED);
+        error_prefix(error, "cannot make %u more frame buffers", frames);
+    }
     return status;
 }
 

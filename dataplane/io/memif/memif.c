@@ -38,6 +38,9 @@ struct memif {
 
 static struct memif *memifs;
 
+/* Guards that list and the channels. Polling a link never waits for it. */
+static pthread_mutex_t memifs_lock = PTHREAD_MUTEX_INITIALIZER;
+
 /* A peer that keeps coming back with the same fault is reported once. */
 static void notify_once(struct memif *memif, const struct error *text)
 {
@@ -150,12 +153,15 @@ static bool memif_poll_link(struct device *device)
     struct memif *memif = (struct memif *)device;
     tick_t now = eal_now();
 
+    if (pthread_mutex_trylock(&memifs_lock))
+        return memif->connected;
     if (now >= next_serve) {
         next_serve = now + SERVE_TICKS;
         memif_channels_poll();
     }
     if (!memif->server && !memif->channel && now >= memif->next_connect)
         connect_to_server(memif);
+    pthread_mutex_unlock(&memifs_lock);
     return memif->connected;
 }
 
@@ -163,12 +169,13 @@ static int memif_start(struct device *device, struct rte_mempool *pool, struct e
 {
     struct memif *memif = (struct memif *)device;
 
-    if (memif->server)
-        return ethdev_ops.start(device, pool, error);
+    pthread_mutex_lock(&memifs_lock);
 
-    int status = ethdev_configure(&memif->ethdev, pool, error);
+    int status = memif->server ? ethdev_ops.start(device, pool, error)
+                               : ethdev_configure(&memif->ethdev, pool, error);
     if (status == 0)
         memif->next_connect = 0;
+    pthread_mutex_unlock(&memifs_lock);
     return status;
 }
 
@@ -226,12 +233,14 @@ static void memif_close(struct device *device)
     struct memif *memif = (struct memif *)device;
     struct memif **link = &memifs;
 
+    pthread_mutex_lock(&memifs_lock);
     ethdev_ops.close(device);
     while (*link != memif)
         link = &(*link)->next;
     *link = memif->next;
     if (memif->listener && !find_on_socket(memif))
         memif_channels_drop(memif->listener);
+    pthread_mutex_unlock(&memifs_lock);
 }
 
 static bool argument_has(const struct devargs *devargs, const char *key, const char *word)
@@ -312,7 +321,7 @@ static int claim_listener(struct memif *memif, struct error *error)
     return 0;
 }
 
-static int memif_open(struct device *device, struct devargs *devargs, struct error *error)
+static int open_locked(struct device *device, struct devargs *devargs, struct error *error)
 {
     static const struct memif_hooks hooks = {before_message, after_message, channel_closed};
     struct memif *memif = (struct memif *)device;
@@ -343,6 +352,15 @@ static int memif_open(struct device *device, struct devargs *devargs, struct err
     device->info = (struct device_info){
         .driver = device->info.driver, .ring_frames = ring_frames, .data_room = data_room};
     return status < 0 ? status : claim_listener(memif, error);
+}
+
+static int memif_open(struct device *device, struct devargs *devargs, struct error *error)
+{
+    pthread_mutex_lock(&memifs_lock);
+
+    int status = open_locked(device, devargs, error);
+    pthread_mutex_unlock(&memifs_lock);
+    return status;
 }
 
 const struct device_driver memif_driver = {sizeof(struct memif), memif_open};

@@ -259,6 +259,11 @@ static bool af_packet_poll_link(struct device *device)
     return interface_poll_link(&packet->interface, device);
 }
 
+static bool af_packet_is_gone(const struct device *device)
+{
+    return interface_is_gone(&((const struct af_packet *)device)->interface);
+}
+
 static void af_packet_stats(struct device *device, struct device_stats *stats)
 {
     struct af_packet *packet = (struct af_packet *)device;
@@ -317,6 +322,7 @@ static int af_packet_open(struct device *device, struct devargs *devargs, struct
                                       .set_speed = af_packet_set_speed,
                                       .start = af_packet_start,
                                       .poll_link = af_packet_poll_link,
+                                      .is_gone = af_packet_is_gone,
                                       .stats = af_packet_stats,
                                       .close = af_packet_close};
     for (size_t i = 0; i < ARRAY_SIZE(packet->rings); i++)

@@ -94,6 +94,10 @@ int interface_open(struct linux_interface *interface, const char *name, struct e
         return error_set(error, errno, "cannot open %s: %s%s", name, strerror(errno),
                          errno == EPERM ? "; it takes root, or CAP_NET_RAW and CAP_NET_ADMIN" : "");
     interface->opened = true;
+
+    struct sockaddr_ll address = {.sll_family = AF_PACKET, .sll_ifindex = (int)index};
+    if (bind(interface->fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return error_set(error, errno, "cannot open %s: %s", name, strerror(errno));
     return 0;
 }
 
@@ -238,6 +242,7 @@ int interface_claim(struct linux_interface *interface, struct device *device, st
     unsigned flags = interface->shared ? IFF_UP : IFF_UP | IFF_NOARP;
 
     read_first_speed(interface, &device->info); /* before a new MTU restarts the link */
+    device->info.max_mtu = link->max_mtu;
 
     int status = sender_open(&interface->sender, device, link, error);
     if (status < 0 || (status = raise_mtu(interface, device->mtu, error)) < 0 ||
@@ -283,13 +288,22 @@ bool interface_check_peer(const struct linux_interface *interface, const struct 
     return peer.offloads;
 }
 
-/* False once it is deleted or renamed, even if another interface has taken its name. */
-static bool is_present(const struct linux_interface *interface)
+/* Linux unbinds our sockets for good as the interface leaves, even if it returns with its index. */
+static bool is_bound(const struct linux_interface *interface)
+{
+    struct sockaddr_ll address = {0};
+    socklen_t size = sizeof(address);
+
+    return getsockname(interface->fd, (struct sockaddr *)&address, &size) == 0 &&
+           (unsigned)address.sll_ifindex == interface->link.index;
+}
+
+bool interface_is_gone(const struct linux_interface *interface)
 {
     struct ifreq request = {0};
 
-    return control(interface, SIOCGIFINDEX, &request) == 0 &&
-           (unsigned)request.ifr_ifindex == interface->link.index;
+    return !is_bound(interface) || control(interface, SIOCGIFINDEX, &request) < 0 ||
+           (unsigned)request.ifr_ifindex != interface->link.index;
 }
 
 static void restore(const struct linux_interface *interface)
@@ -313,7 +327,8 @@ void interface_release(struct linux_interface *interface)
 {
     if (!interface->opened)
         return;
-    if (is_present(interface))
+    /* It may have another name by now. */
+    if (is_bound(interface) && if_indextoname(interface->link.index, interface->link.name))
         restore(interface);
     sender_close(&interface->sender);
     close(interface->fd);
@@ -335,7 +350,7 @@ bool interface_poll_link(struct linux_interface *interface, struct device *devic
     }
 
     bool up = interface->carrier && control(interface, SIOCGIFFLAGS, &request) == 0 &&
-              (request.ifr_flags & IFF_RUNNING) && is_present(interface);
+              (request.ifr_flags & IFF_RUNNING) && !interface_is_gone(interface);
     if (!up)
         interface->has_speed = false;
     else if (!interface->has_speed && (asks_driver || !interface->was_up))

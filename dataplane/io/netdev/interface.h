@@ -50,6 +50,9 @@ bool interface_check_peer(const struct linux_interface *interface, const struct 
 /* As device_poll_link. */
 bool interface_poll_link(struct linux_interface *interface, struct device *device);
 
+/* As device_is_gone. */
+bool interface_is_gone(const struct linux_interface *interface);
+
 /* Call once the port's sockets receive. What the NIC has lost until then is not the port's. */
 void interface_start_counting(struct linux_interface *interface);
 

@@ -107,6 +107,11 @@ static bool xdp_poll_link(struct device *device)
     return interface_poll_link(&xdp->interface, device);
 }
 
+static bool xdp_is_gone(const struct device *device)
+{
+    return interface_is_gone(&((const struct xdp *)device)->interface);
+}
+
 static void xdp_stats(struct device *device, struct device_stats *stats)
 {
     struct xdp *xdp = (struct xdp *)device;
@@ -162,6 +167,7 @@ static int xdp_open(struct device *device, struct devargs *devargs, struct error
                                       .set_speed = xdp_set_speed,
                                       .start = xdp_start,
                                       .poll_link = xdp_poll_link,
+                                      .is_gone = xdp_is_gone,
                                       .stats = xdp_stats,
                                       .close = xdp_close};
     /* All that can be refused comes before the interface is changed. */

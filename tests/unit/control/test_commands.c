@@ -49,7 +49,7 @@ static void words_match_in_any_case_and_arguments_keep_theirs(void **state)
 static void a_wrong_command_gets_its_usage_and_a_near_word(void **state)
 {
     const char *cases[][2] = {
-        {"", "incomplete command; usage: show | set | save | reload | clear | block"},
+        {"", "incomplete command; usage: show | set | check | remove | save | reload"},
         {"show", "incomplete command; usage: show switch | ports | "},
         {"shwo ports", "unknown command 'shwo' (did you mean 'show'?)"},
         {"show prots", "unknown word 'prots' (did you mean 'ports'?); usage: show switch | "},
@@ -59,7 +59,7 @@ static void a_wrong_command_gets_its_usage_and_a_near_word(void **state)
         {"clear mac", "(did you mean 'macs'?); usage: clear [macs]"},
         {"clear macs now", "unexpected 'now'; usage: clear macs"},
         {"show ports a b", "unexpected 'b'; usage: show ports [PORT]"},
-        {"show routes a", "unexpected 'a'; usage: show routes"},
+        {"show paths a", "unexpected 'a'; usage: show paths"},
         {"block", "incomplete command; usage: block PORT"},
         {"set a=1", "usage: set SECTION KEY=VALUE..."},
     };

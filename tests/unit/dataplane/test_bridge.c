@@ -148,7 +148,7 @@ static void the_mac_table_holds_sixteen_thousand_addresses(void **state)
             unsigned vlan = 1 + n % 4 * 1364;
 
             if (!pass)
-                refused += !fdb_learn(fdb, mac, vlan, n % 256);
+                refused += fdb_learn(fdb, mac, vlan, n % 256) == FDB_FULL;
             else if (fdb_find(fdb, mac, vlan) >= 0)
                 assert_int_equal(fdb_find(fdb, mac, vlan), n % 256);
             assert_int_equal(fdb_find(fdb, mac, 2), -1);

@@ -189,9 +189,12 @@ static void every_loss_has_a_reason_when_links_fail(void **state)
             rig_run(roll(15) ? roll(40) * US : 60 * MS);
         }
         rig_drain();
-        assert_int_equal(rig_all_drops(), rig_drops(DROP_LINK_DOWN) + rig_drops(DROP_WATCHDOG) +
-                                              rig_drops(DROP_INGRESS_LIMIT) +
-                                              rig_drops(DROP_QUEUE_LIMIT));
+
+        /* A dead port's MACs are forgotten, and frames to them are flooded. */
+        uint64_t flooded = rig.bridged ? rig_drops(DROP_NO_PORT) + rig_drops(DROP_FLOOD_LIMIT) : 0;
+        assert_int_equal(rig_all_drops(),
+                         flooded + rig_drops(DROP_LINK_DOWN) + rig_drops(DROP_WATCHDOG) +
+                             rig_drops(DROP_INGRESS_LIMIT) + rig_drops(DROP_QUEUE_LIMIT));
     }
 }
 

@@ -115,21 +115,24 @@ static void a_control_that_lags_costs_only_its_own_frames(void **state)
     }
 }
 
-static void the_kernel_sees_a_dropped_frame_as_it_came_unless_it_would_fragment(void **state)
+static void control_gets_the_mtu_and_the_start_of_each_frame_that_is_too_long(void **state)
 {
     uint8_t frame[2000];
+    struct too_long_packet told;
 
     start("[port p1]\nmtu = 1500");
     build_frame(frame, &(struct frame_spec){.to = 1, .length = sizeof(frame)});
     rig_inject_raw(0, frame, sizeof(frame));
     collect();
-    assert_memory_equal(last_letter, frame, sizeof(frame));
+    memcpy(&told, last_letter, sizeof(told));
+    assert_int_equal(told.mtu, 1500);
+    assert_memory_equal(told.packet, frame + ETH_BYTES, sizeof(told.packet));
 
     frame[20] = 0; /* no DF */
     seal_ipv4(frame + 14);
     rig_inject_raw(0, frame, sizeof(frame));
     collect();
-    assert_int_equal(letters[0][PUNT_ERROR], 1);
+    assert_int_equal(letters[0][PUNT_TOO_LONG], 2);
     assert_int_equal(rig_drops(DROP_MTU), 2);
 }
 
@@ -183,7 +186,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_flood_gets_its_rate_and_takes_from_no_other_class_or_port),
         RIG_TEST(a_control_that_lags_costs_only_its_own_frames),
-        RIG_TEST(the_kernel_sees_a_dropped_frame_as_it_came_unless_it_would_fragment),
+        RIG_TEST(control_gets_the_mtu_and_the_start_of_each_frame_that_is_too_long),
         RIG_TEST(own_frames_have_a_reserve_of_which_half_is_kept_for_arp),
         RIG_TEST(arp_passes_a_full_and_paused_queue),
         RIG_TEST(the_kernel_cannot_send_a_pause_or_a_stub),

@@ -98,11 +98,10 @@ static void test_refusals_name_no_file_and_change_nothing(void **state)
 static void test_only_a_real_change_needs_a_restart(void **state)
 {
     static const char *const fixed[] = {
-        "port a speed=1G mtu=9000", "port b speed=1G", "switch cores=1,0",       "switch eal=-v",
-        "buffer size=1MiB",         "qps capacity=5",  "policy flowlet slots=1",
+        "port a speed=1G ring=64", "port a worker=1", "switch cores=1,0",       "switch eal=-v",
+        "buffer size=1MiB",        "qps capacity=5",  "policy flowlet slots=1",
     };
     struct config *base = parsed(leaf);
-    struct config *fewer = parsed("[switch]\ncores = 0,1\n[port a]\n");
     struct config *config = NULL;
     struct error error;
 
@@ -112,14 +111,11 @@ static void test_only_a_real_change_needs_a_restart(void **state)
         assert_int_equal(config_change(base, &fixed[i], 1, false, &config, &error), 0);
         config_free(config);
     }
-    assert_int_equal(config_check_live(base, fewer, &error), -EINVAL);
-    assert_holds(error.text, "removing or moving [port host]");
     change(&base, "port host mtu=04200 worker=auto");
     change(&base, "switch cores=0-1 socket=/run/rocesw/rocesw.sock");
     change(&base, "paths policy=flowlet");
     change(&base, "policy flowlet gap=1ms");
     config_free(base);
-    config_free(fewer);
 }
 
 static void note_live_key(void *context, const char *section, const struct setting *setting)
@@ -138,7 +134,7 @@ static void test_completion_offers_the_live_keys(void **state)
     fclose(out);
     assert_holds(text, "<port host priority 7 ecn_min>");
     assert_holds(text, "<policy flowlet gap>");
-    assert_null(strstr(text, "mtu"));
+    assert_null(strstr(text, "ring>"));
     assert_null(strstr(text, "port a priority 3 dscp"));
     free(text);
     config_free(config);

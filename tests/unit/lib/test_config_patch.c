@@ -259,7 +259,7 @@ static void test_typed_routes_survive_a_copy_of_their_layer(void **state)
 
     config_patch_layer(&patch, NULL);
     config_patch_section(&patch, "routes");
-    config_patch_route(&patch, &(struct route_config){{{4, {10, 8}}, 16}, 2, hops});
+    config_patch_route(&patch, &(struct route_config){{{4, {10, 8}}, 16}, 2, hops, NULL});
     config_patch_route(&patch, &(struct route_config){.prefix = {{4, {10, 9}}, 16}});
     config_patch_source(&copy, &patch.layers[0]);
     config_patch_release(&patch);

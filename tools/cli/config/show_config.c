@@ -1,4 +1,5 @@
-/* `show config`: prints the switch's settings as a file that roceswd loads. */
+#include "tools/cli/config/show_config.h"
+
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -71,8 +72,7 @@ static int print_sections(FILE *out, json_t *config, struct error *error)
     return 0;
 }
 
-/* `config` is {section: {key: value}}. On failure, nothing is printed. */
-static int ini_print(json_t *config, struct error *error)
+int ini_print(const char *title, json_t *config, struct error *error)
 {
     char *text = NULL;
     size_t length;
@@ -80,6 +80,11 @@ static int ini_print(json_t *config, struct error *error)
 
     if (!out)
         return error_no_memory(error);
+    if (title) {
+        fputs("; ", out);
+        print_text(out, title);
+        fputc('\n', out);
+    }
 
     int result = print_sections(out, config, error);
     if (fclose(out) && !result)
@@ -98,7 +103,7 @@ static int show_config_run(const struct invocation *invocation, const struct com
     json_t *config = json_object_get(result, "config");
 
     if (!status && !invocation->options.json && json_is_object(config))
-        status = ini_print(config, error);
+        status = ini_print(NULL, config, error);
     else if (!status)
         status = client_print(&invocation->options, call->id, result, error);
     json_decref(result);

@@ -9,10 +9,25 @@
 
 #include "lib/text.h"
 #include "tools/cli/client.h"
+#include "tools/cli/fabric/switches.h"
 #include "tools/cli/signals.h"
 
 #define POLL_EVERY (10 * TICKS_PER_MS)
+/* Switches that a frame does not cross never finish, so they are stopped this long after the first.
+ */
+#define STRAGGLER_WAIT (500 * TICKS_PER_MS)
 #define SNAP_BYTES 65535
+
+struct collection {
+    const struct collector *collector;
+    struct switch_set switches;
+    struct {
+        bool is_running;
+        char id[sizeof("-9223372036854775808")];
+    } sessions[MAX_SOCKETS];
+    tick_t stop_at;
+    bool has_more;
+};
 
 /* Compiles the filter to BPF in the CLI, since libpcap may block on name lookups. */
 static int compile(const char *filter, struct text *word, struct error *error)
@@ -48,13 +63,13 @@ static int compile(const char *filter, struct text *word, struct error *error)
                        : 0;
 }
 
-static int begin(const struct collector *collector, struct ini_name *id, struct error *error)
+static int begin(struct collection *collection, struct error *error)
 {
-    const struct invocation *invocation = collector->invocation;
-    const struct filter_keys *filter = collector->filter;
+    const struct invocation *invocation = collection->collector->invocation;
+    const struct filter_keys *filter = collection->collector->filter;
+    struct switch_outcomes outcomes = {0};
     const char *words[IPC_MAX_WORDS + 1];
     struct text program = {0};
-    json_t *reply = NULL;
     int result = 0;
 
     if (filter && filter->text)
@@ -62,72 +77,111 @@ static int begin(const struct collector *collector, struct ini_name *id, struct 
                              : compile(filter->text, &program, error);
     memcpy(words, invocation->words, invocation->count * sizeof(*words));
     words[invocation->count] = program.bytes;
-    if (!result)
-        result = client_call(&invocation->options, words, invocation->count + !!program.bytes, NULL,
-                             &reply, error);
-    APPEND(id, "%" JSON_INTEGER_FORMAT, json_integer_value(json_object_get(reply, "id")));
-    json_decref(reply);
+    for (size_t n = 0; !result && n < collection->switches.count; n++) {
+        json_t *reply;
+        int status = switches_call(&collection->switches, n, words,
+                                   invocation->count + !!program.bytes, NULL, &reply, error);
+
+        outcomes_add(&outcomes, status, error);
+        collection->sessions[n].is_running = !status;
+        snprintf(collection->sessions[n].id, sizeof(collection->sessions[n].id),
+                 "%" JSON_INTEGER_FORMAT, json_integer_value(json_object_get(reply, "id")));
+        json_decref(reply);
+    }
     free(program.bytes);
-    return result;
+    return result ? result : outcomes_result(&outcomes, error);
 }
 
-static int ask(const struct collector *collector, const char *id, const char *word, json_t **reply,
+static int ask(const struct collection *collection, size_t n, const char *word, json_t **reply,
                struct error *error)
 {
-    int result =
-        client_call(&collector->invocation->options, (const char *const[]){"collect", id, word},
-                    word ? 3 : 2, NULL, reply, error);
+    int result = switches_call(&collection->switches, n,
+                               (const char *const[]){"collect", collection->sessions[n].id, word},
+                               word ? 3 : 2, NULL, reply, error);
 
     if (result)
-        error_prefix(error, "the %s was cut short", collector->noun);
+        error_prefix(error, "the %s was cut short", collection->collector->noun);
     return result == -EPIPE ? -EIO : result; /* -EPIPE is kept for a closed output */
 }
 
-static int follow(const struct collector *collector, const char *id, struct error *error)
+static int collect_from(struct collection *collection, size_t n, struct error *error)
 {
-    for (const char *word = NULL;;) {
-        json_t *reply;
-        int result = ask(collector, id, word, &reply, error);
-        bool is_done = json_is_true(json_object_get(reply, "done"));
-        bool has_more = json_is_true(json_object_get(reply, "more"));
+    const struct collector *collector = collection->collector;
+    json_t *reply;
+    int result =
+        ask(collection, n, clock_now() >= collection->stop_at ? "stop" : NULL, &reply, error);
+    bool is_done = json_is_true(json_object_get(reply, "done"));
 
-        if (!result)
-            result = collector->take(collector->context, reply, error);
-        json_decref(reply);
-        if (result || is_done)
-            return result;
-        if (poll(&(struct pollfd){.fd = collector->output}, 1, 0) > 0)
+    collection->has_more |= json_is_true(json_object_get(reply, "more"));
+    collection->sessions[n].is_running = !is_done && result != -ETIMEDOUT;
+    if (is_done)
+        collection->stop_at = min_u64(collection->stop_at, clock_now() + STRAGGLER_WAIT);
+    if (collector->invocation->options.is_fabric)
+        json_object_set_new(reply, "switch", ipc_text(collection->switches.each[n].name.text));
+    if (!result)
+        result = collector->take(collector->context, reply, error);
+    json_decref(reply);
+    return result;
+}
+
+static int follow(struct collection *collection, struct error *error)
+{
+    for (bool was_interrupted = false;;) {
+        bool is_running = false;
+
+        collection->has_more = false;
+        for (size_t n = 0; n < collection->switches.count; n++) {
+            int result =
+                collection->sessions[n].is_running ? collect_from(collection, n, error) : 0;
+
+            if (result)
+                return result;
+            is_running |= collection->sessions[n].is_running;
+        }
+        if (!is_running)
+            return 0;
+        if (poll(&(struct pollfd){.fd = collection->collector->output}, 1, 0) > 0)
             return -EPIPE;
-        if (sleep_until(has_more ? 0 : clock_now() + POLL_EVERY))
+        if (sleep_until(collection->has_more ? 0 : clock_now() + POLL_EVERY))
             continue;
-        if (word)
+        if (was_interrupted)
             return error_set(error, EINTR, "interrupted before all was collected");
-        if (has_more && isatty(STDERR_FILENO))
+        if (collection->has_more && isatty(STDERR_FILENO))
             fputs("\nrocesw: fetching what the switch still holds; Ctrl-C gives that up\n", stderr);
-        word = "stop";
+        was_interrupted = true;
+        collection->stop_at = 0;
         release_signals();
         catch_signals(false);
     }
 }
 
+static void forget_running(const struct collection *collection)
+{
+    for (size_t n = 0; n < collection->switches.count; n++) {
+        struct error ignored;
+        json_t *reply = NULL;
+
+        if (collection->sessions[n].is_running)
+            ask(collection, n, "forget", &reply, &ignored);
+        json_decref(reply);
+    }
+}
+
 int collector_run(const struct collector *collector, struct error *error)
 {
-    struct ini_name id = {""};
+    struct collection collection = {.collector = collector, .stop_at = TICK_NEVER};
     struct sigaction broken_pipe;
-    struct error ignored;
-    json_t *reply = NULL;
-    int result = begin(collector, &id, error);
 
-    if (result)
-        return result;
-    result = collector->open ? collector->open(collector->context, error) : 0;
+    switches_find(&collection.switches, &collector->invocation->options);
+
+    int result = begin(&collection, error);
+    if (!result && collector->open)
+        result = collector->open(collector->context, error);
     catch_signals(false);
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &broken_pipe);
     if (!result)
-        result = follow(collector, id.text, error);
-    if (result && result != -ETIMEDOUT)
-        ask(collector, id.text, "forget", &reply, &ignored);
-    json_decref(reply);
+        result = follow(&collection, error);
+    forget_running(&collection);
     sigaction(SIGPIPE, &broken_pipe, NULL);
     release_signals();
     return result == -EPIPE ? 0 : result;

@@ -8,7 +8,8 @@ struct collector {
     const char *noun; /* "capture", for example; used in errors */
     const struct invocation *invocation;
     const struct filter_keys *filter; /* or null; its text is compiled here */
-    /* Takes each reply. -EPIPE ends the collection quietly. */
+    /* Takes each reply, which in a fabric names its "switch". -EPIPE ends the collection quietly.
+     */
     int (*take)(void *context, const json_t *reply, struct error *error);
     /* Null, or called once the switch has begun, with signals not yet caught. */
     int (*open)(void *context, struct error *error);

@@ -7,6 +7,7 @@
 
 #include "lib/api/watch.h"
 #include "tools/cli/client.h"
+#include "tools/cli/fabric/switches.h"
 #include "tools/cli/handlers.h"
 #include "tools/common/files.h"
 #include "tools/common/json.h"
@@ -146,31 +147,38 @@ static void print_series(FILE *out, const json_t *name, const struct family *fam
         fprintf(out, "} %" JSON_INTEGER_FORMAT "\n", json_integer_value(value));
 }
 
-/* `shown` has the result of each `show`, under its noun. */
-static int print_metrics(FILE *out, const void *shown)
+/* `shown` has the result of each of one switch's `show`, under its noun, and its "name". */
+static void print_rows(FILE *out, const struct family *family, const struct metric *metric,
+                       const json_t *shown)
 {
-    const json_t *name = json_object_get(json_object_get(shown, "switch"), "name");
+    const json_t *name = json_object_get(shown, "name"), *row;
+    const json_t *result = json_object_get(shown, commands[family->show].words[1]);
+    const json_t *rows = family->part ? json_object_get(result, family->part) : result;
+    size_t index;
 
+    if (json_is_object(rows))
+        print_series(out, name, family, metric, rows);
+    json_array_foreach (rows, index, row)
+        print_series(out, name, family, metric, row);
+}
+
+static int print_metrics(FILE *out, const void *switches)
+{
     for (const struct family *family = families; family < families + ARRAY_SIZE(families);
          family++) {
-        const json_t *result = json_object_get(shown, commands[family->show].words[1]), *row;
-        const json_t *rows = family->part ? json_object_get(result, family->part) : result;
-        size_t index;
-
         for (const struct metric *metric = family->metrics; metric->name; metric++) {
             fprintf(out, "# HELP rocesw_%s %s.\n# TYPE rocesw_%s %s\n", metric->name, metric->help,
                     metric->name, ends_with(metric->name, "_total") ? "counter" : "gauge");
-            if (json_is_object(rows))
-                print_series(out, name, family, metric, rows);
-            json_array_foreach (rows, index, row)
-                print_series(out, name, family, metric, row);
+            for (size_t n = 0; n < json_array_size(switches); n++)
+                print_rows(out, family, metric, json_array_get(switches, n));
         }
     }
     return 0;
 }
 
-static int gather(const struct client_options *options, json_t *shown, struct error *error)
+static int gather(const struct switch_set *set, size_t n, json_t *switches, struct error *error)
 {
+    json_t *shown = json_object();
     int result = shown ? 0 : error_no_memory(error);
 
     for (size_t i = 0; !result && i < ARRAY_SIZE(families); i++) {
@@ -179,11 +187,18 @@ static int gather(const struct client_options *options, json_t *shown, struct er
 
         if (json_object_get(shown, words[1]))
             continue;
-        result = client_call(options, words, 2, NULL, &reply, error);
+        result = switches_call(set, n, words, 2, NULL, &reply, error);
         if (!result && json_object_update(shown, reply))
             result = error_no_memory(error);
         json_decref(reply);
     }
+    json_object_set_new(shown, "name",
+                        ipc_text(set->options->is_fabric
+                                     ? set->each[n].name.text
+                                     : json_get_text(json_object_get(shown, "switch"), "name")));
+    if (!result && json_array_append(switches, shown))
+        result = error_no_memory(error);
+    json_decref(shown);
     return result;
 }
 
@@ -204,7 +219,8 @@ static int metrics_run(const struct invocation *invocation, const struct command
                        struct error *error)
 {
     const struct client_options *options = &invocation->options;
-    json_t *shown = json_object();
+    struct switch_outcomes outcomes = {0};
+    struct switch_set set;
     struct metrics_keys keys = {0};
     int result = command_keys(call, &keys, error);
     const char *file = keys.file;
@@ -213,12 +229,17 @@ static int metrics_run(const struct invocation *invocation, const struct command
         result = error_set(error, EINVAL, "file= needs a name");
     if (!result && options->json)
         result = error_set(error, EINVAL, "metrics are Prometheus text; `show` gives JSON");
-    if (!result)
-        result = gather(options, shown, error);
-    if (!result)
+    if (result)
+        return result;
+
+    json_t *shown = json_array();
+    switches_find(&set, options);
+    for (size_t n = 0; n < set.count; n++)
+        outcomes_add(&outcomes, gather(&set, n, shown, error), error);
+    if (outcomes.successes)
         result = file ? replace_file(file, shown, error) : print_metrics(stdout, shown);
     json_decref(shown);
-    return result;
+    return result ? result : outcomes_result(&outcomes, error);
 }
 
-CLI_HANDLER_REGISTER(COMMAND_METRICS, metrics_run);
+CLI_FABRIC_HANDLER_REGISTER(COMMAND_METRICS, metrics_run);

@@ -7,6 +7,7 @@
 
 #include "lib/api/watch.h"
 #include "tools/cli/client.h"
+#include "tools/cli/fabric/switches.h"
 #include "tools/cli/handlers.h"
 #include "tools/cli/signals.h"
 #include "tools/common/cell.h"
@@ -24,48 +25,79 @@ struct top {
     struct client_options options;
     bool on_screen;
     struct screen screen;
-    json_t *sample; /* the latest */
-    tick_t asked_at;
+    struct switch_set switches;
+    struct top_sample {
+        json_t *counters; /* the latest, or null */
+        tick_t asked_at;
+    } samples[MAX_SOCKETS];
     json_t *rates;
     int result; /* of the latest request */
     struct error *error;
 };
 
-static int fetch(struct top *top, json_t **sample)
+static int fetch(struct top *top, size_t n, json_t **counters)
 {
     json_t *reply;
-    int result = client_call(&top->options, (const char *const[]){"top", top->keys.port},
-                             top->keys.port ? 2 : 1, NULL, &reply, top->error);
+    int result = switches_call(&top->switches, n, (const char *const[]){"top", top->keys.port},
+                               top->keys.port ? 2 : 1, NULL, &reply, top->error);
 
-    *sample = json_incref(json_object_get(reply, "top"));
+    *counters = json_incref(json_object_get(reply, "top"));
     json_decref(reply);
-    if (!result && !*sample)
+    if (!result && !*counters)
         return error_set(top->error, EPROTO, "the switch gave no sample");
     return result;
 }
 
-static void take_sample(struct top *top)
+/* Sets `rates`, unless this is the switch's first sample. */
+static int take_sample(struct top *top, size_t n, json_t **rates)
 {
+    struct top_sample *last = &top->samples[n];
     tick_t asked_at = clock_now();
-    json_t *sample;
+    json_t *counters;
+    int result = fetch(top, n, &counters);
 
-    top->result = fetch(top, &sample);
-    if (top->sample && json_get_number(sample, "counted_ns") < TOP_SHORTEST_WINDOW_NS) {
-        json_decref(sample);
+    if (last->counters && json_get_number(counters, "counted_ns") < TOP_SHORTEST_WINDOW_NS) {
+        json_decref(counters);
         sleep_until(clock_now() + SHORTEST_WINDOW);
-        top->result = fetch(top, &sample);
+        result = fetch(top, n, &counters);
     }
-    if (top->result)
-        return;
-    if (top->sample) {
+    if (result)
+        return result;
+    if (last->counters) {
+        *rates = top_rates(last->counters, counters,
+                           (double)(clock_now() - last->asked_at) / TICKS_PER_NS, top->keys.qps);
+        result = *rates ? 0 : error_no_memory(top->error);
+    }
+    json_decref(last->counters);
+    *last = (struct top_sample){counters, asked_at};
+    return result;
+}
+
+/* A fabric is shown without the switches that do not answer, and names them. */
+static void take_samples(struct top *top)
+{
+    json_t *merged = top->options.is_fabric ? json_pack("{s[] s[]}", "switches", "silent") : NULL;
+
+    top->result = -ENOENT;
+    for (size_t n = 0; n < top->switches.count; n++) {
+        const char *name = top->switches.each[n].name.text;
+        json_t *rates = NULL;
+        int result = take_sample(top, n, &rates);
+
+        top->result = top->result ? result : 0;
+        if (result && result != -EINVAL)
+            json_array_append_new(json_object_get(merged, "silent"), ipc_text(name));
+        if (rates && merged)
+            top_rates_merge(merged, name, rates);
+        else if (rates)
+            merged = json_incref(rates);
+        json_decref(rates);
+    }
+    if (!top->result) {
         json_decref(top->rates);
-        top->rates = top_rates(top->sample, sample,
-                               (double)(clock_now() - top->asked_at) / TICKS_PER_NS, top->keys.qps);
-        top->result = top->rates ? 0 : error_no_memory(top->error);
+        top->rates = json_incref(merged);
     }
-    json_decref(top->sample);
-    top->sample = sample;
-    top->asked_at = asked_at;
+    json_decref(merged);
 }
 
 static void draw_screen(const struct top *top)
@@ -78,7 +110,7 @@ static void draw_screen(const struct top *top)
     if (top->result) {
         print_escaped(stdout, top->error->text, strlen(top->error->text));
         fputs(SCREEN_LINE_END, stdout);
-    } else if (top->rates) {
+    } else if (json_object_get(top->rates, "ports")) {
         top_draw(stdout, top->rates, window, top->options.all, SCREEN_LINE_END);
     }
     printf(SCREEN_CLEAR_REST "\x1b[%uH%sq leaves", window.rows + 1,
@@ -129,17 +161,17 @@ static bool wait_until(struct top *top, tick_t due)
 
 static int watch(struct top *top)
 {
-    tick_t due = top->asked_at + (top->on_screen && top->keys.count != 1
-                                      ? min_u64(top->keys.interval, FIRST_SCREEN)
-                                      : top->keys.interval);
+    tick_t due = clock_now() + (top->on_screen && top->keys.count != 1
+                                    ? min_u64(top->keys.interval, FIRST_SCREEN)
+                                    : top->keys.interval);
 
     for (uint64_t taken = 0; taken < top->keys.count || top->keys.count == SETTING_NONE; taken++) {
         bool was_lost = top->result;
 
         if (!wait_until(top, due))
             return 0;
-        take_sample(top);
-        if (!top->on_screen && !top->result)
+        take_samples(top);
+        if (!top->on_screen && !top->result && top->rates)
             print_sample(top);
         else if (!top->on_screen && !was_lost && taken + 1 != top->keys.count)
             client_report_error(top->result, top->error);
@@ -164,7 +196,8 @@ static int top_run(const struct invocation *invocation, const struct command_cal
         top.keys.qps = top.on_screen ? MOST_QPS : PIPED_QPS;
     if (options->timeout_ms == DEFAULT_TIMEOUT_S * 1000)
         top.options.timeout_ms = INTERACTIVE_TIMEOUT_MS;
-    take_sample(&top);
+    switches_find(&top.switches, &top.options);
+    take_samples(&top);
     if (top.result)
         return top.result;
 
@@ -179,8 +212,9 @@ static int top_run(const struct invocation *invocation, const struct command_cal
         /* Leaves it on screen. */
         top_draw(stdout, top.rates, screen_get_size(), options->all, "\n");
     json_decref(top.rates);
-    json_decref(top.sample);
+    for (size_t n = 0; n < top.switches.count; n++)
+        json_decref(top.samples[n].counters);
     return result;
 }
 
-CLI_HANDLER_REGISTER(COMMAND_TOP, top_run);
+CLI_FABRIC_HANDLER_REGISTER(COMMAND_TOP, top_run);

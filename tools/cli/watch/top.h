@@ -16,6 +16,9 @@
  */
 json_t *top_rates(const json_t *before, const json_t *now, double most_ns, size_t qps);
 
+/* Adds one switch's rates to a fabric's, whose rows name their switch. */
+void top_rates_merge(json_t *merged, const char *name, json_t *rates);
+
 /* Writes lines that fit the window. Each ends with `line_end`. */
 void top_draw(FILE *out, const json_t *rates, struct screen_size window, bool all,
               const char *line_end);

@@ -34,6 +34,7 @@ struct column {
 };
 
 #define NAME(...) {__VA_ARGS__, .form = FORM_NAME}
+#define SWITCH NAME("SWITCH", "switch") /* shown if the rows have it */
 #define PRIORITY {"PRI", "priority", .form = FORM_SMALL}
 
 static const struct section {
@@ -43,7 +44,8 @@ static const struct section {
 } sections[] = {
     {"ports",
      true,
-     {NAME("PORT", "name"),
+     {SWITCH,
+      NAME("PORT", "name"),
       NAME("LINK", "link", .hide_order = 1),
       {"SPEED", "speed_bps", .hide_order = 3},
       {"RX", "rx_bps", .weight = 1},
@@ -54,7 +56,8 @@ static const struct section {
       {"DROPPED", "dropped_packets", .hide_order = 2}}},
     {"queues",
      false,
-     {NAME("EGRESS", "port"),
+     {SWITCH,
+      NAME("EGRESS", "port"),
       PRIORITY,
       {"QUEUE", "queued_bytes", .weight = HEAVY},
       {"MEAN", "mean_bytes", .hide_order = 5, .weight = HEAVY},
@@ -67,7 +70,8 @@ static const struct section {
       {"PAUSED", "paused_percent", FORM_PERCENT, .weight = HEAVY * HEAVY}}},
     {"groups",
      false,
-     {NAME("INGRESS", "port"),
+     {SWITCH,
+      NAME("INGRESS", "port"),
       PRIORITY,
       {"HELD", "shared_used_bytes", .weight = HEAVY},
       {"AGAINST LIMIT", "shared_used_bytes", FORM_GAUGE, 2, .high = "shared_limit_bytes"},
@@ -78,13 +82,15 @@ static const struct section {
       {"PAUSING", "pausing_percent", FORM_PERCENT, .weight = HEAVY * HEAVY}}},
     {"drops",
      false,
-     {NAME("DROPS AT", "port"),
+     {SWITCH,
+      NAME("DROPS AT", "port"),
       NAME("REASON", "reason"),
       {"DROPS/S", "drops_per_s", .weight = 1},
       {"DROPPED", "packets", .hide_order = 1}}},
     {"qps",
      false,
-     {NAME("SOURCE", "source"),
+     {SWITCH,
+      NAME("SOURCE", "source"),
       NAME("DESTINATION", "destination"),
       {"QP", "qp", .hide_order = 1},
       {"PRI", "priority", FORM_SMALL, .hide_order = 4},
@@ -170,6 +176,8 @@ static void fit_columns(const struct section *section, const json_t *rows, size_
     for (; columns[count].key; count++) {
         bool is_rate = strstr(columns[count].key, "_bps");
 
+        if (!count && !json_object_get(json_array_get(rows, 0), columns[count].key))
+            continue;
         widths[count] = columns[count].form == FORM_FIGURE ? FIGURE_WIDTH + 2 * is_rate : 0;
         for (size_t n = 0; n <= json_array_size(rows); n++) /* the extra index is the heading */
             widths[count] = max_u64(widths[count],
@@ -199,7 +207,7 @@ static void draw_row(struct top_page *page, const struct section *section, const
 
         if (!widths[n])
             continue;
-        if (n && strlen(line.text) + widths[n] > page->window.columns)
+        if (*line.text && strlen(line.text) + widths[n] > page->window.columns)
             break; /* a truncated number would mislead */
         APPEND(&line, "%*s  ", left ? -(int)widths[n] : (int)widths[n], cell_of(column, row).text);
     }
@@ -257,10 +265,17 @@ static void draw_title(struct top_page *page, const json_t *rates)
         {" of ", "pool_bytes"}, {", active QPs ", "active_qps"}, {", over ", "window_ns"},
     };
     struct top_line line = {""};
+    const json_t *switches = json_object_get(rates, "switches");
 
-    for (size_t i = 0; i < ARRAY_SIZE(parts); i++) {
+    for (size_t i = 0; !switches && i < ARRAY_SIZE(parts); i++) {
         APPEND(&line, "%s", parts[i][0]);
         append_value(&line, rates, parts[i][1]);
+    }
+    if (switches)
+        APPEND(&line, "switches: %zu", json_array_size(switches));
+    if (json_array_size(json_object_get(rates, "silent"))) {
+        APPEND(&line, "; no answer from ");
+        append_value(&line, rates, "silent");
     }
     put_line(page, &line);
 }

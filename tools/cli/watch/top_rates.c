@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "lib/text.h"
+#include "tools/cli/fabric/switches.h"
 #include "tools/cli/watch/top.h"
 #include "tools/common/json.h"
 
@@ -157,4 +158,19 @@ json_t *top_rates(const json_t *before, const json_t *now, double most_ns, size_
     json_object_set_new(rates, "drops", make_rows(drop_figures, before, now, "drops", seconds));
     json_object_set_new(rates, "qps", fastest);
     return rates;
+}
+
+void top_rates_merge(json_t *merged, const char *name, json_t *rates)
+{
+    json_t *own = json_object(), *value;
+    const char *key;
+
+    json_object_foreach (rates, key, value) {
+        if (json_is_array(value))
+            merge_rows(merged, key, name, value);
+        else
+            json_object_set(own, key, value);
+    }
+    json_object_set_new(own, "name", ipc_text(name));
+    json_array_append_new(json_object_get(merged, "switches"), own);
 }

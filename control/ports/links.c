@@ -1,18 +1,9 @@
-#include "control/ports.h"
+#include "control/ports/links.h"
 
-#include <stdlib.h>
-
-#include "dataplane/cpu/cpu_tx.h"
+#include "control/ports/devices.h"
 #include "dataplane/io/eal/sysfile.h"
-#include "dataplane/stats/ports.h"
 #include "dataplane/stats/switch_info.h"
 #include "lib/units.h"
-
-/*
- * Room for live changes that need more frames, such as more headroom, as a share of the buffer
- * profile's.
- */
-#define SPARE_DIVISOR 4
 
 /* Links are polled faster while a peer is awaited, since memif connects in several steps. */
 #define DOWN_LINK_POLL (2 * TICKS_PER_MS)
@@ -24,124 +15,6 @@ struct links {
     /* What each port was last planned for, even if there was no room for that. */
     struct port_device_info planned[MAX_PORTS];
 };
-
-static struct device_spec spec_of(const struct config *config, const struct port_config *port)
-{
-    struct device_spec spec = {
-        .name = port->name,
-        .interface = port->interface,
-        .device = port->device,
-        .mtu = (uint32_t)port->mtu,
-        .ring_frames = (uint32_t)port->ring_frames,
-        .rx_queues = (uint16_t)port->rx_queues,
-        .xdp = port->driver == PORT_DRIVER_XDP,
-        .kernel = port->kernel,
-        .flow_ctrl.sends_frames = port->pfc_send == PFC_SEND_FRAMES,
-        /* A peer that gets our pauses through the tunnel sends its own the same way. */
-        .flow_ctrl.reads_frames =
-            port->pfc_obey == PFC_OBEY_SOFTWARE && port->pfc_send != PFC_SEND_TUNNEL,
-        .flow_ctrl.backpressure = port->pfc_send == PFC_SEND_BACKPRESSURE,
-        .flow_ctrl.nic_obeys = port->pfc_obey == PFC_OBEY_NIC,
-        .dscp_priority = port->trust == TRUST_DSCP ? config->dscp_priority : NULL,
-    };
-
-    for (size_t word = 0; word < ARRAY_SIZE(port->trunk); word++)
-        spec.tagged |= port->trunk[word] != 0;
-    for (unsigned priority = 0; priority < PRIORITIES; priority++)
-        spec.flow_ctrl.lossless |= (uint8_t)(port->priorities[priority].lossless << priority);
-    return spec;
-}
-
-int ports_check(const struct config *config, struct error *error)
-{
-    for (const struct port_config *port = config->ports; port < config->ports + config->port_count;
-         port++) {
-        struct device_spec spec = spec_of(config, port);
-        struct error cause;
-        const char *key;
-        char section[128];
-
-        snprintf(section, sizeof(section), "port %s", port->name);
-        if (!port->interface && !port->device)
-            return config_blame(config, section, "interface", error,
-                                "port %s needs `interface` (a Linux interface) or `device` (a PCI "
-                                "address or a DPDK device)",
-                                port->name);
-        if (device_check(&spec, &key, &cause))
-            return config_blame(config, section, key, error, "port %s: %s", port->name, cause.text);
-    }
-    return 0;
-}
-
-static int open_devices(struct daemon *daemon, const struct config *config, struct error *error)
-{
-    struct device_spec specs[MAX_PORTS];
-
-    for (unsigned port = 0; port < config->port_count; port++)
-        specs[port] = spec_of(config, &config->ports[port]);
-
-    int result = eal_start(specs, config->port_count, config->eal, &daemon->log, error);
-    if (result)
-        return result;
-    daemon->eal_started = true;
-    result = pollers_register_meta(error);
-    for (unsigned port = 0; !result && port < config->port_count; port++)
-        result = device_open(&specs[port], &daemon->log, &daemon->pollers.devices[port], error);
-    return result;
-}
-
-/* `assumed_bps` is kept from the start, so that a change of `speed` leaves the pauses' times. */
-static struct port_device_info facts_of(const struct device_info *info, uint64_t assumed_bps)
-{
-    return (struct port_device_info){.link_bps = info->link_bps,
-                                     .ring_frames = info->ring_frames,
-                                     .ring_holds_peer = !info->ring_overflows && !info->nic,
-                                     .drops_pfc = info->drops_pfc,
-                                     .assumed_bps = assumed_bps,
-                                     .nominal_bps = info->nominal_bps};
-}
-
-int ports_open(struct daemon *daemon, const struct config *config, struct port_device_info *devices,
-               uint64_t *descriptors, struct error *error)
-{
-    /*
-     * Frames outside the buffer: each worker's burst with its copies, PFC frames, and cpu_tx
-     * frames.
-     */
-    uint64_t outside = (uint64_t)config->worker_count * (2 * BURST + config->port_count) +
-                       (uint64_t)CPU_TX_RESERVE_FRAMES * config->port_count;
-    uint64_t data_room = 0;
-    struct buffer_profile *profile;
-
-    int result = open_devices(daemon, config, error);
-    if (result)
-        return result;
-    for (unsigned port = 0; port < config->port_count; port++) {
-        const struct device_info *info = device_info(daemon->pollers.devices[port]);
-
-        devices[port] = facts_of(info, buffer_profile_assumed_bps(&config->ports[port]));
-        outside += info->held_frames + (config->ports[port].rx_queues - 1) * info->ring_frames;
-        data_room = max_u64(data_room, info->data_room);
-    }
-    result = buffer_profile_make(config, devices, &profile, error);
-    if (result)
-        return result;
-    *descriptors = profile->descriptors + profile->descriptors / SPARE_DIVISOR;
-    free(profile);
-
-    result = eal_mempool_create((uint32_t)(*descriptors + outside), (uint32_t)data_room,
-                                config->worker_count, &daemon->pollers.pool, error);
-    if (result) {
-        error_prefix(error, "[switch] stall, [buffer] size and the ports' wire speed, ring and mtu "
-                            "ask for too much");
-        return result;
-    }
-
-    const struct rte_mempool *pool = daemon->pollers.pool;
-    daemon->frame_memory_bytes =
-        (uint64_t)pool->size * (pool->header_size + pool->elt_size + pool->trailer_size);
-    return 0;
-}
 
 /*
  * A ring that overflows loses frames before PFC can do anything, so log the stall that it covers.
@@ -247,7 +120,7 @@ static bool plan_again(struct links *links, unsigned port)
     struct port_device_info *planned = &links->planned[port];
     const struct port_device_info now = sw_info_read(daemon->sw).devices[port];
     const struct port_device_info wanted =
-        facts_of(device_info(daemon->pollers.devices[port]), now.assumed_bps);
+        port_facts_of(device_info(daemon->pollers.devices[port]), now.assumed_bps);
     struct error cause, ignored;
 
     if (wanted.link_bps == planned->link_bps && wanted.ring_frames == planned->ring_frames &&
@@ -278,7 +151,8 @@ static void reconfigure_job(void *state, const struct notifier *warnings)
         const struct port_device_info *now = &sw_info_read(sw).devices[port];
         struct error ignored;
 
-        if ((now->headroom_bps || now->ring_frames < links->planned[port].ring_frames) &&
+        if (links->daemon->pollers.devices[port] != no_device &&
+            (now->headroom_bps || now->ring_frames < links->planned[port].ring_frames) &&
             !sw_set_device(sw, port, &links->planned[port], &ignored))
             notify(&links->daemon->log, "port %s now has the headroom that its link needs",
                    sw_config(sw)->ports[port].name);
@@ -287,8 +161,10 @@ static void reconfigure_job(void *state, const struct notifier *warnings)
 
 static bool poll_link(const struct daemon *daemon, unsigned port)
 {
-    return device_poll_link(daemon->pollers.devices[port]) ||
-           sw_config(daemon->sw)->ports[port].force_up;
+    struct device *device = daemon->pollers.devices[port];
+
+    return device_poll_link(device) ||
+           (device != no_device && sw_config(daemon->sw)->ports[port].force_up);
 }
 
 static void tell_speed(const struct daemon *daemon, unsigned port)
@@ -308,21 +184,23 @@ static void log_link(const struct daemon *daemon, unsigned port, bool up)
         notify(&daemon->log, "port %s is %s", name, up ? "up" : "down");
 }
 
-static int start_port(struct links *links, unsigned port, struct error *error)
+static void describe_device(const struct daemon *daemon, unsigned port)
 {
-    struct daemon *daemon = links->daemon;
-    int result = device_start(daemon->pollers.devices[port], daemon->pollers.pool, error);
-
-    if (result)
-        return result;
-
-    bool up = poll_link(daemon, port);
-    links->planned[port] = sw_info_read(daemon->sw).devices[port];
-    if (up)
-        plan_again(links, port);
     tell_speed(daemon, port);
     log_ring_capacity(daemon, port);
     check_numa_placement(daemon, port);
+}
+
+static int start_port(struct links *links, unsigned port, struct error *error)
+{
+    struct daemon *daemon = links->daemon;
+    bool up = poll_link(daemon, port);
+
+    links->planned[port] = sw_info_read(daemon->sw).devices[port];
+    if (up)
+        plan_again(links, port);
+    if (daemon->pollers.devices[port] != no_device)
+        describe_device(daemon, port);
     if (!up || links->planned[port].link_bps)
         log_link(daemon, port, up);
     if (up)
@@ -342,17 +220,6 @@ static int start_job(struct control_loop *loop, void *state, tick_t now, struct 
     return result;
 }
 
-void ports_close(struct daemon *daemon)
-{
-    for (unsigned port = MAX_PORTS; port-- > 0;)
-        if (daemon->pollers.devices[port])
-            device_close(daemon->pollers.devices[port]);
-    if (daemon->pollers.pool)
-        eal_mempool_free(daemon->pollers.pool);
-    if (daemon->eal_started)
-        eal_stop();
-}
-
 /* Tells the switch of links that came, went or changed. A link is planned before it is used. */
 static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
 {
@@ -367,7 +234,7 @@ static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
             up && plan_again(links, port) && links->planned[port].link_bps != link_bps;
         struct error error;
 
-        all_up &= up;
+        all_up &= up || links->daemon->pollers.devices[port] == no_device;
         tell_speed(links->daemon, port);
         /* If the switch cannot be told now, the next poll tries again. */
         if ((up != sw_info_read(sw).links[port] && !sw_set_link(sw, port, up, &error)) ||
@@ -380,74 +247,21 @@ static tick_t poll_job(struct control_loop *loop, void *state, tick_t now)
     return now + (all_up ? UP_LINK_POLL : DOWN_LINK_POLL);
 }
 
-struct device_stats ports_device_counters(const struct daemon *daemon, unsigned port)
-{
-    struct device_stats now, since_clear = {0};
-
-    device_stats(daemon->pollers.devices[port], &now);
-    device_stats_add_since(&since_clear, &now, &daemon->losses_at_clear[port]);
-    return since_clear;
-}
-
-/* A NIC may count a frame that software counts too, so take the larger count and not the sum. */
-static void merge_nic_pauses(struct port_stats *stats, const struct device_stats *nic)
-{
-    stats->in.pauses = max_u64(stats->in.pauses, nic->rx.link);
-    for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-        struct queue_counters *ours = &stats->out.queues[priority];
-
-        ours->xoff_received = max_u64(ours->xoff_received, nic->rx.xoff[priority]);
-        ours->xon_received = max_u64(ours->xon_received, nic->rx.xon[priority]);
-        ours->xoff_sent = max_u64(ours->xoff_sent, nic->tx.xoff[priority]);
-        ours->xon_sent = max_u64(ours->xon_sent, nic->tx.xon[priority]);
-    }
-}
-
-struct port_stats ports_read_stats(const struct daemon *daemon, unsigned port)
-{
-    struct device_stats losses = ports_device_counters(daemon, port);
-    struct port_stats stats = port_stats_read(daemon->sw, port);
-    uint64_t *drops = stats.drops;
-
-    merge_nic_pauses(&stats, &losses);
-    drops[DROP_DEVICE_RX_FULL] = losses.rx_missed;
-    drops[DROP_DEVICE_RX_ERROR] = losses.rx_errors;
-    drops[DROP_DEVICE_TX_ERROR] = losses.tx_errors;
-
-    uint64_t on_arrival = drops[DROP_DEVICE_RX_FULL] + drops[DROP_DEVICE_RX_ERROR];
-    stats.in.frames += on_arrival;
-    stats.sent_frames = sub_floor(stats.sent_frames, drops[DROP_DEVICE_TX_ERROR]);
-    stats.dropped += on_arrival + drops[DROP_DEVICE_TX_ERROR];
-    return stats;
-}
-
-struct frame_stats ports_read_frame_stats(const struct daemon *daemon)
-{
-    struct frame_stats stats = frame_stats_begin(daemon->sw);
-
-    for (unsigned port = 0; port < sw_port_count(daemon->sw); port++) {
-        struct port_stats part = ports_read_stats(daemon, port);
-
-        frame_stats_add_port(&stats, &part);
-    }
-    return stats;
-}
-
-static void clear_job(void *state, tick_t now)
-{
-    struct daemon *daemon = ((struct links *)state)->daemon;
-
-    (void)now;
-    for (unsigned port = 0; port < sw_port_count(daemon->sw); port++)
-        device_stats(daemon->pollers.devices[port], &daemon->losses_at_clear[port]);
-}
-
 static const struct control_job links_job = {
     .order = 120,
     .state_bytes = sizeof(struct links),
     .start = start_job,
     .poll = poll_job,
-    .clear = clear_job,
     .reconfigure = reconfigure_job,
 };
 CONTROL_JOB_REGISTER(links_job);
+
+void links_take_device(struct control_loop *loop, unsigned port)
+{
+    struct links *links = control_loop_state(loop, &links_job);
+
+    links->planned[port] = (struct port_device_info){0};
+    plan_again(links, port);
+    describe_device(links->daemon, port);
+    control_loop_wake(loop, CONTROL_TIMER_PERIODIC, 0);
+}

@@ -1,29 +1,24 @@
-/* `rocesw why`: the switch's findings, as sentences. */
-#include <errno.h>
+/* One port's findings, as sentences. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "lib/config/ini.h"
 #include "lib/text.h"
-#include "tools/cli/client.h"
-#include "tools/cli/handlers.h"
+#include "tools/cli/why/text.h"
 #include "tools/common/cell.h"
 #include "tools/common/json.h"
 
-#define WINDOW_US 250000
 #define MOST_SENDERS 8
 #define CROWDED_SHARE 0.75 /* of the pool */
 
-static bool is_set(const json_t *row, const char *key)
+bool is_set(const json_t *row, const char *key)
 {
     const json_t *value = json_object_get(row, key);
 
     return json_is_true(value) || json_number_value(value) > 0 || json_array_size(value);
 }
 
-/* Prints `text`, with each {key} replaced by the row's value. */
-static void say(const json_t *row, const char *text)
+void say(const json_t *row, const char *text)
 {
     for (const char *open; (open = strchr(text, '{')); text = strchr(open, '}') + 1) {
         struct ini_name key = {""};
@@ -55,7 +50,7 @@ static void say_qps(const json_t *qps, double count)
         printf("    and %.0f more\n", count - (double)index);
 }
 
-static void say_senders(const json_t *queue)
+void say_senders(const json_t *queue)
 {
     const json_t *senders = json_object_get(queue, "senders");
     size_t count = json_array_size(senders);
@@ -75,7 +70,7 @@ static void say_senders(const json_t *queue)
     say_qps(json_object_get(queue, "qps"), json_get_number(queue, "qp_count"));
 }
 
-static void say_queue(const json_t *queue)
+void say_cause(const json_t *queue)
 {
     static const char *const causes[][2] = {
         {"blocked", "{port} is blocked; `unblock {port}` lets it send."},
@@ -87,9 +82,19 @@ static void say_queue(const json_t *queue)
          "{port} is oversubscribed: it sends {tx_bps}, on a link of {speed_bps}."},
         {"device", "{port} sends only {tx_bps}: its device, or its worker, takes no more."},
     };
-    const char *cause = json_get_text(queue, "cause");
 
-    if (!strcmp(cause, "drained"))
+    for (size_t i = 0; i < ARRAY_SIZE(causes); i++) {
+        if (!strcmp(json_get_text(queue, "cause"), causes[i][0])) {
+            fputs("  ", stdout);
+            say(queue, causes[i][1]);
+            putchar('\n');
+        }
+    }
+}
+
+static void say_queue(const json_t *queue)
+{
+    if (!strcmp(json_get_text(queue, "cause"), "drained"))
         say(queue, "  Its QPs lead to the queue of {port}, which reached {peak_bytes} and now "
                    "holds {queued_bytes}.\n");
     else if (is_set(queue, "traced"))
@@ -97,19 +102,13 @@ static void say_queue(const json_t *queue)
     else
         say(queue, "  No QP shows where its frames go; they may be in the queue of {port}, which "
                    "holds {queued_bytes}.\n");
-    for (size_t i = 0; i < ARRAY_SIZE(causes); i++) {
-        if (!strcmp(cause, causes[i][0])) {
-            fputs("  ", stdout);
-            say(queue, causes[i][1]);
-            putchar('\n');
-        }
-    }
+    say_cause(queue);
     say_senders(queue);
 }
 
 static void say_when(const json_t *why, const json_t *pause, const char *now, const char *before)
 {
-    say(why, "{port} ");
+    say(why, json_object_get(why, "switch") ? "{switch} {port} " : "{port} ");
     say(pause, is_set(pause, "now") ? now : before);
     say(pause, " on priority {priority}");
     if (!is_set(pause, "now"))
@@ -162,14 +161,15 @@ static void say_paused(const json_t *why, const json_t *pause)
     const json_t *queue = json_object_get(pause, "queue");
 
     say_when(why, pause, "is paused by its peer", "was paused by its peer");
-    puts("  The cause is downstream: ask the switch or host at the other end of the link.");
+    if (!json_object_get(why, "switch"))
+        puts("  The cause is downstream: ask the switch or host at the other end of the link.");
     if (!strcmp(json_get_text(queue, "cause"), "storm"))
         puts("  The watchdog has found a pause storm.");
     say(queue, "  Its queue holds {queued_bytes}.\n");
     say_senders(queue);
 }
 
-static void say_why(const json_t *why)
+void say_port(const json_t *why)
 {
     const json_t *pause;
     size_t index;
@@ -177,6 +177,7 @@ static void say_why(const json_t *why)
     json_array_foreach (json_object_get(why, "pausing"), index, pause)
         say_pausing(why, pause);
     if (!index) {
+        say(why, json_object_get(why, "switch") ? "{switch} " : "");
         say(why, "{port} is not pausing its peer, and has not in the last {lately_ns}.\n");
         if (strcmp(json_get_text(why, "link"), "up"))
             say(why, "  Its link is {link}.\n");
@@ -190,29 +191,3 @@ static void say_why(const json_t *why)
     if (!index)
         puts("Its peer is not pausing it.");
 }
-
-static int why_run(const struct invocation *invocation, const struct command_call *call,
-                   struct error *error)
-{
-    const struct client_options *options = &invocation->options;
-    json_t *reply;
-
-    (void)call;
-    /* The switch measures rates between two requests, so the first reply is discarded. */
-    int result = client_call(options, invocation->words, invocation->count, NULL, &reply, error);
-    json_decref(reply);
-    if (result)
-        return result;
-    if (usleep(WINDOW_US))
-        return error_set(error, EINTR, "interrupted");
-
-    result = client_call(options, invocation->words, invocation->count, NULL, &reply, error);
-    if (!result && options->json)
-        result = client_print_json(reply, error);
-    else if (!result)
-        say_why(json_object_get(reply, "why"));
-    json_decref(reply);
-    return result;
-}
-
-CLI_HANDLER_REGISTER(COMMAND_WHY, why_run);
