@@ -6,3 +6,5 @@ subdir('agent')
 subdir('nccl')
 subdir('benchmark')
 subdir('manual')
+
+install_data('wireshark/rocesw.lua', install_dir: get_option('datadir') / 'rocesw')

@@ -1,6 +1,8 @@
 #include "control/kernel/cache.h"
 
 #include <net/if.h>
+
+#include <linux/if.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -191,6 +193,19 @@ static bool has_silent_effects(enum kernel_cache_table table, const struct kerne
            (table == KERNEL_ADDRESSES && received->prefix.address.version == 4);
 }
 
+/* Linux has just dropped them. When the carrier is back, another device may have their address. */
+static void end_neighbors_grace(struct kernel_cache *cache, uint32_t link)
+{
+    struct kernel_entry *next =
+        kernel_cache_seek(cache, KERNEL_NEIGHBORS, &(struct kernel_cursor){0});
+
+    for (struct kernel_entry *entry; (entry = next);) {
+        next = entry->next;
+        if (entry->number == link && entry->grace_until)
+            kernel_cache_remove(cache, KERNEL_NEIGHBORS, entry);
+    }
+}
+
 void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *message, bool dumped,
                          tick_t now)
 {
@@ -216,6 +231,8 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
             handle_deletion(cache, table, known, received, now);
         return;
     }
+    if (table == KERNEL_LINKS && known && known->state & ~received->state & IFF_LOWER_UP)
+        end_neighbors_grace(cache, known->number);
     if (known && !same) {
         if (table == KERNEL_ROUTES && is_shadowed(cache, known, message, dumped))
             return;

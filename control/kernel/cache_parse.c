@@ -145,13 +145,11 @@ static bool read_nested(const struct nlattr *attribute, struct netlink_attribute
            read_attributes(mnl_attr_get_payload(attribute), length_of(attribute), attributes);
 }
 
-/* For IPv6, Linux forwards by a route's MTU only if that is locked. */
-static uint32_t forwarding_mtu(const struct rtmsg *header, const struct nlattr *metrics)
+static uint32_t forwarding_mtu(const struct nlattr *metrics)
 {
     struct netlink_attributes found;
 
-    if (!read_nested(metrics, &found) ||
-        (header->rtm_family == AF_INET6 && !(number_of(found.of[RTAX_LOCK]) >> RTAX_MTU & 1)))
+    if (!read_nested(metrics, &found))
         return 0;
     return (uint32_t)min_u64(number_of(found.of[RTAX_MTU]), UINT16_MAX);
 }
@@ -171,7 +169,7 @@ static bool read_route(const struct nlmsghdr *message, struct kernel_entry *entr
                                                             : KERNEL_SUPPORTED;
     if (entry->unsupported)
         return false;
-    entry->mtu = forwarding_mtu(header, found.of[RTA_METRICS]);
+    entry->mtu = forwarding_mtu(found.of[RTA_METRICS]);
     if (found.of[RTA_ENCAP])
         entry->unsupported = KERNEL_ENCAPSULATION;
     entry->number = number_of(found.of[RTA_PRIORITY]);

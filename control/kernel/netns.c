@@ -25,6 +25,7 @@ static const struct {
 } sysctls[] = {
     {"/proc/sys/net/ipv4/conf/all/send_redirects", 0},
     {"/proc/sys/net/ipv4/conf/all/rp_filter", 0},
+    {"/proc/sys/net/ipv4/conf/default/forwarding", 1}, /* or a macvlan sends no ICMP error */
     {"/proc/sys/net/ipv4/icmp_errors_use_inbound_ifaddr", 1},
     {"/proc/sys/net/ipv6/conf/all/accept_dad", 0},
     {"/proc/sys/net/ipv6/conf/all/forwarding", 1},

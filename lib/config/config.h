@@ -275,8 +275,7 @@ struct config {
     uint8_t pcp_priority[PRIORITIES];
 
     unsigned port_count;
-    const struct port_config
-        *ports; /* in the order in which they first appear; some may be vacant */
+    const struct port_config *ports; /* in the order of their first mention; some may be vacant */
     unsigned vlan_count;
     const struct vlan_config *vlans; /* those that have an address */
     size_t route_count;

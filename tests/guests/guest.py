@@ -1,19 +1,14 @@
-"""What all guests share: their image, and QEMU with a shell on a serial port."""
+"""What all guests of the tests share: QEMU, with a shell on its standard input and output."""
 
-import hashlib
 import os
-import re
 import select
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
-RECIPE = "build-image.sh", "init", "init-pci", "init-soft-roce", "serial-shell"
-PATIENCE_S = 240
+import guests
 
 
 def require(*tools):
@@ -22,39 +17,21 @@ def require(*tools):
             pytest.skip(f"needs {tool}: run `tools/setup full` on Debian")
 
 
-def image(build):
-    """The image's folder under `build`. It is made again only when its recipe has changed.
-    Skips the test where there can be no guest."""
-    require("qemu-system-x86_64", "cpio", "kmod", "apt-get")
-    folder = build / "guests"
-    stamp = folder / "recipe"
-    recipe = hashlib.sha256(b"".join((HERE / name).read_bytes() for name in RECIPE)).hexdigest()
-    if not stamp.exists() or stamp.read_text() != recipe:
-        stamp.unlink(missing_ok=True)
-        subprocess.run([HERE / "build-image.sh", folder], check=True, timeout=1200)
-        stamp.write_text(recipe)
-    return folder
-
-
-def tap(namespace, number):
-    """Makes the interface tapNUMBER. Returns QEMU's arguments for a netdev of the same name."""
+def make_tap(namespace, number):
     namespace.run(f"ip tuntap add tap{number} mode tap")
-    return ["-netdev", f"tap,id=tap{number},ifname=tap{number},script=no,downscript=no,vhost=off"]
+    return f"tap{number}"
 
 
 class Guest:
     """Boots in `namespace`, and lasts for a `with`. Call `finish` before all else."""
 
-    def __init__(self, image, namespace, console, kernel_options, arguments):
+    def __init__(self, namespace, console, kernel_options, arguments):
+        require(guests.QEMU, "cpio", "kmod", "apt-get")
         self.console = console
         self.output = b""
-        self.process = subprocess.Popen([
-            *namespace.prefix, "qemu-system-x86_64", "-nodefaults", "-display", "none",
-            "-no-reboot", "-kernel", image / "vmlinuz", "-initrd", image / "initrd.img",
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests "
-                       f"no_timer_check {kernel_options}",
-            "-serial", f"file:{console}", "-serial", "stdio", *arguments,
-        ], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.process = subprocess.Popen(
+            [*namespace.prefix, *guests.command(console, "stdio", kernel_options, arguments)],
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
 
     def __enter__(self):
         return self
@@ -69,8 +46,8 @@ class Guest:
 
     def finish(self):
         """The status and output of the command that was started, or of booting."""
-        deadline = time.monotonic() + PATIENCE_S
-        while not (end := re.search(rb"^@@ (\d+)\n", self.output, re.MULTILINE)):
+        deadline = time.monotonic() + guests.PATIENCE_S
+        while not (end := guests.END.search(self.output)):
             ready = select.select([self.process.stdout], [], [],
                                   max(0, deadline - time.monotonic()))[0]
             more = ready and os.read(self.process.stdout.fileno(), 65536)

@@ -1,6 +1,6 @@
 """A guest with an IOMMU and emulated PCI NICs, which runs this machine's files under systemd.
 
-    with PciGuest(image(BUILD), namespace, folder, ["e1000e", "vmxnet3"]) as guest:
+    with PciGuest(namespace, folder, ["e1000e", "vmxnet3"]) as guest:
         guest.finish()
         guest.run(f"lspci -s {address(1)}")   # the vmxnet3, whose cable ends at tap1
 """
@@ -9,7 +9,8 @@ import base64
 import json
 import socket
 
-from guest import PATIENCE_S, Guest, tap
+from guest import Guest, make_tap
+from guests import PATIENCE_S, netdev
 
 NO_IOMMU = "no-iommu:"  # before a model
 
@@ -20,11 +21,11 @@ def address(number):
 
 def nic(namespace, number, model):
     """Each has a root bus of its own, which fixes its address and gives it its own IOMMU group."""
-    netdev = tap(namespace, number)
+    tap = make_tap(namespace, number)
     namespace.run(f"sysctl -qw net.ipv6.conf.tap{number}.disable_ipv6=1")
     namespace.run(f"ip link set tap{number} mtu 9000 txqueuelen 10000 up")
     bypass = "on" if model.startswith(NO_IOMMU) else "off"
-    return [*netdev,
+    return [*netdev(tap, tap),
             "-device", f"pxb-pcie,id=bus{number},bus=pcie.0,bus_nr={16 * (number + 1)},"
                        f"bypass_iommu={bypass}",
             "-device", f"pcie-root-port,id=slot{number},bus=bus{number},chassis={number + 1}",
@@ -33,14 +34,13 @@ def nic(namespace, number, model):
 
 
 class PciGuest(Guest):
-    """The file /PATH of this machine is /host/PATH in the guest, which can change none.
-    The CPU is emulated, since the /dev/kvm of a virtual machine may not run a stock kernel."""
+    """The file /PATH of this machine is /host/PATH in the guest, which can change none."""
 
-    def __init__(self, image, namespace, folder, models):
+    def __init__(self, namespace, folder, models):
         self.monitor = folder / "monitor"
         super().__init__(
-            image, namespace, folder / "console", "guest=pci intel_iommu=on net.ifnames=0",
-            ["-machine", "q35", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "3G",
+            namespace, folder / "console", "guest=pci intel_iommu=on net.ifnames=0",
+            ["-machine", "q35", "-cpu", "max", "-smp", "2", "-m", "3G",
              "-qmp", f"unix:{self.monitor},server=on,wait=off",
              "-device", "intel-iommu,intremap=on,caching-mode=on,aw-bits=48",
              "-fsdev", "local,id=host,path=/,security_model=none,multidevs=remap,readonly=on",

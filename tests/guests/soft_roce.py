@@ -1,6 +1,6 @@
 """Soft-RoCE guests.
 
-    with booted(BUILD, namespace, folder) as (server, client):   # on tap1 and tap2
+    with booted(namespace, folder) as (server, client):   # on tap1 and tap2
         client.copy_in(program("rocesw"))
         client.run("rocesw --help")
 """
@@ -12,13 +12,11 @@ import subprocess
 import tarfile
 from pathlib import Path
 
-from guest import Guest, image, tap
+import guests
+from guest import Guest, make_tap
 
 LIBRARIES = "lib/x86_64-linux-gnu"
 DISK_BYTES = 128 << 20
-# Without offloads, TCP (which perftest meets over) leaves the guest as finished frames.
-OFFLOADS = ("csum guest_csum gso host_tso4 host_tso6 host_ecn host_ufo guest_tso4 guest_tso6 "
-            "guest_ecn guest_ufo").split()
 
 
 def libraries_of(file):
@@ -29,16 +27,13 @@ def libraries_of(file):
 class SoftRoceGuest(Guest):
     """Boots on the new interface tapNUMBER. BusyBox has its own `ip`, so iproute2's is /bin/ip."""
 
-    def __init__(self, image, namespace, number, folder):
+    def __init__(self, namespace, number, folder):
         self.disk = folder / f"disk{number}"
         with self.disk.open("wb") as disk:
             disk.truncate(DISK_BYTES)
-        super().__init__(image, namespace, folder / f"console{number}", "guest=soft-roce", [
-            "-accel", "tcg", "-cpu", "qemu64", "-m", "384",
-            "-drive", f"file={self.disk},format=raw,if=virtio,readonly=on", *tap(namespace, number),
-            "-device", f"virtio-net-pci,netdev=tap{number},romfile=,"
-                       f"mac=02:00:00:00:00:{number:02x},"
-                       + ",".join(f"{offload}=off" for offload in OFFLOADS)])
+        super().__init__(namespace, folder / f"console{number}", "guest=soft-roce", [
+            "-drive", f"file={self.disk},format=raw,if=virtio,readonly=on",
+            *guests.soft_roce_arguments(make_tap(namespace, number), number)])
 
     def copy_in(self, *files):
         """Puts this machine's files into /bin, with the libraries that the guest lacks for them."""
@@ -55,10 +50,7 @@ class SoftRoceGuest(Guest):
 
     def set_addresses(self, *addresses, gateways=()):
         """Each address has its prefix length. They replace those that the guest had."""
-        self.run(" && ".join([
-            "/bin/ip address flush dev eth0 scope global", "/bin/ip neighbor flush dev eth0",
-            *(f"/bin/ip address add {address} dev eth0" for address in addresses),
-            *(f"/bin/ip route replace default via {gateway}" for gateway in gateways)]))
+        self.run(guests.addressing(addresses, gateways))
 
     def counters(self):
         words = self.run("rdma statistic show link rxe0/1").split()[2:]
@@ -72,11 +64,11 @@ class SoftRoceGuest(Guest):
 
 
 @contextlib.contextmanager
-def booted(build, namespace, folder, count=2):
+def booted(namespace, folder, count=2):
     """Yields guests on tap1, tap2 and so on."""
     with contextlib.ExitStack() as stack:
-        guests = [stack.enter_context(SoftRoceGuest(image(build), namespace, number, folder))
-                  for number in range(1, count + 1)]
-        for guest in guests:
+        started = [stack.enter_context(SoftRoceGuest(namespace, number, folder))
+                   for number in range(1, count + 1)]
+        for guest in started:
             guest.finish()
-        yield guests
+        yield started

@@ -153,8 +153,9 @@ void rig_audit(void)
         return;
     assert_int_equal(frames.queued, rig.live);
 
-    uint64_t queued_cells = 0, held[RESOURCES] = {0}, shared[RESOURCES] = {0};
+    uint64_t queued_cells = 0, in_cables = 0, held[RESOURCES] = {0}, shared[RESOURCES] = {0};
     for (unsigned port = 0; port < rig.sw->port_count; port++) {
+        in_cables += rig.sw->ports[port].cable.frames;
         for (unsigned group = 0; group < GROUPS; group++) {
             struct pg_stats use = pg_stats_read(rig.sw, port, group);
 
@@ -168,7 +169,7 @@ void rig_audit(void)
         }
     }
     assert_int_equal(held[CELLS], queued_cells + cells_waiting());
-    assert_int_equal(held[DESCRIPTORS], rig.live);
+    assert_int_equal(held[DESCRIPTORS], rig.live - in_cables);
     for (int r = 0; r < RESOURCES; r++)
         assert_int_equal(shared[r], pool_stats_read(rig.sw).shared[r]);
 }

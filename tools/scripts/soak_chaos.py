@@ -17,6 +17,7 @@ from soak_bed import FAR, NEAR, PORTS, RESTARTING, UPLINK, Bed
 
 Steps = Iterator[float]
 MISHAPS_PER_S = 5
+SPARE_MEMIF, SPARE_PORTS = 20, 4
 CROWD = 80  # more than the switch has room for
 
 SETTINGS = {
@@ -34,7 +35,7 @@ SETTINGS = {
     "qps": ["ageing=5ms", "ageing=10s"],
     "routes": ["10.200.0.0/16=drop", "10.200.0.0/16=10.0.9.2", "10.200.0.0/16=10.0.1.2"],
 }
-REFUSED = ["set priority 3 alpha=1 ecn_mim=1KB", "set port h1 enabled=no mtu=9000",
+REFUSED = ["set priority 3 alpha=1 ecn_mim=1KB", "set port h1 enabled=no ring=512",
            "set priority 4 lossless=no weight=0", "block nowhere", "show"]
 QUESTIONS = ["show qps", "show buffer", "show config", "show paths", "show routes", "metrics",
              "why h1", "save -", "top count=1 interval=100ms", "events follow=no last=50"]
@@ -50,6 +51,7 @@ class Chaos:
         self.harmed: set[str] = set()  # hosts whose flows may lose frames
         self.peer_was_killed = False
         self.abandoned = 0
+        self.plugged = 0
         self.first_session = self.next_session()
 
     def next_session(self) -> int:
@@ -186,6 +188,23 @@ def restart_hosts(chaos: Chaos, dice: random.Random) -> Steps:
     yield 0
 
 
+def plug_port(chaos: Chaos, dice: random.Random) -> Steps:
+    """ports added, changed and removed"""
+    number = SPARE_MEMIF + chaos.plugged % SPARE_PORTS
+    chaos.plugged += 1
+    name = f"spare{number}"
+    chaos.excused.add(("switch", name, "link_down"))
+    words = ["set", "port", name, f"speed={dice.choice(['10M', '100M'])}", "ring=64",
+             f"device=net_memif{number},role=server,id=0,socket={chaos.bed.folder}/{name}"]
+    # A reload removes the port too, so each step gives the whole of it.
+    for mtu in 1000, 1500:
+        chaos.switch.run(*words, f"mtu={mtu}", f"emulate_delay={dice.choice(['0', '1ms'])}")
+        yield dice.uniform(0, 0.2)
+    done = subprocess.run(chaos.switch.cli("remove", name), text=True, capture_output=True)
+    if done.returncode and "no port" not in done.stderr:
+        raise live.Failure(f"remove {name}: {done.stderr.strip()}")
+
+
 def hang(chaos: Chaos, dice: random.Random) -> Steps:
     """clients that hang"""
     with contextlib.ExitStack() as clients:
@@ -298,6 +317,7 @@ def restart_peer(chaos: Chaos, dice: random.Random) -> Steps:
 
 HARMLESS: list[Mishap] = [
     set_something, reload, ask_wrongly, ask, block, storm_from_switch, storm_from_peer, freeze,
-    restart_hosts, hang, crowd, send_rubbish, capture, trace, record, follow_events, inject_marks]
+    restart_hosts, plug_port, hang, crowd, send_rubbish, capture, trace, record, follow_events,
+    inject_marks]
 HARMFUL: list[Mishap] = [*HARMLESS, flap, inject_drops, let_watchdog_drop]
 DECKS = [HARMLESS, HARMFUL, [*HARMFUL, restart_peer]]

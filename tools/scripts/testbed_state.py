@@ -49,6 +49,7 @@ class State:
     def __init__(self, name: str) -> None:
         self.name = name
         self.folder = RUN / name
+        self.sockets = self.folder / "sockets.d"  # no node's name has a dot
         self.file = self.folder / "state.json"
         self.made: dict[str, Any] = {"example": "", "namespaces": {}, "processes": []}
         if self.file.exists():
@@ -79,11 +80,12 @@ class State:
     def log_of(self, node: str, program: str) -> Path:
         return self.folder / node / f"{program}.log"
 
-    def start(self, node: str, command: Sequence[str]) -> None:
+    def start(self, node: str, command: Sequence[str], place: Optional[str] = None) -> None:
+        """In the namespace of `place`, if that is not the node's own."""
         program = Path(command[0]).name
         with self.log_of(node, program).open("w") as log:
-            pid = subprocess.Popen([*self.inside(node), *command], stdin=subprocess.DEVNULL,
-                                   stdout=log, stderr=log, cwd="/", start_new_session=True).pid
+            pid = subprocess.Popen([*self.inside(place or node), *command], stdout=log, stderr=log,
+                                   stdin=subprocess.DEVNULL, cwd="/", start_new_session=True).pid
         self.made["processes"].append(
             {"node": node, "program": program, "pid": pid, "birth": birth_of(pid) or "ended"})
         self.save()

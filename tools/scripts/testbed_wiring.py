@@ -27,6 +27,11 @@ class Wiring:
     folder: Path
     cables: list[tuple[End, End]]
     hosts: dict[str, Host]
+    guests: dict[str, Host]
+
+    def far_end(self, host: str) -> End:
+        return next(far for cable in self.cables for near, far in (cable, cable[::-1])
+                    if near[0] == host)
 
     def nodes(self) -> list[str]:
         return sorted({node for cable in self.cables for node, _ in cable})
@@ -78,6 +83,7 @@ class Parser:
         self.cables: list[tuple[End, End]] = []
         self.ends: set[End] = set()
         self.hosts: dict[str, dict[str, list[str]]] = {}
+        self.kinds: dict[str, str] = {}  # host or guest
 
     def take(self, line: str) -> None:
         line = re.split(r"(?:^|(?<=[\s\]]))[;#]", line)[0].strip()
@@ -92,11 +98,15 @@ class Parser:
             self.set_host(key.strip().lower(), unquoted(value).replace(",", " ").split())
 
     def enter(self, words: list[str]) -> None:
-        if not words or (words[0].lower(), len(words)) not in (("cables", 1), ("host", 2)):
-            raise ValueError(f"[{' '.join(words)}] is neither [cables] nor [host NAME]")
+        kind = words[0].lower() if words else ""
+        if (kind, len(words)) not in (("cables", 1), ("host", 2), ("guest", 2)):
+            raise ValueError(f"[{' '.join(words)}] is neither [cables], [host NAME] nor "
+                             "[guest NAME]")
         self.section = words
         if len(words) == 2:
             self.hosts.setdefault(words[1], {})
+            if self.kinds.setdefault(words[1], kind) != kind:
+                raise ValueError(f"{words[1]} is both a host and a guest")
 
     def add_cable(self, near: End, far: End) -> None:
         for end in near, far:
@@ -121,10 +131,13 @@ class Parser:
         keys = self.hosts[name]
         interfaces = [interface for node, interface in self.ends if node == name]
         if len(interfaces) != 1:
-            raise ValueError(f"host {name} needs exactly one cable")
+            raise ValueError(f"{self.kinds[name]} {name} needs exactly one cable")
         if not keys.get("address"):
-            raise ValueError(f"[host {name}] needs an address")
+            raise ValueError(f"[{self.kinds[name]} {name}] needs an address")
         return Host(interfaces[0], keys["address"], keys.get("gateway", []))
+
+    def all_of(self, kind: str) -> dict[str, Host]:
+        return {name: self.host(name) for name in self.hosts if self.kinds[name] == kind}
 
 
 def parse(file: Path) -> Wiring:
@@ -135,13 +148,19 @@ def parse(file: Path) -> Wiring:
         except ValueError as error:
             raise live.Failure(f"{file}:{number}: {error}") from error
 
-    wiring = Wiring(file.parent, parser.cables, {name: parser.host(name) for name in parser.hosts})
+    wiring = Wiring(file.parent, parser.cables, parser.all_of("host"), parser.all_of("guest"))
     switches = wiring.nodes_with(".ini")
     for node in wiring.nodes():
         if node in ("wiring", "traffic"):
             raise ValueError(f"no node can be called {node}, since {node}.ini is not a switch's")
-        if node in wiring.hosts and node in switches:
-            raise ValueError(f"{node} is a [host], but {node}.ini makes it a switch")
+        if node in parser.kinds and node in switches:
+            raise ValueError(f"{node} is a [{parser.kinds[node]}], but {node}.ini makes it a "
+                             "switch")
+    for node, guest in wiring.guests.items():
+        if guest.interface != "eth0" or wiring.far_end(node)[0] not in switches:
+            raise ValueError(f"the cable of guest {node} must join its eth0 to a switch")
+        if node in wiring.nodes_with(".frr"):
+            raise ValueError(f"{node} is a [guest], which cannot run {node}.frr")
     check_case(wiring)
     if not switches:
         raise ValueError("no node in [cables] has a NODE.ini, so there is no switch")

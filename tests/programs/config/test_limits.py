@@ -23,7 +23,7 @@ ROWS = {
     "Wait": "lib/text.h TEXT_PIPE_WAIT_S",
     "Ports": "lib/config/config.h MAX_PORTS MAX_ROUTED_VLANS",
     "Workers": "lib/config/config.h MAX_WORKERS",
-    "Characters": "lib/config/codecs.h MAX_NAME_BYTES",
+    "Characters": "lib/config/config.h MAX_NAME_BYTES",
     "Addresses": "lib/config/config.h MAX_ADDRESSES",
     "Routes": "lib/config/config.h MAX_ROUTES MAX_NEXT_HOPS",
     "Neighbours": "lib/config/config.h MAX_NEIGHBORS",

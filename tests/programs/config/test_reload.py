@@ -98,8 +98,8 @@ def test_the_files_win_and_the_reply_says_what_changed(switch):
 @pytest.mark.parametrize("text, causes", [
     ("[priority 3]\necn_mim = 1KB", ["switch.ini:17:", "ecn_min"]),
     ("[priority 3]\nheadroom = 1GB", ["switch.ini:"]),
-    ("[qps]\ncapacity = 9\n[port b]\nmtu = 1500\n[port c]\ndevice = net_null2",
-     ["restart", "[qps] capacity", "[port b] mtu", "[port c]"]),
+    ("[qps]\ncapacity = 9\n[port b]\nring = 512\n[port c]\ndevice = net_null2",
+     ["restart", "[qps] capacity", "[port b] ring"]),
 ])
 def test_a_bad_file_is_refused_whole(switch, text, causes):
     start = switch.show("config")
@@ -111,8 +111,12 @@ def test_a_bad_file_is_refused_whole(switch, text, causes):
 
 
 def test_every_restart_is_named_however_many_there_are(switch):
-    names = [f"a-port-with-a-long-name-{n}" for n in range(60)]
-    rewrite(switch, IDLE + "".join(f"[port {name}]\n" for name in names))
+    names = [f"{n}".rjust(63, "p") for n in range(30)]
+    ports = "".join(f"[port {name}]\ndevice = net_null{2 + n},no-rx=1\nspeed = 10M\nring = 64\n"
+                    "mtu = 1500\n" for n, name in enumerate(names))
+    rewrite(switch, IDLE + ports)
+    switch.run("reload")
+    rewrite(switch, IDLE + ports.replace("ring = 64", "ring = 128"))
     said = cli(switch, "reload").stderr
     assert [name for name in names if f"[port {name}]" not in said] == []
 

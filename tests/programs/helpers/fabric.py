@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import uuid
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -36,7 +35,7 @@ class Fabric:
         assert self.remains() == []
 
     def do(self, *words):
-        return subprocess.run([ROOT / "tools/testbed", *words, "--name", self.name], text=True,
+        return subprocess.run([ROOT / "tools/testbed", "--name", self.name, *words], text=True,
                               capture_output=True, env={**os.environ, "ROCESW_BUILD": str(BUILD)},
                               timeout=600)
 
@@ -53,8 +52,7 @@ class Fabric:
         return found
 
     def node(self, name):
-        """Serves as a namespace, for `Generator` and the like."""
-        return SimpleNamespace(prefix=["ip", "netns", "exec", f"{self.name}-{name}"])
+        return Namespace(f"{self.name}-{name}")
 
     def cli(self, node, *words):
         return subprocess.check_output([program("rocesw"), "--json", "--socket",

@@ -107,9 +107,12 @@ class Probe:
 class Namespace:
     """A network namespace that lasts for a `with`. Skips the test where none can be made."""
 
-    def __enter__(self):
-        self.name = unique("rocesw-test")
+    def __init__(self, name=None):
+        """One that exists already has a name, and needs no `with`."""
+        self.name = name or unique("rocesw-test")
         self.prefix = ["ip", "netns", "exec", self.name]
+
+    def __enter__(self):
         if subprocess.run(["ip", "netns", "add", self.name], capture_output=True).returncode:
             pytest.skip("needs root, to make a network namespace")
         return self

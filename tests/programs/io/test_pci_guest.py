@@ -16,13 +16,13 @@ import threading
 
 import pytest
 
-from conftest import BUILD, ROOT
+from conftest import ROOT
 from nics import PFC, pause
 from pcap import roce_frame
 from probe import Namespace, eventually
 
 sys.path.append(str(ROOT / "tests/guests"))
-from guest import image, require  # noqa: E402
+from guest import require  # noqa: E402
 from pci import NO_IOMMU, PciGuest, address  # noqa: E402
 
 pytestmark = pytest.mark.slow
@@ -196,8 +196,8 @@ def machine(tmp_path_factory):
     require("dh", "systemctl", "dpdk-devbind.py", "lspci")
     with contextlib.ExitStack() as stack:
         namespace = stack.enter_context(Namespace())
-        folder, package = image(BUILD), build_package()
-        guest = stack.enter_context(PciGuest(folder, namespace, tmp_path_factory.mktemp("pci"),
+        package = build_package()
+        guest = stack.enter_context(PciGuest(namespace, tmp_path_factory.mktemp("pci"),
                                              [model for model, _ in NICS.values()]))
         hosts = {name: Host(namespace, number) for name, number in NUMBERS.items()}
         for host in hosts.values():

@@ -81,14 +81,20 @@ def test_path_mtu_is_discovered(bed):
     first, second = bed.routed_host(1, mtu=2000), bed.routed_host(2, mtu=1400)
     bed.start()
     with second.raw_socket("eth0") as wire:
-        first.ping("10.0.2.2", "-s1800 -Mdont -W0.1")
-        assert "mtu = 1400" in first.ping("10.0.2.2", "-s1800 -Mdo")
+        for fragments in "dont", "do":
+            assert "mtu = 1400" in first.ping("10.0.2.2", f"-s1800 -M{fragments}")
+            first.ip("route flush cache")
         assert "mtu=1400" in first.ping("fd00:2::2", "-s1800 -Mdo")
         assert first.reaches("10.0.2.2")
         while (frame := wire.recv(9000))[26:30] != socket.inet_aton("10.0.1.2"):
             pass
         assert len(frame) == 98  # the kernel's fragments of the first did not come before it
     assert bed.drops()["mtu"] == 3
+
+    second.ip("address add fd09::2/128 dev lo")
+    bed.kernel.ip("route add fd09::/16 via fd00:2::2 mtu 1300")
+    bed.in_step()
+    assert "mtu=1300" in first.ping("fd09::2", "-s1300 -Mdo")
 
 
 def test_a_host_that_changes_its_mac_is_followed(bed):

@@ -234,12 +234,13 @@ def test_taps_follow_set_and_come_back_when_deleted(bed):
     bed.switch.run("set", "port", "p2", "address=10.0.2.1/24,fd00:2::1/64")
     assert first.reaches("10.0.2.2") and first.reaches("fd00:2::2")
 
-    for damage in ("address flush dev p2 scope global", "link delete p2"):
-        bed.kernel.ip(damage)
-        eventually(lambda: "p2 " in (listed := bed.kernel.run("ip -brief address"))
-                   and "10.0.2.1/24" in listed and "fd00:2::1/64" in listed)
-        bed.in_step()
-        assert second.reaches("10.0.2.1") and second.reaches("fd00:2::1")
+    bed.kernel.ip("address flush dev p2 scope global")
+    eventually(lambda: not bed.route("10.0.2.0/24") and not bed.route("fd00:2::/64"))
+    bed.kernel.ip("link delete p2")
+    eventually(lambda: "p2 " in (listed := bed.kernel.run("ip -brief address"))
+               and "10.0.2.1/24" in listed and "fd00:2::1/64" in listed)
+    bed.in_step()
+    assert second.reaches("10.0.2.1") and second.reaches("fd00:2::1")
 
     bed.switch.run("set", "port", "p2", "address=")
     assert "p2" not in bed.kernel.run("ip -brief link")

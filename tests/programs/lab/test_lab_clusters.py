@@ -126,8 +126,10 @@ def test_the_tuner_s_connectx_is_the_lab_s():
             *(f"dcqcn_{key}={value}" for key, value in preset["dcqcn"].items())]
 
     def suggest(*words):
-        return json.loads(subprocess.check_output(
+        """All but the NIC's name, which says how it was given."""
+        answer = json.loads(subprocess.check_output(
             [program("rocesw"), "--json", "tune", "suggest", "speed=100G", "qps=8", *words]))
+        return {**answer["suggestions"][0], "nic": None}
 
     assert suggest("nic=connectx") == suggest(*keys) != suggest()
     assert suggest("dcqcn_min_rate=9G", "nic=connectx") == suggest(*keys, "dcqcn_min_rate=9G")

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from conftest import program
 from fabric import EXAMPLES, TRAFFIC, Fabric, needs_frr
 from generator import Generator, generate
+from guests import QEMU
 from probe import eventually
 
 
@@ -57,6 +60,18 @@ def test_frr_routes_carry_traffic_and_follow_a_link(example, switches, uplinks):
         assert carry_without_loss(fabric, uplinks, seed=2) == uplinks
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which(QEMU), reason="needs QEMU: run `tools/setup full`")
+def test_one_command_runs_perftest_across_the_fabric():
+    with Fabric() as fabric:
+        assert re.search(r"^ 65536 +200 ", fabric.up("soft-roce"), re.MULTILINE)
+        assert fabric.sent("leaf2", "guest2") > 200 * 65536
+        assert fabric.show("leaf1", "drops") == []
+        done = fabric.do("run", "guest1", "ibv_devinfo", "-l", ";", "exit 3")
+        assert done.returncode == 3 and "rxe0" in done.stdout
+        assert "no running guest called leaf1" in fabric.do("run", "leaf1", "true").stderr
+
+
 @pytest.mark.parametrize("path", [path for path in sorted(EXAMPLES.glob("*/*.ini"))
                                   if path.name != "wiring.ini"],
                          ids=lambda path: f"{path.parent.name}/{path.name}")
@@ -97,6 +112,7 @@ def test_down_ends_only_what_up_started(folder):
     ("wiring.ini", "[cables]\na eth0 = ../b eth0\n", "is not a node and an interface"),
     ("wiring.ini", "[cables]\na eth0 = h eth0\n[host h]\naddress = 10.0.0.256/24\n", "10.0.0.256"),
     ("wiring.ini", "[cables]\na eth0 = b eth0\n[host b]\naddress = 10.0.0.2/24\n", "b is a [host]"),
+    ("wiring.ini", "[cables]\na eth0 = g eth1\n[guest g]\naddress = 10.0.0.2/24\n", "its eth0"),
     ("wiring.ini", "[cables]\na eth0 = wiring eth0\n", "no node can be called wiring"),
     ("wiring.ini", "[cables]\nx eth0 = y eth0\n", "there is no switch"),
 ])

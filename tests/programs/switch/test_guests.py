@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from conftest import BUILD, ROOT, program
+from conftest import ROOT, program
 from datagrams import key_file, listening, qp
 from live import Switch
 from overheard import capturing, packets
@@ -46,7 +46,7 @@ ERRORS = ["out_of_seq_request", "rcvd_seq_err", "retry_exceeded_err", "send_err"
 @pytest.fixture(scope="module")
 def machines(tmp_path_factory):
     folder = tmp_path_factory.mktemp("guests")
-    with Namespace() as namespace, booted(BUILD, namespace, folder) as guests:
+    with Namespace() as namespace, booted(namespace, folder) as guests:
         # Identical guests hand out the same QP numbers, which would hide a mix-up.
         guests[0].run("for i in 1 2 3; do ibv_rc_pingpong -g 0 -p 1 127.0.0.1; done; true")
         yield namespace, guests

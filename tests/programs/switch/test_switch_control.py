@@ -77,7 +77,7 @@ def test_set_applies_all_or_nothing(tmp_path):
             ("priority 3 alpha=2 ecn_min=5MB", "ecn_max"),
             ("priority 3 alpha=2 ecn_mim=1KB", "ecn_min"),
             ("priority 3 alpha=2 headroom=1GB", "restart"),
-            ("port out speed=1G mtu=1500", "restart"),
+            ("port out speed=1G ring=512", "restart"),
             ("port nosuch speed=1G", "nosuch"),
             ("watchdog action=reboot", "drop"),
         ]:
@@ -112,6 +112,24 @@ def test_every_noun_has_its_shape_and_every_key_is_in_the_manual(tmp_path):
         assert [path["state"] for path in paths] == ["up", "up", "unresolved"]
         assert paths[0]["qps"] + paths[1]["qps"] == 100 and 30 < paths[0]["qps"] < 70
         assert sum(qp["next_hop"] == "10.1.0.2" for qp in switch.show("qps")) == paths[0]["qps"]
+
+
+def test_rows_are_filtered_and_vlans_listed(tmp_path):
+    def rows(noun, *words):
+        return json.loads(switch.run("--json", "show", noun, *words))[noun]
+
+    bridge = "[port loop]\ndevice = net_ring0\nspeed = 1G\nvlan = 7\ntrunk = 9"
+    with flooded_switch(tmp_path, bridge) as switch:
+        qps = eventually(lambda: rows("qps"), lambda qps: len(qps) == 100)
+        assert [row["qp"] for row in rows("qps", f"qp={qps[7]['qp']}")] == [qps[7]["qp"]]
+        assert len(rows("qps", f"source={qps[0]['source']}/32", "priority=3")) == 100
+        assert rows("qps", "destination=192.0.2.0/24") == rows("qps", "port=loop") == []
+        assert len(rows("routes", f"destination={qps[0]['destination']}")) == 1
+        within = rows("routes", "within=10.1.0.0/16")
+        assert within and all(row["prefix"].startswith("10.1.") for row in within)
+        assert rows("macs", "vlan=8") == []
+        assert cli(switch, "show", "qps", "port=nosuch").returncode == 2
+        assert [row["vlan"] for row in rows("vlans") if "loop" in str(row)] == [7, 9]
 
 
 def test_every_drop_reason_is_in_the_manual():

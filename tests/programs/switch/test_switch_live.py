@@ -98,6 +98,7 @@ def test_hosts_and_switch_count_the_same_frames_through_changes(tmp_path, cores,
     with switch, Generator(f"{hosts} --duration 1s --ack-timeout 20s --linger 20s --ecn no "
                            + traffic) as run:
         run.await_start()
+        eventually(lambda: len(switch.show("macs")) == 4)
         for turn in range(20):
             switch.run("block", "p3")
             switch.run("set", "priority", "3", f"alpha=1/{2**(4 + turn % 5)}", f"weight={1 + turn}")
@@ -108,7 +109,7 @@ def test_hosts_and_switch_count_the_same_frames_through_changes(tmp_path, cores,
         for host, port in zip(report["hosts"], switch.show("ports")):
             assert (host["tx_packets"], host["tx_bytes"]) == (port["rx_packets"], port["rx_bytes"])
             assert (host["rx_packets"], host["rx_bytes"]) == (port["tx_packets"], port["tx_bytes"])
-        assert len(switch.show("macs")) == 4
+        eventually(lambda: not switch.show("macs"))  # the links went with the hosts
 
         total = switch.show("switch")
         assert total["free_frame_buffers"] == total["frame_buffers"]

@@ -2,6 +2,7 @@ unit_tests += {
   'dataplane/bridge': [rig],
   'dataplane/buffer': [rig],
   'dataplane/bursts': [rig],
+  'dataplane/cable': [rig],
   'dataplane/ecn': [rig],
   'dataplane/egress': [rig],
   'dataplane/fabrics': [witness],

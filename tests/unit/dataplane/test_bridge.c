@@ -46,6 +46,35 @@ static void addresses_are_learnt_moved_and_aged(void **state)
     assert_int_equal(REACHED(.from = 2, .to = 0), 0x1);
 }
 
+static void a_dead_port_s_addresses_are_forgotten(void **state)
+{
+    rig_bridged(3, " ");
+    assert_int_equal(REACHED(.from = 1, .to = 0), 0x5);
+    assert_int_equal(REACHED(.from = 0, .to = 1), 0x2);
+    rig_link(1, false);
+    rig_run(MS);
+    assert_int_equal(REACHED(.from = 0, .to = 1), 0x4);
+}
+
+static void floods_are_limited_while_an_address_keeps_moving(void **state)
+{
+    uint8_t frame[100];
+    unsigned length = build_frame(
+        frame, &(struct frame_spec){.from = 0, .to = 9, .length = 100, .bridged = true});
+
+    rig_bridged(3, " ");
+    for (unsigned n = 0; n < 1000; n++) {
+        rig_inject_raw(n % 2, frame, length);
+        rig_run(500 * US);
+    }
+    assert_in_range(rig.peers[2].record_count, 16, 30);
+    assert_int_equal(rig_drops(DROP_FLOOD_LIMIT), 1000 - rig.peers[2].record_count);
+    assert_int_equal(REACHED(.from = 2, .to = 9), 0x3);
+    rig_run(1100 * MS);
+    for (unsigned n = 0; n < 20; n++)
+        assert_int_equal(REACHED(.from = 1, .to = 9), 0x5);
+}
+
 static void vlans_are_kept_apart_and_tagged_on_trunks(void **state)
 {
     rig_bridged(5, "[port p0]\nvlan = 10\n[port p1]\nvlan = 20\n[port p2]\nvlan = 20\ntrunk = 10\n"
@@ -170,6 +199,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(addresses_are_learnt_moved_and_aged),
+        RIG_TEST(a_dead_port_s_addresses_are_forgotten),
+        RIG_TEST(floods_are_limited_while_an_address_keeps_moving),
         RIG_TEST(vlans_are_kept_apart_and_tagged_on_trunks),
         RIG_TEST(vlan_interfaces_route_to_ports_and_to_each_other),
         RIG_TEST(other_protocols_pass_and_link_local_ones_do_not),

@@ -44,6 +44,17 @@ static void every_checksum_survives_routing_and_marking(void **state)
     assert_int_equal(flow->marked, 65536 - 65536 / BURST);
 }
 
+static void a_link_local_next_hop_is_on_the_port_that_it_names(void **state)
+{
+    rig_routed(3, "[routes]\n10.0.50.0/24 = fe80::2%%p1\n10.0.51.0/24 = fe80::2%%p2\n[neighbors]\n"
+                  "fe80::2%%p1 = 02:00:00:00:01:02\nfe80::2%%p2 = 02:00:00:00:02:02");
+    for (unsigned port = 1; port < 3; port++) {
+        rig_inject_frame((struct frame_spec){.to = 49 + port});
+        assert_int_equal(rig.peers[port].record_count, 1);
+        assert_int_equal(rig.peers[port].last[4], port);
+    }
+}
+
 static void each_dead_end_has_its_reason(void **state)
 {
     uint8_t frame[100];
@@ -296,6 +307,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(routed_frames_get_new_macs_and_one_less_ttl),
         RIG_TEST(every_checksum_survives_routing_and_marking),
+        RIG_TEST(a_link_local_next_hop_is_on_the_port_that_it_names),
         RIG_TEST(each_dead_end_has_its_reason),
         RIG_TEST(a_longer_route_wins_over_a_connected_neighbour),
         RIG_TEST(lookups_agree_with_a_search_of_every_route),

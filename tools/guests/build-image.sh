@@ -3,7 +3,7 @@
 # Its /init-soft-roce and /init-pci each start one kind of guest. It installs nothing, and needs no
 # root.
 #
-#   tests/guests/build-image.sh FOLDER
+#   tools/guests/build-image.sh FOLDER
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
