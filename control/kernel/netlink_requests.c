@@ -25,10 +25,12 @@ static void *begin(struct netlink_request *request, uint16_t type, uint16_t flag
     return mnl_nlmsg_put_extra_header(request->message, header_bytes);
 }
 
-/* The kernel has answered by the time that the send returns. */
+/* The kernel has answered by the time that the send returns. Without NLM_F_ACK, it keeps the reply.
+ */
 static int submit(struct netlink *netlink, struct netlink_request *request)
 {
     uint32_t sequence = request->message->nlmsg_seq = ++netlink->sequence;
+    bool wants_reply = !(request->message->nlmsg_flags & NLM_F_ACK);
 
     if (mnl_socket_sendto(netlink->requests, request->bytes, request->message->nlmsg_len) < 0)
         return -errno;
@@ -38,8 +40,12 @@ static int submit(struct netlink *netlink, struct netlink_request *request)
 
         if (length < 0 && errno != ENOSPC)
             return -errno;
-        if (request->message->nlmsg_type == NLMSG_ERROR && request->message->nlmsg_seq == sequence)
+        if (request->message->nlmsg_seq != sequence)
+            continue;
+        if (request->message->nlmsg_type == NLMSG_ERROR)
             return ((const struct nlmsgerr *)mnl_nlmsg_get_payload(request->message))->error;
+        if (wants_reply)
+            return 0;
     }
 }
 
@@ -123,7 +129,15 @@ int netlink_use_neighbor(struct netlink *netlink, uint32_t index, const struct i
 {
     struct netlink_request request;
 
-    begin_neighbor(&request, RTM_NEWNEIGH, NLM_F_CREATE, index, address)->ndm_flags = NTF_USE;
+    /* NTF_USE makes a permanent neighbour dynamic, and the cache may not have heard of it yet. */
+    const struct ndmsg *reply = begin_neighbor(&request, RTM_GETNEIGH, 0, index, address);
+    request.message->nlmsg_flags = NLM_F_REQUEST;
+
+    bool exists = !submit(netlink, &request);
+    if (exists && reply->ndm_state & NUD_PERMANENT)
+        return 0;
+    begin_neighbor(&request, RTM_NEWNEIGH, NLM_F_CREATE | (exists ? 0 : NLM_F_EXCL), index, address)
+        ->ndm_flags = NTF_USE;
     return submit(netlink, &request);
 }
 

@@ -231,8 +231,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/testbed", description=__doc__)
     parser.add_argument("action", choices=["up", "down", "status", "run"])
     parser.add_argument("subject", nargs="?", help="for up: leaf-spine, which is the default, "
-                        "two-leaves, soft-roce, or a folder like those in conf/testbed; for run: "
-                        "a guest, followed by a command for its shell")
+                        "two-leaves, unnumbered, soft-roce, or a folder like those in "
+                        "conf/testbed; for run: a guest, followed by a command for its shell")
     parser.add_argument("--name", default="rocesw",
                         help="of this testbed, and the prefix of its namespaces")
     words, command = split_command(sys.argv[1:])

@@ -24,7 +24,7 @@ BYTES = 10000000
 
 
 @contextlib.contextmanager
-def long_haul(folder, more="", stall="2ms"):
+def long_haul(folder, more="", stall="20ms"):
     """Yields the two switches, and the generator's arguments."""
     sockets = unique("/tmp/cable")
 
@@ -40,8 +40,8 @@ def long_haul(folder, more="", stall="2ms"):
                       f"emulate_delay = 10ms\n{more}")
 
     with switch("near", [1, 2], "server") as near, switch("far", [3], "client") as far:
-        yield near, far, "--speed 100M --settle 200ms --ecn no --ack-timeout 5s " + " ".join(
-            device(n, "client") for n in (1, 2, 3))
+        yield near, far, ("--speed 100M --catch-up 20ms --settle 200ms --ecn no --ack-timeout 5s "
+                          + " ".join(device(n, "client") for n in (1, 2, 3)))
 
 
 def in_the_lab(lab, senders):
@@ -57,13 +57,13 @@ def test_a_long_cable_keeps_its_rate_and_loses_nothing(lab, tmp_path, senders, i
         assert total["lost"] == total["retransmitted"] == 0
         assert near.show("drops") == far.show("drops") == []
         pauses = sum(row["tx_xoff"] for row in far.show("pfc", "long"))
-        peak_bytes = max(queue["peak_bytes"] for queue in near.show("queues", "long"))
+        mean_bytes = max(queue["mean_bytes"] for queue in near.show("queues", "long"))
     virtual = in_the_lab(lab, in_lab)
     print(f"\n{senders}: {total['goodput_bps']} b/s live, {virtual['goodput_bps']} in the lab; "
-          f"{pauses} pauses over the cable, and at most {peak_bytes} bytes queued for it")
+          f"{pauses} pauses over the cable, and on average {mean_bytes} bytes queued for it")
     assert total["goodput_bps"] == pytest.approx(virtual["goodput_bps"], rel=0.05)
     if senders == "h1":  # the cable holds 125 KB
-        assert pauses == 0 and peak_bytes < 60000
+        assert pauses == 0 and mean_bytes < 30000
     else:
         assert pauses > 0
 

@@ -8,11 +8,13 @@ import subprocess
 
 import pytest
 
-from conftest import program
+from conftest import BUILD, ROOT, program
 from fabric import EXAMPLES, TRAFFIC, Fabric, needs_frr
 from generator import Generator, generate
 from guests import QEMU
 from probe import eventually
+
+needs_qemu = pytest.mark.skipif(not shutil.which(QEMU), reason="needs QEMU: run `tools/setup full`")
 
 
 def carry_without_loss(fabric, uplinks, seed):
@@ -60,8 +62,36 @@ def test_frr_routes_carry_traffic_and_follow_a_link(example, switches, uplinks):
         assert carry_without_loss(fabric, uplinks, seed=2) == uplinks
 
 
+@needs_frr
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which(QEMU), reason="needs QEMU: run `tools/setup full`")
+def test_bgp_unnumbered_gives_link_local_next_hops():
+    with Fabric() as fabric:
+        fabric.up("unnumbered")
+        fabric.await_paths(2)
+        assert all(path["next_hop"].startswith("fe80::") for path in fabric.show("leaf1", "paths"))
+
+
+@needs_frr
+@needs_qemu
+@pytest.mark.slow
+@pytest.mark.parametrize("block, start, wanted", [
+    (0, "tools/testbed up", "3 received"), (1, "", "t_typical")])
+def test_the_manual_s_commands_work_when_pasted(block, start, wanted):
+    """Under another name, and without sudo."""
+    pasted = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/testbed.md").read_text(), re.S)[block]
+    with Fabric() as fabric:
+        script = f"{start}\n{pasted}"
+        for old, new in [("sudo ", ""), ("tools/testbed", f"tools/testbed --name {fabric.name}"),
+                         ("testbed/rocesw", f"testbed/{fabric.name}"), ("build/", f"{BUILD}/"),
+                         (" rocesw-", f" {fabric.name}-")]:
+            script = script.replace(old, new)
+        done = subprocess.run(["bash", "-ec", script], cwd=ROOT, text=True, capture_output=True,
+                              env={**os.environ, "ROCESW_BUILD": str(BUILD)}, timeout=900)
+        assert done.returncode == 0 and wanted in done.stdout, done.stdout + done.stderr
+
+
+@needs_qemu
+@pytest.mark.slow
 def test_one_command_runs_perftest_across_the_fabric():
     with Fabric() as fabric:
         assert re.search(r"^ 65536 +200 ", fabric.up("soft-roce"), re.MULTILINE)
