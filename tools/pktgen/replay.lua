@@ -5,6 +5,7 @@
 --   REPLAY_COUNT    frames that each of them sends                            100000
 --   REPLAY_RATE     percent of the link's nominal speed                       10
 --   REPLAY_SECONDS  stop sending after so long, whatever is left              no limit
+--   REPLAY_PROBES   measure latency, by probes to this MAC SOURCE DESTINATION   none
 --   REPLAY_REPORT   the file to write                                         replay.json
 
 local senders = os.getenv("REPLAY_SENDERS") or "0"
@@ -12,6 +13,8 @@ local count = tonumber(os.getenv("REPLAY_COUNT") or 100000)
 local rate = tonumber(os.getenv("REPLAY_RATE") or 10)
 local seconds = tonumber(os.getenv("REPLAY_SECONDS") or "")
 local report = os.getenv("REPLAY_REPORT") or "replay.json"
+local probe_mac, probe_source, probe_destination =
+    (os.getenv("REPLAY_PROBES") or ""):match("(%S+) (%S+) (%S+)")
 
 local last_port = pktgen.portCount() - 1
 local LOOK_MS = 1100 -- Pktgen refreshes its counters once a second
@@ -49,6 +52,22 @@ local function await_quiet()
     end
 end
 
+local function send_probes()
+    pktgen.set_mac(senders, "dst", probe_mac)
+    pktgen.set_ipaddr(senders, "src", probe_source .. "/32")
+    pktgen.set_ipaddr(senders, "dst", probe_destination)
+    pktgen.latency("all", "on")
+end
+
+local function latency_of(probes)
+    if probes.num_pkts == 0 then
+        return "null"
+    end
+    return string.format('{"probes": %d, "min_ns": %.0f, "mean_ns": %.0f, "max_ns": %.0f}',
+                         probes.num_pkts, 1000 * probes.min_us, 1000 * probes.avg_us,
+                         1000 * probes.max_us)
+end
+
 local function counters()
     local stats, kinds, rows = pktgen.portStats("all", "port"), pktgen.pktStats("all"), {}
 
@@ -56,9 +75,10 @@ local function counters()
         local each, kind = stats[port], kinds[port]
         rows[port + 1] = string.format(
             '{"port": %d, "tx_packets": %d, "tx_bytes": %d, "rx_packets": %d, "rx_bytes": %d, ' ..
-            '"rx_data_packets": %d, "rx_missed": %d}',
+            '"rx_data_packets": %d, "rx_missed": %d, "latency": %s}',
             port, each.opackets, each.obytes, each.ipackets, each.ibytes,
-            kind.ip_pkts + kind.ipv6_pkts + kind.vlan_pkts, each.imissed)
+            kind.ip_pkts + kind.ipv6_pkts + kind.vlan_pkts, each.imissed,
+            probe_mac and latency_of(kind.latency) or "null")
     end
     return '{"ports": [' .. table.concat(rows, ", ") .. "]}"
 end
@@ -69,6 +89,9 @@ local function replay()
         if not port_without_link() then
             pktgen.set(senders, "count", count)
             pktgen.set(senders, "rate", rate)
+            if probe_mac then
+                send_probes()
+            end
             pktgen.start(senders)
             if seconds then
                 pktgen.delay(math.ceil(1000 * seconds))

@@ -1,7 +1,8 @@
 """Has an installed Pktgen-DPDK replay RoCEv2 frames through the switch, and prints what came back.
-With no --port it starts a switch of its own, and sends from one memif port to another."""
+With no --port it starts a switch of its own, and sends from one virtio-user port to another."""
 
 import argparse
+import ipaddress
 import json
 import os
 import pty
@@ -30,23 +31,41 @@ JUMBO_FRAME_BYTES = 9230
 PORT_MEMORY_MIB = 1600
 COLUMNS = ["port", "tx_packets", "rx_packets", "rx_data_packets", "rx_bytes", "rx_missed"]
 
-# Pktgen does not obey PFC, so the switch holds it back by not reading.
+CAUSES = {
+    r"Cannot set MTU": "its driver cannot set an MTU, as memif's cannot; use net_virtio_user, "
+                       "against a net_vhost port of the switch",
+    r"Did not find any ports|[Ff]ailed to (init|probe|connect)": "check each device, and that the "
+                                                                 "switch is running",
+    r"Cannot (create mbuf pool|allocate)": "give it more memory, with --eal '-m MIB'",
+}
+
+# Pktgen does not obey PFC, so the switch holds it back by not reading. Its latency probes have
+# DSCP 0, and are to wait in the data's queue.
 OWN_SWITCH = """
 [switch]
 idle = sleep
 [port in]
-device = "{0},role=server"
+device = "{0}"
 pfc_send = backpressure
 address = 10.0.1.1/24
 mac = 02:00:00:00:01:01
 [port out]
-device = "{1},role=server"
+device = "{1}"
 address = 10.0.2.1/24
+[priority 3]
+dscp = 0, 24-31
 [neighbors]
 10.0.2.2 = 02:00:00:00:02:02
 """
 OWN_TRAFFIC = ["--set", "host h1 address=10.0.1.2/24 gateway_mac=02:00:00:00:01:01",
                "--set", "host h2 address=10.0.2.2/24", "--qps", "16"]
+
+
+def virtio_cables(folder: Path) -> tuple[list[str], list[str]]:
+    """The switch's two ends, and Pktgen's."""
+    return ([f"net_vhost{n},iface={folder}/{n}.sock" for n in range(2)],
+            [f"net_virtio_user{n},path={folder}/{n}.sock,queue_size=1024,speed=10000"
+             for n in range(2)])
 
 
 def longest_frame_bytes(file: Path) -> int:
@@ -69,17 +88,23 @@ def longest_frame_bytes(file: Path) -> int:
 
 def pktgen_command(options: argparse.Namespace, ports: list[Port], folder: Path) -> list[str]:
     """Receiving has a thread of its own, since a sender that is held back does nothing else."""
+    is_alone = len(ports) > 1 and sum(bool(file) for _, file in ports) == 1
+    maps, threads = [], 1
+    for number, (_, file) in enumerate(ports):
+        has_two = bool(file) and not is_alone
+        maps += ["-m", f"[{threads}:{threads + 1}].{number}" if has_two else f"{threads}.{number}"]
+        threads += 1 + has_two
     cpus = sorted(os.sched_getaffinity(0))
-    lcores = (f"{n}@{cpus[n]}" if len(cpus) > 3 else f"{n}@({','.join(map(str, cpus))})"
-              for n in range(3))
+    lcores = (f"{n}@{cpus[n]}" if len(cpus) > threads else f"{n}@({','.join(map(str, cpus))})"
+              for n in range(threads))
     has_nic = any(PCI_ADDRESS.match(device) for device, _ in ports)
     command = [options.pktgen, "--lcores", ",".join(lcores), "--no-telemetry", "--no-shconf"]
     if not has_nic:
         command += ["--no-huge", "--no-pci", "-m", str(PORT_MEMORY_MIB * len(ports) + 448)]
     for device, _ in ports:
         command += ["--allow" if PCI_ADDRESS.match(device) else "--vdev", device]
-    command += [*shlex.split(options.eal), "--", "-P", "-f", SCRIPT.name,
-                "-m", f"[1:2].[0-{len(ports) - 1}]"]
+    command += [*shlex.split(options.eal), "--", "-f", SCRIPT.name, *maps]
+    command += ["-P"] * has_nic  # some releases stop if a virtual port cannot be promiscuous
 
     # Pktgen splits its file names at commas, so it gets plain ones, in its working folder.
     (folder / SCRIPT.name).symlink_to(SCRIPT)
@@ -93,7 +118,7 @@ def pktgen_command(options: argparse.Namespace, ports: list[Port], folder: Path)
 
 
 def run_on_terminal(command: list[str], folder: Path, variables: dict[str, str],
-                    seconds: float) -> str:
+                    seconds: float) -> list[str]:
     """Pktgen needs a terminal. Returns the last lines that it wrote there."""
     ours, theirs = pty.openpty()
     process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, cwd=folder,
@@ -111,18 +136,37 @@ def run_on_terminal(command: list[str], folder: Path, variables: dict[str, str],
         os.close(ours)
         os.close(theirs)
     text = re.sub(r"\x1b(\[[0-9;?]*[A-Za-z]|.)", "", screen.decode(errors="replace"))
-    return "\n".join([line for line in text.splitlines() if line.strip()][-12:])
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def cause_of_failure(lines: list[str]) -> str:
+    """DPDK prints a panic's message, or an exit's, and then perhaps a stack trace."""
+    said = [following if line.startswith(("PANIC in", "EAL: PANIC in")) else line.partition(":")[2]
+            for line, following in zip(lines, [*lines[1:], ""])
+            if "PANIC in" in line or line.startswith("Cause:")]
+    cause = (said or lines or ["it printed nothing"])[-1].strip()[:200]
+    advice = (text for pattern, text in CAUSES.items() if re.search(pattern, cause))
+    return f"{cause}; {next(advice, 'see docs/pktgen.md')}"
+
+
+def probe_addresses(file: Path) -> str:
+    """Latency probes go where the file's first frame does."""
+    frame = read_pcap(file)[0]
+    if frame[12:14] != b"\x08\0":
+        raise live.Failure("Pktgen's latency probes are untagged IPv4, and the frames are not")
+    return " ".join([frame[:6].hex(":"), *(str(ipaddress.IPv4Address(frame[at:at + 4]))
+                                           for at in (26, 30))])
 
 
 def replay(options: argparse.Namespace, ports: list[Port], folder: Path,
-           seconds: Optional[float] = None) -> dict[str, Any]:
+           seconds: Optional[float] = None, probes: str = "") -> dict[str, Any]:
     senders = [str(number) for number, (_, file) in enumerate(ports) if file]
     screen = run_on_terminal(pktgen_command(options, ports, folder), folder, {
         "REPLAY_SENDERS": ",".join(senders), "REPLAY_COUNT": str(options.count),
         "REPLAY_RATE": str(options.rate), "REPLAY_SECONDS": str(seconds or ""),
-        "REPLAY_REPORT": "report.json"}, options.timeout)
+        "REPLAY_PROBES": probes, "REPLAY_REPORT": "report.json"}, options.timeout)
     if not (folder / "report.json").exists():
-        raise live.Failure(f"Pktgen stopped early; see docs/pktgen.md. It said:\n{screen}")
+        raise live.Failure(f"Pktgen stopped early: {cause_of_failure(screen)}")
     report: dict[str, Any] = json.loads((folder / "report.json").read_text())
     if "error" in report:
         raise live.Failure(report["error"])
@@ -133,13 +177,12 @@ def replay(options: argparse.Namespace, ports: list[Port], folder: Path,
 
 
 def replay_through_own_switch(options: argparse.Namespace, folder: Path) -> dict[str, Any]:
-    cables = [f"net_memif{n},id={n},socket={folder}/ports" for n in range(2)]
+    near, far = virtio_cables(folder)
     file = folder / "writes.pcap"
     live.output_of([live.GENERATOR, "--pcap", str(file), *OWN_TRAFFIC,
                     "--message", str(options.payload)])
-    with live.Switch(folder, OWN_SWITCH.format(*cables)) as switch:
-        report = replay(options, [(f"{cables[0]},bsize=4224", file),
-                                  (f"{cables[1]},bsize=4224", None)], folder)
+    with live.Switch(folder, OWN_SWITCH.format(*near)) as switch:
+        report = replay(options, [(far[0], file), (far[1], None)], folder)
         report["switch_drops"] = switch.show("drops")
         report["switch_qps"] = len(switch.show("qps"))
     return report

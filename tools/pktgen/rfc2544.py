@@ -1,6 +1,6 @@
 """Searches for the highest rate at which no frame is lost (RFC 2544, 26.1), with Pktgen-DPDK or
 rocesw-gen. Frames that the sender could not send in time count as lost. With no --ports it starts
-a switch of its own, between two memif ports."""
+a switch of its own, between two virtual ports."""
 
 import argparse
 import contextlib
@@ -54,17 +54,39 @@ def traffic_of(options: argparse.Namespace, size: int) -> list[str]:
             "--message", str(size - HEADER_BYTES), "--senders", "h1", "--receivers", "h2"]
 
 
-def by_pktgen(options: argparse.Namespace, size: int, percent: float,
-              count: int) -> tuple[int, int]:
+def run_pktgen(options: argparse.Namespace, size: int, percent: float, count: int,
+               with_probes: bool = False) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="rocesw-") as temporary:
         file = Path(temporary) / "writes.pcap"
         live.output_of([*traffic_of(options, size), "--pcap", str(file)])
-        report = replay.replay(
+        return replay.replay(
             argparse.Namespace(pktgen=options.pktgen, eal=options.eal, count=count, rate=percent,
                                timeout=options.seconds + live.PATIENCE_S),
             [(options.ports[0], file), (options.ports[1], None)], Path(temporary),
-            options.seconds * GRACE)
+            options.seconds * GRACE, replay.probe_addresses(file) if with_probes else "")
+
+
+def by_pktgen(options: argparse.Namespace, size: int, percent: float,
+              count: int) -> tuple[int, int]:
+    report = run_pktgen(options, size, percent, count)
     return report["sent"], report["received"]
+
+
+def latency_at(options: argparse.Namespace, size: int, best: Optional[Trial]) -> Any:
+    """RFC 2544, 26.2: a run of its own at the rate found, since the probes add to the counts."""
+    if not best or options.sender != "pktgen":
+        return None
+    try:
+        return run_pktgen(options, size, best["percent"], best["offered"],
+                          with_probes=True)["ports"][1]["latency"]
+    except live.Failure as failure:
+        print(f"  no latency: {failure}", file=sys.stderr)
+        return None
+
+
+def latency_text(latency: Any) -> str:
+    return " / ".join(f"{latency[key] / 1000:,.0f}"
+                      for key in ("min_ns", "mean_ns", "max_ns")) if latency else "-"
 
 
 def by_generator(options: argparse.Namespace, size: int, percent: float,
@@ -97,19 +119,20 @@ def search_size(options: argparse.Namespace, size: int) -> dict[str, Any]:
     limit = "the line" if not failed else "unsent" if failed["unsent"] >= failed["lost"] else "lost"
     return {"frame_bytes": size, **{key: best[key] if best else 0
                                     for key in ("percent", "bps", "pps")},
-            "limit": limit, "trials": trials}
+            "limit": limit, "latency": latency_at(options, size, best), "trials": trials}
 
 
 def own_switch(options: argparse.Namespace, stack: contextlib.ExitStack) -> None:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rocesw-")))
     cables = [f"net_memif{n},id={n},socket={folder}/ports" for n in range(2)]
+    near, options.ports = replay.virtio_cables(folder) if options.sender == "pktgen" else (
+        [f"{cable},role=server" for cable in cables], [f"{cable},bsize=4224" for cable in cables])
     files = [folder / f"{number}.ini" for number in range(1 + len(options.set))]
-    files[0].write_text(replay.OWN_SWITCH.format(*cables) + OWN_SETTINGS)
+    files[0].write_text(replay.OWN_SWITCH.format(*near) + OWN_SETTINGS)
     for file, words in zip(files[1:], map(str.split, options.set)):
         section = " ".join(word for word in words if "=" not in word)
         file.write_text("\n".join([f"[{section}]", *(word for word in words if "=" in word)]))
     stack.enter_context(live.Switch(folder, "", files))
-    options.ports = [f"{cable},bsize=4224" for cable in cables]
     options.hosts = folder / "hosts.ini"
     options.hosts.write_text(OWN_HOSTS)
 
@@ -134,7 +157,7 @@ def main() -> int:
     parser.add_argument("--sizes", type=sizes, default=[78, 1082, 4170], help="78,1082,4170")
     parser.add_argument("--qps", type=int, default=64, help="64")
     parser.add_argument("--line-gbps", type=float, default=10,
-                        help="the speed that the sending port reports; 10, as memif's")
+                        help="the speed that the sending port reports; 10, as its own ports do")
     parser.add_argument("--seconds", type=float, default=60, help="of a trial; 60, as in the RFC")
     parser.add_argument("--resolution", type=float, default=2, metavar="PERCENT", help="2")
     parser.add_argument("--eal", default="", help="more arguments for the sender's EAL")
@@ -157,9 +180,11 @@ def main() -> int:
         print(json.dumps({"sender": options.sender, "seconds": options.seconds, "sizes": rows},
                          indent=2))
     else:
-        live.print_table([["frame bytes", "frames a second", "Mb/s", "of the line", "above that"],
+        live.print_table([["frame bytes", "frames a second", "Mb/s", "of the line", "above that",
+                           "latency, us: least / mean / most"],
                           *([str(row["frame_bytes"]), f"{row['pps']:,}", f"{row['bps'] / 1e6:,.0f}",
-                             f"{row['percent']:.1f}%", row["limit"]] for row in rows)])
+                             f"{row['percent']:.1f}%", row["limit"], latency_text(row["latency"])]
+                            for row in rows)])
     return 0
 
 

@@ -13,6 +13,7 @@ from live import Switch
 from pcap import read_pcap, write_pcap
 
 sys.path.append(str(ROOT / "tools/pktgen"))
+from replay import cause_of_failure, virtio_cables  # noqa: E402
 from rfc2544 import search  # noqa: E402
 
 needs_pktgen = pytest.mark.skipif(not shutil.which(os.environ.get("PKTGEN") or "pktgen"),
@@ -40,14 +41,32 @@ def test_every_frame_comes_back_whole(payload):
 @pytest.mark.slow
 def test_frames_reach_a_running_switch_unchanged_and_loss_is_told(tmp_path):
     sent, seen = tmp_path / "a, b.pcap", tmp_path / "seen.pcap"
-    cable = f"net_memif0,socket={tmp_path}/cable"
+    near, far = virtio_cables(tmp_path)
     subprocess.run([program("rocesw-gen"), "--pcap", sent, "--ipv6", "--path-mtu", "1024",
                     "--pcap-frames", "64"], check=True)
-    with Switch(tmp_path, f'[switch]\nidle = sleep\n[port a]\ndevice = "{cable},role=server"\n'
+    with Switch(tmp_path, f'[switch]\nidle = sleep\n[port a]\ndevice = "{near[0]}"\n'
                           f'[port b]\ndevice = "net_pcap0,tx_pcap={seen}"\n'):
-        result = replay("--port", cable, sent, "--count", "64")
+        result = replay("--port", far[0], sent, "--count", "64")
     assert result.returncode == 1 and "64 frames did not come back" in result.stderr
     assert sorted(read_pcap(seen)) == sorted(read_pcap(sent))
+
+
+@needs_pktgen
+@pytest.mark.slow
+def test_a_pktgen_that_fails_gets_one_line(tmp_path):
+    write_pcap(tmp_path / "one", [bytes(100)])
+    result = replay("--port", f"net_virtio_user0,path={tmp_path}/none", tmp_path / "one")
+    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert "check each device" in result.stderr
+
+
+@pytest.mark.parametrize("screen, cause", [
+    ("EAL: PANIC in pktgen_config_ports():|Cannot set MTU 1500 on port 0, (95)|0: pktgen (dump)",
+     "Cannot set MTU 1500 on port 0, (95); its driver cannot"),
+    ("EAL: Error - exiting with code: 1|Cause: no such option", "no such option; see docs"),
+    ("one|two", "two; see docs")])
+def test_the_cause_is_found_above_a_stack_trace(screen, cause):
+    assert cause_of_failure(screen.split("|")).startswith(cause)
 
 
 @pytest.mark.parametrize("arguments, status, cause", [
@@ -86,3 +105,6 @@ def test_the_search_finds_a_port_s_shaped_speed(sender):
                     "port out speed=200M", "--set", "buffer size=1MiB")
     assert 100e6 < found["bps"] < 230e6 and found["frame_bytes"] == 1082
     assert found["trials"][0]["lost"] > 0.9 * found["trials"][0]["offered"]
+    if sender == "pktgen":
+        latency = found["latency"]
+        assert latency["probes"] > 10 and 0 < latency["min_ns"] < latency["mean_ns"] < 1e9
