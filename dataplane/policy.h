@@ -102,6 +102,12 @@ struct placement {
     bool ends_write;     /* the frame is the last of a WRITE that has several */
     bool was_booked;     /* it has followed a reservation, now or earlier */
     bool is_delayed;     /* with `booked`: its path has a long queue all the same */
+
+    /*
+     * Also part of the answer: it will be the same until the QP's message ends, its reservation
+     * changes or its uplink's queue grows. Up to 15 reviews in a row may then be skipped.
+     */
+    bool is_steady;
 };
 
 /* Loads are averaged over about the time that a link takes for this many bytes. */

@@ -62,6 +62,7 @@ static void use_only_hop(struct rx_burst *burst, struct rx_frame *frame, const s
     STAT_ADD(burst->worker->counters.forced_moves, forced);
     qp_take_path(qp, hop, forced ? PATH_WITHDRAWN : PATH_NO_CHOICE);
     qp->review_in = qp->path.review_interval = UINT32_MAX;
+    qp->path.skips_left = 0;
     /* Behind a frame that has waited there may be others, which new frames must not overtake. */
     qp->hop = burst->source == RX_FROM_PORT ? hop : NULL;
 }

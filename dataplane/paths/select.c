@@ -18,21 +18,29 @@
 #define SHORT_FRAME_BYTES 1024
 #define SHORT_REVIEW_FRAMES 1024
 #define REVIEW_TO_MOVE_FRAMES 16 /* review interval while a required move is pending */
+#define MOST_SKIPS 15
+#define SKIPPED_REVIEW_FRAMES 64 /* reviews that are further apart cost little */
+
+static bool is_unfinished(unsigned opcode)
+{
+    /* A bit for each operation that is the first or a middle frame of its message. */
+    const uint32_t unfinished =
+        1 << 0x00 | 1 << 0x01 | 1 << 0x06 | 1 << 0x07 | 1 << 0x0d | 1 << 0x0e;
+
+    return opcode != OPCODE_CNP && unfinished >> (opcode & ~OPCODE_TRANSPORT_MASK) & 1;
+}
 
 /*
  * Returns the length in frames of the WRITE that this frame starts; 1 if it ends a message; else 0.
  */
 static uint32_t announced_frames(const struct rte_mbuf *frame, const struct headers *headers)
 {
-    /* A bit for each operation that is the first or a middle frame of its message. */
-    const uint32_t unfinished =
-        1 << 0x00 | 1 << 0x01 | 1 << 0x06 | 1 << 0x07 | 1 << 0x0d | 1 << 0x0e;
     const uint32_t reth = headers->l4 + UDP_BYTES + BTH_BYTES, payload = reth + RETH_BYTES;
     const uint8_t *data = frame_data(frame);
     unsigned opcode = data[headers->l4 + UDP_BYTES + BTH_OPCODE];
     uint64_t bytes = sub_floor((uint64_t)headers->l3 + headers->ip_bytes, payload + ICRC_BYTES);
 
-    if (opcode == OPCODE_CNP || !(unfinished >> (opcode & ~OPCODE_TRANSPORT_MASK) & 1))
+    if (!is_unfinished(opcode))
         return 1;
     if ((opcode & ~OPCODE_UC) != OPCODE_WRITE_FIRST || frame->data_len < payload || !bytes)
         return 0;
@@ -56,6 +64,25 @@ static void measure_progress(struct placement *placement, const struct rte_mbuf 
     placement->since_bytes = (uint64_t)passed * wire_bytes(frame->pkt_len);
     placement->since_ticks = now - qp->path.reviewed_at;
     qp->path.reviewed_at = now;
+}
+
+/* It keeps the QP's progress as measure_progress does, so that the next review finds the same. */
+NOINLINE bool review_can_wait(const struct rx_burst *burst, const struct rx_frame *frame)
+{
+    struct qp *qp = frame->qp;
+    struct qp_path *path = &qp->path;
+    const uint32_t interval = path->review_interval;
+    const bool is_near_end = path->frames_left > 1 &&
+                             (path->frames_left <= 2 * interval || !is_unfinished(frame->opcode));
+
+    if (!path->skips_left || is_near_end || (frame->opcode & ~OPCODE_UC) == OPCODE_WRITE_FIRST ||
+        !plan_is_unchanged(burst->worker, qp))
+        return false;
+    path->skips_left--;
+    path->frames_left = (uint32_t)sub_floor(path->frames_left, interval);
+    path->reviewed_at = burst->worker->now;
+    qp->review_in = interval;
+    return true;
 }
 
 /*
@@ -208,7 +235,9 @@ static void apply_answer(const struct policy_call *call, const struct placement 
     }
     if (placement->in_transit && policy->probes) /* its reservation is not the policy's */
         review_in = min_u64(review_in, transit_review_frames(qp));
-    if (placement->current && hop != placement->current && !policy->unordered) {
+
+    const bool is_kept = hop == placement->current;
+    if (placement->current && !is_kept && !policy->unordered) {
         if (reason != PATH_CONGESTED)
             review_in = min_u64(review_in,
                                 (uint64_t)REVIEW_TO_MOVE_FRAMES << min_u64(qp->path.failures, 8));
@@ -216,6 +245,11 @@ static void apply_answer(const struct policy_call *call, const struct placement 
             fence_start(worker, qp, hop, reason);
         hop = placement->current;
     }
+    qp->path.is_booked = placement->booked;
+    qp->path.skips_left = placement->is_steady && is_kept && review_in <= SKIPPED_REVIEW_FRAMES &&
+                                  !placement->ends_write
+                              ? MOST_SKIPS
+                              : 0;
     qp_take_path(qp, hop, reason);
     qp->review_in = qp->path.review_interval = (uint32_t)review_in;
     qp->placing = false;

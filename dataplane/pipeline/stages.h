@@ -15,6 +15,9 @@ void qp_track_burst(struct rx_burst *burst);
 /* l3/route.c: gives each frame in `needs_route` a next hop, or puts it in `needs_path`. */
 void route_burst(struct rx_burst *burst);
 
+/* paths/select.c: skips a review that is due, if the last one's answer still holds. */
+bool review_can_wait(const struct rx_burst *burst, const struct rx_frame *frame);
+
 /* paths/select.c: has the path policy choose next hops for the frames in `needs_path`. */
 void select_burst(struct rx_burst *burst);
 

@@ -44,6 +44,12 @@ tick_t plan_keep(struct worker *worker, const struct qp *qp)
     return worker->now + demand.linger / 2;
 }
 
+static tick_t long_delay(const struct worker *worker, unsigned port)
+{
+    return pace_ticks(pace_of(port_bps(&worker->tables->profile->ports[port])), LONG_QUEUE_BYTES) +
+           worker->tables->config->stall;
+}
+
 /* A backlog that was spared does not slow the host, and is no reason to move. */
 static bool is_delayed(const struct worker *worker, const struct placement *placement)
 {
@@ -57,9 +63,7 @@ static bool is_delayed(const struct worker *worker, const struct placement *plac
     return sent < bytes_in(placement->since_ticks, placement->ingress_bps) / 4 * 3 &&
            uplink_delay(worker, port, placement->priority) +
                    (far ? leaf_delay(placement->leaf, far, worker->now) : 0) >
-               pace_ticks(pace_of(port_bps(&worker->tables->profile->ports[port])),
-                          LONG_QUEUE_BYTES) +
-                   worker->tables->config->stall;
+               long_delay(worker, port);
 }
 
 const struct hop *plan_announced_hop(const struct worker *worker, const struct route *route,
@@ -80,6 +84,28 @@ void plan_describe(const struct worker *worker, struct placement *placement)
     placement->planned = placement->booked && READ_ONCE(own->is_announced);
     placement->is_delayed =
         placement->booked && placement->current && is_delayed(worker, placement);
+}
+
+bool plan_is_unchanged(const struct worker *worker, struct qp *qp)
+{
+    const struct reservations *table = worker->sw->reservations;
+    const struct reservation *own =
+        READ_ONCE(table->active_count) ? reservation_of_qp(table, qp) : NULL;
+
+    if (!own || !qp->path.is_booked)
+        return !own && !qp->path.is_booked;
+    if (READ_ONCE(own->hop_id) != qp->hop_id || READ_ONCE(own->hold_until) > worker->now ||
+        READ_ONCE(own->is_unanswered) || qp->hop->vlan)
+        return false;
+
+    const tick_t linger = reservation_linger(worker->tables, qp->path.ingress) +
+                          2 * max_u64(demand_review_ticks(own), worker->now - qp->path.reviewed_at);
+    if (!qp->path.in_transit && (uplink_delay(worker, qp->hop->port, qp->key.priority) >
+                                     long_delay(worker, qp->hop->port) / 2 ||
+                                 READ_ONCE(own->until) <= worker->now + linger * 2 / 3))
+        return false;
+    qp->path.port_bytes = (uint32_t)worker->rxqs[qp->path.ingress]->counters.bytes;
+    return true;
 }
 
 static bool is_split(const struct worker *worker, uint64_t addresses)

@@ -27,3 +27,9 @@ tick_t plan_holds(const struct worker *worker, const struct qp *qp, tick_t since
 
 /* Keeps the reservation of a QP whose frames are held. Returns when to do so again. */
 tick_t plan_keep(struct worker *worker, const struct qp *qp);
+
+/*
+ * Whether the plan has nothing new for a QP since its last review: it still has no reservation, or
+ * is on the path of one that needs no renewal yet, behind a short queue.
+ */
+bool plan_is_unchanged(const struct worker *worker, struct qp *qp);

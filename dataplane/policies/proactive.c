@@ -231,7 +231,14 @@ static void place_at_leaf(const struct policy_call *call, struct placement *plac
     /* Links that nobody has reserved, and traffic that has no reservation, show only as a queue. */
     if (placement->current &&
         (placement->booked ? !placement->is_delayed
-                           : placement->book && placement->was_booked && !placement->reservation))
+                           : placement->book && placement->was_booked && !placement->reservation)) {
+        placement->is_steady = placement->booked;
+        return;
+    }
+    /* A QP that must stay needs no views, unless it has a new message's load to claim. */
+    placement->is_steady = placement->current && !placement->starts_message &&
+                           (!own->move || (!placement->may_move && !placement->may_book));
+    if (placement->is_steady)
         return;
 
     unsigned count = path_views(call, placement, views);
@@ -250,6 +257,8 @@ static void place(const struct policy_call *call, struct placement *placements, 
             place_at_leaf(call, each);
         else if (!each->current)
             place_new(call, each, views, path_views(call, each, views));
+        else
+            each->is_steady = true;
     }
 }
 

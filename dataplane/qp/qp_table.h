@@ -26,8 +26,8 @@
  *              +------------+   +------------------------------------------------------+
  *                  frame
  *
- *   review is due  `review_in` runs out, or paths_review_all is called: for new tables, or when a
- *                  path dies or the far leaf drains it.
+ *   review is due  `review_in` runs out, and review_can_wait does not skip it; or paths_review_all
+ *                  is called: for new tables, or when a path dies or the far leaf drains it.
  *   no fence       The old path is dead or withdrawn, or the policy is `unordered`.
  *   silent         qp_ageing_sweep finds that the QP has had no frame for `ageing`.
  *   may expire     Its frames have left our egress queue, and qp_may_expire agrees, which may need
@@ -107,6 +107,8 @@ struct qp_path {
     bool in_transit;      /* it arrives on a fabric port */
     bool flushed;         /* an ageing marker has been echoed */
     uint16_t left_egress; /* the port that it last moved from */
+    uint8_t skips_left;   /* of its next reviews, those that may be skipped if nothing changes */
+    bool is_booked;       /* it had a reservation at its last review */
 };
 
 struct qp {

@@ -131,7 +131,8 @@ void qp_track_burst(struct rx_burst *burst)
         if (UNLIKELY(frame->opcode >= OPCODE_RC_ACK)) /* SEND and WRITE are below */
             count_feedback(worker, frame);
         if (frame->verdict == VERDICT_ROUTE &&
-            (UNLIKELY(!(frame->hop = qp->hop)) || UNLIKELY(!--qp->review_in))) {
+            (UNLIKELY(!(frame->hop = qp->hop)) ||
+             (UNLIKELY(!--qp->review_in) && !review_can_wait(burst, frame)))) {
             qp->hop = NULL;
             request_route(burst, frame);
         }

@@ -1,4 +1,4 @@
-"""Measures roceswd against dpdk-testpmd and OVS-DPDK, in turn, on the same ports and frames.
+"""Measures roceswd against testpmd, l3fwd and OVS-DPDK, in turn, on the same ports and frames.
 
 Frames come from a looping pcap and go to a null device. Cost is the polling thread's on-CPU time
 for each frame sent, the pcap's copy included. docs/performance.md explains each case.
@@ -23,14 +23,15 @@ from typing import Any, Callable, Iterator
 import bench_counts
 import bench_nccl
 import live
-from bench_loads import CPUS, Load
-from bench_programs import PROGRAMS, Client, Running, Starter, rocesw
+from bench_loads import CPUS, Load, far_leaf_settings
+from bench_programs import HAS_HUGEPAGES, PROGRAMS, Client, Running, Starter, can_carry, rocesw
 
 Result = dict[str, Any]
 
 WARM_UP_S = 0.05
 FIRST_WARM_UP_S = 1
 BASE = Load()
+ANY_TO_ANY = Load(frame_bytes=1082, qps=16, pairs=2, crossed=True)
 PEERED = {
     "78": BASE,
     "mixed": Load(mixed=True, uplinks=4),
@@ -38,8 +39,12 @@ PEERED = {
     "tagged": Load(vlans=(10, 10)),
     "inter-vlan": Load(vlans=(10, 20)),
     "1082": Load(frame_bytes=1082),
+    "1082-fast": Load(frame_bytes=1082, qps=8),
     "4170": Load(frame_bytes=4170),
     "4170-fast": Load(frame_bytes=4170, qps=8),
+    "probed": Load(frame_bytes=4170, qps=8, far_leaf=True),
+    "planned": Load(frame_bytes=4170, qps=8, far_leaf=True, forecast=True),
+    "any-to-any": ANY_TO_ANY,
     "1-qp": Load(qps=1),
     "250000-qps": Load(qps=250000),
     "ipv6": Load(frame_bytes=98, ipv6=True),
@@ -49,11 +54,13 @@ OWN = {
     "two-uplinks": Load(uplinks=2),
     "two-workers": Load(pairs=2, qps=2048, workers=(0, 0, 1, 1)),
     "handed-over": Load(workers=(0, 1)),
+    "any-to-any-2": dataclasses.replace(ANY_TO_ANY, workers=(0, 0, 1, 1)),
     "watched": BASE,
     # Each QP comes round again only after it has been forgotten.
     "new-qps": Load(qps=250000, settings="[qps]\nageing = 20ms\n[port p1]\nspeed = 1200M\n"
                                          "[port p0]\npfc_send = backpressure\n"),
 }
+PEERS = ["testpmd", "l3fwd", "ovs"]
 COUNTED = {"latency": bench_counts.latency, "instructions": bench_counts.instructions,
            "nccl": bench_nccl.calls}
 COUNTERS = ["switch", "ports", "queues", "buffer", "pfc", "drops", "workers"]
@@ -106,22 +113,29 @@ def measure(running: Running, seconds: float) -> tuple[float, float]:
 @contextlib.contextmanager
 def suspended(start: Starter, load: Load) -> Iterator[Running]:
     """All of a case's programs are up at once, and each runs only in its turn."""
-    with tempfile.TemporaryDirectory(prefix="rocesw-") as folder, \
-            start(Path(folder), load) as running:
+    with tempfile.TemporaryDirectory(prefix="rocesw-") as folder, contextlib.ExitStack() as stack:
+        others = []
+        if load.far_leaf:
+            (place := Path(folder) / "leaf").mkdir()
+            others = [stack.enter_context(
+                live.Switch(place, far_leaf_settings(Path(folder)))).process.pid]
+        running = stack.enter_context(start(Path(folder), load))
+        running.others = others
         time.sleep(FIRST_WARM_UP_S)
-        os.kill(running.pid, signal.SIGSTOP)
+        running.send(signal.SIGSTOP)
         try:
             yield running
         finally:
-            os.kill(running.pid, signal.SIGCONT)
+            running.send(signal.SIGCONT)
+            time.sleep(WARM_UP_S)
 
 
 @contextlib.contextmanager
 def turn_of(running: Running) -> Iterator[None]:
-    os.kill(running.pid, signal.SIGCONT)
+    running.send(signal.SIGCONT)
     time.sleep(WARM_UP_S)
     yield
-    os.kill(running.pid, signal.SIGSTOP)
+    running.send(signal.SIGSTOP)
 
 
 def spread(values: list[float]) -> Result:
@@ -151,9 +165,10 @@ def take_turn(case: str, running: Running, seconds: float,
 def run_case(case: str, load: Load, peers: list[str], options: argparse.Namespace) -> Result:
     """Ratios are taken within each round, since a shared machine's speed drifts."""
     entrants: dict[str, tuple[Starter, Load]] = {"rocesw": (rocesw, load)}
-    entrants |= {peer: (PROGRAMS[peer], dataclasses.replace(load, uplinks=1)) for peer in peers}
+    entrants |= {peer: (PROGRAMS[peer], dataclasses.replace(load, uplinks=1))
+                 for peer in peers if can_carry(peer, load)}
     if case != "78":
-        entrants["base"] = rocesw, BASE
+        entrants["base"] = rocesw, ANY_TO_ANY if case == "any-to-any-2" else BASE
     if options.other:
         entrants["other"] = functools.partial(rocesw, program=options.other), load
     costs: dict[str, list[tuple[float, float]]] = {name: [] for name in entrants}
@@ -193,12 +208,14 @@ def cell(figure: Any, digits: int) -> str:
 def print_results(results: Result) -> None:
     rates = {case: each for case, each in results["cases"].items() if case not in COUNTED}
     if rates:
-        print(f"\nOn {results['cpu']}: medians, with quartiles\n")
-        ratios = {"testpmd": "rate: of testpmd", "ovs": "of OVS", "base": "of 78"}
+        print(f"\nOn {results['cpu']}, with{'out' * (not results['hugepages'])} hugepages: "
+              "medians, with quartiles\n")
+        ratios = {"testpmd": "rate: of testpmd", "l3fwd": "of l3fwd", "ovs": "of OVS",
+                  "base": "of base"}
         if any("other" in each["ratios"] for each in rates.values()):
             ratios["other"] = "of --other"
         live.print_table([
-            ["", "rocesw, ns", "testpmd, ns", "OVS, ns", *ratios.values()],
+            ["", "rocesw, ns", "testpmd, ns", "l3fwd, ns", "OVS, ns", *ratios.values()],
             *([case, *(cell(each["programs"].get(name, {}).get("ns"), 1) for name in PROGRAMS),
                *(cell(each["ratios"].get(name), 2) for name in ratios)]
               for case, each in rates.items())])
@@ -226,11 +243,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE",
                         help=f"by default all: {', '.join(cases)}")
-    parser.add_argument("--peer", action="append", choices=["testpmd", "ovs"], dest="peers",
-                        help="by default both")
+    parser.add_argument("--peer", action="append", choices=PEERS, dest="peers",
+                        help="by default all")
     parser.add_argument("--other", metavar="ROCESWD", help="another build of roceswd, as a peer")
     parser.add_argument("--bytes", type=within(74, 4170), help="a case of your own: frame size")
-    parser.add_argument("--qps", type=within(32, 250000), help="and its QPs")
+    parser.add_argument("--qps", type=within(1, 250000), help="and its QPs")
     parser.add_argument("--rounds", type=within(1, 1000), default=15, help="15")
     parser.add_argument("--seconds", type=within(0.05, 600, float), default=0.25,
                         help="of each turn; 0.25")
@@ -238,7 +255,7 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.cases) - set(cases):
         parser.error(f"there is no case {unknown.pop()}; there are {', '.join(cases)}")
-    peers = options.peers or ["testpmd", "ovs"]
+    peers = options.peers or PEERS
     loads = {**PEERED, **OWN}
     if options.bytes or options.qps:
         options.cases.append("own")
@@ -246,7 +263,7 @@ def main() -> int:
                                            qps=options.qps or BASE.qps)
 
     os.sched_setaffinity(0, CPUS[:1])  # off the pollers' CPU
-    results: Result = {"cpu": cpu_model(), "cases": {}}
+    results: Result = {"cpu": cpu_model(), "hugepages": HAS_HUGEPAGES, "cases": {}}
     for case in options.cases or cases:
         print(f"bench: {case}", file=sys.stderr)
         results["cases"][case] = COUNTED[case](peers) if case in COUNTED else run_case(

@@ -31,7 +31,7 @@ def time_frames(name: str) -> Any:
 def latency(peers: list[str]) -> dict[str, Any]:
     """Medians of several runs, each at half of the rate that the program then carried between two
     memif ports. OVS is left out: it forwarded nothing on them."""
-    names = ["rocesw", *set(peers) - {"ovs"}]
+    names = ["rocesw", *set(peers) & {"testpmd"}]
     runs = zip(*([time_frames(name) for name in names] for _ in range(LATENCY_RUNS)))
     return {name: {key: statistics.median(run[key] for run in own) for key in own[0]}
             for name, own in zip(names, runs)}

@@ -17,6 +17,10 @@ def mac(subnet: int, host: int) -> str:
     return f"02:00:00:00:{subnet:02x}:{host:02x}"
 
 
+def far_cable(folder: Path) -> str:
+    return f"net_memif0,socket={folder}/far,socket-abstract=no"
+
+
 @dataclass(frozen=True)
 class Load:
     """Pair N takes frames from subnet 2N + 1 to 2N + 2. Between routed ports it has a choice of
@@ -29,11 +33,14 @@ class Load:
     pairs: int = 1
     vlans: tuple[int, ...] = ()  # of two bridged ports, 0 for untagged; routed if they differ
     cabled: bool = False  # by memif to a sender, not to a looping pcap and a null device
+    crossed: bool = False  # each input sends to every pair's output, in turn
+    far_leaf: bool = False  # the output is a memif, to a roceswd that answers probes
 
     # These are for roceswd alone.
     uplinks: int = 1  # with more, each next hop has a port of its own
     workers: tuple[int, ...] = (0,)  # of the ports, in turn
     settings: str = ""
+    forecast: bool = False  # of all that is sent
 
     @property
     def routed(self) -> bool:
@@ -54,6 +61,7 @@ class Load:
         frames = []
         for qp, (dscp, opcode) in enumerate(kinds, 0x100):
             tag = b"\x81\0" + (dscp >> 3 << 13 | vlan).to_bytes(2, "big") if vlan else b""
+            destination = 2 * (qp % self.pairs) + 2 if self.crossed else destination
             frame = roce_frame(source, destination, self.frame_bytes - len(tag), qp, dscp=dscp,
                                ipv6=self.ipv6, opcode=opcode)
             to = frame[:6] if self.routed else bytes.fromhex(mac(destination, 2).replace(":", ""))
@@ -69,7 +77,9 @@ class Load:
         for number in range(self.inputs):
             write_pcap(folder / f"{number}.pcap", self.frames(number))
             devices.append(f"net_pcap{number},rx_pcap={folder}/{number}.pcap,infinite_rx=1")
-            if not self.vlans:
+            if self.far_leaf:
+                devices.append(f"{far_cable(folder)},role=client,bsize=4224,rsize=8")
+            elif not self.vlans:
                 devices += [f"net_null{number * self.uplinks + n},no-rx=1"
                             for n in range(self.uplinks)]
         return devices
@@ -92,8 +102,19 @@ def routes(load: Load) -> str:
         hops = [load.address(101 + 2 * pair + n % load.uplinks, 2 + n)
                 for n in range(max(load.uplinks, 2))]
         text += f"{load.address(2 * pair + 2, 0, True)} = {', '.join(hops)}\n"
-        neighbors += "".join(f"{hop} = 02:00:00:01:00:0{n}\n" for n, hop in enumerate(hops))
+        neighbors += "".join(f"{hop} = 02:00:00:01:00:0{n * (not load.far_leaf)}\n"
+                             for n, hop in enumerate(hops))
     return text + neighbors
+
+
+def far_leaf_settings(folder: Path) -> str:
+    """It is both of the next hops, and sends all to a null device. It runs on the other core."""
+    return (f"[switch]\nname = far\ncores = {CPUS[0]}\nstall = 50us\nslow_path = no\n"
+            f'[port up]\ndevice = "{far_cable(folder)},role=server"\nspeed = 200G\nring = 256\n'
+            "mac = 02:00:00:01:00:00\naddress = 10.0.101.2/24, 10.0.101.3/24\n"
+            '[port host]\ndevice = "net_null0,no-rx=1"\nspeed = 800G\naddress = 10.0.2.1/24\n'
+            "[routes]\n10.0.1.0/24 = 10.0.101.1\n"
+            f"[neighbors]\n10.0.101.1 = {mac(101, 1)}\n10.0.2.2 = {mac(2, 2)}\n")
 
 
 def bridged_port(load: Load, number: int) -> str:
@@ -117,11 +138,12 @@ def switch_file(folder: Path, load: Load) -> Path:
     cores = ",".join(str(CPUS[-1 - n % len(CPUS)]) for n in range(max(load.workers) + 1))
     text = (f"[switch]\ncores = {cores}\nstall = {10 if load.pairs > 2 else 50}us\n"
             f"[qps]\ncapacity = {max(2 * load.qps, 65536)}\n")
+    may_wait = load.far_leaf or max(load.workers) > 0  # for another core, and a pcap obeys no PFC
     for number, device in enumerate(load.devices(folder)):
         text += (f'[port p{number}]\ndevice = "{device}"\n'
                  f"worker = {load.workers[number % len(load.workers)]}\n"
                  + (bridged_port if load.vlans else routed_port)(load, number)
-                 + "pfc_send = backpressure\n" * load.cabled)
+                 + "pfc_send = backpressure\n" * (load.cabled or may_wait and "pcap" in device))
     if load.routed:
         text += vlan_routers(load) if load.vlans else routes(load)
     (folder / "ports.ini").write_text(text)

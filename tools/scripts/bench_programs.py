@@ -1,23 +1,38 @@
 """Starts roceswd and its peers on the same ports and frames, for the benchmark."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import re
+import shutil
 import socket
 import subprocess
 import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable, ContextManager, Iterator, Optional
+from typing import Any, Callable, ContextManager, Iterator, Optional, Sequence
 
 import live
 from bench_loads import CPUS, Load, mac, switch_file
 
 OVS = "/usr/lib/openvswitch-switch-dpdk/ovs-vswitchd-dpdk"
 OVS_SCHEMA = "/usr/share/openvswitch/vswitch.ovsschema"
+DPDK_EXAMPLES = Path("/usr/share/dpdk/examples")
 BUFFER_BYTES = 4352
+# With fewer, some of a case's programs would have them and some not.
+HUGEPAGES_MIB = 8192
+
+
+def free_hugepages_mib() -> int:
+    found = dict(re.findall(r"^(HugePages_Free|Hugepagesize): +(\d+)",
+                            Path("/proc/meminfo").read_text(), re.MULTILINE))
+    return int(found.get("HugePages_Free", 0)) * int(found.get("Hugepagesize", 0)) >> 10
+
+
+HAS_HUGEPAGES = free_hugepages_mib() >= HUGEPAGES_MIB
+MEMORY = ["--in-memory"] if HAS_HUGEPAGES else ["--no-huge", "--legacy-mem", "--no-shconf"]
 
 
 @dataclass
@@ -25,6 +40,11 @@ class Running:
     pid: int
     frames: Callable[[], int]  # sent so far
     client: Optional["Client"] = None
+    others: Sequence[int] = ()  # processes that run only when this one does
+
+    def send(self, number: int) -> None:
+        for pid in self.pid, *self.others:
+            os.kill(pid, number)
 
 
 class Client:
@@ -55,8 +75,9 @@ def check_everything_ran(switch: live.Switch, load: Load) -> None:
     """A figure counts only if each frame was forwarded, tracked, charged, queued and shaped."""
     paths, ports = switch.show("paths"), switch.show("ports")
     queues = [row for row in switch.show("queues") if row["peak_bytes"]]
+    drops = {row["reason"]: row["packets"] for row in switch.show("drops")}
     facts = {
-        "no frame was dropped": not switch.show("drops"),
+        f"no frame was dropped: {drops}": not drops,
         "every QP was tracked": not any(row["untracked_packets"] for row in switch.show("workers")),
         "QPs had a choice of paths": load.vlans or (len(paths) > 1
                                                     and any(row["qps"] for row in paths)),
@@ -65,6 +86,11 @@ def check_everything_ran(switch: live.Switch, load: Load) -> None:
             not load.mixed or len(queues) >= 3 * load.uplinks,
         "frames passed a lossless queue": any(row["lossless"] for row in queues),
         "frames were charged": switch.show("buffer")["peak_bytes"],
+        "the far leaf answered": not load.far_leaf or any(row["last_link_bps"] for row in paths),
+        "QPs followed a reservation": not load.far_leaf or any(
+            row["reason"] in ("booked", "planned") for row in switch.show("qps")),
+        "the forecast was planned":
+            not load.forecast or switch.show("forecasts")["planned_streams"],
     }
     for fact, holds in facts.items():
         if not holds:
@@ -75,6 +101,12 @@ def check_everything_ran(switch: live.Switch, load: Load) -> None:
 def rocesw(folder: Path, load: Load, program: str = live.ROCESWD) -> Iterator[Running]:
     with live.Switch(folder, load.settings, [switch_file(folder, load)], program=program) as switch:
         client = Client(switch.socket)
+        if load.far_leaf:  # frames are dropped until its link is up
+            live.wait_until(lambda: all(port["link"] == "up" for port in client.show("ports")))
+            client.ask("clear")
+        if load.forecast:
+            client.ask("forecast", "add", "source=10.0.1.2", "destination=10.0.2.2", "bytes=1TB",
+                       "start=0s", "duration=3600s")
         with client.stream:
             yield Running(switch.process.pid, lambda: int(client.show("switch")["sent_packets"]),
                           client)
@@ -104,11 +136,11 @@ def memory_mib(load: Load, buffers: int) -> str:
 def testpmd(folder: Path, load: Load) -> Iterator[Running]:
     buffers = load.qps + 8192
     devices = [word for device in load.devices(folder) for word in ("--vdev", device)]
-    command = ["stdbuf", "-oL", "dpdk-testpmd", f"--lcores=0@{CPUS[0]},1@{CPUS[-1]}", "--no-huge",
-               "-m", memory_mib(load, buffers), "--no-pci", "--no-shconf", "--no-telemetry",
+    command = ["stdbuf", "-oL", "dpdk-testpmd", f"--lcores=0@{CPUS[0]},1@{CPUS[-1]}", *MEMORY,
+               "-m", memory_mib(load, buffers), "--no-pci", "--no-telemetry",
                *devices, "--", "--interactive", "--auto-start", "--forward-mode=mac",
                "--no-flush-rx", f"--total-num-mbufs={buffers}", f"--mbuf-size={BUFFER_BYTES}",
-               "--no-mlockall", "--disable-link-check"]
+               "--no-mlockall", "--disable-link-check", "--eth-peer=1,02:00:00:01:00:00"]
     with started(command, folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                  stderr=subprocess.STDOUT) as process:
 
@@ -132,6 +164,61 @@ def testpmd(folder: Path, load: Load) -> Iterator[Running]:
         yield Running(process.pid, frames)
 
 
+def l3fwd_program() -> Path:
+    """Debian has only its source, in dpdk-doc. As it stands it asks every port to check checksums,
+    which virtual ones cannot, and has no room for long frames."""
+    folder = live.BUILD / "peers/l3fwd"
+    program = folder / "build/l3fwd"
+    if not program.exists():
+        if not DPDK_EXAMPLES.is_dir():
+            raise live.Failure(f"there is no {DPDK_EXAMPLES}: install dpdk-doc")
+        for name in "l3fwd", "common":
+            shutil.copytree(DPDK_EXAMPLES / name, folder.with_name(name), dirs_exist_ok=True)
+        (folder / "virtual.h").write_text("#include <rte_ethdev.h>\n" + "".join(
+            f"#undef {name}\n#define {name} {value}\n" for name, value in [
+                ("RTE_ETH_RX_OFFLOAD_CHECKSUM", 0), ("RTE_MBUF_DEFAULT_BUF_SIZE", BUFFER_BYTES)]))
+        live.output_of(["make", "-C", str(folder), "CC=cc -include virtual.h"])
+    return program
+
+
+@contextlib.contextmanager
+def l3fwd(folder: Path, load: Load) -> Iterator[Running]:
+    """It looks up the longest prefix, rewrites the MACs and lowers the TTL. It has no counters of
+    its own, so DPDK's telemetry gives the ports'."""
+    ports = range(2 * load.pairs)
+    for version in 4, 6:
+        family = dataclasses.replace(load, ipv6=version == 6)
+        (folder / f"routes{version}").write_text("".join(
+            f"R{family.address(port + 1, 0, True)} {port}\n" for port in ports))
+    command = [str(l3fwd_program()), f"--lcores=0@{CPUS[-1]}", *MEMORY, "--no-pci", "-m",
+               memory_mib(load, 8192 * len(ports)),
+               *(word for device in load.devices(folder) for word in ("--vdev", device)), "--",
+               "-p", f"{(1 << len(ports)) - 1:#x}", "--parse-ptype", "--no-numa", "--config",
+               ",".join(f"({port},0,0)" for port in ports), "--eth-dest=1,02:00:00:01:00:00",
+               *(f"--rule_ipv{version}={folder}/routes{version}" for version in (4, 6))]
+    path = folder / "dpdk/rte/dpdk_telemetry.v2"
+    with started(command, folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                 stderr=subprocess.DEVNULL) as process:
+        await_file(path, process)
+        with live.connect(path, socket.SOCK_SEQPACKET) as telemetry:
+            telemetry.recv(65536)
+
+            def sent(port: int) -> int:
+                telemetry.send(f"/ethdev/stats,{port}".encode())
+                stats = json.loads(telemetry.recv(65536))["/ethdev/stats"]
+                return int(stats["opackets"]) if stats else 0
+
+            if not live.wait_until(lambda: sent(1)):
+                raise live.Failure("l3fwd forwarded nothing")
+            yield Running(process.pid, lambda: sum(map(sent, ports)))
+
+
+def can_carry(peer: str, load: Load) -> bool:
+    if peer == "l3fwd":  # it neither bridges nor tags, and its pool is of a fixed size
+        return not load.vlans and load.qps <= 4096
+    return peer != "ovs" or not load.far_leaf  # it forwarded nothing on memif ports
+
+
 def await_file(path: Path, process: "subprocess.Popen[str]") -> None:
     deadline = time.monotonic() + live.PATIENCE_S
     while not path.exists():
@@ -144,7 +231,9 @@ def ovs_flows(load: Load) -> str:
     """To route, a flow matches a prefix, rewrites both MACs and any tag, and lowers the TTL."""
     if not load.routed:
         return "actions=normal\n"
-    ways = [(1, 2), (2, 1)] if load.vlans else [(2 * n + 1, 2 * n + 2) for n in range(load.pairs)]
+    ways = [(1, 2), (2, 1)] if load.vlans else [
+        (2 * n + 1, 2 * to + 2) for n in range(load.pairs) for to in range(load.pairs)
+        if to == n or load.crossed]
     match = "ipv6,ipv6_dst" if load.ipv6 else "ip,nw_dst"
     return "".join(
         f"in_port={port},{match}={load.address(to, 0, True)},actions=mod_dl_src:{mac(to, 1)},"
@@ -158,8 +247,8 @@ def ovs(folder: Path, load: Load) -> Iterator[Running]:
     database, control = f"unix:{folder}/db.sock", folder / "switch.ctl"
     vsctl = ["ovs-vsctl", f"--db={database}", f"--timeout={live.PATIENCE_S}"]
     quiet = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    eal = (f"--no-huge --legacy-mem -m {memory_mib(load, max(2 * load.qps, 131072))} --no-pci "
-           "--no-shconf --no-telemetry")
+    eal = (f"{' '.join(MEMORY)} -m {memory_mib(load, max(2 * load.qps, 131072))} --no-pci "
+           "--no-telemetry")
     ports = []
     for number, device in enumerate(load.devices(folder)):
         ports += ["--", "add-port", "bench", f"p{number}", "--", "set", "interface", f"p{number}",
@@ -195,4 +284,4 @@ def ovs(folder: Path, load: Load) -> Iterator[Running]:
 
 
 Starter = Callable[[Path, Load], ContextManager[Running]]
-PROGRAMS: dict[str, Starter] = {"rocesw": rocesw, "testpmd": testpmd, "ovs": ovs}
+PROGRAMS: dict[str, Starter] = {"rocesw": rocesw, "testpmd": testpmd, "l3fwd": l3fwd, "ovs": ovs}
