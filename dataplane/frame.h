@@ -51,6 +51,12 @@ static inline struct frame_meta *meta_of(struct rte_mbuf *frame)
     return (struct frame_meta *)((char *)frame + FRAME_META_OFFSET);
 }
 
+/* Fetches both lines of an mbuf that another core has written, so that one trip serves to write. */
+static inline void frame_claim(const struct rte_mbuf *frame)
+{
+    __asm__ volatile("prefetchw (%0); prefetchw 64(%0)" : : "r"(frame));
+}
+
 /* The reader, port and priority group that a frame is charged to, as one word. */
 static inline uint32_t pg_id_of(const struct frame_meta *meta)
 {

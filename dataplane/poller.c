@@ -3,6 +3,7 @@
 #include <rte_errno.h>
 #include <rte_mbuf_dyn.h>
 
+#include "dataplane/io/eal/frame_stack.h"
 #include "dataplane/round.h"
 #include "dataplane/state.h"
 
@@ -104,6 +105,7 @@ static void run(void *argument)
     struct round round;
     tick_t now = eal_now(), worked_at = now;
 
+    frame_stack_set_worker(poller->index);
     round_init(&round, worker, &(struct round_io){all, receive, read_clock}, now);
     while (!READ_ONCE(all->stopping)) {
         tick_t started = now;

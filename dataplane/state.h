@@ -101,10 +101,7 @@ struct port {
     struct cable cable;
 };
 
-/*
- * A worker's use of the shared pools. Other workers read it once a burst, so it has its own cache
- * line.
- */
+/* A worker's use of the shared pools. */
 struct pool_use {
     _Alignas(CACHE_LINE) uint32_t shared[RESOURCES];
     uint32_t headroom_cells; /* excluding software headroom */
@@ -120,18 +117,21 @@ struct released_charges {
 
 /* The ring from one worker to another, and the buffer charges that come back. */
 struct handoff {
-    _Alignas(CACHE_LINE) struct rte_ring *ring;
+    _Alignas(CACHE_LINE) struct rte_mbuf **ring; /* null from a worker to itself */
+    uint32_t ring_frames;
     unsigned ports_owned; /* by the receiver: the most copies that one frame can become */
-    /* Written by the sender of frames. */
-    _Alignas(CACHE_LINE) unsigned staged;
+    struct released_charges *collected, *returned; /* by port; the sender's, and the receiver's */
+    /* Written by the sender of frames. The receiver reads only `tail`. */
+    _Alignas(CACHE_LINE) uint32_t staged_to;
+    uint32_t head_seen;
     uint64_t sent; /* data frames */
-    struct rte_mbuf *stage[BURST];
-    struct released_charges *collected; /* by port */
     uint64_t collected_returns;
-    /* Written by the receiver. */
-    _Alignas(CACHE_LINE) struct released_charges *returned; /* by port */
-    uint64_t returns;
+    _Alignas(CACHE_LINE) uint32_t tail;
+    /* Written by the receiver. The sender reads `head` only when the ring seems to lack room. */
+    _Alignas(CACHE_LINE) uint32_t head;
+    uint32_t tail_seen;
     uint64_t taken;
+    _Alignas(CACHE_LINE) uint64_t returns;
 };
 
 /* One forwarding thread's state. Written by that thread. */
@@ -185,6 +185,7 @@ struct worker {
     tick_t cleared_at;
     uint32_t generation; /* of `tables`; tells control when an RCU grace period has ended */
     struct pool_use use;
+    struct pool_use published_use; /* that other workers read once a burst: see buffer_publish */
 };
 
 /* A switch. Written by the control thread. */

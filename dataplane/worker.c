@@ -221,19 +221,21 @@ static ALWAYS_INLINE void adopt_newest(struct worker *worker)
         adopt_tables(worker, newest);
 }
 
-static ALWAYS_INLINE void begin_call(struct worker *worker, tick_t now)
+static ALWAYS_INLINE void begin_call(struct worker *worker, tick_t now, bool is_poll)
 {
     worker->now = now;
     adopt_newest(worker);
     if (worker->handoffs)
-        buffer_sync(worker);
+        buffer_sync(worker, is_poll);
 }
 
 void worker_receive(struct worker *worker, unsigned port, struct rte_mbuf **frames, unsigned count,
                     tick_t now)
 {
-    begin_call(worker, now);
+    begin_call(worker, now, false);
     pipeline_receive(worker, port, frames, count);
+    if (worker->handoffs)
+        buffer_publish(worker);
 }
 
 unsigned worker_room(struct worker *worker, unsigned port)
@@ -330,7 +332,7 @@ static void serve_qps(struct worker *worker)
 
 tick_t worker_poll(struct worker *worker, tick_t now)
 {
-    begin_call(worker, now);
+    begin_call(worker, now, true);
     if (worker->handoffs) {
         take_handoffs(worker);
         demand_sync(worker);
@@ -357,6 +359,8 @@ tick_t worker_poll(struct worker *worker, tick_t now)
     }
     if (UNLIKELY(worker->instrumented))
         next = min_u64(next, cables_serve(worker));
+    if (worker->handoffs)
+        buffer_publish(worker);
     worker->bytes_since_poll = 0;
     worker->wants_poll = false;
     return min_u64(min_u64(next, slow), qps_due(worker));

@@ -1,5 +1,8 @@
 #include "dataplane/qos/buffer.h"
 
+/* What all other workers have yet to publish is at most so small a part of the free pool. */
+#define UNPUBLISHED_DIVISOR 32
+
 /* A priority group with its limits, looked up once for a burst. */
 struct pg_account {
     unsigned port;
@@ -204,7 +207,8 @@ static charge_t charge_for(struct rte_mbuf *const *frames, unsigned count)
 /*
  * Admits one group's frames that do not all fit in its share, with the result of admit_one for each
  * but in fewer steps. Halves are tried in the share. Once a frame has gone to headroom, so must the
- * later ones that are no smaller. Writes the admitted frames to `kept`, and returns their number.
+ * later ones that are no smaller. Writes the admitted frames to `kept`, which may be `frames`, and
+ * returns their number.
  */
 static unsigned admit_in_parts(struct worker *worker, const struct pg_account *account,
                                struct rte_mbuf **frames, unsigned count, struct rte_mbuf **kept)
@@ -231,7 +235,8 @@ static unsigned admit_in_parts(struct worker *worker, const struct pg_account *a
             if (taken && !charge_headroom(worker, account, charge_for(frames + done, taken)))
                 taken = 0;
         }
-        memcpy(kept, frames + done, taken * sizeof(*kept));
+        if (kept != frames + done)
+            memmove(kept, frames + done, taken * sizeof(*kept));
         kept += taken;
         done += taken;
     }
@@ -250,6 +255,10 @@ static NOINLINE void admit_over_limit(struct worker *worker, unsigned port, unsi
         struct rte_mbuf *own[BURST];
         unsigned own_count = 0, others = 0;
 
+        if (runs->count == 1) {
+            count = admit_in_parts(worker, &account, frames, count, frames);
+            break;
+        }
         for (unsigned i = 0; i < count; i++) {
             if (meta_of(frames[i])->group == group)
                 own[own_count++] = frames[i];
@@ -360,25 +369,50 @@ static void collect_releases(struct worker *worker, struct handoff *to)
     }
 }
 
-void buffer_sync(struct worker *worker)
+void buffer_publish(struct worker *worker)
+{
+    const struct pool_use *use = &worker->use;
+    struct pool_use *published = &worker->published_use;
+    bool is_outdated = use->headroom_cells != published->headroom_cells;
+
+    for (int r = 0; r < RESOURCES; r++) {
+        uint64_t error = max_u64(use->shared[r], published->shared[r]) -
+                         min_u64(use->shared[r], published->shared[r]);
+
+        is_outdated |=
+            (error && !use->shared[r]) ||
+            error * UNPUBLISHED_DIVISOR * (worker->sw->worker_count - 1) > buffer_free(worker, r);
+    }
+    if (!is_outdated)
+        return;
+    for (int r = 0; r < RESOURCES; r++)
+        WRITE_ONCE(published->shared[r], use->shared[r]);
+    WRITE_ONCE(published->headroom_cells, use->headroom_cells);
+    worker->progress++;
+}
+
+void buffer_sync(struct worker *worker, bool collects)
 {
     const struct sw *sw = worker->sw;
     struct pool_use others = {0};
 
     for (unsigned other = 0; other < sw->worker_count; other++) {
-        const struct pool_use *use = &sw->workers[other].use;
+        const struct pool_use *use = &sw->workers[other].published_use;
 
         if (other == worker->index)
             continue;
-        collect_releases(worker, &worker->handoffs[other]);
+        if (collects)
+            collect_releases(worker, &worker->handoffs[other]);
+        else /* for the next poll */
+            __builtin_prefetch(&worker->handoffs[other].returns);
         for (int r = 0; r < RESOURCES; r++)
             others.shared[r] += READ_ONCE(use->shared[r]);
         others.headroom_cells += READ_ONCE(use->headroom_cells);
     }
-    for (int r = 0; r < RESOURCES; r++) {
-        worker->freed |= others.shared[r] < worker->others_shared[r];
+    /* Another reader of a paused port may have released less than it publishes. */
+    worker->freed |= collects && !portset_is_empty(&worker->pausing);
+    for (int r = 0; r < RESOURCES; r++)
         worker->others_shared[r] = others.shared[r];
-    }
     worker->others_headroom_cells = others.headroom_cells;
 }
 

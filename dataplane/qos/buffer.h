@@ -29,8 +29,15 @@ static inline void buffer_release_frame(struct worker *worker, struct rte_mbuf *
     buffer_release(worker, pg_id_of(meta_of(frame)), charge_of(meta_of(frame)->cells, 1));
 }
 
-/* Reads the other workers' use of the pool, and collects the charges that they have released. */
-void buffer_sync(struct worker *worker);
+/*
+ * Shows the other workers this one's use of the pool, if that has moved far or is none. Each write
+ * costs every reader a cache miss.
+ */
+void buffer_publish(struct worker *worker);
+
+/* Reads the other workers' use of the pool, and perhaps collects the charges that they have
+ * released. */
+void buffer_sync(struct worker *worker, bool collects);
 
 /* A pause ends with its link, so a full group needs its headroom once more when the link returns.
  */

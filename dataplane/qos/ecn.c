@@ -6,16 +6,16 @@
 static ALWAYS_INLINE bool mark_as(struct rte_mbuf *frame, unsigned version, struct qp *qp)
 {
     uint8_t *ip = frame_data(frame) + meta_of(frame)->l3;
-    unsigned congested = ECN_CE << ecn_shift(version), bits = ip[1] & congested;
+    unsigned congested = ECN_CE << ecn_shift(version), clear = ~ip[1] & congested;
 
-    if (UNLIKELY(!bits || bits == congested))
+    if (UNLIKELY(clear - 1 >= congested - 1)) /* it is marked already, or not ECN-capable */
         return false;
     ip[1] |= (uint8_t)congested;
     if (version == 4) {
         /* RFC 1624, for a header that has grown by the bit that was clear. */
-        int sum = load_be16(ip + IPV4_CHECKSUM) - (int)(congested ^ bits);
+        int sum = load_be16(ip + IPV4_CHECKSUM) - (int)clear;
 
-        store_be16(ip + IPV4_CHECKSUM, (uint16_t)(sum - (sum < 0)));
+        store_be16(ip + IPV4_CHECKSUM, (uint16_t)(sum + (sum >> 31)));
     }
     if (qp)
         WRITE_ONCE(qp->marks, READ_ONCE(qp->marks) + 1);
@@ -31,6 +31,23 @@ static ALWAYS_INLINE bool mark(struct rte_mbuf *frame)
         return false;
     return LIKELY(meta->ip_version == 4) ? mark_as(frame, 4, frame_qp(frame))
                                          : meta->ip_version && mark_as(frame, 6, frame_qp(frame));
+}
+
+/* Returns how many it marked. Past the ramp's maximum all are chosen, which needs no bits. */
+static NOINLINE unsigned mark_chosen(struct rte_mbuf *const *frames, uint64_t chosen)
+{
+    const unsigned count = (unsigned)__builtin_popcountll(chosen);
+    unsigned passed = 0;
+
+    if (chosen & (chosen + 1)) {
+        FOR_EACH_BIT (i, chosen)
+            passed += !mark(frames[i]);
+        return count - passed;
+    }
+    for (struct rte_mbuf *const *end = frames + count; frames < end; frames++)
+        if (UNLIKELY(!mark(*frames)))
+            passed++;
+    return count - passed;
 }
 
 void ecn_force(struct rte_mbuf *frame)
@@ -59,8 +76,7 @@ void ecn_mark_burst(struct worker *worker, unsigned port, unsigned priority,
         departure.ramp = incast_ramp(worker, &departure);
 
     uint32_t chosen = tables_policy(worker->tables, POLICY_MARKING)->mark(&call, &departure);
-    unsigned marked = 0;
-    FOR_EACH_BIT (i, chosen & ~spared & ((UINT64_C(1) << count) - 1))
-        marked += mark(frames[i]);
-    STAT_ADD(state->counters.queues[priority].marked, marked);
+    chosen &= ~spared & (uint32_t)((UINT64_C(1) << count) - 1);
+    if (chosen)
+        STAT_ADD(state->counters.queues[priority].marked, mark_chosen(frames, chosen));
 }

@@ -2,11 +2,7 @@
 
 #include <stdlib.h>
 
-/* On x86 this compiles as DPDK's default model does, but ThreadSanitizer can follow its atomics. */
-#ifndef RTE_USE_C11_MEM_MODEL
-#define RTE_USE_C11_MEM_MODEL
-#endif
-#include <rte_ring.h>
+#include <rte_common.h>
 
 #include "dataplane/pages.h"
 
@@ -22,7 +18,12 @@ static unsigned ring_frames(const struct sw *sw)
 static size_t mapped_bytes(const struct sw *sw)
 {
     return 2 * sizeof(struct released_charges) * sw->port_capacity +
-           (size_t)rte_ring_get_memsize(ring_frames(sw));
+           ring_frames(sw) * sizeof(struct rte_mbuf *);
+}
+
+static struct rte_mbuf **slot(const struct handoff *handoff, uint32_t number)
+{
+    return &handoff->ring[number & (handoff->ring_frames - 1)];
 }
 
 bool handoff_init(struct worker *worker)
@@ -41,9 +42,8 @@ bool handoff_init(struct worker *worker)
         if (!to->collected)
             return false;
         to->returned = to->collected + sw->port_capacity;
-        to->ring = (struct rte_ring *)(to->returned + sw->port_capacity);
-        if (rte_ring_init(to->ring, "handoff", ring_frames(sw), RING_F_SP_ENQ | RING_F_SC_DEQ))
-            return false;
+        to->ring = (struct rte_mbuf **)(to->returned + sw->port_capacity);
+        to->ring_frames = ring_frames(sw);
     }
     return true;
 }
@@ -52,19 +52,20 @@ void handoff_release(struct worker *worker)
 {
     for (unsigned other = 0; worker->handoffs && other < worker->sw->worker_count; other++) {
         struct handoff *to = &worker->handoffs[other];
-        void *frame;
 
-        while (to->ring && !rte_ring_sc_dequeue(to->ring, &frame))
-            worker_free(worker, frame);
+        while (to->head != to->tail)
+            worker_free(worker, *slot(to, to->head++));
         pages_unmap(to->collected, mapped_bytes(worker->sw));
     }
     pages_unmap(worker->handoffs, worker->sw->worker_count * sizeof(*worker->handoffs));
 }
 
-/* For the sender. rte_ring_free_count reads the other side's index with no atomic. */
-static unsigned free_slots(const struct rte_ring *ring)
+/* For the sender. It may give too few, but only if that is at least `wanted`. */
+static unsigned free_slots(struct handoff *to, unsigned wanted)
 {
-    return ring->capacity - (ring->prod.tail - READ_ONCE(ring->cons.tail));
+    if (to->ring_frames - (to->staged_to - to->head_seen) < wanted)
+        to->head_seen = __atomic_load_n(&to->head, __ATOMIC_ACQUIRE);
+    return to->ring_frames - (to->staged_to - to->head_seen);
 }
 
 unsigned handoff_room(const struct worker *worker)
@@ -72,60 +73,73 @@ unsigned handoff_room(const struct worker *worker)
     uint64_t room = BURST;
 
     for (unsigned other = 0; other < worker->sw->worker_count; other++) {
-        const struct handoff *to = &worker->handoffs[other];
+        struct handoff *to = &worker->handoffs[other];
+        const unsigned wanted = BURST * to->ports_owned;
 
-        if (to->ring && to->ports_owned)
-            room = min_u64(room, free_slots(to->ring) / to->ports_owned);
+        if (to->ring && free_slots(to, wanted) < wanted)
+            room = min_u64(room, free_slots(to, 0) / to->ports_owned);
     }
     return (unsigned)room;
 }
 
 bool handoff_has_spare(const struct worker *worker, unsigned to)
 {
-    return to == worker->index ||
-           free_slots(worker->handoffs[to].ring) > BURST * worker->handoffs[to].ports_owned;
+    const unsigned wanted = BURST * worker->handoffs[to].ports_owned + 1;
+
+    return to == worker->index || free_slots(&worker->handoffs[to], wanted) >= wanted;
 }
 
 bool handoff_post(struct worker *worker, unsigned to, struct rte_mbuf *frame)
 {
-    return handoff_has_spare(worker, to) && !rte_ring_sp_enqueue(worker->handoffs[to].ring, frame);
+    struct handoff *handoff = &worker->handoffs[to];
+
+    if (!handoff_has_spare(worker, to))
+        return false;
+    *slot(handoff, handoff->staged_to++) = frame;
+    __atomic_store_n(&handoff->tail, handoff->staged_to, __ATOMIC_RELEASE);
+    return true;
 }
 
 void handoff_stage(struct worker *worker, unsigned receiver, struct rte_mbuf *const *frames,
                    uint32_t members)
 {
     struct handoff *to = &worker->handoffs[receiver];
-    unsigned staged = to->staged;
+    const unsigned count = (unsigned)__builtin_popcount(members);
+    uint32_t at = to->staged_to;
 
-    STAT_ADD(to->sent, meta_of(frames[__builtin_ctz(members)])->group == CONTROL_GROUP
-                           ? 0
-                           : (unsigned)__builtin_popcount(members));
+    DEBUG_ASSERT(free_slots(to, count) >= count); /* by handoff_room, or handoff_has_spare */
+    STAT_ADD(to->sent, meta_of(frames[__builtin_ctz(members)])->group == CONTROL_GROUP ? 0 : count);
+    STAT_ADD(worker->counters.handed_over, count);
     FOR_EACH_BIT (i, members)
-        to->stage[staged++] = frames[i];
-    to->staged = staged;
+        *slot(to, at++) = frames[i];
+    to->staged_to = at;
 }
 
 void handoff_flush(struct worker *worker, unsigned receiver)
 {
     struct handoff *to = &worker->handoffs[receiver];
-    unsigned sent = rte_ring_sp_enqueue_bulk(to->ring, (void **)to->stage, to->staged, NULL);
 
-    DEBUG_ASSERT(sent == to->staged); /* by handoff_room, or handoff_has_spare */
-    STAT_ADD(worker->counters.handed_over, sent);
-    to->staged = 0;
+    __atomic_store_n(&to->tail, to->staged_to, __ATOMIC_RELEASE);
 }
 
 unsigned handoff_receive(struct worker *worker, unsigned sender, struct rte_mbuf **frames)
 {
     struct handoff *from = &worker->sw->workers[sender].handoffs[worker->index];
-    unsigned count =
-        from->ring ? rte_ring_sc_dequeue_burst(from->ring, (void **)frames, BURST, NULL) : 0;
-    unsigned data = 0;
+    const uint32_t head = from->head;
 
+    if (from->tail_seen - head < BURST)
+        from->tail_seen = __atomic_load_n(&from->tail, __ATOMIC_ACQUIRE);
+
+    const unsigned count = (unsigned)min_u64(from->tail_seen - head, BURST);
+    unsigned data = 0;
+    if (!count)
+        return 0;
+    for (unsigned i = 0; i < count; i++)
+        frame_claim(frames[i] = *slot(from, head + i));
+    __atomic_store_n(&from->head, head + count, __ATOMIC_RELEASE);
     for (unsigned i = 0; i < count; i++)
         data += meta_of(frames[i])->group != CONTROL_GROUP;
-    if (data)
-        STAT_ADD(from->taken, data);
+    STAT_ADD(from->taken, data);
     return count;
 }
 

@@ -17,7 +17,7 @@ void handoff_release(struct worker *worker);
 /* How many received frames are sure to fit, even if each is flooded. */
 unsigned handoff_room(const struct worker *worker);
 
-/* Collects the `frames` of one run, up to a burst in all, for handoff_flush to put on the ring. */
+/* Puts the `frames` of one run on the ring. The receiver sees them after handoff_flush. */
 void handoff_stage(struct worker *worker, unsigned receiver, struct rte_mbuf *const *frames,
                    uint32_t members);
 void handoff_flush(struct worker *worker, unsigned receiver);

@@ -1,6 +1,5 @@
 #include "tests/rig/witness.h"
 
-#include <rte_ring.h>
 #include <stdlib.h>
 
 #include "control/pfc_watchdog.h"
@@ -374,7 +373,7 @@ static uint64_t consumed_in_rings(const struct sw *sw)
 
     for (const struct worker *each = sw->workers; each < sw->workers + sw->worker_count; each++) {
         for (unsigned other = 0; each->handoffs && other < sw->worker_count; other++)
-            frames += each->handoffs[other].ring ? rte_ring_count(each->handoffs[other].ring) : 0;
+            frames += each->handoffs[other].tail - each->handoffs[other].head;
         frames -= handoff_pending(each);
     }
     return frames;

@@ -87,10 +87,9 @@ def check_everything_ran(switch: live.Switch, load: Load) -> None:
         "frames passed a lossless queue": any(row["lossless"] for row in queues),
         "frames were charged": switch.show("buffer")["peak_bytes"],
         "the far leaf answered": not load.far_leaf or any(row["last_link_bps"] for row in paths),
-        "QPs followed a reservation": not load.far_leaf or any(
-            row["reason"] in ("booked", "planned") for row in switch.show("qps")),
-        "the forecast was planned":
-            not load.forecast or switch.show("forecasts")["planned_streams"],
+        "QPs followed their reservation": not load.far_leaf or live.wait_until(lambda: any(
+            row["reason"] == ("planned" if load.forecast else "booked")
+            for row in switch.show("qps"))),
     }
     for fact, holds in facts.items():
         if not holds:

@@ -101,8 +101,13 @@ static int populate(struct rte_mempool *pool, struct error *error)
     return rte_mempool_populate_default(pool) < 0 ? heap_error(bytes, error) : 0;
 }
 
-static int create(uint64_t buffers, uint32_t data_room, int node, struct rte_mempool **result,
-                  struct error *error)
+static bool returns_buffers(unsigned threads)
+{
+    return threads > 1 && can_grow();
+}
+
+static int create(uint64_t buffers, uint32_t data_room, unsigned threads, int node,
+                  struct rte_mempool **result, struct error *error)
 {
     static unsigned serial;
     struct rte_pktmbuf_pool_private layout = {
@@ -119,12 +124,15 @@ static int create(uint64_t buffers, uint32_t data_room, int node, struct rte_mem
                          MAX_DATA_ROOM);
     snprintf(name, sizeof(name), "frames%u", serial++);
     struct rte_mempool *pool = rte_mempool_create_empty(name, (unsigned)buffers, element_bytes,
-                                                        CACHE_FRAMES, sizeof(layout), node, flags);
+                                                        returns_buffers(threads) ? 0 : CACHE_FRAMES,
+                                                        sizeof(layout), node, flags);
     if (!pool)
         return heap_index_error(buffers, error);
     rte_pktmbuf_pool_init(pool, &layout);
 
     int status = populate(pool, error);
+    if (!status && returns_buffers(threads) && !frame_stack_add_caches(pool, threads))
+        status = error_no_memory(error);
     if (status < 0) {
         rte_mempool_free(pool);
         return status;
@@ -138,12 +146,14 @@ int eal_mempool_create(uint32_t frames, uint32_t data_room, unsigned threads,
                        struct rte_mempool **pool, struct error *error)
 {
     /* The control thread has a cache too. */
-    uint64_t buffers = frames + (threads + UINT64_C(1)) * CACHE_PEAK_FRAMES;
+    uint64_t buffers =
+        frames + (returns_buffers(threads) ? frame_stack_cached_frames(threads)
+                                           : (threads + UINT64_C(1)) * CACHE_PEAK_FRAMES);
     int node = eal_needs_heap_frames() ? devices_node() : SOCKET_ID_ANY;
-    int status = create(buffers, data_room, node, pool, error);
+    int status = create(buffers, data_room, threads, node, pool, error);
 
     if (status < 0 && node != SOCKET_ID_ANY)
-        status = create(buffers, data_room, SOCKET_ID_ANY, pool, error);
+        status = create(buffers, data_room, threads, SOCKET_ID_ANY, pool, error);
     if (status < 0)
         error_prefix(error, "cannot make %" PRIu64 " frame buffers of %u bytes", buffers,
                      data_room);

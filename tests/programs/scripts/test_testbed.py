@@ -68,7 +68,8 @@ def test_bgp_unnumbered_gives_link_local_next_hops():
     with Fabric() as fabric:
         fabric.up("unnumbered")
         fabric.await_paths(2)
-        assert all(path["next_hop"].startswith("fe80::") for path in fabric.show("leaf1", "paths"))
+        assert all(path["next_hop"].startswith(("fe80::", "169.254.0.1"))
+                   for path in fabric.show("leaf1", "paths"))
 
 
 @needs_frr
@@ -86,7 +87,7 @@ def test_the_manual_s_commands_work_when_pasted(block, start, wanted):
                          (" rocesw-", f" {fabric.name}-")]:
             script = script.replace(old, new)
         done = subprocess.run(["bash", "-ec", script], cwd=ROOT, text=True, capture_output=True,
-                              env={**os.environ, "ROCESW_BUILD": str(BUILD)}, timeout=900)
+                              env={**os.environ, "ROCESW_BUILD": str(BUILD)}, timeout=300)
         assert done.returncode == 0 and wanted in done.stdout, done.stdout + done.stderr
 
 

@@ -35,6 +35,26 @@ static void a_long_message_that_is_alone_does_not_wait(void **state)
     assert_true(fabric.signals[OAM_RESERVATION] && worst_slowdown() < 1.005);
 }
 
+/* Only a full review notes that the far leaf is in use. 12.5 MB are 380 review intervals. */
+static void most_reviews_of_a_qp_on_its_reserved_path_are_skipped(void **state)
+{
+    unsigned reviews = 0;
+
+    fabric_open(LEAVES(2, 2) FLOW(0, 4, "20MB", "0") "message = 1MB\n[switch]\nstall = 100us\n");
+    fabric_run(200 * US);
+
+    const struct far_leaf *leaf = fabric_switch("leaf0")->workers[0].paths->leaves.leaves;
+    for (unsigned us = 0; us < 1000; us++) {
+        tick_t used_at = leaf->used_at;
+
+        fabric_run(US);
+        reviews += leaf->used_at != used_at;
+    }
+    assert_in_range(reviews, 380 / 16, 380 / 4);
+    end_whole();
+    assert_true(worst_slowdown() < 1.02);
+}
+
 static uint64_t reserved_mbps(const char *name, const char *port)
 {
     const struct sw *sw = fabric_switch(name);
@@ -251,6 +271,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FABRIC_TEST(long_messages_that_can_each_have_a_path_get_one),
+        FABRIC_TEST(most_reviews_of_a_qp_on_its_reserved_path_are_skipped),
         FABRIC_TEST(a_long_message_that_is_alone_does_not_wait),
         FABRIC_TEST(a_reservation_is_a_share_of_both_hosts_links_and_ends_with_its_traffic),
         FABRIC_TEST(both_ends_remember_a_silent_reservation_until_its_qps_age),
