@@ -20,6 +20,7 @@ local last_port = pktgen.portCount() - 1
 local LOOK_MS = 1100 -- Pktgen refreshes its counters once a second
 local LINK_LOOKS = 15
 local QUIET_LOOKS = 2
+local QUEUE_COUNTERS = 16
 
 local function port_without_link()
     local states = pktgen.linkState("all")
@@ -68,6 +69,13 @@ local function latency_of(probes)
                          1000 * probes.max_us)
 end
 
+-- Release 24.10 adds up a port's counts by kind once for each queue that it could have.
+local function data_frames(kind, port)
+    local count = kind.ip_pkts + kind.ipv6_pkts + kind.vlan_pkts
+
+    return count > port.ipackets and count // QUEUE_COUNTERS or count
+end
+
 local function counters()
     local stats, kinds, rows = pktgen.portStats("all", "port"), pktgen.pktStats("all"), {}
 
@@ -77,7 +85,7 @@ local function counters()
             '{"port": %d, "tx_packets": %d, "tx_bytes": %d, "rx_packets": %d, "rx_bytes": %d, ' ..
             '"rx_data_packets": %d, "rx_missed": %d, "latency": %s}',
             port, each.opackets, each.obytes, each.ipackets, each.ibytes,
-            kind.ip_pkts + kind.ipv6_pkts + kind.vlan_pkts, each.imissed,
+            data_frames(kind, each), each.imissed,
             probe_mac and latency_of(kind.latency) or "null")
     end
     return '{"ports": [' .. table.concat(rows, ", ") .. "]}"
@@ -87,6 +95,7 @@ local function replay()
     for _ = 1, LINK_LOOKS do
         pktgen.delay(LOOK_MS)
         if not port_without_link() then
+            pktgen.pcap(senders, "on")
             pktgen.set(senders, "count", count)
             pktgen.set(senders, "rate", rate)
             if probe_mac then
