@@ -213,8 +213,8 @@ def l3fwd(folder: Path, load: Load) -> Iterator[Running]:
 
 
 def can_carry(peer: str, load: Load) -> bool:
-    if peer == "l3fwd":  # it neither bridges nor tags, and its pool is of a fixed size
-        return not load.vlans and load.qps <= 4096
+    if peer == "l3fwd":  # it neither bridges nor tags, has a fixed pool, and polls 16 queues
+        return not load.vlans and load.qps <= 4096 and load.pairs <= 8
     return peer != "ovs" or not load.far_leaf  # it forwarded nothing on memif ports
 
 
