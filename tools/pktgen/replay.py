@@ -86,14 +86,24 @@ def longest_frame_bytes(file: Path) -> int:
     return longest
 
 
-def pktgen_command(options: argparse.Namespace, ports: list[Port], folder: Path) -> list[str]:
-    """Receiving has a thread of its own, since a sender that is held back does nothing else."""
+def thread_maps(pktgen: str, ports: list[Port]) -> tuple[list[str], int]:
+    """Pktgen's -m, and its threads with the main one. A sender that is held back does nothing else,
+    so another thread receives. Before 24.05.5 all threads that send share one timer, and from then
+    on a thread serves only one port."""
+    release = re.search(rb"Pktgen (\d\d)\.(\d\d)\.(\d+)", Path(pktgen).read_bytes())
+    if not release or tuple(map(int, release.groups())) < (24, 5, 5):
+        return ["-m", f"[1:2].[0-{len(ports) - 1}]"], 3
     is_alone = len(ports) > 1 and sum(bool(file) for _, file in ports) == 1
     maps, threads = [], 1
     for number, (_, file) in enumerate(ports):
         has_two = bool(file) and not is_alone
         maps += ["-m", f"[{threads}:{threads + 1}].{number}" if has_two else f"{threads}.{number}"]
         threads += 1 + has_two
+    return maps, threads
+
+
+def pktgen_command(options: argparse.Namespace, ports: list[Port], folder: Path) -> list[str]:
+    maps, threads = thread_maps(options.pktgen, ports)
     cpus = sorted(os.sched_getaffinity(0))
     lcores = (f"{n}@{cpus[n]}" if len(cpus) > threads else f"{n}@({','.join(map(str, cpus))})"
               for n in range(threads))
