@@ -1,9 +1,12 @@
 io_exports = []
 if has_memif
-  memif_sources = ['memif/memif.c', 'memif/memif_channel.c', 'memif/peer.c']
-  # The executable must export these three, so that the memif driver calls ours (memif_channel.h).
-  foreach name : ['register', 'unregister', 'unregister_pending']
-    io_exports += '-Wl,--export-dynamic-symbol=rte_intr_callback_' + name
+  memif_sources = ['memif/memif.c', 'memif/memif_channel.c', 'memif/peer.c',
+                   'memif/queue_handles.c']
+  # The executable must export these, so that the memif driver calls ours (memif_channel.h and
+  # queue_handles.h).
+  foreach name : ['callback_register', 'callback_unregister', 'callback_unregister_pending',
+                  'instance_alloc', 'instance_free']
+    io_exports += '-Wl,--export-dynamic-symbol=rte_intr_' + name
   endforeach
 else
   memif_sources = ['memif/unsupported.c']

@@ -11,6 +11,7 @@
 #include "dataplane/io/ethdev.h"
 #include "dataplane/io/gate.h"
 #include "dataplane/io/memif/memif_channel.h"
+#include "dataplane/io/memif/queue_handles.h"
 
 #define DEFAULT_SOCKET "/run/memif.sock"
 #define SOCKET_BYTES sizeof(((struct sockaddr_un *)NULL)->sun_path)
@@ -25,6 +26,7 @@ struct memif {
     struct ethdev ethdev;
     uint32_t slot_bytes; /* changes only while the gates are closed */
     struct gate gates[DEVICE_MAX_QUEUES + 1];
+    struct queue_handles queue_handles;
     struct memif *next;
     char socket[SOCKET_BYTES];
     void *listener;                /* a server's: names the channels of its socket */
@@ -170,9 +172,11 @@ static int memif_start(struct device *device, struct rte_mempool *pool, struct e
     struct memif *memif = (struct memif *)device;
 
     pthread_mutex_lock(&memifs_lock);
+    queue_handles_watch(&memif->queue_handles);
 
     int status = memif->server ? ethdev_ops.start(device, pool, error)
                                : ethdev_configure(&memif->ethdev, pool, error);
+    queue_handles_watch(NULL);
     if (status == 0)
         memif->next_connect = 0;
     pthread_mutex_unlock(&memifs_lock);
@@ -234,7 +238,10 @@ static void memif_close(struct device *device)
     struct memif **link = &memifs;
 
     pthread_mutex_lock(&memifs_lock);
+    queue_handles_watch(&memif->queue_handles);
     ethdev_ops.close(device);
+    queue_handles_watch(NULL);
+    queue_handles_release(&memif->queue_handles);
     while (*link != memif)
         link = &(*link)->next;
     *link = memif->next;

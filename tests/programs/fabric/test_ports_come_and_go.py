@@ -118,6 +118,17 @@ def test_a_port_waits_for_its_interface_and_changes_its_mtu(tmp_path):
 
 
 @pytest.mark.sanitized
+def test_memif_ports_do_not_use_up_dpdk_s_memory(tmp_path):
+    """It has room for what some 37 servers would leave behind."""
+    device = f"device=net_memif5,role=server,socket={unique('/tmp/added')}"
+    with bridge(tmp_path) as switch:
+        for _ in range(50):
+            switch.run("set", "port", "p5", device, "speed=10M", "ring=64")
+            switch.run("remove", "p5")
+        assert len(switch.show("ports")) == 4
+
+
+@pytest.mark.sanitized
 def test_reload_adds_and_removes_ports(tmp_path):
     cable = f"net_memif5,id=0,socket={unique('/tmp/added')},role="
     with bridge(tmp_path) as switch:
