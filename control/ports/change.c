@@ -40,26 +40,15 @@ static struct port_change *begin(struct control_loop *loop)
     return change;
 }
 
-/* Whether a port that the same change removes still has the device. */
-static bool is_still_taken(const struct config *running, const struct device_spec *spec)
-{
-    for (unsigned port = 0; port < running->port_count; port++) {
-        const struct device_spec other = port_device_spec(running, port);
-
-        if (config_has_port(running, port) && device_specs_collide(spec, &other))
-            return true;
-    }
-    return false;
-}
-
-static int add_port(struct port_opening *opening, const struct config *running,
-                    const struct config *next, unsigned port, struct error *error)
+/* A device that is still open is a removed port's, and is opened again once that has closed. */
+static int add_port(struct port_opening *opening, const struct config *next, unsigned port,
+                    struct error *error)
 {
     const struct device_spec spec = port_device_spec(next, port);
 
     if (eal_check_later_device(&spec, error))
         return -EINVAL;
-    if (!is_still_taken(running, &spec) && !(next->ports[port].wait && device_is_missing(&spec)))
+    if (!device_is_open(&spec) && !(next->ports[port].wait && device_is_missing(&spec)))
         return opening_open(opening, next, port, error);
     opening_expect(opening, next, port);
     return 0;
@@ -91,7 +80,7 @@ static int prepare(struct port_change *change, const struct config *running,
         if (!config_has_port(next, port))
             opening->needs.held_frames[port] = 0;
         else if (!config_has_port(running, port))
-            result = add_port(opening, running, next, port, error);
+            result = add_port(opening, next, port, error);
         else if (next->ports[port].mtu != running->ports[port].mtu)
             result = change_mtu(opening, next, port, error);
     }

@@ -113,14 +113,22 @@ bool device_is_missing(const struct device_spec *spec)
            (driver == &af_packet_driver || driver == &xdp_driver) && !if_nametoindex(devargs.name);
 }
 
-bool device_specs_collide(const struct device_spec *a, const struct device_spec *b)
+static const struct device *find_open(const char *identity)
+{
+    const struct device *device = open_devices;
+
+    while (device && strcmp(device->identity, identity) != 0)
+        device = device->next;
+    return device;
+}
+
+bool device_is_open(const struct device_spec *spec)
 {
     const struct device_driver *driver;
-    struct devargs one = {0}, other = {0};
+    struct devargs devargs = {0};
     struct error ignored;
 
-    return resolve(a, &one, &driver, &ignored) == 0 && resolve(b, &other, &driver, &ignored) == 0 &&
-           strcmp(one.name, other.name) == 0;
+    return resolve(spec, &devargs, &driver, &ignored) == 0 && find_open(devargs.name);
 }
 
 int device_check(const struct device_spec *spec, const char **key, struct error *error)
@@ -164,9 +172,9 @@ static int check(const struct device_spec *spec, const char *identity, struct er
         return error_set(error, EINVAL, "a port has 1 to %d receive queues", DEVICE_MAX_QUEUES);
     if (spec->ring_frames < 1)
         return error_set(error, EINVAL, "a ring holds at least one frame");
-    for (const struct device *other = open_devices; other; other = other->next)
-        if (strcmp(other->identity, identity) == 0)
-            return error_set(error, EBUSY, "port %s already uses %s", other->name, identity);
+    if (find_open(identity))
+        return error_set(error, EBUSY, "port %s already uses %s", find_open(identity)->name,
+                         identity);
     return device_check(spec, &key, error);
 }
 

@@ -83,8 +83,8 @@ int device_check(const struct device_spec *spec, const char **key, struct error 
 /* Whether the device is a Linux interface that does not exist now. */
 bool device_is_missing(const struct device_spec *spec);
 
-/* Whether both name one interface or DPDK device. */
-bool device_specs_collide(const struct device_spec *a, const struct device_spec *b);
+/* For the thread that opens and closes devices. */
+bool device_is_open(const struct device_spec *spec);
 
 /* Stands in for a device that is not there: it has no link, and takes and gives no frame. */
 extern struct device *const no_device;

@@ -3,6 +3,7 @@
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from bridged import bridge
 from generator import Generator, generate
 from hosts import DRIVERS, Bed, routed
+from live import connect, request
 from probe import eventually, unique
 
 WAITING = "waiting for its interface"
@@ -126,6 +128,22 @@ def test_memif_ports_do_not_use_up_dpdk_s_memory(tmp_path):
             switch.run("set", "port", "p5", device, "speed=10M", "ring=64")
             switch.run("remove", "p5")
         assert len(switch.show("ports")) == 4
+
+
+@pytest.mark.sanitized
+def test_a_port_is_added_again_while_its_old_device_closes(tmp_path):
+    adding = request("set", "port", "p5", "device=net_null5,no-rx=1", "speed=10M")
+    with bridge(tmp_path) as switch, connect(switch.socket) as one, connect(switch.socket) as other:
+        for turn in range(40):
+            one.sendall(adding)
+            assert b'"ok"' in one.recv(9999)
+            one.sendall(request("remove", "p5"))
+            time.sleep(turn * 50e-6)
+            other.sendall(adding)
+            assert b'"ok"' in other.recv(9999) and b'"ok"' in one.recv(9999)
+        twice = subprocess.run(switch.cli("set", "port", "p6", "device=net_memif1"), text=True,
+                               capture_output=True)
+        assert twice.returncode == 2 and "p1" in twice.stderr
 
 
 @pytest.mark.sanitized
