@@ -85,9 +85,11 @@ unsigned handoff_room(const struct worker *worker)
 
 bool handoff_has_spare(const struct worker *worker, unsigned to)
 {
-    const unsigned wanted = BURST * worker->handoffs[to].ports_owned + 1;
+    if (to == worker->index)
+        return true;
 
-    return to == worker->index || free_slots(&worker->handoffs[to], wanted) >= wanted;
+    const unsigned wanted = BURST * worker->handoffs[to].ports_owned + 1;
+    return free_slots(&worker->handoffs[to], wanted) >= wanted;
 }
 
 bool handoff_post(struct worker *worker, unsigned to, struct rte_mbuf *frame)
