@@ -19,6 +19,8 @@
 #define SHORT_REVIEW_FRAMES 1024
 #define REVIEW_TO_MOVE_FRAMES 16 /* review interval while a required move is pending */
 #define MOST_SKIPS 15
+#define SKIPPING_QP_BYTES                                                                          \
+    (128 << 20)                  /* a younger QP gains more from prompt reviews than they cost */
 #define SKIPPED_REVIEW_FRAMES 64 /* reviews that are further apart cost little */
 
 static bool is_unfinished(unsigned opcode)
@@ -246,8 +248,8 @@ static void apply_answer(const struct policy_call *call, const struct placement 
         hop = placement->current;
     }
     qp->path.is_booked = placement->booked;
-    qp->path.skips_left = placement->is_steady && is_kept && review_in <= SKIPPED_REVIEW_FRAMES &&
-                                  !placement->ends_write
+    qp->path.skips_left = placement->is_steady && is_kept && qp->bytes >= SKIPPING_QP_BYTES &&
+                                  review_in <= SKIPPED_REVIEW_FRAMES && !placement->ends_write
                               ? MOST_SKIPS
                               : 0;
     qp_take_path(qp, hop, reason);

@@ -40,8 +40,8 @@ static void most_reviews_of_a_qp_on_its_reserved_path_are_skipped(void **state)
 {
     unsigned reviews = 0;
 
-    fabric_open(LEAVES(2, 2) FLOW(0, 4, "20MB", "0") "message = 1MB\n[switch]\nstall = 100us\n");
-    fabric_run(200 * US);
+    fabric_open(LEAVES(2, 2) FLOW(0, 4, "160MB", "0") "message = 1MB\n[switch]\nstall = 100us\n");
+    fabric_run(11500 * US);
 
     const struct far_leaf *leaf = fabric_switch("leaf0")->workers[0].paths->leaves.leaves;
     for (unsigned us = 0; us < 1000; us++) {
