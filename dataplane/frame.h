@@ -27,7 +27,7 @@
 
 /* The first six fields keep this order, for pg_id_of and queue_id_of. */
 struct __attribute__((may_alias)) frame_meta {
-    struct rte_mbuf *next; /* in its queue */
+    struct rte_mbuf *next; /* in a list of frames that wait */
     uint8_t reader;        /* the worker that received it */
     uint8_t ingress;
     uint8_t group; /* the priority group that it is charged to */

@@ -19,6 +19,7 @@
 #include "dataplane/l3/neigh_queue.h"
 #include "dataplane/portset.h"
 #include "dataplane/qos/cable.h"
+#include "dataplane/qos/fifo.h"
 #include "dataplane/qp/qp_table.h"
 #include "dataplane/switch.h"
 #include "dataplane/tables.h"
@@ -49,20 +50,20 @@ struct rxq {
     struct loop_guard loop_guard;
 };
 
-/* An egress queue: frames linked by frame_meta.next. Written by the port's owner. */
+/* An egress queue. Written by the port's owner. */
 struct queue {
-    struct rte_mbuf *head;
-    struct rte_mbuf *tail;
     uint64_t bytes;
     uint32_t cells;
     uint32_t frames;
     uint32_t departures; /* wraps */
     int32_t deficit_bytes;
-    bool is_one_run;         /* its frames are all of one priority group */
+    uint32_t pg_id;          /* of the frame that found it empty */
+    bool is_one_run;         /* all its frames have that `pg_id` */
     uint16_t unmarked_share; /* of its latest bytes, those that are never marked; in LINK_ONE */
     uint64_t spared_bytes;   /* that marking leaves out of `bytes` */
     tick_t changed_at;
     double byte_ticks; /* `bytes` integrated up to changed_at, since the last clear */
+    struct frame_fifo fifo;
 };
 
 /* When a pause ends, and the total time paused up to that end. */

@@ -82,11 +82,10 @@ void sw_destroy(struct sw *sw)
         return;
     for (unsigned port = 0; sw->ports && port < sw->port_count; port++) {
         for (unsigned priority = 0; priority < PRIORITIES; priority++) {
-            for (struct rte_mbuf *frame = sw->ports[port].queues[priority].head, *next; frame;
-                 frame = next) {
-                next = meta_of(frame)->next;
+            struct fifo_cursor cursor = fifo_cursor(&sw->ports[port].queues[priority].fifo);
+
+            for (struct rte_mbuf *frame; (frame = fifo_next(&cursor));)
                 sw->options.io.free(sw->options.io.context, frame);
-            }
         }
         cable_release(&sw->ports[port].cable, &sw->options.io);
     }

@@ -67,18 +67,22 @@ static NOINLINE void check_route_mtus(struct rx_burst *burst)
     }
 }
 
+static ALWAYS_INLINE void rewrite_kind(struct rx_burst *burst, struct rx_frame *frame,
+                                       rx_kind_t kind)
+{
+    if (!kind_has(kind, RX_TAGGED | RX_IPV6))
+        rewrite(burst, frame, ETH_BYTES, 4);
+    else if (!kind_has(kind, RX_TAGGED))
+        rewrite(burst, frame, ETH_BYTES, 6);
+    else if (!kind_has(kind, RX_IPV6))
+        rewrite(burst, frame, TAGGED_ETH_BYTES, 4);
+    else
+        rewrite(burst, frame, TAGGED_ETH_BYTES, 6);
+}
+
 void rewrite_burst(struct rx_burst *burst)
 {
     if (UNLIKELY(burst->tables->fib->least_route_mtu))
         check_route_mtus(burst);
-    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
-        if (LIKELY(!(frame->flags & (RX_TAGGED | RX_IPV6))))
-            rewrite(burst, frame, ETH_BYTES, 4);
-        else if (!(frame->flags & RX_TAGGED))
-            rewrite(burst, frame, ETH_BYTES, 6);
-        else if (!(frame->flags & RX_IPV6))
-            rewrite(burst, frame, TAGGED_ETH_BYTES, 4);
-        else
-            rewrite(burst, frame, TAGGED_ETH_BYTES, 6);
-    }
+    VISIT_FRAMES(frame, kind, burst, VERDICT_ROUTE, rewrite_kind(burst, frame, kind));
 }

@@ -8,7 +8,7 @@
 struct rx_port_cfg {
     const struct config *config;
     uint32_t mtu;
-    uint8_t dscp_flag; /* RX_IP if the port trusts DSCP, else 0 */
+    bool trusts_dscp;
 };
 
 /* The VLAN of the last source MAC. A run of frames from one host is checked and learnt once. */
@@ -18,16 +18,23 @@ struct last_source {
     unsigned vlan;
 };
 
+static ALWAYS_INLINE size_t dscp_of(const struct rx_frame *frame, rx_kind_t kind)
+{
+    const uint8_t *ip = frame->data + (kind_has(kind, RX_TAGGED) ? TAGGED_ETH_BYTES : ETH_BYTES);
+
+    return (size_t)ip_traffic_class(ip, kind_has(kind, RX_IPV6) ? 6 : 4) >> DSCP_SHIFT;
+}
+
 /* Gives the frame its priority, in its metadata and its QP key. False if it is dropped. */
-static ALWAYS_INLINE bool assign_priority(struct rx_burst *burst, const struct rx_port_cfg *port,
-                                          struct rx_frame *frame)
+static ALWAYS_INLINE bool assign_priority(struct rx_burst *burst, struct rx_frame *frame,
+                                          rx_kind_t kind, const struct rx_port_cfg *port)
 {
     struct frame_meta *meta = meta_of(frame->mbuf);
     unsigned priority;
 
-    if (LIKELY(frame->flags & port->dscp_flag))
-        priority = port->config->dscp_priority[frame->dscp];
-    else if (frame->flags & RX_TAGGED)
+    if (LIKELY(port->trusts_dscp && kind_has(kind, RX_IP)))
+        priority = port->config->dscp_priority[dscp_of(frame, kind)];
+    else if (kind_has(kind, RX_TAGGED))
         priority = port->config->pcp_priority[load_be16(frame->data + ETH_BYTES) >> VLAN_PCP_SHIFT];
     else
         priority = (unsigned)port->config->ports[burst->port].default_priority;
@@ -44,7 +51,7 @@ static ALWAYS_INLINE void discard_priorities(struct rx_burst *burst, const struc
                                              uint8_t discards)
 {
     FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE)
-        if (assign_priority(burst, port, frame) && discards >> frame->key.priority & 1)
+        if (assign_priority(burst, frame, frame->kind, port) && discards >> frame->key.priority & 1)
             rx_drop(burst, frame, port_discard_reason(&burst->tables->ports[burst->port]));
 }
 
@@ -67,38 +74,37 @@ static NOINLINE void check_unusual_routed(struct rx_burst *burst, struct rx_fram
 }
 
 /* For a frame that is sent to a router's MAC. */
-static ALWAYS_INLINE void check_routed(struct rx_burst *burst, struct rx_frame *frame)
+static ALWAYS_INLINE void check_routed(struct rx_burst *burst, struct rx_frame *frame,
+                                       rx_kind_t kind)
 {
-    if (UNLIKELY(frame->flags & (RX_NOT_IP | RX_BAD_CHECKSUM | RX_MAYBE_OAM)))
+    if (UNLIKELY(kind_has(kind, RX_NOT_IP | RX_BAD_CHECKSUM | RX_MAYBE_OAM)))
         check_unusual_routed(burst, frame);
 }
 
 static NOINLINE void check_other_mac(struct rx_burst *burst, struct rx_frame *frame)
 {
     if (fib_has_virtual_mac(burst->tables->fib, burst->port, destination_mac_word(frame->data)))
-        check_routed(burst, frame);
+        check_routed(burst, frame, frame->kind);
     else
         rx_drop(burst, frame, DROP_OTHER_MAC);
 }
 
-static ALWAYS_INLINE void classify_at_routed_port(struct rx_burst *burst,
-                                                  const struct rx_port_cfg *port)
+static ALWAYS_INLINE void classify_at_routed_port(struct rx_burst *burst, struct rx_frame *frame,
+                                                  rx_kind_t kind, const struct rx_port_cfg *port,
+                                                  uint64_t mac)
 {
-    const struct fib *fib = burst->tables->fib;
-    const uint64_t mac = fib->interfaces[burst->port].mac_word;
+    const uint64_t destination = destination_mac_word(frame->data);
 
-    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
-        if (!assign_priority(burst, port, frame))
-            continue;
-        if (UNLIKELY(frame->vid & VLAN_ID_MASK))
-            rx_drop(burst, frame, DROP_VLAN);
-        else if (LIKELY(destination_mac_word(frame->data) == mac))
-            check_routed(burst, frame);
-        else if (is_group_mac(frame->data + ETH_DESTINATION))
-            rx_leave(burst, frame, VERDICT_PUNT);
-        else
-            check_other_mac(burst, frame);
-    }
+    if (!assign_priority(burst, frame, kind, port))
+        return;
+    if (UNLIKELY(kind_vid(kind) & VLAN_ID_MASK))
+        rx_drop(burst, frame, DROP_VLAN);
+    else if (LIKELY(destination == mac))
+        check_routed(burst, frame, kind);
+    else if (is_group_mac(frame->data + ETH_DESTINATION))
+        rx_leave(burst, frame, VERDICT_PUNT);
+    else
+        check_other_mac(burst, frame);
 }
 
 /* IEEE 802.1Q's ingress filter and learning. False if the frame is dropped. */
@@ -143,38 +149,34 @@ static NOINLINE void route_virtual_macs(struct rx_burst *burst)
         if (fib_has_virtual_mac(burst->tables->fib, interface_of(0, frame->key.vlan),
                                 destination_mac_word(frame->data))) {
             frame->verdict = VERDICT_ROUTE;
-            check_routed(burst, frame);
+            check_routed(burst, frame, frame->kind);
         }
     }
 }
 
-static ALWAYS_INLINE void classify_at_bridged_port(struct rx_burst *burst,
-                                                   const struct rx_port_cfg *port)
+static ALWAYS_INLINE void classify_at_bridged_port(struct rx_burst *burst, struct rx_frame *frame,
+                                                   rx_kind_t kind, const struct rx_port_cfg *port,
+                                                   struct last_source *source)
 {
-    struct last_source source = {.key = NO_MAC_WORD};
+    const uint8_t *data = frame->data;
+    struct frame_meta *meta = meta_of(frame->mbuf);
 
-    burst->may_bridge = true;
-    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_ROUTE) {
-        if (!assign_priority(burst, port, frame))
-            continue;
-
-        const uint8_t *data = frame->data;
-        uint64_t key = source_mac_word(data) | frame->vid;
-        if (UNLIKELY(is_group_mac(data + ETH_DESTINATION)) &&
-            is_link_local_mac(data + ETH_DESTINATION)) {
-            rx_leave(burst, frame, VERDICT_PUNT);
-            continue;
-        }
-        if (UNLIKELY(key != source.key) && !accept_source(burst, frame, key, &source))
-            continue;
-        frame->key.vlan = meta_of(frame->mbuf)->vlan = (uint16_t)source.vlan;
-        if (destination_mac_word(data) == source.router_mac)
-            check_routed(burst, frame);
-        else
-            frame->verdict = VERDICT_BRIDGE;
+    if (!assign_priority(burst, frame, kind, port))
+        return;
+    if (UNLIKELY(is_group_mac(data + ETH_DESTINATION)) &&
+        is_link_local_mac(data + ETH_DESTINATION)) {
+        rx_leave(burst, frame, VERDICT_PUNT);
+        return;
     }
-    if (UNLIKELY(burst->tables->fib->virtual_mac_count))
-        route_virtual_macs(burst);
+
+    const uint64_t key = source_mac_word(data) | kind_vid(kind);
+    if (UNLIKELY(key != source->key) && !accept_source(burst, frame, key, source))
+        return;
+    frame->key.vlan = meta->vlan = (uint16_t)source->vlan;
+    if (destination_mac_word(data) == source->router_mac)
+        check_routed(burst, frame, kind);
+    else
+        frame->verdict = VERDICT_BRIDGE;
 }
 
 void classify_burst(struct rx_burst *burst)
@@ -184,14 +186,24 @@ void classify_burst(struct rx_burst *burst)
     const struct rx_port_cfg port = {
         .config = tables->config,
         .mtu = (uint32_t)config->mtu,
-        .dscp_flag = config->trust == TRUST_DSCP ? RX_IP : 0,
+        .trusts_dscp = config->trust == TRUST_DSCP,
     };
     uint8_t discards = tables->ports[burst->port].rx_discards;
 
     if (UNLIKELY(discards))
         discard_priorities(burst, &port, discards);
-    if (config->l3.address_count)
-        classify_at_routed_port(burst, &port);
-    else
-        classify_at_bridged_port(burst, &port);
+    if (config->l3.address_count) {
+        const uint64_t mac = tables->fib->interfaces[burst->port].mac_word;
+
+        VISIT_FRAMES(frame, kind, burst, VERDICT_ROUTE,
+                     classify_at_routed_port(burst, frame, kind, &port, mac));
+        return;
+    }
+
+    struct last_source source = {.key = NO_MAC_WORD};
+    burst->may_bridge = true;
+    VISIT_FRAMES(frame, kind, burst, VERDICT_ROUTE,
+                 classify_at_bridged_port(burst, frame, kind, &port, &source));
+    if (UNLIKELY(tables->fib->virtual_mac_count))
+        route_virtual_macs(burst);
 }

@@ -32,12 +32,11 @@ static ALWAYS_INLINE void extract(struct rx_frame *frame, const uint8_t *data, u
                            (headers_tagged(&headers) ? RX_TAGGED : 0);
     const unsigned vid =
         headers_tagged(&headers) ? RX_VID_TAGGED | (headers.tag & VLAN_ID_MASK) : 0;
-    const uint32_t first_word = VERDICT_ROUTE | flags << 8 | vid << 16;
+    const uint64_t first_word =
+        RX_KIND(VERDICT_ROUTE, flags, vid) | (uint64_t)(uint8_t)(bth - data)
+                                                 << 8 * offsetof(struct rx_frame, bth);
 
-    _Static_assert(offsetof(struct rx_frame, flags) == 1 && offsetof(struct rx_frame, vid) == 2,
-                   "one store sets the first three fields");
     memcpy(frame, &first_word, sizeof(first_word));
-    frame->dscp = headers.traffic_class >> DSCP_SHIFT;
     frame->l3_bytes = length - headers.l3;
     if (headers.roce) {
         uint32_t number = load_be32(bth + BTH_QP_WORD); /* its top byte will be the priority */
@@ -47,10 +46,8 @@ static ALWAYS_INLINE void extract(struct rx_frame *frame, const uint8_t *data, u
         memcpy(frame->key.number, &number, sizeof(number));
         memcpy(&frame->key.vlan, &rest, sizeof(rest));
         frame->opcode = bth[BTH_OPCODE];
-        frame->bth = (uint8_t)(headers.l4 + UDP_BYTES);
     } else {
         frame->key = (struct qp_key){.rest = QP_KEY_NOT_ROCE};
-        frame->opcode = 0;
     }
     if (RARELY(headers.roce ? frame->opcode == OPCODE_MARKER : may_be_oam(data, &headers)))
         frame->flags |= RX_MAYBE_OAM;

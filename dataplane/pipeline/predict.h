@@ -54,8 +54,6 @@ static ALWAYS_INLINE bool has_predicted_layout(const uint8_t *frame, uint32_t re
 static ALWAYS_INLINE struct headers predicted_headers(const uint8_t *frame, uint32_t length,
                                                       unsigned l3, unsigned version)
 {
-    const uint8_t *ip = frame + l3;
-
     return (struct headers){
         .type = version == 4 ? TYPE_IPV4 : TYPE_IPV6,
         .tag = l3 == ETH_BYTES ? 0 : load_be16(frame + ETH_BYTES),
@@ -63,7 +61,7 @@ static ALWAYS_INLINE struct headers predicted_headers(const uint8_t *frame, uint
         .l3 = (uint8_t)l3,
         .l4 = (uint8_t)predicted_l4(l3, version),
         .ip_version = (uint8_t)version,
-        .traffic_class = version == 4 ? ip[IPV4_TOS] : (uint8_t)(load_be16(ip) >> 4),
+        .traffic_class = ip_traffic_class(frame + l3, version),
         .protocol = PROTOCOL_UDP,
         .has_ports = true,
         .roce = true,

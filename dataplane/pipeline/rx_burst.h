@@ -40,15 +40,41 @@ enum {
 #define RX_VID_TAGGED 0x1000
 #define RX_VID_STALE 0x2000 /* routed into a VLAN, so any tag must be written anew */
 
+/* A frame's verdict, flags and `vid` as one word, on which stages branch. */
+typedef uint32_t rx_kind_t;
+
+#define RX_KIND(verdict, flags, vid) ((rx_kind_t)((verdict) | (flags) << 8 | (vid) << 16))
+#define RX_KIND_USUAL RX_KIND(VERDICT_ROUTE, RX_IP | RX_ROCE, 0)
+
+static ALWAYS_INLINE enum verdict kind_verdict(rx_kind_t kind)
+{
+    return kind & UINT8_MAX;
+}
+
+/* Whether it has any of those RX_* flags. */
+static ALWAYS_INLINE bool kind_has(rx_kind_t kind, unsigned flags)
+{
+    return kind & RX_KIND(0, flags, 0);
+}
+
+static ALWAYS_INLINE unsigned kind_vid(rx_kind_t kind)
+{
+    return kind >> 16;
+}
+
 /* What the stages share about one frame. What outlives the burst is in its struct frame_meta. */
 struct rx_frame {
-    uint8_t verdict; /* enum verdict */
-    uint8_t flags;   /* RX_* */
-    uint16_t vid;    /* 0 if it is untagged; else RX_VID_TAGGED and the VLAN ID in its tag */
-    uint8_t dscp;
+    union {
+        rx_kind_t kind;
+        struct {
+            uint8_t verdict; /* enum verdict */
+            uint8_t flags;   /* RX_* */
+            uint16_t vid;    /* 0 if it is untagged; else RX_VID_TAGGED and its tag's VLAN ID */
+        };
+    };
+    uint8_t bth;           /* its offset, if it is RoCE */
     uint8_t drop_reason;   /* with VERDICT_DROP, VERDICT_REJECT or RX_BAD_IP */
     uint8_t opcode;        /* 0 unless it is RoCE */
-    uint8_t bth;           /* its offset, if it is RoCE */
     uint32_t l3_bytes;     /* what an MTU limits */
     uint32_t exceeded_mtu; /* with VERDICT_REJECT for DROP_MTU */
     struct rte_mbuf *mbuf;
@@ -99,7 +125,7 @@ static inline void rx_burst_init(struct rx_burst *burst, struct worker *worker, 
         worker->tables->config->ports[port].l3.address_count || worker->tables->config->vlan_count;
     burst->may_bridge = false;
     burst->needs_route = burst->needs_path = burst->exceptions = 0;
-    burst->frames[count].verdict = VERDICT_END_OF_BURST;
+    burst->frames[count].kind = RX_KIND(VERDICT_END_OF_BURST, 0, 0);
 }
 
 static inline uint32_t rx_frame_bit(const struct rx_burst *burst, const struct rx_frame *frame)
@@ -146,3 +172,18 @@ static ALWAYS_INLINE bool rx_seek(struct rx_frame **frame, enum verdict low, enu
 /* Visits the frames whose verdict is from `low` to `high`. */
 #define FOR_EACH_FRAME(frame, burst, low, high)                                                    \
     for (struct rx_frame *frame = (burst)->frames; rx_seek(&frame, low, high); frame++)
+
+/*
+ * Runs `statement` for each `frame` whose verdict is at most `high`, with `its_kind`. It is
+ * compiled twice, and for RX_KIND_USUAL all the tests of the kind fall away.
+ */
+#define VISIT_FRAMES(frame, its_kind, burst, high, statement)                                      \
+    for (struct rx_frame *frame = (burst)->frames;; (frame)++) {                                   \
+        for (const rx_kind_t its_kind = RX_KIND_USUAL; LIKELY((frame)->kind == (its_kind));        \
+             (frame)++)                                                                            \
+            statement;                                                                             \
+        if (!rx_seek(&(frame), VERDICT_ROUTE, high))                                               \
+            break;                                                                                 \
+        const rx_kind_t its_kind = (frame)->kind;                                                  \
+        statement;                                                                                 \
+    }

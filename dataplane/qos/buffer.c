@@ -204,6 +204,21 @@ static charge_t charge_for(struct rte_mbuf *const *frames, unsigned count)
     return charge_of(cells, count);
 }
 
+/* Admits all or none of the first frames that have at least `least_cells`. Returns how many. */
+static unsigned admit_to_headroom(struct worker *worker, const struct pg_account *account,
+                                  struct rte_mbuf *const *frames, size_t count,
+                                  uint32_t least_cells)
+{
+    uint32_t cells = 0;
+    size_t taken = 0;
+
+    for (; taken < count && meta_of(frames[taken])->cells >= least_cells; taken++)
+        cells += meta_of(frames[taken])->cells;
+    return taken && charge_headroom(worker, account, charge_of(cells, (uint32_t)taken))
+               ? (unsigned)taken
+               : 0;
+}
+
 /*
  * Admits one group's frames that do not all fit in its share, with the result of admit_one for each
  * but in fewer steps. Halves are tried in the share. Once a frame has gone to headroom, so must the
@@ -228,12 +243,9 @@ static unsigned admit_in_parts(struct worker *worker, const struct pg_account *a
 
             if (admit_one(worker, account, frames[done++]))
                 *kept++ = frames[done - 1];
-            taken = 0;
-            while (account->group->held[DESCRIPTORS].headroom > headroom && done + taken < count &&
-                   meta_of(frames[done + taken])->cells >= cells)
-                taken++;
-            if (taken && !charge_headroom(worker, account, charge_for(frames + done, taken)))
-                taken = 0;
+            taken = account->group->held[DESCRIPTORS].headroom > headroom
+                        ? admit_to_headroom(worker, account, frames + done, count - done, cells)
+                        : 0;
         }
         if (kept != frames + done)
             memmove(kept, frames + done, taken * sizeof(*kept));
@@ -281,10 +293,10 @@ void buffer_admit(struct worker *worker, unsigned port, struct rte_mbuf **frames
     runs_sort(runs, frames, count,
               &(struct charge_rule){profile->cell_inverse, profile->ports[port].lossless});
     for (const struct frame_run *run = runs->each; run < runs->each + runs->count; run++) {
-        unsigned group = meta_of(run->head)->group;
+        unsigned group = meta_of(run->frames[0])->group;
 
-        DEBUG_ASSERT(group < PRIORITIES && meta_of(run->head)->ingress == port);
-        charges[group] += charge_of(run->cells, run->frames);
+        DEBUG_ASSERT(group < PRIORITIES && meta_of(run->frames[0])->ingress == port);
+        charges[group] += charge_of(run->cells, run->count);
         groups |= 1U << group;
     }
     FOR_EACH_BIT (group, groups) {

@@ -3,56 +3,70 @@
 #include "dataplane/forecast/state.h"
 #include "dataplane/plan/spare.h"
 
-static ALWAYS_INLINE bool mark_as(struct rte_mbuf *frame, unsigned version, struct qp *qp)
+/* `l3` and `version` should be constants. */
+static ALWAYS_INLINE bool mark_as(struct rte_mbuf *frame, unsigned l3, unsigned version)
 {
-    uint8_t *ip = frame_data(frame) + meta_of(frame)->l3;
-    unsigned congested = ECN_CE << ecn_shift(version), clear = ~ip[1] & congested;
+    uint8_t *ip = frame_data(frame) + l3;
+    const unsigned congested = ECN_CE << ecn_shift(version), clear = ~ip[1] & congested;
 
     if (UNLIKELY(clear - 1 >= congested - 1)) /* it is marked already, or not ECN-capable */
         return false;
     ip[1] |= (uint8_t)congested;
-    if (version == 4) {
-        /* RFC 1624, for a header that has grown by the bit that was clear. */
-        int sum = load_be16(ip + IPV4_CHECKSUM) - (int)clear;
-
-        store_be16(ip + IPV4_CHECKSUM, (uint16_t)(sum + (sum >> 31)));
-    }
-    if (qp)
-        WRITE_ONCE(qp->marks, READ_ONCE(qp->marks) + 1);
+    /* RFC 1624, for a header that has grown by the bit that was clear. */
+    if (version == 4 && RARELY(__builtin_sub_overflow(ip[IPV4_CHECKSUM + 1], (uint8_t)clear,
+                                                      &ip[IPV4_CHECKSUM + 1])))
+        ip[IPV4_CHECKSUM + 1] -= !ip[IPV4_CHECKSUM]--; /* the borrow, and its end-around */
     return true;
 }
 
-/* A frame that the device refused is offered again, and must not get a second chance of a mark. */
 static ALWAYS_INLINE bool mark(struct rte_mbuf *frame)
 {
     const struct frame_meta *meta = meta_of(frame);
 
-    if (UNLIKELY(meta->ecn_checked))
-        return false;
-    return LIKELY(meta->ip_version == 4) ? mark_as(frame, 4, frame_qp(frame))
-                                         : meta->ip_version && mark_as(frame, 6, frame_qp(frame));
+    if (LIKELY(meta->l3 == ETH_BYTES && meta->ip_version == 4))
+        return mark_as(frame, ETH_BYTES, 4);
+    return meta->ip_version == 4 ? mark_as(frame, TAGGED_ETH_BYTES, 4)
+                                 : meta->ip_version && mark_as(frame, meta->l3, 6);
 }
 
-/* Returns how many it marked. Past the ramp's maximum all are chosen, which needs no bits. */
+static ALWAYS_INLINE bool mark_and_count(struct rte_mbuf *frame)
+{
+    struct qp *qp = frame_qp(frame);
+
+    if (!mark(frame))
+        return false;
+    if (LIKELY(qp))
+        WRITE_ONCE(qp->marks, READ_ONCE(qp->marks) + 1);
+    return true;
+}
+
+/*
+ * Returns how many it marked. Frames that the device has refused come first, and get no second
+ * chance of a mark. Past the ramp's maximum all are chosen, which needs no bits.
+ */
 static NOINLINE unsigned mark_chosen(struct rte_mbuf *const *frames, uint64_t chosen)
 {
+    for (; chosen && UNLIKELY(meta_of(*frames)->ecn_checked); chosen >>= 1)
+        frames++;
+
     const unsigned count = (unsigned)__builtin_popcountll(chosen);
     unsigned passed = 0;
 
     if (chosen & (chosen + 1)) {
         FOR_EACH_BIT (i, chosen)
-            passed += !mark(frames[i]);
+            passed += !mark_and_count(frames[i]);
         return count - passed;
     }
-    for (struct rte_mbuf *const *end = frames + count; frames < end; frames++)
-        if (UNLIKELY(!mark(*frames)))
+#pragma GCC unroll 2
+    for (size_t i = 0; i < count; i++)
+        if (RARELY(!mark_and_count(frames[i])))
             passed++;
     return count - passed;
 }
 
 void ecn_force(struct rte_mbuf *frame)
 {
-    mark_as(frame, meta_of(frame)->ip_version, NULL);
+    mark(frame);
 }
 
 void ecn_mark_burst(struct worker *worker, unsigned port, unsigned priority,

@@ -11,8 +11,7 @@
 /* The first frames of a queue. The device frees those that it takes, so their sums are kept here.
  */
 struct tx_batch {
-    struct rte_mbuf *frames[BURST];
-    struct rte_mbuf *rest;
+    struct rte_mbuf **frames;
     unsigned count;
     uint32_t bytes;
     uint32_t wire_bytes;
@@ -43,62 +42,50 @@ static unsigned next_turn(struct port *port, const struct port_config *config, u
 
 /* Takes frames while they start within `allowed` bytes on the wire; always at least one. */
 static ALWAYS_INLINE void gather(struct tx_batch *batch, const struct queue *queue,
-                                 uint64_t allowed)
+                                 uint64_t allowed, bool is_one_run)
 {
-    struct rte_mbuf *frame = queue->head;
-    struct rte_mbuf **next = batch->frames,
-                    **const end = batch->frames + min_u64(queue->frames, BURST);
+    struct rte_mbuf **next = batch->frames, **const end = next + min_u64(queue->frames, BURST);
     struct pg_release *release = batch->releases;
     uint64_t wire = 0;
 
     do {
         struct rte_mbuf **first = next;
-        uint32_t pg_id = pg_id_of(meta_of(frame)), cells = 0;
+        uint32_t pg_id = pg_id_of(meta_of(*next)), cells = 0;
 
         do {
-            *next++ = frame;
-            cells += meta_of(frame)->cells;
-            wire += frame->pkt_len + ETH_OVERHEAD_BYTES;
-            frame = meta_of(frame)->next;
-        } while (next < end && wire <= allowed && pg_id_of(meta_of(frame)) == pg_id);
+            cells += meta_of(*next)->cells;
+            wire += (uint64_t)(*next)->pkt_len + ETH_OVERHEAD_BYTES;
+        } while (++next < end && wire <= allowed &&
+                 (is_one_run || pg_id_of(meta_of(*next)) == pg_id));
         *release++ = (struct pg_release){pg_id, charge_of(cells, (uint32_t)(next - first))};
     } while (next < end && wire <= allowed);
 
     batch->release_count = (unsigned)(release - batch->releases);
-    batch->rest = frame;
     batch->count = (unsigned)(next - batch->frames);
     batch->bytes = (uint32_t)wire - batch->count * ETH_OVERHEAD_BYTES;
     batch->wire_bytes = (uint32_t)wire;
 }
 
-/*
- * As gather, if that would take the whole queue and the queue's totals say all that is needed.
- * Following the links is then so few instructions that their latency overlaps the driver's work.
- */
+/* As gather, for a queue of one run, from its totals. False unless gather would take all of it. */
 static ALWAYS_INLINE bool gather_all(struct tx_batch *batch, const struct queue *queue,
                                      uint64_t allowed)
 {
     const size_t count = queue->frames;
     const uint64_t wire = queue->bytes + count * ETH_OVERHEAD_BYTES;
-    struct rte_mbuf *frame = queue->head;
 
-    if (count > BURST || !queue->is_one_run ||
-        (wire > allowed && wire - wire_bytes(queue->tail->pkt_len) > allowed))
+    if (count > BURST ||
+        (wire > allowed && wire - wire_bytes(batch->frames[count - 1]->pkt_len) > allowed))
         return false;
     batch->releases[0] =
-        (struct pg_release){pg_id_of(meta_of(frame)), charge_of(queue->cells, (uint32_t)count)};
+        (struct pg_release){queue->pg_id, charge_of(queue->cells, (uint32_t)count)};
     batch->release_count = 1;
-    batch->rest = NULL;
     batch->count = (unsigned)count;
     batch->bytes = (uint32_t)queue->bytes;
     batch->wire_bytes = (uint32_t)wire;
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++, frame = meta_of(frame)->next)
-        batch->frames[i] = frame;
     return true;
 }
 
-/* Leaves the last frame in its queue, where it is still linked and charged. */
+/* Leaves the last frame in its queue, where it is still charged. */
 static void put_back(struct tx_batch *batch)
 {
     struct rte_mbuf *frame = batch->frames[--batch->count];
@@ -109,7 +96,6 @@ static void put_back(struct tx_batch *batch)
     batch->release_count -= !release->charge;
     batch->bytes -= frame->pkt_len;
     batch->wire_bytes -= wire_bytes(frame->pkt_len);
-    batch->rest = frame;
 }
 
 /* The bytes that start within `time` at a pace, beyond the first frame. */
@@ -140,8 +126,13 @@ static ALWAYS_INLINE uint8_t send_burst(struct worker *worker, unsigned index, u
         priority = next_turn(port, &worker->tables->config->ports[index], ready);
         allowed = min_u64(allowed, (uint64_t)port->queues[priority].deficit_bytes - 1);
     }
-    if (!gather_all(&batch, &port->queues[priority], allowed))
-        gather(&batch, &port->queues[priority], allowed);
+
+    struct queue *queue = &port->queues[priority];
+    batch.frames = fifo_front(&queue->fifo);
+    if (!queue->is_one_run)
+        gather(&batch, queue, allowed, false);
+    else if (!gather_all(&batch, queue, allowed))
+        gather(&batch, queue, allowed, true);
     ecn_mark_burst(worker, index, priority, batch.frames, batch.count, batch.bytes);
 
     unsigned offered = batch.count;
@@ -154,7 +145,7 @@ static ALWAYS_INLINE uint8_t send_burst(struct worker *worker, unsigned index, u
         buffer_release(worker, batch.releases[i].pg_id, batch.releases[i].charge);
         total += batch.releases[i].charge;
     }
-    queue_remove(port, priority, batch.rest, total, batch.bytes, worker->now);
+    queue_remove(port, priority, total, batch.bytes, worker->now);
     if (contested)
         port->queues[priority].deficit_bytes -= (int32_t)batch.wire_bytes;
     port->free_at += pace_ticks(profile->pace, batch.wire_bytes);

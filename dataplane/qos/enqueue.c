@@ -10,20 +10,20 @@ void enqueue_runs(struct worker *worker, const struct frame_runs *runs)
     uint64_t receivers = 0;
 
     for (const struct frame_run *run = runs->each; run < runs->each + runs->count; run++) {
-        const struct frame_meta *meta = meta_of(run->head);
+        const struct frame_meta *meta = meta_of(run->frames[0]);
         unsigned owner = worker->sw->owners[meta->egress];
 
         if (UNLIKELY(worker->instrumented) && meta->reader == worker->index)
-            FOR_EACH_BIT (i, run->members)
-                trace_charged(worker, runs->frames[i]);
+            for (unsigned i = 0; i < run->count; i++)
+                trace_charged(worker, run->frames[i]);
         if (owner != worker->index) {
-            handoff_stage(worker, owner, runs->frames, run->members);
+            handoff_stage(worker, owner, run->frames, run->count);
             receivers |= UINT64_C(1) << owner;
         } else if (UNLIKELY(worker->instrumented)) {
-            FOR_EACH_BIT (i, run->members)
-                faults_pass(worker, runs->frames[i]);
+            for (unsigned i = 0; i < run->count; i++)
+                faults_pass(worker, run->frames[i]);
         } else {
-            queue_add_run(worker, runs->frames, run);
+            queue_add_run(worker, run);
         }
     }
     FOR_EACH_BIT (receiver, receivers)

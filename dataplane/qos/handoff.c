@@ -104,16 +104,15 @@ bool handoff_post(struct worker *worker, unsigned to, struct rte_mbuf *frame)
 }
 
 void handoff_stage(struct worker *worker, unsigned receiver, struct rte_mbuf *const *frames,
-                   uint32_t members)
+                   unsigned count)
 {
     struct handoff *to = &worker->handoffs[receiver];
-    const unsigned count = (unsigned)__builtin_popcount(members);
     uint32_t at = to->staged_to;
 
     DEBUG_ASSERT(free_slots(to, count) >= count); /* by handoff_room, or handoff_has_spare */
-    STAT_ADD(to->sent, meta_of(frames[__builtin_ctz(members)])->group == CONTROL_GROUP ? 0 : count);
+    STAT_ADD(to->sent, meta_of(frames[0])->group == CONTROL_GROUP ? 0 : count);
     STAT_ADD(worker->counters.handed_over, count);
-    FOR_EACH_BIT (i, members)
+    for (unsigned i = 0; i < count; i++)
         *slot(to, at++) = frames[i];
     to->staged_to = at;
 }

@@ -19,7 +19,7 @@ unsigned handoff_room(const struct worker *worker);
 
 /* Puts the `frames` of one run on the ring. The receiver sees them after handoff_flush. */
 void handoff_stage(struct worker *worker, unsigned receiver, struct rte_mbuf *const *frames,
-                   uint32_t members);
+                   unsigned count);
 void handoff_flush(struct worker *worker, unsigned receiver);
 
 /* Whether the ring to worker `to` can take an OAM frame, and still a whole received burst. */

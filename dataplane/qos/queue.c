@@ -30,17 +30,16 @@ static ALWAYS_INLINE void count_gap(struct worker *worker, unsigned index, unsig
 
 static ALWAYS_INLINE void append(struct worker *worker, const struct frame_run *run)
 {
-    const struct frame_meta *meta = meta_of(run->head);
+    const struct frame_meta *meta = meta_of(run->frames[0]);
     const unsigned index = meta->egress, priority = meta->priority;
     struct port *port = &worker->sw->ports[index];
     struct queue *queue = &port->queues[priority];
 
-    if (queue->head) {
-        queue->is_one_run &= pg_id_of(meta_of(queue->tail)) == pg_id_of(meta);
-        meta_of(queue->tail)->next = run->head;
+    if (queue->frames) {
+        queue->is_one_run &= queue->pg_id == pg_id_of(meta);
     } else {
         queue->is_one_run = true;
-        queue->head = run->head;
+        queue->pg_id = pg_id_of(meta);
         count_gap(worker, index, priority);
         port->backlog |= (uint8_t)(1U << priority);
         worker_wake(worker, index);
@@ -50,14 +49,13 @@ static ALWAYS_INLINE void append(struct worker *worker, const struct frame_run *
         }
     }
     queue_integrate(port, priority, worker->now);
-    queue->tail = run->tail;
-    meta_of(run->tail)->next = NULL;
     queue->cells += run->cells;
-    STAT_ADD(queue->frames, run->frames);
+    STAT_ADD(queue->frames, run->count);
     STAT_ADD(queue->bytes, run->bytes);
-    STAT_ADD(port->offered_bytes, run->bytes + run->frames * ETH_OVERHEAD_BYTES);
+    STAT_ADD(port->offered_bytes, run->bytes + run->count * ETH_OVERHEAD_BYTES);
     STAT_MAX(port->counters.queues[priority].peak_bytes, queue->bytes);
     worker->wants_poll |= queue->frames >= BURST;
+    fifo_append(&queue->fifo, run->frames, run->count);
 }
 
 /* Whether a lossy queue may hold that much. */
@@ -72,10 +70,10 @@ static ALWAYS_INLINE bool is_within_limit(const struct worker *worker,
 }
 
 /* Applies the queue's limit and WRED to a lossy run. */
-static NOINLINE void add_lossy(struct worker *worker, struct rte_mbuf *const *frames,
-                               const struct frame_run *run)
+static NOINLINE void add_lossy(struct worker *worker, const struct frame_run *run)
 {
-    const unsigned port = meta_of(run->head)->egress, priority = meta_of(run->head)->priority;
+    const unsigned port = meta_of(run->frames[0])->egress,
+                   priority = meta_of(run->frames[0])->priority;
     const struct pg_profile *profile = &worker->tables->profile->ports[port].groups[priority];
     const struct priority_config *config =
         &worker->tables->config->ports[port].priorities[priority];
@@ -88,15 +86,16 @@ static NOINLINE void add_lossy(struct worker *worker, struct rte_mbuf *const *fr
                                                 .used_cells = queue->cells});
     charge_t held = charge_of(queue->cells, queue->frames);
     uint64_t bytes = queue->bytes;
-    uint32_t kept = 0;
+    struct rte_mbuf *frames[BURST];
+    struct frame_run kept = {.frames = frames};
 
     if (!config->wred.enabled &&
-        is_within_limit(worker, profile, share, held + charge_of(run->cells, run->frames))) {
+        is_within_limit(worker, profile, share, held + charge_of(run->cells, run->count))) {
         append(worker, run);
         return;
     }
-    FOR_EACH_BIT (i, run->members) {
-        struct rte_mbuf *frame = frames[i];
+    for (unsigned i = 0; i < run->count; i++) {
+        struct rte_mbuf *frame = run->frames[i];
         charge_t charge = charge_of(meta_of(frame)->cells, 1);
 
         if (!is_within_limit(worker, profile, share, held + charge)) {
@@ -107,41 +106,35 @@ static NOINLINE void add_lossy(struct worker *worker, struct rte_mbuf *const *fr
         } else {
             held += charge;
             bytes += frame->pkt_len;
-            kept |= 1U << i;
+            frames[kept.count++] = frame;
+            kept.cells += meta_of(frame)->cells;
+            kept.bytes += frame->pkt_len;
         }
     }
-    if (kept) {
-        struct frame_run rest;
-
-        make_run(&rest, frames, kept, NULL);
-        append(worker, &rest);
-    }
+    if (kept.count)
+        append(worker, &kept);
 }
 
-void queue_add_run(struct worker *worker, struct rte_mbuf *const *frames,
-                   const struct frame_run *run)
+void queue_add_run(struct worker *worker, const struct frame_run *run)
 {
-    const struct frame_meta *meta = meta_of(run->head);
+    const struct frame_meta *meta = meta_of(run->frames[0]);
     const struct port_status *status = &worker->tables->ports[meta->egress];
 
     DEBUG_ASSERT(meta->egress < worker->port_count &&
                  worker->sw->owners[meta->egress] == worker->index);
     if (UNLIKELY(port_discards(status) >> meta->priority & 1)) {
-        FOR_EACH_BIT (i, run->members)
-            queue_drop(worker, frames[i], port_discard_reason(status));
+        for (unsigned i = 0; i < run->count; i++)
+            queue_drop(worker, run->frames[i], port_discard_reason(status));
     } else if (LIKELY(meta->lossless)) {
         append(worker, run);
     } else {
-        add_lossy(worker, frames, run);
+        add_lossy(worker, run);
     }
 }
 
 void queue_add_frame(struct worker *worker, struct rte_mbuf *frame)
 {
-    struct frame_run run;
-
-    make_run(&run, &frame, 1, NULL);
-    queue_add_run(worker, &frame, &run);
+    queue_add_run(worker, &(struct frame_run){&frame, 1, meta_of(frame)->cells, frame->pkt_len});
 }
 
 bool queue_discard(struct worker *worker, unsigned port)
@@ -151,12 +144,12 @@ bool queue_discard(struct worker *worker, unsigned port)
 
     for (unsigned done = 0; state->backlog & port_discards(status); done++) {
         unsigned priority = (unsigned)__builtin_ctz(state->backlog & port_discards(status));
-        struct rte_mbuf *frame = state->queues[priority].head;
+        struct rte_mbuf *frame = *fifo_front(&state->queues[priority].fifo);
 
         if (done == DISCARDS_PER_POLL)
             return false;
-        queue_remove(state, priority, meta_of(frame)->next, charge_of(meta_of(frame)->cells, 1),
-                     frame->pkt_len, worker->now);
+        queue_remove(state, priority, charge_of(meta_of(frame)->cells, 1), frame->pkt_len,
+                     worker->now);
         queue_drop(worker, frame, port_discard_reason(status));
         worker->progress++;
     }

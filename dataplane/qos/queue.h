@@ -4,9 +4,8 @@
 #include "dataplane/qos/runs.h"
 #include "dataplane/state.h"
 
-/* Queues a run of `frames`. Lossy frames meet their queue's limit, and WRED. */
-void queue_add_run(struct worker *worker, struct rte_mbuf *const *frames,
-                   const struct frame_run *run);
+/* Lossy frames meet their queue's limit, and WRED. */
+void queue_add_run(struct worker *worker, const struct frame_run *run);
 void queue_add_frame(struct worker *worker, struct rte_mbuf *frame);
 
 /* Drops a charged frame at its egress port. */
@@ -30,20 +29,19 @@ static inline void queue_integrate(struct port *port, unsigned priority, tick_t 
     WRITE_ONCE(queue->changed_at, now);
 }
 
-/* Takes the first frames off a queue; `rest` is the one after them. */
-static inline void queue_remove(struct port *port, unsigned priority, struct rte_mbuf *rest,
-                                charge_t charge, uint64_t bytes, tick_t now)
+/* Takes off a queue the first of the frames that fifo_front has given. */
+static inline void queue_remove(struct port *port, unsigned priority, charge_t charge,
+                                uint64_t bytes, tick_t now)
 {
     struct queue *queue = &port->queues[priority];
 
     DEBUG_ASSERT(bytes <= queue->bytes && charge_part(charge, CELLS) <= queue->cells);
-    DEBUG_ASSERT(!rest == (charge_part(charge, DESCRIPTORS) == queue->frames));
     queue_integrate(port, priority, now);
-    queue->head = rest;
+    fifo_remove(&queue->fifo, charge_part(charge, DESCRIPTORS));
     queue->cells -= charge_part(charge, CELLS);
     WRITE_ONCE(queue->bytes, queue->bytes - bytes);
     STAT_ADD(queue->departures, charge_part(charge, DESCRIPTORS));
     WRITE_ONCE(queue->frames, queue->frames - charge_part(charge, DESCRIPTORS));
-    if (!rest)
+    if (!queue->frames)
         port->backlog &= (uint8_t)~(1U << priority);
 }

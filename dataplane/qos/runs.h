@@ -9,21 +9,19 @@
 #include "dataplane/frame.h"
 #include "dataplane/qos/buffer_profile.h"
 
-/* Frames for one egress queue that are charged to one priority group, linked in order. */
+/* Frames for one egress queue that are charged to one priority group, in order. */
 struct frame_run {
-    struct rte_mbuf *head;
-    struct rte_mbuf *tail; /* its `next` is not set */
-    uint32_t members;      /* a bit for each of the burst's frames */
-    uint32_t frames;
+    struct rte_mbuf *const *frames;
+    uint32_t count; /* never 0 */
     uint32_t cells;
     uint32_t bytes;
 };
 
 /* The runs of one queue are in the order of their frames. */
 struct frame_runs {
-    struct rte_mbuf *const *frames;
     unsigned count;
     struct frame_run each[BURST];
+    struct rte_mbuf *sorted[BURST]; /* unless there is one run, which is the burst as it came */
 };
 
 /* With this, sorting also writes in each frame's metadata how it is to be charged. */
@@ -67,61 +65,104 @@ static ALWAYS_INLINE uint32_t pg_id_make(unsigned reader, unsigned ingress, unsi
     return reader | ingress << 8 | group << 16 | lossless << 24;
 }
 
-/* Takes the first of `members`, and those after it that are charged to the same group. */
-static ALWAYS_INLINE void make_run(struct frame_run *run, struct rte_mbuf *const *frames,
-                                   uint64_t members, const struct charge_rule *rule)
+/* The sums of a run that is being made, apart from it so that they stay in registers. */
+struct run_sums {
+    uint32_t pg_id;
+    uint64_t cells;
+    uint64_t bytes;
+};
+
+/* For a run that starts with `first`, which is still to be added. */
+static ALWAYS_INLINE struct run_sums run_begin(struct rte_mbuf *first,
+                                               const struct charge_rule *rule)
 {
-    struct rte_mbuf *frame = frames[__builtin_ctzll(members)], **link = &run->head;
-    const struct frame_meta *first = meta_of(frame);
-    const uint32_t pg_id = rule ? pg_id_make(first->reader, first->ingress, first->priority,
-                                             rule->lossless >> first->priority & 1)
-                                : pg_id_of(first);
-    uint64_t left = members, cells = 0, bytes = 0;
+    const struct frame_meta *meta = meta_of(first);
 
-    run->head = frame;
-    do {
-        struct rte_mbuf *next = frames[(unsigned)__builtin_ctzll(left)];
-        struct frame_meta *meta = meta_of(next);
-        uint64_t length = next->pkt_len;
-        uint64_t own_cells = rule ? cells_by_inverse(rule->cell_inverse, length) : meta->cells;
+    return (struct run_sums){.pg_id = rule ? pg_id_make(meta->reader, meta->ingress, meta->priority,
+                                                        rule->lossless >> meta->priority & 1)
+                                           : pg_id_of(meta)};
+}
 
-        if (rule) {
-            memcpy(&meta->reader, &pg_id, sizeof(pg_id));
-            meta->cells = (uint16_t)own_cells;
-        } else if (UNLIKELY(pg_id_of(meta) != pg_id)) {
-            break;
+/* False, with nothing done, if the frame is charged to another group. */
+static ALWAYS_INLINE bool run_add(struct run_sums *sums, struct rte_mbuf *frame,
+                                  const struct charge_rule *rule)
+{
+    struct frame_meta *meta = meta_of(frame);
+    const uint64_t length = frame->pkt_len;
+    const uint64_t cells = rule ? cells_by_inverse(rule->cell_inverse, length) : meta->cells;
+
+    if (rule) {
+        memcpy(&meta->reader, &sums->pg_id, sizeof(sums->pg_id));
+        meta->cells = (uint16_t)cells;
+    } else if (UNLIKELY(pg_id_of(meta) != sums->pg_id)) {
+        return false;
+    }
+    DEBUG_ASSERT(length >= ETH_MIN_FRAME_BYTES);
+    sums->cells += cells;
+    sums->bytes += length;
+    return true;
+}
+
+static ALWAYS_INLINE struct frame_run run_of(struct rte_mbuf *const *frames, size_t count,
+                                             struct run_sums sums)
+{
+    return (struct frame_run){frames, (uint32_t)count, (uint32_t)sums.cells, (uint32_t)sums.bytes};
+}
+
+/* Sorts a burst whose first `done` frames have been added to `sums`. */
+static ALWAYS_INLINE void runs_sort_rest(struct frame_runs *runs, struct rte_mbuf *const *frames,
+                                         size_t count, size_t done, struct run_sums sums,
+                                         const struct charge_rule *rule)
+{
+    struct rte_mbuf **start = runs->sorted, **end = start + done;
+    uint64_t left = (UINT64_C(1) << count) - (UINT64_C(1) << done);
+    struct frame_run *run = runs->each;
+    union queue_ids ids = {0};
+
+    for (size_t i = 0; i < done; i++)
+        start[i] = frames[i];
+#pragma GCC unroll 4
+    for (size_t i = done; i < count; i++)
+        ids.each[i] = queue_id_of(frames[i]);
+    for (uint16_t id = queue_id_of(frames[0]);; start = end) {
+        uint64_t members = left & find_id(&ids, id);
+
+        left ^= members;
+        for (; members; members &= members - 1) {
+            struct rte_mbuf *frame = frames[(unsigned)__builtin_ctzll(members)];
+
+            if (!run_add(&sums, frame, rule))
+                break;
+            *end++ = frame;
         }
-        DEBUG_ASSERT(length >= ETH_MIN_FRAME_BYTES);
-        *link = frame = next;
-        link = &meta->next;
-        cells += own_cells;
-        bytes += length;
-    } while (left &= left - 1);
-    run->tail = frame;
-    run->members = (uint32_t)(members ^ left);
-    run->frames = (uint32_t)__builtin_popcount(run->members);
-    run->cells = (uint32_t)cells;
-    run->bytes = (uint32_t)bytes;
+        *run++ = run_of(start, (size_t)(end - start), sums);
+        if (!(left |= members))
+            break;
+        id = ids.each[__builtin_ctzll(left)];
+        sums = run_begin(frames[__builtin_ctzll(left)], rule);
+    }
+    runs->count = (unsigned)(run - runs->each);
 }
 
 /* `rule` is null for frames that are charged already. Otherwise all must be from one port. */
 static ALWAYS_INLINE void runs_sort(struct frame_runs *runs, struct rte_mbuf *const *frames,
-                                    unsigned count, const struct charge_rule *rule)
+                                    size_t count, const struct charge_rule *rule)
 {
-    struct frame_run *run = runs->each;
-
     DEBUG_ASSERT(count <= BURST);
-    runs->frames = frames;
-    if (count == 1) {
-        make_run(run++, frames, 1, rule);
-    } else {
-        union queue_ids ids = {0};
+    runs->count = count != 0;
+    if (!count)
+        return;
 
+    /* Most bursts are all for one queue, and need no search. */
+    struct run_sums sums = run_begin(frames[0], rule);
+    const uint16_t id = queue_id_of(frames[0]);
+    size_t done = 0;
 #pragma GCC unroll 4
-        for (size_t i = 0; i < count; i++)
-            ids.each[i] = queue_id_of(frames[i]);
-        for (uint32_t left = (uint32_t)((UINT64_C(1) << count) - 1); left; left ^= run++->members)
-            make_run(run, frames, left & find_id(&ids, ids.each[__builtin_ctz(left)]), rule);
-    }
-    runs->count = (unsigned)(run - runs->each);
+    for (; done < count; done++)
+        if (queue_id_of(frames[done]) != id || !run_add(&sums, frames[done], rule))
+            break;
+    if (done == count)
+        runs->each[0] = run_of(frames, count, sums);
+    else
+        runs_sort_rest(runs, frames, count, done, sums, rule);
 }

@@ -9,6 +9,11 @@ static size_t index_bytes(const struct qp_table *qps)
     return ((size_t)qps->index_mask + 1) * sizeof(*qps->index);
 }
 
+static size_t entry_bytes(const struct qp_table *qps)
+{
+    return ((size_t)qps->capacity + 1) * sizeof(*qps->entries);
+}
+
 bool qp_table_init(struct qp_table *qps, uint32_t capacity, bool resident)
 {
     uint32_t slots = 2;
@@ -17,14 +22,17 @@ bool qp_table_init(struct qp_table *qps, uint32_t capacity, bool resident)
         slots *= 2;
     *qps = (struct qp_table){.capacity = capacity, .index_mask = slots - 1};
     qps->index = pages_map(index_bytes(qps), resident);
-    qps->entries = pages_map(capacity * sizeof(*qps->entries), resident);
+
+    struct qp *entries = pages_map(entry_bytes(qps), resident);
+    qps->entries = entries ? entries + 1 : NULL;
     return qps->index && qps->entries;
 }
 
 void qp_table_release(struct qp_table *qps)
 {
     pages_unmap(qps->index, index_bytes(qps));
-    pages_unmap(qps->entries, qps->capacity * sizeof(*qps->entries));
+    if (qps->entries)
+        pages_unmap(qps->entries - 1, entry_bytes(qps));
 }
 
 struct qp *qp_table_add(struct qp_table *qps, struct qp_key key, const uint8_t *ipv6, uint32_t hash)

@@ -146,8 +146,8 @@ struct qp_table {
     uint32_t *index; /* open addressing: entry number + 1 under the top of its hash, or 0 */
     uint32_t index_mask;
     uint32_t capacity;
-    struct qp *entries;
-    uint32_t touched; /* the number of entries ever used */
+    struct qp *entries; /* after one that is always free, which an empty word of the index names */
+    uint32_t touched;   /* the number of entries ever used */
     uint32_t live;
     uint32_t first_free; /* entry number + 1, or 0 */
 };
@@ -220,14 +220,10 @@ static inline unsigned qp_key_priority(struct qp_key key)
     return key.priority;
 }
 
-/*
- * Places a QP in the index; paths use a stronger hash, which is needed only once. The top bit is
- * set, so that no hash matches an empty word of the index.
- */
+/* Places a QP in the index. Paths use a stronger hash, which is needed only once. */
 static inline uint32_t qp_hash(struct qp_key key)
 {
-    return (uint32_t)__builtin_ia32_crc32di(__builtin_ia32_crc32di(0, key.addresses), key.rest) |
-           1U << 31;
+    return (uint32_t)__builtin_ia32_crc32di(__builtin_ia32_crc32di(0, key.addresses), key.rest);
 }
 
 /* `ipv6` points at the packet's two addresses, and is null for IPv4. */
@@ -259,11 +255,11 @@ static ALWAYS_INLINE struct qp *qp_table_find(const struct qp_table *qps, struct
 static ALWAYS_INLINE struct qp *qp_table_guess(const struct qp_table *qps, uint32_t hash)
 {
     for (uint32_t at = hash;; at++) {
-        uint32_t word = qps->index[at & qps->index_mask];
+        uint32_t slot = qps->index[at & qps->index_mask] ^ (hash & ~QP_SLOT_MASK);
 
-        if (LIKELY((word ^ hash) <= QP_SLOT_MASK))
-            return &qps->entries[(size_t)(word & QP_SLOT_MASK) - 1];
-        if (!word)
+        if (LIKELY(slot <= QP_SLOT_MASK))
+            return qps->entries - 1 + slot;
+        if (slot == (hash & ~QP_SLOT_MASK))
             return qps->entries;
     }
 }

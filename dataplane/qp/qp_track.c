@@ -97,46 +97,49 @@ static ALWAYS_INLINE void request_route(struct rx_burst *burst, const struct rx_
         burst->needs_route |= rx_frame_bit(burst, frame);
 }
 
+static ALWAYS_INLINE void track(struct rx_burst *burst, struct rx_frame *frame, rx_kind_t kind,
+                                uint32_t generation, tick_t now)
+{
+    struct rte_mbuf *mbuf = frame->mbuf;
+    struct qp *qp = frame->qp;
+
+    if (UNLIKELY(!qp_has_key(qp, frame->key, NULL)) ||
+        (kind_has(kind, RX_IPV6) && !qp_has_key(qp, frame->key, ipv6_addresses(mbuf)))) {
+        qp = frame->qp =
+            kind_has(kind, RX_ROCE) ? find_or_add(burst->worker, mbuf, &frame->key) : NULL;
+        if (!qp) {
+            frame_set_qp(mbuf, NULL);
+            request_route(burst, frame);
+            return;
+        }
+    }
+    frame_set_qp(mbuf, qp);
+    if (UNLIKELY(qp->generation != generation) &&
+        (qp->generation != ~generation || frame->opcode != OPCODE_CNP))
+        renew(burst->worker, qp, mbuf);
+    WRITE_ONCE(qp->last_seen, now);
+    STAT_ADD(qp->frames, 1);
+    STAT_ADD(qp->bytes, mbuf->pkt_len);
+    if (UNLIKELY(frame->opcode >= OPCODE_RC_ACK)) /* SEND and WRITE are below */
+        count_feedback(burst->worker, frame);
+    if (kind_verdict(kind) == VERDICT_ROUTE &&
+        (UNLIKELY(!(frame->hop = qp->hop)) ||
+         (UNLIKELY(!--qp->review_in) && !review_can_wait(burst, frame)))) {
+        qp->hop = NULL;
+        request_route(burst, frame);
+    }
+}
+
 /* Two passes, so that the cache misses of the index overlap, and then those of the entries. */
 void qp_track_burst(struct rx_burst *burst)
 {
-    struct worker *worker = burst->worker;
-    const struct qp_table table = worker->qps;
-    const uint32_t generation = worker->qp_generation;
-    const tick_t now = worker->now;
+    const struct qp_table table = burst->worker->qps;
+    const uint32_t generation = burst->worker->qp_generation;
+    const tick_t now = burst->worker->now;
 
     FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_BRIDGE)
         __builtin_prefetch(frame->qp = qp_table_guess(&table, qp_hash(frame->key)), 1);
-    FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_BRIDGE) {
-        struct rte_mbuf *mbuf = frame->mbuf;
-        struct qp *qp = frame->qp;
-
-        if (UNLIKELY(!qp_has_key(qp, frame->key, NULL)) ||
-            (UNLIKELY(frame->flags & RX_IPV6) &&
-             !qp_has_key(qp, frame->key, ipv6_addresses(mbuf)))) {
-            qp = frame->qp = frame->flags & RX_ROCE ? find_or_add(worker, mbuf, &frame->key) : NULL;
-            if (!qp) {
-                frame_set_qp(mbuf, NULL);
-                request_route(burst, frame);
-                continue;
-            }
-        }
-        frame_set_qp(mbuf, qp);
-        if (UNLIKELY(qp->generation != generation) &&
-            (qp->generation != ~generation || frame->opcode != OPCODE_CNP))
-            renew(worker, qp, mbuf);
-        WRITE_ONCE(qp->last_seen, now);
-        STAT_ADD(qp->frames, 1);
-        STAT_ADD(qp->bytes, mbuf->pkt_len);
-        if (UNLIKELY(frame->opcode >= OPCODE_RC_ACK)) /* SEND and WRITE are below */
-            count_feedback(worker, frame);
-        if (frame->verdict == VERDICT_ROUTE &&
-            (UNLIKELY(!(frame->hop = qp->hop)) ||
-             (UNLIKELY(!--qp->review_in) && !review_can_wait(burst, frame)))) {
-            qp->hop = NULL;
-            request_route(burst, frame);
-        }
-    }
+    VISIT_FRAMES(frame, kind, burst, VERDICT_BRIDGE, track(burst, frame, kind, generation, now));
 }
 
 void qp_track_again(struct worker *worker, struct rte_mbuf *frame)

@@ -70,8 +70,9 @@ uint8_t port_pausing(const struct sw *sw, unsigned port)
 
 bool queue_holds_frame_from(const struct sw *sw, unsigned port, unsigned priority, unsigned ingress)
 {
-    for (struct rte_mbuf *frame = sw->ports[port].queues[priority].head; frame;
-         frame = meta_of(frame)->next)
+    struct fifo_cursor cursor = fifo_cursor(&sw->ports[port].queues[priority].fifo);
+
+    for (struct rte_mbuf *frame; (frame = fifo_next(&cursor));)
         if (meta_of(frame)->ingress == ingress)
             return true;
     return false;

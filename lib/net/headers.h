@@ -31,6 +31,12 @@ static inline bool headers_tagged(const struct headers *headers)
     return headers->l3 != ETH_BYTES;
 }
 
+/* The DSCP and ECN of an IP header. */
+static ALWAYS_INLINE uint8_t ip_traffic_class(const uint8_t *ip, unsigned version)
+{
+    return version == 4 ? ip[IPV4_TOS] : (uint8_t)(load_be16(ip) >> 4);
+}
+
 /* A router does not judge TCP or UDP, so an odd header is no error. It only is not RoCE. */
 static ALWAYS_INLINE void parse_transport(const uint8_t *frame, uint32_t readable,
                                           struct headers *headers)
@@ -67,7 +73,7 @@ static ALWAYS_INLINE enum parse_result parse_ipv4(const uint8_t *frame, uint32_t
     headers->ip_version = 4;
     headers->ip_bytes = (uint16_t)total;
     headers->l4 = (uint8_t)(headers->l3 + header_bytes);
-    headers->traffic_class = ip[IPV4_TOS];
+    headers->traffic_class = ip_traffic_class(ip, 4);
     headers->protocol = ip[IPV4_PROTOCOL];
     if (LIKELY(!(load_be16(ip + IPV4_FRAGMENT) & 0x3fff))) /* no more fragments, and no offset */
         parse_transport(frame, readable, headers);
@@ -90,7 +96,7 @@ static ALWAYS_INLINE enum parse_result parse_ipv6(const uint8_t *frame, uint32_t
     headers->ip_version = 6;
     headers->ip_bytes = (uint16_t)total;
     headers->l4 = (uint8_t)(headers->l3 + IPV6_BYTES);
-    headers->traffic_class = (uint8_t)(load_be16(ip) >> 4);
+    headers->traffic_class = ip_traffic_class(ip, 6);
     headers->protocol = ip[IPV6_NEXT_HEADER];
     parse_transport(frame, readable, headers);
     return PARSE_OK;

@@ -45,9 +45,12 @@ static const struct port *port_at(uint32_t end)
     return sw ? &sw->ports[fabric_end(fabric.network->fabric, end)->port] : NULL;
 }
 
-static struct rte_mbuf *first_frame(struct stuck_queue queue)
+static struct fifo_cursor frames_of(struct stuck_queue queue)
 {
-    return port_at(queue.end) ? port_at(queue.end)->queues[queue.priority].head : NULL;
+    static const struct frame_fifo none;
+
+    return fifo_cursor(port_at(queue.end) ? &port_at(queue.end)->queues[queue.priority].fifo
+                                          : &none);
 }
 
 /* A NIC that obeys pauses holds the queue by refusing its frames. */
@@ -81,8 +84,9 @@ static bool is_stuck(uint32_t end, unsigned priority, tick_t now)
 static void add_waits(struct wait_graph *graph, unsigned awaited)
 {
     const struct stuck_queue queue = graph->queues[awaited];
+    struct fifo_cursor cursor = frames_of(queue);
 
-    for (struct rte_mbuf *frame = first_frame(queue); frame; frame = meta_of(frame)->next) {
+    for (struct rte_mbuf *frame; (frame = fifo_next(&cursor));) {
         const struct passport *passport = passport_of(frame);
         uint32_t from = station_at(queue.end)->ends[meta_of(frame)->ingress] ^ 1;
 
@@ -135,8 +139,9 @@ static bool waits_for_shaper(struct stuck_queue queue, tick_t now)
         if (port_bps(profile) == profile->wire_bps || is_paused(end, queue.priority, now) ||
             sw->ports[port].free_at + sw_config(sw)->stall < now)
             continue;
-        for (struct rte_mbuf *frame = first_frame((struct stuck_queue){end, queue.priority}); frame;
-             frame = meta_of(frame)->next)
+
+        struct fifo_cursor cursor = frames_of((struct stuck_queue){end, queue.priority});
+        for (struct rte_mbuf *frame; (frame = fifo_next(&cursor));)
             if (meta_of(frame)->ingress == ingress && meta_of(frame)->group == queue.priority)
                 return true;
     }
@@ -149,7 +154,9 @@ static void explain(struct stuck_queue queue, bool by_deadlock, tick_t now)
     if (!by_deadlock)
         return;
     watch.queues[queue.end][queue.priority].deadlocked_at = now;
-    for (struct rte_mbuf *frame = first_frame(queue); frame; frame = meta_of(frame)->next)
+
+    struct fifo_cursor cursor = frames_of(queue);
+    for (struct rte_mbuf *frame; (frame = fifo_next(&cursor));)
         if (passport_of(frame))
             passport_of(frame)->qp->deadlocked_at = now;
 }

@@ -36,8 +36,8 @@ void prefetch_port(const struct network *network, const struct station *station,
     FOR_EACH_BIT (priority, station->priorities) {
         PREFETCH(config->priorities[priority].ecn);
         PREFETCH(plan->groups[priority]);
-        PREFETCH(state->queues[priority].head);
-        PREFETCH(state->queues[priority].byte_ticks);
+        PREFETCH(state->queues[priority].bytes);
+        PREFETCH(state->queues[priority].fifo.front[0]);
         PREFETCH(state->counters.queues[priority].frames);
         PREFETCH(state->counters.queues[priority].peak_bytes);
         PREFETCH(rxq->counters.groups[priority]);

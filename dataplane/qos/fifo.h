@@ -1,0 +1,88 @@
+/*
+ * The frames of an egress queue, in order. The oldest are in an array, which a device can be handed
+ * as it is. Only a backlog is linked through frame_meta.next, where each step may miss the cache.
+ */
+#pragma once
+
+#include "dataplane/frame.h"
+
+#define FIFO_FRONT_FRAMES (2 * BURST)
+
+/* A zeroed one is empty. */
+struct frame_fifo {
+    struct rte_mbuf *head; /* of those that come after `front`; or null */
+    struct rte_mbuf *tail;
+    uint32_t first; /* the part of `front` that is in use */
+    uint32_t end;
+    struct rte_mbuf *front[FIFO_FRONT_FRAMES];
+};
+
+/* `count` is at least 1. */
+static ALWAYS_INLINE void fifo_append(struct frame_fifo *fifo, struct rte_mbuf *const *frames,
+                                      size_t count)
+{
+    if (LIKELY(!fifo->head && fifo->end + count <= ARRAY_SIZE(fifo->front))) {
+        struct rte_mbuf **to = fifo->front + fifo->end;
+
+        fifo->end += (uint32_t)count;
+        memcpy(to, frames, count * sizeof(*frames));
+        return;
+    }
+    *(fifo->head ? &meta_of(fifo->tail)->next : &fifo->head) = frames[0];
+#pragma GCC unroll 4
+    for (size_t i = 1; i < count; i++)
+        meta_of(frames[i - 1])->next = frames[i];
+    fifo->tail = frames[count - 1];
+    meta_of(fifo->tail)->next = NULL;
+}
+
+/* The oldest frames: a whole burst, or else all. */
+static ALWAYS_INLINE struct rte_mbuf **fifo_front(struct frame_fifo *fifo)
+{
+    size_t count = fifo->end - fifo->first;
+
+    if (UNLIKELY(fifo->head) && count < BURST) {
+        struct rte_mbuf *frame = fifo->head;
+
+        memmove(fifo->front, fifo->front + fifo->first, count * sizeof(*fifo->front));
+#pragma GCC unroll 4
+        for (; frame && count < ARRAY_SIZE(fifo->front); frame = meta_of(frame)->next)
+            fifo->front[count++] = frame;
+        fifo->head = frame;
+        fifo->first = 0;
+        fifo->end = (uint32_t)count;
+    }
+    return fifo->front + fifo->first;
+}
+
+/* Removes some of the frames that fifo_front has given. */
+static ALWAYS_INLINE void fifo_remove(struct frame_fifo *fifo, uint32_t count)
+{
+    DEBUG_ASSERT(count <= fifo->end - fifo->first);
+    fifo->first += count;
+    if (fifo->first == fifo->end)
+        fifo->first = fifo->end = 0;
+}
+
+struct fifo_cursor {
+    const struct frame_fifo *fifo;
+    uint32_t at;
+    struct rte_mbuf *linked;
+};
+
+static inline struct fifo_cursor fifo_cursor(const struct frame_fifo *fifo)
+{
+    return (struct fifo_cursor){fifo, fifo->first, fifo->head};
+}
+
+/* Each frame in turn, and then null. The caller may free it. */
+static inline struct rte_mbuf *fifo_next(struct fifo_cursor *cursor)
+{
+    struct rte_mbuf *frame = cursor->linked;
+
+    if (cursor->at < cursor->fifo->end)
+        return cursor->fifo->front[cursor->at++];
+    if (frame)
+        cursor->linked = meta_of(frame)->next;
+    return frame;
+}
