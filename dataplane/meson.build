@@ -51,6 +51,7 @@ dataplane = declare_dependency(
     'pipeline/dispatch.c',
     'pipeline/parse.c',
     'pipeline/pipeline.c',
+    'pipeline/predict_wide.c',
     'plan/announce.c',
     'plan/choose.c',
     'plan/demand.c',

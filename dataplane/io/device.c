@@ -164,6 +164,7 @@ int device_check(const struct device_spec *spec, const char **key, struct error 
 
 static int check(const struct device_spec *spec, const char *identity, struct error *error)
 {
+    const struct device *user = find_open(identity);
     const char *key;
 
     if (spec->mtu < MIN_MTU || spec->mtu > MAX_MTU)
@@ -172,9 +173,8 @@ static int check(const struct device_spec *spec, const char *identity, struct er
         return error_set(error, EINVAL, "a port has 1 to %d receive queues", DEVICE_MAX_QUEUES);
     if (spec->ring_frames < 1)
         return error_set(error, EINVAL, "a ring holds at least one frame");
-    if (find_open(identity))
-        return error_set(error, EBUSY, "port %s already uses %s", find_open(identity)->name,
-                         identity);
+    if (user)
+        return error_set(error, EBUSY, "port %s already uses %s", user->name, identity);
     return device_check(spec, &key, error);
 }
 

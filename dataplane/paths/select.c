@@ -19,8 +19,8 @@
 #define SHORT_REVIEW_FRAMES 1024
 #define REVIEW_TO_MOVE_FRAMES 16 /* review interval while a required move is pending */
 #define MOST_SKIPS 15
-#define SKIPPING_QP_BYTES                                                                          \
-    (128 << 20)                  /* a younger QP gains more from prompt reviews than they cost */
+/* No review is skipped before a QP has sent this much, so short transfers are planned promptly. */
+#define SKIPPING_QP_BYTES (128 << 20)
 #define SKIPPED_REVIEW_FRAMES 64 /* reviews that are further apart cost little */
 
 static bool is_unfinished(unsigned opcode)
@@ -78,7 +78,7 @@ NOINLINE bool review_can_wait(const struct rx_burst *burst, const struct rx_fram
                              (path->frames_left <= 2 * interval || !is_unfinished(frame->opcode));
 
     if (!path->skips_left || is_near_end || (frame->opcode & ~OPCODE_UC) == OPCODE_WRITE_FIRST ||
-        !plan_is_unchanged(burst->worker, qp))
+        !plan_skip_review(burst->worker, qp))
         return false;
     path->skips_left--;
     path->frames_left = (uint32_t)sub_floor(path->frames_left, interval);

@@ -1,6 +1,7 @@
 /* The parsing stage. */
 #include "dataplane/paths/oam.h"
 #include "dataplane/pipeline/predict.h"
+#include "dataplane/pipeline/predict_wide.h"
 #include "dataplane/pipeline/stages.h"
 #include "lib/net/pfc.h"
 
@@ -120,6 +121,25 @@ static NOINLINE struct rx_frame *parse_predicted(struct rx_burst *burst, struct 
     return parse_run(burst, frame, TAGGED_ETH_BYTES, 6);
 }
 
+/* Only a burst's start is tried, so that other traffic pays for one failure at most. */
+static ALWAYS_INLINE struct rx_frame *parse_wide(struct rx_burst *burst)
+{
+    const struct rx_frame *first = burst->frames;
+
+    if (burst->count < WIDE_FRAMES || first->mbuf->data_len < ETH_BYTES ||
+        load_be16(first->data + ETH_TYPE) != TYPE_IPV4 || !__builtin_cpu_supports("avx2"))
+        return burst->frames;
+
+    const size_t done = predict_wide(burst);
+    const __m128i meta = new_meta(burst, ETH_BYTES, 4);
+    for (const struct rx_frame *eight = first; eight < first + done; eight += WIDE_FRAMES) {
+#pragma GCC unroll 8
+        for (size_t i = 0; i < WIDE_FRAMES; i++)
+            set_meta(eight[i].mbuf, meta);
+    }
+    return burst->frames + done;
+}
+
 void parse_burst(struct rx_burst *burst)
 {
     struct ingress_counters *counters = &burst->worker->rxqs[burst->port]->counters;
@@ -133,7 +153,7 @@ void parse_burst(struct rx_burst *burst)
         frame->mbuf = mbufs[i];
         __builtin_prefetch(frame->data = frame_data(frame->mbuf), 1);
     }
-    for (struct rx_frame *frame = burst->frames, *next; frame < burst->frames + count;
+    for (struct rx_frame *frame = parse_wide(burst), *next; frame < burst->frames + count;
          frame = next) {
         next = frame->mbuf->data_len >= TAGGED_ETH_BYTES ? parse_predicted(burst, frame) : frame;
         if (next == frame)

@@ -27,6 +27,18 @@ tick_t plan_holds(const struct worker *worker, const struct qp *qp, tick_t since
     return until > worker->now ? until : 0;
 }
 
+/* A reservation is renewed once a third of its linger has passed. */
+static bool needs_renewal(const struct worker *worker, const struct reservation *own, tick_t linger)
+{
+    return READ_ONCE(own->until) <= worker->now + linger * 2 / 3;
+}
+
+/* A QP may be silent for two reviews. */
+static tick_t linger_for(const struct worker *worker, const struct qp *qp, tick_t review)
+{
+    return reservation_linger(worker->tables, qp->path.ingress) + 2 * review;
+}
+
 tick_t plan_keep(struct worker *worker, const struct qp *qp)
 {
     const struct reservation *own = reservation_of_qp(worker->sw->reservations, qp);
@@ -39,7 +51,7 @@ tick_t plan_keep(struct worker *worker, const struct qp *qp)
                             .mbps = link_speed_mbps(worker->tables, qp->path.ingress),
                             .only_keeps = true};
     demand.flow_hdr.qp = READ_ONCE(own->qp);
-    if (READ_ONCE(own->until) < worker->now + demand.linger * 2 / 3)
+    if (needs_renewal(worker, own, demand.linger))
         demand_report(worker, &demand);
     return worker->now + demand.linger / 2;
 }
@@ -86,7 +98,7 @@ void plan_describe(const struct worker *worker, struct placement *placement)
         placement->booked && placement->current && is_delayed(worker, placement);
 }
 
-bool plan_is_unchanged(const struct worker *worker, struct qp *qp)
+bool plan_skip_review(const struct worker *worker, struct qp *qp)
 {
     const struct reservations *table = worker->sw->reservations;
     const struct reservation *own =
@@ -98,11 +110,11 @@ bool plan_is_unchanged(const struct worker *worker, struct qp *qp)
         READ_ONCE(own->is_unanswered) || qp->hop->vlan)
         return false;
 
-    const tick_t linger = reservation_linger(worker->tables, qp->path.ingress) +
-                          2 * max_u64(demand_review_ticks(own), worker->now - qp->path.reviewed_at);
+    const tick_t linger = linger_for(
+        worker, qp, max_u64(demand_review_ticks(own), worker->now - qp->path.reviewed_at));
     if (!qp->path.in_transit && (uplink_delay(worker, qp->hop->port, qp->key.priority) >
                                      long_delay(worker, qp->hop->port) / 2 ||
-                                 READ_ONCE(own->until) <= worker->now + linger * 2 / 3))
+                                 needs_renewal(worker, own, linger)))
         return false;
     qp->path.port_bytes = (uint32_t)worker->rxqs[qp->path.ingress]->counters.bytes;
     return true;
@@ -116,15 +128,15 @@ static bool is_split(const struct worker *worker, uint64_t addresses)
     return pair && READ_ONCE(pair->split_until) > worker->now;
 }
 
-/* A QP may be silent for two reviews, at its reserved rate or at its own if that is less. */
+/* Reviews are taken at its reserved rate, or at its own if that is less. */
 static tick_t linger_of(const struct worker *worker, const struct placement *placement)
 {
     const bool was_idle = bytes_in(placement->since_ticks, placement->ingress_bps) >
                           IDLE_DIVISOR * placement->since_bytes;
     const tick_t review = placement->booked ? demand_review_ticks(placement->reservation) : 0;
 
-    return reservation_linger(worker->tables, placement->qp->path.ingress) +
-           2 * max_u64(review, was_idle || !placement->booked ? 0 : placement->since_ticks);
+    return linger_for(worker, placement->qp,
+                      max_u64(review, was_idle || !placement->booked ? 0 : placement->since_ticks));
 }
 
 /* Returns whether the QP's frames are to wait for its first grant. */
@@ -135,7 +147,7 @@ static bool report_qp(struct worker *worker, const struct placement *placement,
     const tick_t linger = linger_of(worker, placement);
     const bool moves = own && placement->current && hop != placement->current;
 
-    if (own && READ_ONCE(own->until) > worker->now + linger * 2 / 3 && !moves && !is_off_plan)
+    if (own && !needs_renewal(worker, own, linger) && !moves && !is_off_plan)
         return false;
 
     /* A new QP that is alone at this leaf is not likely to collide. */

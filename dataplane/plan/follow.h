@@ -29,7 +29,7 @@ tick_t plan_holds(const struct worker *worker, const struct qp *qp, tick_t since
 tick_t plan_keep(struct worker *worker, const struct qp *qp);
 
 /*
- * Whether the plan has nothing new for a QP since its last review: it still has no reservation, or
- * is on the path of one that needs no renewal yet, behind a short queue.
+ * Does the plan's part of skipping a QP's review. False, with nothing done, unless the QP still has
+ * no reservation, or is on the path of one that needs no renewal yet, behind a short queue.
  */
-bool plan_is_unchanged(const struct worker *worker, struct qp *qp);
+bool plan_skip_review(const struct worker *worker, struct qp *qp);

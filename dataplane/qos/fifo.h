@@ -10,10 +10,11 @@
 
 /* A zeroed one is empty. */
 struct frame_fifo {
-    struct rte_mbuf *head; /* of those that come after `front`; or null */
+    struct rte_mbuf *head; /* of those that come after `front` */
     struct rte_mbuf *tail;
-    uint32_t first; /* the part of `front` that is in use */
-    uint32_t end;
+    uint32_t linked; /* their number */
+    uint16_t first;  /* the part of `front` that is in use */
+    uint16_t end;
     struct rte_mbuf *front[FIFO_FRONT_FRAMES];
 };
 
@@ -21,36 +22,39 @@ struct frame_fifo {
 static ALWAYS_INLINE void fifo_append(struct frame_fifo *fifo, struct rte_mbuf *const *frames,
                                       size_t count)
 {
-    if (LIKELY(!fifo->head && fifo->end + count <= ARRAY_SIZE(fifo->front))) {
+    if (LIKELY(!fifo->linked && fifo->end + count <= ARRAY_SIZE(fifo->front))) {
         struct rte_mbuf **to = fifo->front + fifo->end;
 
-        fifo->end += (uint32_t)count;
+        fifo->end += (uint16_t)count;
         memcpy(to, frames, count * sizeof(*frames));
         return;
     }
-    *(fifo->head ? &meta_of(fifo->tail)->next : &fifo->head) = frames[0];
+    *(fifo->linked ? &meta_of(fifo->tail)->next : &fifo->head) = frames[0];
 #pragma GCC unroll 4
     for (size_t i = 1; i < count; i++)
         meta_of(frames[i - 1])->next = frames[i];
     fifo->tail = frames[count - 1];
     meta_of(fifo->tail)->next = NULL;
+    fifo->linked += (uint32_t)count;
 }
 
 /* The oldest frames: a whole burst, or else all. */
 static ALWAYS_INLINE struct rte_mbuf **fifo_front(struct frame_fifo *fifo)
 {
-    size_t count = fifo->end - fifo->first;
+    const size_t count = (size_t)fifo->end - fifo->first;
 
-    if (UNLIKELY(fifo->head) && count < BURST) {
+    if (UNLIKELY(fifo->linked) && count < BURST) {
+        const size_t moved = min_u64(fifo->linked, ARRAY_SIZE(fifo->front) - count);
         struct rte_mbuf *frame = fifo->head;
 
         memmove(fifo->front, fifo->front + fifo->first, count * sizeof(*fifo->front));
 #pragma GCC unroll 4
-        for (; frame && count < ARRAY_SIZE(fifo->front); frame = meta_of(frame)->next)
-            fifo->front[count++] = frame;
+        for (size_t i = 0; i < moved; i++, frame = meta_of(frame)->next)
+            fifo->front[count + i] = frame;
         fifo->head = frame;
+        fifo->linked -= (uint32_t)moved;
         fifo->first = 0;
-        fifo->end = (uint32_t)count;
+        fifo->end = (uint16_t)(count + moved);
     }
     return fifo->front + fifo->first;
 }
@@ -58,8 +62,8 @@ static ALWAYS_INLINE struct rte_mbuf **fifo_front(struct frame_fifo *fifo)
 /* Removes some of the frames that fifo_front has given. */
 static ALWAYS_INLINE void fifo_remove(struct frame_fifo *fifo, uint32_t count)
 {
-    DEBUG_ASSERT(count <= fifo->end - fifo->first);
-    fifo->first += count;
+    DEBUG_ASSERT(fifo->first + count <= fifo->end);
+    fifo->first += (uint16_t)count;
     if (fifo->first == fifo->end)
         fifo->first = fifo->end = 0;
 }

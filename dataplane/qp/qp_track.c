@@ -6,6 +6,9 @@
 #include "dataplane/pipeline/stages.h"
 #include "dataplane/qp/qp_ageing.h"
 
+/* With more QPs than this, the lines of the index that they use outgrow a core's own cache. */
+#define CACHED_QPS 8192
+
 /* Null if the table is full. */
 static struct qp *add_qp(struct worker *worker, struct qp_key key, const uint8_t *ipv6,
                          uint32_t hash)
@@ -130,13 +133,16 @@ static ALWAYS_INLINE void track(struct rx_burst *burst, struct rx_frame *frame, 
     }
 }
 
-/* Two passes, so that the cache misses of the index overlap, and then those of the entries. */
+/* In passes, so that the cache misses of the index overlap, and then those of the entries. */
 void qp_track_burst(struct rx_burst *burst)
 {
     const struct qp_table table = burst->worker->qps;
     const uint32_t generation = burst->worker->qp_generation;
     const tick_t now = burst->worker->now;
 
+    if (UNLIKELY(table.live > CACHED_QPS))
+        FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_BRIDGE)
+            __builtin_prefetch(&table.index[qp_hash(frame->key) & table.index_mask]);
     FOR_EACH_FRAME (frame, burst, VERDICT_ROUTE, VERDICT_BRIDGE)
         __builtin_prefetch(frame->qp = qp_table_guess(&table, qp_hash(frame->key)), 1);
     VISIT_FRAMES(frame, kind, burst, VERDICT_BRIDGE, track(burst, frame, kind, generation, now));

@@ -16,6 +16,7 @@ unit_tests += {
   'dataplane/pfc': [rig],
   'dataplane/pipeline': [rig],
   'dataplane/plan': [fabric_rig],
+  'dataplane/prediction': [rig],
   'dataplane/punt': [rig],
   'dataplane/qp_table': [rig],
   'dataplane/rings': [rig],

@@ -1,5 +1,4 @@
 /* The steps that the switch takes once for a whole burst, each at its limits. */
-#include "dataplane/pipeline/predict.h"
 #include "dataplane/policy.h"
 #include "tests/rig/wires.h"
 
@@ -12,40 +11,6 @@ static struct rte_mbuf *frame_of(struct frame_spec spec)
     return wires_numbered_frame(bytes, build_frame(bytes, &spec), spec.psn);
 }
 
-static bool is_predicted(const uint8_t *bytes, unsigned length, unsigned l3, unsigned version)
-{
-    struct headers parsed;
-
-    if (!has_predicted_layout(bytes, length, length, l3, version))
-        return false;
-
-    const struct headers predicted = predicted_headers(bytes, length, l3, version);
-    assert_int_equal(parse_headers(bytes, length, length, &parsed), PARSE_OK);
-    assert_memory_equal(&predicted, &parsed, offsetof(struct headers, roce) + 1);
-    return true;
-}
-
-static void header_prediction_agrees_with_the_parser(void **state)
-{
-    for (unsigned layout = 0; layout < 4; layout++) {
-        const unsigned l3 = layout & 1 ? 18 : 14, version = layout & 2 ? 6 : 4;
-        const unsigned length = layout ? l3 + (version == 6 ? 40 : 20) + 24 : 60; /* the shortest */
-        uint8_t bytes[128] = {0};
-
-        build_frame(bytes, &(struct frame_spec){
-                               .length = length, .tagged = l3 == 18, .ipv6 = version == 6});
-        for (unsigned other = 0; other < sizeof(bytes); other++)
-            assert_int_equal(is_predicted(bytes, other, l3, version), other == length);
-        for (unsigned at = 0; at < length; at++) {
-            for (unsigned change = 1; change < 256; change++) {
-                bytes[at] ^= (uint8_t)change;
-                is_predicted(bytes, length, l3, version);
-                bytes[at] ^= (uint8_t)change;
-            }
-        }
-    }
-}
-
 static void assert_checksum_is_as_recomputed(unsigned port, struct rte_mbuf *frame, uint32_t psn)
 {
     uint8_t ip[20];
@@ -55,15 +20,18 @@ static void assert_checksum_is_as_recomputed(unsigned port, struct rte_mbuf *fra
     assert_int_equal(word_at(frame_data(frame) + 24), word_at(ip + 10));
 }
 
-static void every_ipv4_checksum_survives_the_ttl_decrement(void **state)
+static void send_every_ipv4_checksum(unsigned code_point)
 {
     struct rte_mbuf *frames[BURST];
     uint8_t bytes[60];
 
-    rig_routed(2, "[port p1]\nspeed = 400G");
     rig.observe = assert_checksum_is_as_recomputed;
     for (unsigned checksum = 0; checksum <= 0xffff; checksum++) {
-        build_frame(bytes, &(struct frame_spec){.to = 1, .length = 60, .ttl = 2 + checksum % 254});
+        build_frame(bytes,
+                    &(struct frame_spec){
+                        .to = 1, .length = 60, .ttl = 2 + checksum % 254, .dscp = LOSSLESS_DSCP});
+        bytes[15] = (uint8_t)((bytes[15] & ~3) | code_point);
+        seal_ipv4(bytes + 14);
 
         /* The identification field makes up the difference to the wanted checksum. */
         store_be16(bytes + 18, (uint16_t)((word_at(bytes + 24) + 0xffff - checksum) % 0xffff));
@@ -75,6 +43,32 @@ static void every_ipv4_checksum_survives_the_ttl_decrement(void **state)
         }
     }
     assert_int_equal(rig.peers[1].record_count, 0x10000);
+}
+
+static void every_ipv4_checksum_survives_the_ttl_decrement(void **state)
+{
+    rig_routed(2, "[port p1]\nspeed = 400G");
+    send_every_ipv4_checksum(0);
+}
+
+static uint32_t mark_all(const struct policy_call *call, const struct departure *departure)
+{
+    return UINT32_MAX;
+}
+
+static const struct policy marking = {
+    .schema = {.kind = POLICY_MARKING, .name = "all", .help = "marks every frame"},
+    .mark = mark_all,
+};
+POLICY_REGISTER(marking);
+
+static void every_ipv4_checksum_survives_a_mark(void **state)
+{
+    for (unsigned code_point = 1; code_point <= 2; code_point++) {
+        rig_routed(2, "[port p1]\nspeed = 400G\n[ecn]\npolicy = all");
+        send_every_ipv4_checksum(code_point);
+        assert_int_equal(rig_queue(1, 3).marked, 0x10000);
+    }
 }
 
 static void a_flooded_frame_is_not_overtaken_once_its_host_is_learnt(void **state)
@@ -283,8 +277,8 @@ static void spraying_uses_every_path_even_for_full_bursts(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(header_prediction_agrees_with_the_parser),
         RIG_TEST(every_ipv4_checksum_survives_the_ttl_decrement),
+        RIG_TEST(every_ipv4_checksum_survives_a_mark),
         RIG_TEST(a_flooded_frame_is_not_overtaken_once_its_host_is_learnt),
         RIG_TEST(several_groups_of_a_burst_go_over_their_limits),
         RIG_TEST(a_whole_queue_leaves_at_once_and_is_charged_as_frame_by_frame),
