@@ -174,16 +174,21 @@ static ALWAYS_INLINE bool rx_seek(struct rx_frame **frame, enum verdict low, enu
     for (struct rx_frame *frame = (burst)->frames; rx_seek(&frame, low, high); frame++)
 
 /*
- * Runs `statement` for each `frame` whose verdict is at most `high`, with `its_kind`. It is
- * compiled twice, and for RX_KIND_USUAL all the tests of the kind fall away.
+ * Runs `statement` for each `frame` whose verdict is at most `high`. Like frames share one reading
+ * of `its_kind`. The statement is compiled twice, and for RX_KIND_USUAL has no tests of the kind.
  */
 #define VISIT_FRAMES(frame, its_kind, burst, high, statement)                                      \
-    for (struct rx_frame *frame = (burst)->frames;; (frame)++) {                                   \
-        for (const rx_kind_t its_kind = RX_KIND_USUAL; LIKELY((frame)->kind == (its_kind));        \
-             (frame)++)                                                                            \
+    for (struct rx_frame *frame = (burst)->frames; rx_seek(&(frame), VERDICT_ROUTE, high);) {      \
+        if (LIKELY((frame)->kind == RX_KIND_USUAL))                                                \
+            VISIT_LIKE_FRAMES(frame, its_kind, RX_KIND_USUAL, statement)                           \
+        else                                                                                       \
+            VISIT_LIKE_FRAMES(frame, its_kind, (frame)->kind, statement)                           \
+    }
+
+#define VISIT_LIKE_FRAMES(frame, its_kind, value, statement)                                       \
+    {                                                                                              \
+        const rx_kind_t its_kind = (value);                                                        \
+        do                                                                                         \
             statement;                                                                             \
-        if (!rx_seek(&(frame), VERDICT_ROUTE, high))                                               \
-            break;                                                                                 \
-        const rx_kind_t its_kind = (frame)->kind;                                                  \
-        statement;                                                                                 \
+        while (LIKELY((++(frame))->kind == (its_kind)));                                           \
     }

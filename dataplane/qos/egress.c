@@ -53,6 +53,7 @@ static ALWAYS_INLINE void gather(struct tx_batch *batch, const struct queue *que
         uint32_t pg_id = pg_id_of(meta_of(*next)), cells = 0;
 
         do {
+            DEBUG_ASSERT((*next)->pkt_len >= ETH_MIN_FRAME_BYTES); /* as fifo_front was told */
             cells += meta_of(*next)->cells;
             wire += (uint64_t)(*next)->pkt_len + ETH_OVERHEAD_BYTES;
         } while (++next < end && wire <= allowed &&
@@ -73,7 +74,7 @@ static ALWAYS_INLINE bool gather_all(struct tx_batch *batch, const struct queue 
     const size_t count = queue->frames;
     const uint64_t wire = queue->bytes + count * ETH_OVERHEAD_BYTES;
 
-    if (count > BURST ||
+    if (count > BURST || queue->fifo.linked ||
         (wire > allowed && wire - wire_bytes(batch->frames[count - 1]->pkt_len) > allowed))
         return false;
     batch->releases[0] =
@@ -128,7 +129,8 @@ static ALWAYS_INLINE uint8_t send_burst(struct worker *worker, unsigned index, u
     }
 
     struct queue *queue = &port->queues[priority];
-    batch.frames = fifo_front(&queue->fifo);
+    batch.frames =
+        fifo_front(&queue->fifo, min_u64(BURST, allowed / wire_bytes(ETH_MIN_FRAME_BYTES) + 1));
     if (!queue->is_one_run)
         gather(&batch, queue, allowed, false);
     else if (!gather_all(&batch, queue, allowed))

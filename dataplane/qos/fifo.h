@@ -38,23 +38,28 @@ static ALWAYS_INLINE void fifo_append(struct frame_fifo *fifo, struct rte_mbuf *
     fifo->linked += (uint32_t)count;
 }
 
-/* The oldest frames: a whole burst, or else all. */
-static ALWAYS_INLINE struct rte_mbuf **fifo_front(struct frame_fifo *fifo)
+/* The oldest frames: `wanted`, which is at most BURST, or else all. */
+static ALWAYS_INLINE struct rte_mbuf **fifo_front(struct frame_fifo *fifo, size_t wanted)
 {
     const size_t count = (size_t)fifo->end - fifo->first;
 
-    if (UNLIKELY(fifo->linked) && count < BURST) {
-        const size_t moved = min_u64(fifo->linked, ARRAY_SIZE(fifo->front) - count);
+    if (UNLIKELY(fifo->linked) && count < wanted) {
+        const size_t moved = min_u64(fifo->linked, wanted - count);
         struct rte_mbuf *frame = fifo->head;
 
-        memmove(fifo->front, fifo->front + fifo->first, count * sizeof(*fifo->front));
+        if (fifo->end + moved > ARRAY_SIZE(fifo->front)) {
+            memmove(fifo->front, fifo->front + fifo->first, count * sizeof(*fifo->front));
+            fifo->first = 0;
+            fifo->end = (uint16_t)count;
+        }
+
+        struct rte_mbuf **to = fifo->front + fifo->end;
 #pragma GCC unroll 4
         for (size_t i = 0; i < moved; i++, frame = meta_of(frame)->next)
-            fifo->front[count + i] = frame;
+            to[i] = frame;
         fifo->head = frame;
         fifo->linked -= (uint32_t)moved;
-        fifo->first = 0;
-        fifo->end = (uint16_t)(count + moved);
+        fifo->end += (uint16_t)moved;
     }
     return fifo->front + fifo->first;
 }

@@ -144,7 +144,7 @@ bool queue_discard(struct worker *worker, unsigned port)
 
     for (unsigned done = 0; state->backlog & port_discards(status); done++) {
         unsigned priority = (unsigned)__builtin_ctz(state->backlog & port_discards(status));
-        struct rte_mbuf *frame = *fifo_front(&state->queues[priority].fifo);
+        struct rte_mbuf *frame = *fifo_front(&state->queues[priority].fifo, 1);
 
         if (done == DISCARDS_PER_POLL)
             return false;
