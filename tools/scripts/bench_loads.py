@@ -138,7 +138,9 @@ def switch_file(folder: Path, load: Load) -> Path:
     cores = ",".join(str(CPUS[-1 - n % len(CPUS)]) for n in range(max(load.workers) + 1))
     text = (f"[switch]\ncores = {cores}\nstall = {10 if load.pairs > 2 else 50}us\n"
             f"[qps]\ncapacity = {max(2 * load.qps, 65536)}\n")
-    may_wait = load.far_leaf or max(load.workers) > 0  # for another core, and a pcap obeys no PFC
+    # A pcap obeys no PFC. Frames may wait for another core, or at a port that is behind with its
+    # own reading.
+    may_wait = load.far_leaf or max(load.workers) > 0 or bool(load.vlans)
     for number, device in enumerate(load.devices(folder)):
         text += (f'[port p{number}]\ndevice = "{device}"\n'
                  f"worker = {load.workers[number % len(load.workers)]}\n"
