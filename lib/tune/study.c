@@ -20,6 +20,7 @@
 #define MAX_CHECKS 32  /* results that study_reject may add */
 #define SURE_SHARE                                                                                 \
     0.25 /* of a score, that its interval must exceed; several settings get a chance */
+#define LIKE_SHARE 0.9 /* of the best estimate, above which a setting is as good */
 #define NOTABLE_PAUSE 0.002
 
 /* Two references further apart than this saw different loads. All are logarithms of ratios. */
@@ -487,14 +488,30 @@ static unsigned propose_entry(struct study *study)
     return study->entry_count++;
 }
 
+static bool has_gained_again(const struct study *study, const struct study_entry *entry)
+{
+    return is_untried_in_round(study, entry) &&
+           interval_of_repeats(study, (unsigned)(entry - study->entries)).score > 0;
+}
+
 /* It has gained in a repeat and lacks only another, which could make it the last good setting. */
 static bool lacks_a_repeat(const struct study *study, const struct study_entry *entry)
 {
     struct score_interval interval = interval_of_repeats(study, (unsigned)(entry - study->entries));
 
-    return is_untried_in_round(study, entry) && interval.score > 0 &&
-           interval.repeats < study->least_repeats &&
+    return has_gained_again(study, entry) && interval.repeats < study->least_repeats &&
            (study->good == NONE || entry->estimate > study->entries[study->good].estimate);
+}
+
+/* Repeats that are spread over like settings prove none of them. */
+static unsigned nearest_to_proof(const struct study *study, unsigned best)
+{
+    unsigned repeated = best_entry(study, has_gained_again);
+
+    return repeated != NONE &&
+                   study->entries[repeated].estimate > LIKE_SHARE * study->entries[best].estimate
+               ? repeated
+               : best;
 }
 
 /* Chooses an entry to repeat, or NONE. A round first repeats the best, unless that is proven. */
@@ -513,8 +530,10 @@ static unsigned choose_repeat(struct study *study)
     if (best != NONE)
         return best;
     best = best_entry(study, is_untried_in_round);
-    if (is_final || best == NONE)
-        return best;
+    if (best == NONE)
+        return NONE;
+    if (is_final)
+        return study->drifts && study->good == NONE ? nearest_to_proof(study, best) : best;
     return best != study->good && study->entries[best].estimate > 0 ? best : NONE;
 }
 

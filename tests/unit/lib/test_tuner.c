@@ -21,6 +21,7 @@ static struct fake {
     uint64_t transfer_bytes;
     double noise;        /* of throughput; the queue has ten times as much */
     double load;         /* scales the throughput */
+    double start_noise;  /* unless 0, the start carries a sixth less, by this much in each trial */
     bool indifferent;    /* every setting gives what the start does */
     tick_t phase;        /* traffic is on and off for so long in turn, unless 0 */
     uint64_t step_bytes; /* of a job that sends them again and again, unless 0 */
@@ -101,6 +102,9 @@ static int try(void *context, tick_t term, const struct tune_sample *names,
                const struct tune_setting *setting, struct error *error)
 {
     fake.in_force = setting->changed ? setting->groups[0] : sonic_watermarks;
+    if (fake.start_noise)
+        fake.load =
+            setting->changed ? 1 : exp(fake.start_noise * random_normal(&fake.random)) / 1.2;
     fake.lease = LEASE_HELD;
     fake.tries++;
     return 0;
@@ -121,11 +125,11 @@ static int revert(void *context, struct error *error)
     return 0;
 }
 
-static void start(unsigned seed, const char *word)
+static void start_with(const char *trials, unsigned seed, const char *word)
 {
     const struct tuner_ops ops = {NULL, sample, try, keep, revert};
     char seed_word[32];
-    const char *words[] = {"trials=30", seed_word, word};
+    const char *words[] = {trials, seed_word, word};
     struct tune_options options;
     struct error error;
 
@@ -141,6 +145,11 @@ static void start(unsigned seed, const char *word)
     assert_int_equal(tune_options_parse(words, word ? 3 : 2, OPTIONS_OF_START, 1, &options, &error),
                      0);
     assert_int_equal(tuner_new(&options, &ops, &(struct notifier){0}, &fake.tuner, &error), 0);
+}
+
+static void start(unsigned seed, const char *word)
+{
+    start_with("trials=30", seed, word);
 }
 
 static int teardown(void **state)
@@ -264,6 +273,22 @@ static void noise_does_not_pass_for_a_gain(void **state)
     assert_int_equal(fooled + explained, NOISY_SEARCHES);
 }
 
+/* The settings are all alike, so the last repeats must not be spread over several of them. */
+static void a_large_gain_is_proven_although_the_start_is_noisy(void **state)
+{
+    unsigned proven = 0;
+
+    for (unsigned seed = 1; seed <= NOISY_SEARCHES; seed++) {
+        start_with("trials=20", seed, "model=no");
+        fake.indifferent = true;
+        fake.start_noise = 0.035;
+        fake.load = 1 / 1.2;
+        run_until("done");
+        proven += !watermarks_equal(&fake.good, &sonic_watermarks);
+    }
+    assert_in_range(proven, NOISY_SEARCHES - 3, NOISY_SEARCHES);
+}
+
 static void it_stops_once_trials_are_unlikely_to_pay_and_never_later_than_it_said(void **state)
 {
     start(7, "trials=200");
@@ -355,6 +380,7 @@ int main(void)
         TEST(silences_between_phases_are_not_scored),
         TEST(a_fall_in_load_is_not_blamed_on_a_trial),
         TEST(noise_does_not_pass_for_a_gain),
+        TEST(a_large_gain_is_proven_although_the_start_is_noisy),
         TEST(it_stops_once_trials_are_unlikely_to_pay_and_never_later_than_it_said),
         TEST(for_the_step_it_keeps_slow_nics_from_being_marked),
         TEST(a_trial_that_drops_never_becomes_the_good_one),
