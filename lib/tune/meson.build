@@ -18,6 +18,8 @@ tune = declare_dependency(
     'search/space.c',
     'step_timer.c',
     'study.c',
+    'study_judge.c',
+    'study_plan.c',
     'model/suggest.c',
     'summary.c',
     'tuner.c',
