@@ -14,8 +14,12 @@ static ALWAYS_INLINE bool mark_as(struct rte_mbuf *frame, unsigned l3, unsigned 
     ip[1] |= (uint8_t)congested;
     /* RFC 1624, for a header that has grown by the bit that was clear. */
     if (version == 4 && RARELY(__builtin_sub_overflow(ip[IPV4_CHECKSUM + 1], (uint8_t)clear,
-                                                      &ip[IPV4_CHECKSUM + 1])))
-        ip[IPV4_CHECKSUM + 1] -= !ip[IPV4_CHECKSUM]--; /* the borrow, and its end-around */
+                                                      &ip[IPV4_CHECKSUM + 1]))) {
+        /* The high byte lends. In one's complement, its own borrow comes from the low byte. */
+        if (ip[IPV4_CHECKSUM] == 0)
+            ip[IPV4_CHECKSUM + 1]--;
+        ip[IPV4_CHECKSUM]--;
+    }
     return true;
 }
 

@@ -202,11 +202,3 @@ static inline bool ipv4_checksum_holds(const uint8_t *ip, unsigned header_bytes)
     carry = __builtin_add_overflow(sum, (uint64_t)load32(ip + 16) + carry, &sum);
     return (sum + carry) % 0xffff == 0;
 }
-
-/* RFC 1624: mends the checksum after one 16-bit word of the header went from `was` to `is`. */
-static inline void ipv4_mend_checksum(uint8_t *ip, uint16_t was, uint16_t is)
-{
-    uint32_t sum = (uint32_t)(uint16_t)~load_be16(ip + IPV4_CHECKSUM) + (uint16_t)~was + is;
-
-    store_be16(ip + IPV4_CHECKSUM, (uint16_t)~checksum_fold(sum));
-}

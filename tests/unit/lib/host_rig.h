@@ -193,11 +193,14 @@ static inline void mark(struct frame *frame)
 {
     struct headers headers = headers_of(frame);
     uint8_t *ip = frame->bytes + headers.l3;
-    uint16_t was = load_be16(ip);
 
     ip[1] |= headers.ip_version == 4 ? ECN_CE : ECN_CE << 4;
-    if (headers.ip_version == 4)
-        ipv4_mend_checksum(ip, was, load_be16(ip));
+    if (headers.ip_version == 4) {
+        memset(ip + IPV4_CHECKSUM, 0, sizeof(uint16_t));
+
+        uint16_t checksum = (uint16_t)~ipv4_header_sum(ip, IPV4_BYTES);
+        memcpy(ip + IPV4_CHECKSUM, &checksum, sizeof(checksum));
+    }
 }
 
 /* Moves the clock on to a host's next frame and returns it, for tests that carry frames by hand. */

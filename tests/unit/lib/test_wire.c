@@ -56,7 +56,7 @@ static uint16_t plain_checksum(const uint8_t *ip)
     return (uint16_t)~sum;
 }
 
-static void a_mended_checksum_equals_a_fresh_one(void **state)
+static void a_header_sums_right_until_it_changes(void **state)
 {
     struct random random = {1};
     uint8_t ip[IPV4_BYTES];
@@ -66,12 +66,10 @@ static void a_mended_checksum_equals_a_fresh_one(void **state)
             ip[at] = (uint8_t)random_u64(&random);
         store_be16(ip + IPV4_CHECKSUM, plain_checksum(ip));
         assert_int_equal(ipv4_header_sum(ip, IPV4_BYTES), 0xffff);
-
-        uint16_t was = load_be16(ip + IPV4_TTL);
+        assert_true(ipv4_checksum_holds(ip, IPV4_BYTES));
         ip[IPV4_TTL]--;
         assert_int_not_equal(ipv4_header_sum(ip, IPV4_BYTES), 0xffff);
-        ipv4_mend_checksum(ip, was, load_be16(ip + IPV4_TTL));
-        assert_int_equal(load_be16(ip + IPV4_CHECKSUM), plain_checksum(ip));
+        assert_false(ipv4_checksum_holds(ip, IPV4_BYTES));
     }
 }
 
@@ -97,7 +95,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(macs_read_in_each_spelling),
         cmocka_unit_test(prefixes_hold_their_addresses_only),
-        cmocka_unit_test(a_mended_checksum_equals_a_fresh_one),
+        cmocka_unit_test(a_header_sums_right_until_it_changes),
         cmocka_unit_test(pfc_frames_have_the_standard_layout),
     };
 
