@@ -114,9 +114,6 @@ static AVX2 ALWAYS_INLINE bool parse_eight(struct rx_frame *frames, bool may_rou
         return false;
 
     const lanes_t zero = {0};
-    _Static_assert(offsetof(struct rx_frame, bth) == 4 && offsetof(struct rx_frame, opcode) == 6 &&
-                       offsetof(struct rx_frame, l3_bytes) == 8,
-                   "the words below");
     store_quad(frames, 0,
                (struct quad){{zero + RX_KIND_USUAL, opcode << 16 | AT_BTH, l3_bytes, zero}});
     store_quad(frames, offsetof(struct rx_frame, key),

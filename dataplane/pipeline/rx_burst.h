@@ -87,6 +87,10 @@ struct rx_frame {
     };
 };
 
+_Static_assert(offsetof(struct rx_frame, bth) == 4 && offsetof(struct rx_frame, opcode) == 6 &&
+                   offsetof(struct rx_frame, l3_bytes) == 8,
+               "the parsers write these fields as whole words, which also clears `opcode`");
+
 /* Frames that come from a queue are charged already, and are older than any that still wait. */
 enum rx_source {
     RX_FROM_PORT,

@@ -21,7 +21,7 @@ struct frame_run {
 struct frame_runs {
     unsigned count;
     struct frame_run each[BURST];
-    struct rte_mbuf *sorted[BURST]; /* unless there is one run, which is the burst as it came */
+    struct rte_mbuf *sorted[BURST]; /* unused if all frames are of one run */
 };
 
 /* With this, sorting also writes in each frame's metadata how it is to be charged. */
