@@ -20,9 +20,9 @@ from probe import Namespace, eventually
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to make a network namespace")
 
 
-def script(name, *arguments):
+def script(name, *arguments, timeout=300):
     return json.loads(subprocess.check_output(
-        [ROOT / "tools" / name, "--json", *arguments], timeout=300,
+        [ROOT / "tools" / name, "--json", *arguments], timeout=timeout,
         env={**os.environ, "ROCESW_BUILD": str(BUILD)}))
 
 
@@ -55,7 +55,7 @@ def test_the_benchmark_measures_both_programs():
 
 @pytest.mark.slow
 def test_every_case_of_the_benchmark_runs():
-    cases = script("bench", "--rounds", "1")["cases"]
+    cases = script("bench", "--rounds", "1", timeout=900)["cases"]  # it takes about 250 s
     assert cases["1082"]["programs"].keys() == {"rocesw", "testpmd", "l3fwd", "ovs", "base"}
     assert cases["32-ports"]["programs"].keys() == {"rocesw", "testpmd", "ovs", "base"}
     assert cases["new-qps"]["new_qps_per_s"]["median"] > 0
