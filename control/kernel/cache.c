@@ -183,6 +183,16 @@ static bool is_shadowed(struct kernel_cache *cache, struct kernel_entry *known,
 }
 
 /*
+ * Linux queues a dump's datagram after it has released its locks. So a change to an entry can be
+ * notified first, and the dump then gives the entry as it was before.
+ */
+static bool has_overtaken_dump(const struct kernel_cache *cache, enum kernel_cache_table table,
+                               const struct kernel_entry *known)
+{
+    return known->seen_epoch == cache->epochs[table] && known->dumped != known->seen_epoch;
+}
+
+/*
  * A change to a link, an IPv4 address or a next hop can remove or restore IPv4 routes with no
  * notification.
  */
@@ -223,10 +233,19 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
     struct kernel_entry *known =
         kernel_cache_find(cache, table, &received->prefix, received->number);
     bool same = known && same_content(table, known, received);
-    cache->dump_interrupted[table] |= deleted || message->nlmsg_flags & NLM_F_DUMP_INTR;
+    bool lost = deleted || (table == KERNEL_NEIGHBORS && !received->state);
+    cache->dump_interrupted[table] |=
+        deleted || (lost && known && !dumped) || message->nlmsg_flags & NLM_F_DUMP_INTR;
     cache->needs_resync |=
         !dumped && (deleted || !same) && has_silent_effects(table, received, deleted);
-    if (deleted || (table == KERNEL_NEIGHBORS && !received->state)) {
+    if (dumped && known && has_overtaken_dump(cache, table, known)) {
+        /* The dump may also be the newer of the two, which only another can show. */
+        cache->needs_resync |= !same;
+        known->dumped = known->seen_epoch;
+        known->has_duplicates = false;
+        return;
+    }
+    if (lost) {
         if (known)
             handle_deletion(cache, table, known, received, now);
         return;

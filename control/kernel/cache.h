@@ -55,7 +55,7 @@ struct kernel_entry {
     struct ip_prefix prefix; /* zero for a link or a next hop */
     uint32_t number;         /* a route's metric, a next hop's id, or else the link's index */
     uint32_t seen_epoch;     /* the table's epoch when the kernel last reported it */
-    uint32_t dumped;
+    uint32_t dumped;         /* and when a dump last did */
     struct kernel_entry *previous, *next; /* in its table, by key */
     bool is_static;
     bool has_duplicates; /* the kernel has other routes with this key, behind this one */
@@ -93,7 +93,7 @@ struct kernel_cache {
     void *trees[KERNEL_TABLES];
     size_t counts[KERNEL_TABLES];
     uint32_t epochs[KERNEL_TABLES];
-    bool dump_interrupted[KERNEL_TABLES]; /* the current dump may have skipped entries */
+    bool dump_interrupted[KERNEL_TABLES]; /* the current dump may skip entries, or give lost ones */
     bool changed;
     bool neighbors_changed;
     bool needs_resync; /* the kernel may have changed with no notification: dump it again */

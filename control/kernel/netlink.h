@@ -11,7 +11,7 @@
 struct mnl_socket;
 
 struct netlink {
-    struct mnl_socket *events; /* dumps come here too, so that they keep their order with changes */
+    struct mnl_socket *events; /* dumps come here too, so that none overtakes a change */
     struct mnl_socket *requests;
     uint32_t sequence;
     uint32_t dump_sequence;          /* 0 unless a dump has been asked for */

@@ -1,6 +1,7 @@
 """The switch follows the kernel's routes and neighbours, and the kernel its links and settings."""
 
 import os
+import random
 import signal
 import socket
 import time
@@ -174,6 +175,22 @@ def test_an_overrun_loses_no_change(bed):
     assert [row["prefix"] for row in bed.switch.show("paths")] == ["10.8.0.0/16", *prefixes]
     assert first.reaches("10.0.2.2")
     eventually(lambda: "10.0.2.7" not in str(bed.switch.show("neighbors")))
+
+
+def test_a_dump_undoes_no_change_that_overtook_it(bed):
+    """A new IPv4 address has the switch dump the kernel's tables, while the changes go on."""
+    bed.routed_host(1)
+    bed.start()
+    addresses = [f"fd00:1::1:{n:x}" for n in range(1, 900)]
+    for turn in range(20):
+        mac = f"02:00:00:00:00:{turn:02x}"
+        random.Random(turn).shuffle(addresses)
+        bed.kernel.ip(f"address add 10.9.{turn}.1/24 dev p1",
+                      *(f"neighbor replace {each} lladdr {mac} dev p1" for each in addresses))
+        eventually(lambda: set(addresses) - {row["address"] for row in bed.switch.show("neighbors")
+                                             if row["mac"] == mac},
+                   lambda outdated: not outdated)
+        bed.in_step()
 
 
 def test_neighbours_stay_fresh_and_a_silent_change_of_mac_is_found(bed):

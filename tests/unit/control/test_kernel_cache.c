@@ -291,6 +291,54 @@ static void a_neighbour_that_fails_serves_for_its_grace(void **state)
     assert_false(cache.changed);
 }
 
+static void dump_one(enum kernel_cache_table table, void (*notified)(void))
+{
+    cache.needs_resync = false;
+    kernel_cache_begin_dump(&cache, table);
+    if (notified) {
+        notified();
+        message->nlmsg_flags = NLM_F_REPLACE;
+        hear(false);
+    }
+    example(table);
+    hear(true);
+    kernel_cache_end_dump(&cache, table);
+    assert_false(kernel_cache_sweep(&cache, 0));
+}
+
+static void route_of_one_path(void)
+{
+    route(RTM_NEWROUTE, 7, 1);
+}
+
+static void stale_neighbor(void)
+{
+    neighbor(NUD_STALE);
+}
+
+static void failed_neighbor(void)
+{
+    neighbor(NUD_FAILED);
+}
+
+static void a_notification_that_overtakes_a_dump_holds_until_the_next(void **state)
+{
+    dump_one(KERNEL_ROUTES, NULL);
+    dump_one(KERNEL_ROUTES, route_of_one_path);
+    assert_int_equal(find_route(7)->path_count, 1);
+    assert_true(cache.needs_resync);
+    dump_one(KERNEL_ROUTES, NULL);
+    assert_int_equal(find_route(7)->path_count, 3);
+    assert_false(cache.needs_resync);
+
+    dump_one(KERNEL_NEIGHBORS, stale_neighbor);
+    assert_int_equal(kernel_cache_seek(&cache, KERNEL_NEIGHBORS, &(struct kernel_cursor){0})->state,
+                     NUD_STALE);
+    assert_false(cache.needs_resync);
+    dump_one(KERNEL_NEIGHBORS, failed_neighbor);
+    assert_true(cache.needs_resync);
+}
+
 #define TEST(test) cmocka_unit_test_teardown(test, release)
 
 int main(void)
@@ -305,6 +353,7 @@ int main(void)
         TEST(a_large_table_is_exported_and_swept_in_slices),
         TEST(the_loss_of_one_path_keeps_the_route_and_asks_for_a_dump),
         TEST(a_neighbour_that_fails_serves_for_its_grace),
+        TEST(a_notification_that_overtakes_a_dump_holds_until_the_next),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
