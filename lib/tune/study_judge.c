@@ -7,6 +7,7 @@
 #include "lib/tune/study_state.h"
 
 #define VARIED_THROUGHPUT 0.015 /* a reference's distance from the mean of those before it */
+#define VARIED_SCORE 1.0        /* on a live switch, the standard deviation of a trial's score */
 #define MAX_REPEATS 32          /* of one setting that count, the latest */
 
 /* The share of a score that its interval must exceed, since several settings get a chance. */
@@ -198,6 +199,10 @@ static void close_round(struct study *study, const struct tune_trial *next)
         study->noise.squares +=
             TRIAL_VARIANCE_SHARE * pow(gain_of(&study->options.objective, &drift), 2);
         study->noise.degrees++;
+        /* Shorter rounds give more repeats, and more references to judge the noise by. */
+        study->round_trials = sqrt(study->noise.squares / study->noise.degrees) > VARIED_SCORE
+                                  ? VARIED_ROUND_TRIALS
+                                  : ROUND_TRIALS;
     }
     metrics_blend(&between, next->measures, 0.5);
     for (unsigned i = study->result_count; i-- && study->results[i].round + 1 == next->round;) {

@@ -126,8 +126,7 @@ static unsigned nearest_to_proof(const struct study *study, unsigned best)
                : best;
 }
 
-/* Chooses an entry to repeat, or NO_ENTRY. A round first repeats the best, unless that is proven.
- */
+/* An entry to repeat, or NO_ENTRY. A round first repeats the best, unless that is proven. */
 static unsigned choose_repeat(struct study *study)
 {
     bool is_final = study->planned >= study->finals_at;
@@ -140,6 +139,9 @@ static unsigned choose_repeat(struct study *study)
     unsigned best = study->drifts && (is_last_chance || (study->good == NO_ENTRY && !is_final))
                         ? study_best_entry(study, lacks_a_repeat)
                         : NO_ENTRY;
+    /* A first repeat could prove nothing now, and the last reference may yet undo a proof. */
+    if (best == NO_ENTRY && study->drifts && is_last_chance && study->least_repeats > 1)
+        best = study_best_entry(study, has_gained_again);
     if (best != NO_ENTRY)
         return best;
     best = study_best_entry(study, is_untried_in_round);

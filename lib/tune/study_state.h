@@ -9,7 +9,7 @@
 
 #define ROUND_TRIALS 7
 #define STEADY_ROUND_TRIALS 14 /* in the lab, where the seed makes little difference */
-#define VARIED_ROUND_TRIALS 4  /* where it makes much */
+#define VARIED_ROUND_TRIALS 4  /* where it makes much, or live traffic is noisy */
 
 /* A setting that has been tried. */
 struct study_entry {

@@ -273,20 +273,63 @@ static void noise_does_not_pass_for_a_gain(void **state)
     assert_int_equal(fooled + explained, NOISY_SEARCHES);
 }
 
-/* The settings are all alike, so the last repeats must not be spread over several of them. */
+/* Every setting gains alike. */
+static void search_from_a_noisy_start(unsigned seed, double noise)
+{
+    start_with("trials=20", seed, "model=no");
+    fake.indifferent = true;
+    fake.start_noise = noise;
+    fake.load = 1 / 1.2;
+    run_until("done");
+}
+
 static void a_large_gain_is_proven_although_the_start_is_noisy(void **state)
 {
+    const unsigned searches = 4 * NOISY_SEARCHES;
     unsigned proven = 0;
 
-    for (unsigned seed = 1; seed <= NOISY_SEARCHES; seed++) {
-        start_with("trials=20", seed, "model=no");
-        fake.indifferent = true;
-        fake.start_noise = 0.035;
-        fake.load = 1 / 1.2;
-        run_until("done");
+    for (unsigned seed = 1; seed <= searches; seed++) {
+        search_from_a_noisy_start(seed, 0.035);
         proven += !watermarks_equal(&fake.good, &sonic_watermarks);
     }
-    assert_in_range(proven, NOISY_SEARCHES - 3, NOISY_SEARCHES);
+    assert_in_range(proven, searches * 95 / 100, searches);
+}
+
+/* The trials of a kind; with `like`, only those of its setting. */
+static unsigned count_trials(json_t *history, const char *kind, json_t *like)
+{
+    unsigned count = 0;
+    json_t *trial;
+    size_t i;
+
+    json_array_foreach (history, i, trial)
+        count += !strcmp(json_string_value(json_object_get(trial, "kind")), kind) &&
+                 (!like || json_equal(json_object_get(trial, "watermarks"),
+                                      json_object_get(like, "watermarks")));
+    return count;
+}
+
+static void noise_adds_a_round_and_the_last_repeat_is_never_a_first(void **state)
+{
+    unsigned added = 0;
+
+    for (unsigned seed = 1; seed <= 10; seed++) {
+        unsigned references[2];
+
+        for (unsigned is_noisy = 0; is_noisy < 2; is_noisy++) {
+            search_from_a_noisy_start(seed, is_noisy ? 0.035 : 0.001);
+
+            json_t *status = tuner_to_json(fake.tuner, true);
+            json_t *history = json_object_get(status, "history");
+            json_t *last = json_array_get(history, json_array_size(history) - 2);
+            assert_in_range(count_trials(history, "again", last), 2, 5);
+            references[is_noisy] = count_trials(history, "reference", NULL);
+            json_decref(status);
+        }
+        assert_int_equal(references[0], 5);
+        added += references[1] - references[0];
+    }
+    assert_in_range(added, 6, 10);
 }
 
 static void it_stops_once_trials_are_unlikely_to_pay_and_never_later_than_it_said(void **state)
@@ -381,6 +424,7 @@ int main(void)
         TEST(a_fall_in_load_is_not_blamed_on_a_trial),
         TEST(noise_does_not_pass_for_a_gain),
         TEST(a_large_gain_is_proven_although_the_start_is_noisy),
+        TEST(noise_adds_a_round_and_the_last_repeat_is_never_a_first),
         TEST(it_stops_once_trials_are_unlikely_to_pay_and_never_later_than_it_said),
         TEST(for_the_step_it_keeps_slow_nics_from_being_marked),
         TEST(a_trial_that_drops_never_becomes_the_good_one),
