@@ -25,6 +25,7 @@ witness = declare_dependency(
   link_args: '-Wl,--wrap=trace_fault,--wrap=qp_take_path,--wrap=qp_table_remove,' +
              '--wrap=far_leaves_find,--wrap=network_set_link',
   sources: files('rig/outages.c', 'rig/overtaking.c', 'rig/passport.c', 'rig/stuck_queues.c',
+                 'rig/random_fabric.c',
                  'rig/witness.c'))
 
 # Two switches whose workers are threads.
