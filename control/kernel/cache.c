@@ -216,6 +216,14 @@ static void end_neighbors_grace(struct kernel_cache *cache, uint32_t link)
     }
 }
 
+/* Each dump finds an entry's duplicates anew. */
+static void mark_dumped(struct kernel_entry *known)
+{
+    if (known->dumped != known->seen_epoch)
+        known->has_duplicates = false;
+    known->dumped = known->seen_epoch;
+}
+
 void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *message, bool dumped,
                          tick_t now)
 {
@@ -241,8 +249,7 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
     if (dumped && known && has_overtaken_dump(cache, table, known)) {
         /* The dump may also be the newer of the two, which only another can show. */
         cache->needs_resync |= !same;
-        known->dumped = known->seen_epoch;
-        known->has_duplicates = false;
+        mark_dumped(known);
         return;
     }
     if (lost) {
@@ -264,10 +271,8 @@ void kernel_cache_update(struct kernel_cache *cache, const struct nlmsghdr *mess
     known->state = received->state;
     known->grace_until = 0;
     known->seen_epoch = cache->epochs[table];
-    if (dumped && known->dumped != known->seen_epoch) {
-        known->dumped = known->seen_epoch;
-        known->has_duplicates = false;
-    }
+    if (dumped)
+        mark_dumped(known);
 }
 
 void kernel_cache_overrun(struct kernel_cache *cache)
