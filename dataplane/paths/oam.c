@@ -279,7 +279,7 @@ static uint8_t *write_ip(uint8_t *data, const struct flow_hdr *flow_hdr, unsigne
     ip[IPV4_PROTOCOL] = PROTOCOL_UDP;
     memcpy(ip + IPV4_SOURCE, flow_hdr->source.bytes, 4);
     memcpy(ip + IPV4_DESTINATION, flow_hdr->destination.bytes, 4);
-    store_be16(ip + IPV4_CHECKSUM, __builtin_bswap16((uint16_t)~ipv4_header_sum(ip, IPV4_BYTES)));
+    ipv4_set_checksum(ip);
     return ip + IPV4_BYTES;
 }
 

@@ -202,3 +202,10 @@ static inline bool ipv4_checksum_holds(const uint8_t *ip, unsigned header_bytes)
     carry = __builtin_add_overflow(sum, (uint64_t)load32(ip + 16) + carry, &sum);
     return (sum + carry) % 0xffff == 0;
 }
+
+/* For a header with no options. */
+static inline void ipv4_set_checksum(uint8_t *ip)
+{
+    store_be16(ip + IPV4_CHECKSUM, 0);
+    store_be16(ip + IPV4_CHECKSUM, __builtin_bswap16((uint16_t)~ipv4_header_sum(ip, IPV4_BYTES)));
+}

@@ -328,9 +328,7 @@ static void replace_ecn(struct rte_mbuf *frame, const struct oam_msg *oam,
     assert_int_equal(ip[1] >> shift & ECN_MASK, ECN_ECT0);
     ip[1] ^= (uint8_t)((ECN_ECT0 ^ signals_ecn) << shift);
     if (flow_hdr->source.version == 4) {
-        store_be16(ip + IPV4_CHECKSUM, 0);
-        store_be16(ip + IPV4_CHECKSUM,
-                   __builtin_bswap16((uint16_t)~ipv4_header_sum(ip, IPV4_BYTES)));
+        ipv4_set_checksum(ip);
     }
 }
 

@@ -130,8 +130,7 @@ static void three_tiers_carry_a_permutation_with_no_mark(void **state)
 static void set_ttl(uint8_t *ip, uint8_t ttl)
 {
     ip[IPV4_TTL] = ttl;
-    store_be16(ip + IPV4_CHECKSUM, 0);
-    store_be16(ip + IPV4_CHECKSUM, __builtin_bswap16((uint16_t)~ipv4_header_sum(ip, IPV4_BYTES)));
+    ipv4_set_checksum(ip);
 }
 
 /* A core passes on a leaf's request untouched, so a spine's is made to look like one for that hop.

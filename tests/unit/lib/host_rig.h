@@ -195,12 +195,8 @@ static inline void mark(struct frame *frame)
     uint8_t *ip = frame->bytes + headers.l3;
 
     ip[1] |= headers.ip_version == 4 ? ECN_CE : ECN_CE << 4;
-    if (headers.ip_version == 4) {
-        memset(ip + IPV4_CHECKSUM, 0, sizeof(uint16_t));
-
-        uint16_t checksum = (uint16_t)~ipv4_header_sum(ip, IPV4_BYTES);
-        memcpy(ip + IPV4_CHECKSUM, &checksum, sizeof(checksum));
-    }
+    if (headers.ip_version == 4)
+        ipv4_set_checksum(ip);
 }
 
 /* Moves the clock on to a host's next frame and returns it, for tests that carry frames by hand. */
