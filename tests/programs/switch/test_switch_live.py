@@ -55,7 +55,7 @@ def test_the_benchmark_measures_both_programs():
 
 @pytest.mark.slow
 def test_every_case_of_the_benchmark_runs():
-    cases = script("bench", "--rounds", "1", timeout=900)["cases"]  # it takes about 250 s
+    cases = script("bench", "--rounds", "1", timeout=900)["cases"]  # it takes up to 300 s
     assert cases["1082"]["programs"].keys() == {"rocesw", "testpmd", "l3fwd", "ovs", "base"}
     assert cases["32-ports"]["programs"].keys() == {"rocesw", "testpmd", "ovs", "base"}
     assert cases["new-qps"]["new_qps_per_s"]["median"] > 0
