@@ -140,8 +140,8 @@ def read_size(switch: live.Switch) -> Size:
     resident = re.findall(r"RssAnon:\s*(\d+)", (process / "status").read_text())
     maps = (process / "maps").read_text()
     # ASan keeps what is freed, and itself fails a switch that ends with a leak.
-    return Size(0 if "libasan" in maps else int(resident[0]), switch.descriptors(),
-                maps.count(" rw-s "))
+    has_asan = b"__asan_init" in (process / "exe").read_bytes()
+    return Size(0 if has_asan else int(resident[0]), switch.descriptors(), maps.count(" rw-s "))
 
 
 def compare_sizes(sizes: Sequence[Size]) -> Iterator[tuple[str, int, int]]:

@@ -1,6 +1,7 @@
 """tools/soak, and that it notices what it is there to notice."""
 
 import collections
+import json
 import os
 import re
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 import soak_audit as audit
 from conftest import BUILD, ROOT
+from soak_bed import Bed
 from soak_chaos import DECKS
 
 
@@ -39,6 +41,16 @@ def test_a_longer_soak_passes_and_meets_each_cause():
     for reason in "link_down", "watchdog", "injected":
         assert table[f"drops on all ports, for {reason}"]
     assert table["storms that the watchdog saw"] and table["frames from r1-r3"]
+
+
+@pytest.mark.sanitized
+def test_resident_memory_is_judged_in_every_build_but_asan(tmp_path):
+    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
+    sanitizers = next(option["value"] for option in options if option["name"] == "b_sanitize")
+    with Bed(tmp_path).switch as switch:
+        size = audit.read_size(switch)
+    assert (size.resident_kib == 0) == ("address" in sanitizers)
+    assert size.descriptors
 
 
 def findings(drops=(), harmed=(), ports=(), **changes):
